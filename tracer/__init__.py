@@ -1,0 +1,1 @@
+"""Everything but presentation: recording, readers, tables, models and rules. See docs/architecture.md."""

@@ -1,0 +1,5 @@
+"""The failure that is the input's or the user's to mend."""
+
+
+class HipscopeError(Exception):
+    """hipscope could not do what was asked. The message names the cause and the next step."""

@@ -1,0 +1,143 @@
+"""What rules report."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+Dim3 = tuple[int, int, int]
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    NOTE = "note"
+
+    @property
+    def weight(self) -> int:
+        return {Severity.ERROR: 2, Severity.WARNING: 1, Severity.NOTE: 0}[self]
+
+
+class Confidence(StrEnum):
+    PROVEN = "proven"
+    """The source shows it."""
+    LIKELY = "likely"
+    """It needs one assumption, which the explanation states."""
+    POSSIBLE = "possible"
+    """A correct program can look the same."""
+
+
+class Status(StrEnum):
+    RAN = "ran"
+    PARTIAL = "partial"
+    SKIPPED = "skipped"
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A place in the input. A rule gives `event`, or `source` and `line`; the rest is filled in for it."""
+
+    note: str = ""
+    event: int | None = None
+    source: int | None = None
+    line: int | None = None
+    file: str = ""
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A known upstream defect that the finding matches."""
+
+    title: str
+    url: str
+    affected: str
+    fixed: str
+
+
+@dataclass(frozen=True)
+class GridPicture:
+    launched: Dim3
+    expected: Dim3
+    steps: tuple[str, ...]
+    """The arithmetic that leads to `expected`, a line each."""
+    slices: int = 1
+    """The split-K factor. `expected` is this many times the tiles."""
+
+
+@dataclass(frozen=True)
+class RacePicture:
+    first: int
+    second: int
+    """The two events."""
+    first_stream: int
+    second_stream: int
+    address: int
+    size_bytes: int | None
+    buffer: int | None
+    missing_wait: str
+
+
+@dataclass(frozen=True)
+class MemoryPicture:
+    address: int
+    size_bytes: int | None = None
+    """How far the access reaches from `address`."""
+    buffer: int | None = None
+    """The buffer that holds the address, held it, or lies nearest."""
+    allowed_bytes: int | None = None
+    """How far it was allowed to reach, for an overrun."""
+
+
+@dataclass(frozen=True)
+class GraphPicture:
+    dispatches: tuple[int, ...]
+    """The replays whose arguments are in question."""
+
+
+Picture = GridPicture | RacePicture | MemoryPicture | GraphPicture
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """One cause, however often it showed."""
+
+    rule: str
+    severity: Severity
+    confidence: Confidence
+    title: str
+    explanation: str
+    fix: str
+    evidence: tuple[Evidence, ...]
+    count: int = 1
+    subject: str = ""
+    """One line that says where: the kernel or call, its sizes, its stream."""
+    key: str = ""
+    """What tells this cause from the rule's others. Free of addresses, ids and counts, so it holds across runs."""
+    processes: tuple[int, ...] = ()
+    event: int | None = None
+    """The event that it is about."""
+    explains: frozenset[int] = field(default=frozenset(), repr=False)
+    """Events that are mere consequences. A lower-ranked finding about one of them is dropped."""
+    picture: Picture | None = field(default=None, repr=False)
+    references: tuple[Reference, ...] = ()
+    reproduce: str | None = None
+    """A shell command that reproduces the fault, or reruns the program with the logging that is missing."""
+
+    def __post_init__(self) -> None:
+        if self.severity is Severity.ERROR and self.confidence is Confidence.POSSIBLE:
+            raise ValueError(f"{self.rule}: a finding that is only possible cannot be an error")
+
+
+@dataclass(frozen=True)
+class Check:
+    """How far a rule could look. `reason` names what it lacked and the setting that would supply it."""
+
+    rule: str
+    status: Status
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Report:
+    findings: tuple[Finding, ...]
+    """Most important first."""
+    checks: tuple[Check, ...]

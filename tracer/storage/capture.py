@@ -1,0 +1,146 @@
+"""The capture folder: a manifest, and a subfolder per part. docs/capture-format.md describes it."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from tracer.errors import HipscopeError
+from tracer.storage.lines import Frame, LineStore
+from tracer.storage.part import Part, Source
+
+FORMAT_VERSION = 1
+MANIFEST = "hipscope.json"
+
+
+def is_capture(path: Path) -> bool:
+    return (path / MANIFEST).is_file()
+
+
+@contextmanager
+def new_capture(path: Path, *, overwrite: bool = False) -> Iterator[Path]:
+    """Yields a folder that takes the place of `path` only if the block ends well."""
+    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+        if not is_capture(path):
+            raise HipscopeError(f"{path} exists and is not a capture. Choose another name with -o.")
+        if not overwrite:
+            raise HipscopeError(f"{path} already holds a capture. Choose another name with -o, or pass --force.")
+    try:
+        path = path.resolve()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=f".{path.name}-", dir=path.parent) as scratch:
+            draft = Path(scratch, "new")
+            draft.mkdir()
+            yield draft
+            _swap_in(draft, path, Path(scratch, "old"))
+    except OSError as error:
+        reason = error.strerror or error
+        raise HipscopeError(f"Cannot write {path}: {reason}. Free some space, or choose another place.") from error
+
+
+def _swap_in(draft: Path, path: Path, aside: Path) -> None:
+    try:
+        if path.exists():
+            path.rename(aside)
+        draft.rename(path)
+    finally:
+        if aside.exists() and not path.exists():
+            aside.rename(path)
+
+
+def part_folder(capture: Path, index: int) -> Path:
+    return capture / f"part-{index}"
+
+
+def write_capture(parts: Sequence[Part], folder: Path, about: str = "") -> None:
+    """Makes `folder` a capture of `parts`. A part that was read straight into its `part_folder` is not copied."""
+    for index, part in enumerate(parts):
+        if part.folder != part_folder(folder, index):
+            _copy_part(part, part_folder(folder, index))
+    manifest = {"format_version": FORMAT_VERSION, "about": about, "parts": [_describe(part) for part in parts]}
+    (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", "utf-8")
+
+
+def _copy_part(part: Part, folder: Path) -> None:
+    folder.mkdir()
+    copy = Part(folder)
+    for name, batches in part.batches.items():
+        for index, batch in enumerate(batches):
+            if isinstance(batch, Path):
+                shutil.copyfile(batch, folder / f"{name}-{index}.arrow")
+            else:
+                copy.add_batch(name, batch)
+    for index, source in enumerate(part.sources):
+        if source.lines is not None:
+            with (folder / f"source-{index}.zst").open("wb") as file:
+                file.writelines(source.lines.packed())
+
+
+def _describe(part: Part) -> dict[str, Any]:
+    return {
+        "id_limit": part.id_limit,
+        "batches": {name: len(batches) for name, batches in part.batches.items()},
+        "sources": [
+            {
+                "file": source.file,
+                "format": source.format,
+                "recognised": source.recognised,
+                "unknown": source.unknown,
+                "damage": source.damage,
+                "lines": source.lines and source.lines.count,
+                "frames": source.lines and source.lines.frames,
+            }
+            for source in part.sources
+        ],
+    }
+
+
+def read_capture(folder: Path) -> tuple[list[Part], str]:
+    """The capture's parts, and its note on how it was made."""
+    try:
+        manifest = json.loads(_member(folder, folder / MANIFEST).read_text("utf-8"))
+        if manifest["format_version"] > FORMAT_VERSION:
+            raise HipscopeError(
+                f"{folder} is a capture of format {manifest['format_version']}, and this hipscope reads up to "
+                f"format {FORMAT_VERSION}. Upgrade hipscope."
+            )
+        parts = [_read_part(folder, index, entry) for index, entry in enumerate(manifest["parts"])]
+        return parts, str(manifest["about"])
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+        raise HipscopeError(f"The capture {folder} is damaged ({error!r}). Copy or import it again.") from error
+
+
+def _read_part(capture: Path, index: int, entry: dict[str, Any]) -> Part:
+    folder = part_folder(capture, index)
+    part = Part(folder, id_limit=int(entry["id_limit"]))
+    for name, count in entry["batches"].items():
+        part.batches[name] = [_member(capture, folder / f"{name}-{batch}.arrow") for batch in range(count)]
+    for number, source in enumerate(entry["sources"]):
+        lines = None
+        if source["lines"] is not None:
+            frames = [Frame(*map(int, frame)) for frame in source["frames"]]
+            path = _member(capture, folder / f"source-{number}.zst") if frames else None
+            lines = LineStore(path, frames, int(source["lines"]))
+        part.sources.append(
+            Source(
+                str(source["file"]),
+                str(source["format"]),
+                lines,
+                bool(source["recognised"]),
+                int(source["unknown"]),
+                [str(sentence) for sentence in source["damage"]],
+            )
+        )
+    return part
+
+
+def _member(capture: Path, path: Path) -> Path:
+    """A capture may come from a stranger, so neither a name in its manifest nor a link may lead out of it."""
+    if not path.resolve().is_relative_to(capture.resolve()):
+        raise ValueError(f"{path.name} leads outside the capture")
+    if not path.is_file():
+        raise ValueError(f"{path.name} is missing")
+    return path

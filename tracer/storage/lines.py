@@ -1,0 +1,89 @@
+"""A source's text, kept as zstd frames of whole lines so that any line can be had without reading the rest."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from tracer.errors import HipscopeError
+from tracer.storage.zstd import zstd
+
+_FRAME_BYTES = 1 << 20
+_LARGEST_FRAME_BYTES = 1 << 27
+
+
+class Frame(NamedTuple):
+    first_line: int
+    offset: int
+    size_bytes: int
+
+
+@dataclass(eq=False)
+class LineStore:
+    """The frames are in the file `path`, which `zstd -d` can read too, or in memory if there is no path."""
+
+    path: Path | None = None
+    frames: list[Frame] = field(default_factory=list)
+    count: int = 0
+    _memory: bytearray = field(default_factory=bytearray, repr=False)
+
+    def append(self, block: bytes) -> None:
+        """Adds whole lines. Only the last block of a source may lack its final newline."""
+        start = 0
+        while start < len(block):
+            end = block.find(b"\n", start + _FRAME_BYTES) + 1 or len(block)
+            self._add_frame(block[start:end])
+            start = end
+
+    def _add_frame(self, text: bytes) -> None:
+        packed = zstd.compress(text, level=1)
+        offset = self.frames[-1].offset + self.frames[-1].size_bytes if self.frames else 0
+        self.frames.append(Frame(self.count + 1, offset, len(packed)))
+        self.count += text.count(b"\n") + (not text.endswith(b"\n"))
+        if self.path is None:
+            self._memory += packed
+        else:
+            with self.path.open("ab") as file:
+                file.write(packed)
+
+    def packed(self) -> Iterator[bytes]:
+        return (self._packed(frame) for frame in self.frames)
+
+    def _packed(self, frame: Frame) -> bytes:
+        if self.path is None:
+            return bytes(self._memory[frame.offset : frame.offset + frame.size_bytes])
+        with self.path.open("rb") as file:
+            file.seek(frame.offset)
+            return file.read(min(frame.size_bytes, _LARGEST_FRAME_BYTES))
+
+    def _unpacked(self, frame: Frame) -> bytes:
+        try:
+            return zstd.ZstdDecompressor().decompress(self._packed(frame), _LARGEST_FRAME_BYTES)
+        except (OSError, zstd.ZstdError) as error:
+            raise HipscopeError(f"{self.path} is damaged ({error}). Copy or import the capture again.") from error
+
+    def blocks(self, from_line: int = 1) -> Iterator[tuple[int, bytes]]:
+        """The text in pieces of whole lines, each with its first line's number, from the piece with `from_line`."""
+        for frame in self.frames[self._frame_index(from_line) :]:
+            yield frame.first_line, self._unpacked(frame)
+
+    def lines(self, first: int, count: int = 1) -> list[str]:
+        """Up to `count` lines from line `first`, as they are in the source: escapes included, line ends not."""
+        found: list[str] = []
+        for index in range(self._frame_index(first), len(self.frames)):
+            start = max(first - self.frames[index].first_line, 0)
+            found += _lines_of(self, self.frames[index])[start : start + count - len(found)]
+            if len(found) == count:
+                break
+        return found
+
+    def _frame_index(self, line: int) -> int:
+        return max(bisect_right(self.frames, line, key=lambda frame: frame.first_line) - 1, 0)
+
+
+@lru_cache(maxsize=16)
+def _lines_of(store: LineStore, frame: Frame) -> list[str]:
+    text = store._unpacked(frame).decode("utf-8", "replace")
+    return [line.removesuffix("\r") for line in text.removesuffix("\n").split("\n")]

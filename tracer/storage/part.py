@@ -1,0 +1,70 @@
+"""A part is what one reader made of one file, or of one profiler's set of files."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from tracer.storage.lines import LineStore
+from tracer.tables.schema import Table
+
+
+@dataclass
+class Source:
+    file: str
+    format: str
+    lines: LineStore | None = None
+    recognised: bool = True
+    """Whether it holds anything from ROCm or a profiler."""
+    unknown: int = 0
+    damage: list[str] = field(default_factory=list)
+    """What is wrong with the file, a sentence each."""
+
+
+@dataclass(eq=False)
+class Part:
+    """Rows go to compressed Arrow IPC files under `folder` as they are added, or stay in memory without one.
+
+    Sources and processes count from 0 within the part. Event ids count from 1 and stay below `id_limit`.
+    """
+
+    folder: Path | None = None
+    sources: list[Source] = field(default_factory=list)
+    id_limit: int = 1
+    batches: dict[str, list[pl.DataFrame | Path]] = field(default_factory=dict)
+
+    def add_source(self, file: str, format: str, *, has_lines: bool) -> int:
+        """Returns the number for the `source` column."""
+        number = len(self.sources)
+        path = self.folder / f"source-{number}.zst" if self.folder else None
+        self.sources.append(Source(file, format, LineStore(path) if has_lines else None))
+        return number
+
+    def add(self, table: Table, rows: pl.DataFrame) -> None:
+        """Takes the recorded columns of `table` that `rows` has, and ignores its others."""
+        if rows.is_empty():
+            return
+        schema = table.recorded_schema
+        rows = rows[[name for name in schema if name in rows.schema]]
+        if wrong := {name: schema[name] for name, dtype in rows.schema.items() if dtype != schema[name]}:
+            rows = rows.cast(wrong)  # type: ignore[arg-type]
+        for name in {"id", "end_id"} & set(rows.columns):
+            self.id_limit = max(self.id_limit, int(rows[name].max() or 0) + 1)  # type: ignore[arg-type]
+        self.add_batch(table.name, rows)
+
+    def add_batch(self, table_name: str, rows: pl.DataFrame) -> None:
+        batches = self.batches.setdefault(table_name, [])
+        if self.folder is None:
+            batches.append(rows)
+        else:
+            path = self.folder / f"{table_name}-{len(batches)}.arrow"
+            rows.write_ipc(path, compression="zstd")
+            batches.append(path)
+
+    def scan(self, table: Table) -> pl.LazyFrame | None:
+        """The rows with all recorded columns, so a column declared after a capture was saved reads as null."""
+        batches = self.batches.get(table.name)
+        if not batches:
+            return None
+        frames = [pl.scan_ipc(batch, glob=False) if isinstance(batch, Path) else batch.lazy() for batch in batches]
+        return table.conform(frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal"))
