@@ -1,0 +1,1 @@
+"""Joins the parts of a run into one set of recorded tables."""

@@ -1,0 +1,102 @@
+"""Decides which files, and which lines of them, are the same process."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
+
+import polars as pl
+
+from tracer.storage.part import Part
+from tracer.tables.events import PROCESSES
+
+_RANK_IN_NAME = re.compile(r"(?:rank|task|worker)[-_.]?(\d{1,6})(?!\d)|(?:^|/)(\d{1,6})/std(?:err|out)[^/]*$", re.I)
+_PID_IN_NAME = re.compile(r"_(\d{2,7})(?:\.gz|\.zst)?$")  # AMD_LOG_LEVEL_FILE's suffix
+_STREAM_WORDS = re.compile(r"stderr|stdout|err|out", re.I)
+
+
+@dataclass(eq=False)
+class _Seen:
+    """A process as one part knows it."""
+
+    part: int
+    file: str
+    facts: dict[str, Any]
+
+    @property
+    def has_runtime_log(self) -> bool:
+        return self.facts["log_level"] is not None
+
+    @property
+    def pid(self) -> int | None:
+        hint = _PID_IN_NAME.search(self.file)
+        return self.facts["pid"] or (int(hint[1]) if hint else None)
+
+
+def link_processes(parts: Sequence[Part]) -> tuple[list[dict[int, int]], pl.DataFrame]:
+    """For each part, its processes' numbers in the run; and the run's `processes` table."""
+    groups: list[list[_Seen]] = []
+    for seen in sorted(_all_seen(parts), key=lambda seen: (not seen.has_runtime_log, not seen.facts["profiled"])):
+        if group := _group_for(seen, groups):
+            group.append(seen)
+        else:
+            groups.append([seen])
+    groups.sort(key=lambda group: (group[0].facts["rank"] is None, group[0].facts["rank"] or 0))
+    numbers: list[dict[int, int]] = [{} for _ in parts]
+    rows = []
+    for number, group in enumerate(groups):
+        merged: dict[str, Any] = {}
+        for seen in reversed(group):
+            numbers[seen.part][seen.facts["process"]] = number
+            merged |= {name: value for name, value in seen.facts.items() if value is not None}
+        rows.append(merged | {"process": number})
+    return numbers, pl.DataFrame(rows, PROCESSES.recorded_schema)
+
+
+def _all_seen(parts: Sequence[Part]) -> list[_Seen]:
+    found = []
+    first_source = 0
+    for index, part in enumerate(parts):
+        rows = part.scan(PROCESSES)
+        for facts in [] if rows is None else rows.collect().sort("process").iter_rows(named=True):
+            file = part.sources[facts["source"] or 0].file
+            facts["source"] = (facts["source"] or 0) + first_source
+            if facts["rank"] is None and (rank := _RANK_IN_NAME.search(file)):
+                facts["rank"] = int(rank[1] or rank[2])
+            found.append(_Seen(index, file, facts))
+        first_source += len(part.sources)
+    return found
+
+
+def _group_for(seen: _Seen, groups: list[list[_Seen]]) -> list[_Seen] | None:
+    """The process that `seen` is more of. Runtime logs come first, then profiler files, then other output."""
+    fitting = [group for group in groups if all(_may_be_same(seen, other) for other in group)]
+    for name in ("pid", "rank"):
+        if seen.facts[name] is not None or (name == "pid" and seen.pid):
+            value = seen.pid if name == "pid" else seen.facts[name]
+            same = [g for g in fitting if any(value == (o.pid if name == "pid" else o.facts[name]) for o in g)]
+            if len(same) == 1:
+                return same[0]
+    if seen.has_runtime_log or not fitting or (seen.facts["profiled"] and len(groups) > 1):
+        return None
+    likeness = [max(_likeness(seen, other) for other in group) for group in fitting]
+    best = max(likeness)
+    # Output that fits several processes equally well is not pinned on one of them.
+    return fitting[likeness.index(best)] if likeness.count(best) == 1 else None
+
+
+def _may_be_same(one: _Seen, other: _Seen) -> bool:
+    for name in ("pid", "rank", "label"):
+        if None not in (one.facts[name], other.facts[name]) and one.facts[name] != other.facts[name]:
+            return False
+    if one.facts["profiled"] and other.facts["profiled"]:
+        return False
+    # With its log in a file, a process still prints level 0 to stderr. Two full logs are two processes or runs.
+    return not (one.facts["log_level"] and other.facts["log_level"])
+
+
+def _likeness(one: _Seen, other: _Seen) -> int:
+    names = [_STREAM_WORDS.sub("", seen.file) for seen in (one, other)]
+    shared = takewhile(lambda letters: letters[0] == letters[1], zip(*names, strict=False))
+    return len(list(shared)) + (names[0] == names[1])

@@ -1,0 +1,20 @@
+"""The order in which the sources of a run are joined."""
+
+from collections.abc import Callable, Sequence
+
+from tracer.link.processes import link_processes
+from tracer.link.recording import Recording
+from tracer.storage.part import Part
+from tracer.tables.events import PROCESSES
+
+# Each step merges what one kind of source adds into the shared tables, so that no rule asks where a row came from.
+STEPS: tuple[Callable[[Recording], None], ...] = ()
+
+
+def link(parts: Sequence[Part]) -> Recording:
+    numbers, processes = link_processes(parts)
+    recording = Recording(parts, numbers)
+    recording[PROCESSES] = processes.lazy()
+    for step in STEPS:
+        step(recording)
+    return recording

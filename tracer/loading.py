@@ -1,0 +1,151 @@
+"""From the paths that a user names to a run, or to a saved capture."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tracer.errors import HipscopeError
+from tracer.readers.inputs import Input, Job
+from tracer.readers.plan import plan
+from tracer.run import Run
+from tracer.storage.capture import is_capture, new_capture, part_folder, read_capture, write_capture
+from tracer.storage.part import Part
+
+StrPath = str | os.PathLike[str]
+OnProgress = Callable[[int, int], None]
+"""Told the bytes read so far and the total. It may raise to cancel the work."""
+
+LOG_RECIPE = "AMD_LOG_LEVEL=5 TENSILE_DB=0x40 ./app >run.log 2>&1"
+_IN_MEMORY_BYTES = 32 << 20
+_USUAL_EXPANSION = 30
+
+
+@dataclass
+class _Found:
+    """What the paths turned out to be."""
+
+    captured: list[Part] = field(default_factory=list)
+    files: list[Input] = field(default_factory=list)
+    about: list[str] = field(default_factory=list)
+    scratch: tempfile.TemporaryDirectory[str] | None = None
+
+    def new_folder(self) -> Path:
+        self.scratch = self.scratch or tempfile.TemporaryDirectory(prefix="hipscope-")
+        return Path(tempfile.mkdtemp(dir=self.scratch.name))
+
+
+def open_run(paths: Sequence[StrPath], on_progress: OnProgress | None = None, *, growing: bool = False) -> Run:
+    """Reads logs, profiler files, captures and folders of them as one run. `-` is standard input."""
+    try:
+        found = _find(paths)
+        parts = _read(found, on_progress, lambda _index, job: found.new_folder() if _is_large(job) else None)
+    except OSError as error:
+        raise HipscopeError(
+            f"Cannot read the input: {error}. If the disk is full, set TMPDIR to a folder with room."
+        ) from error
+    if not growing:
+        _require_something(parts)
+    run = Run(parts, about="\n".join(found.about), growing=growing)
+    run.keep_alive.append(found.scratch)
+    return run
+
+
+def save_capture(
+    paths: Sequence[StrPath],
+    capture: Path,
+    on_progress: OnProgress | None = None,
+    *,
+    about: str = "",
+    overwrite: bool = False,
+) -> None:
+    """Streams the inputs into a capture folder. Memory does not grow with them."""
+    with new_capture(capture, overwrite=overwrite) as draft:
+        found = _find(paths, ignore=draft.parent)
+
+        def place(index: int, _job: Job) -> Path:
+            folder = part_folder(draft, index)
+            folder.mkdir()
+            return folder
+
+        parts = _read(found, on_progress, place)
+        _require_something(parts)
+        write_capture(parts, draft, about or "\n".join(found.about))
+
+
+def _read(found: _Found, on_progress: OnProgress | None, place: Callable[[int, Job], Path | None]) -> list[Part]:
+    total_bytes = sum(file.path.stat().st_size for file in found.files)
+    read_bytes = 0
+
+    def progress(more_bytes: int) -> None:
+        nonlocal read_bytes
+        read_bytes += more_bytes
+        if on_progress:
+            on_progress(min(read_bytes, total_bytes), total_bytes)
+
+    parts = list(found.captured)
+    for job in plan(found.files):
+        parts.append(Part(place(len(parts), job)))
+        job.read(job.inputs, parts[-1], progress)
+    return parts
+
+
+def _is_large(job: Job) -> bool:
+    sizes = (file.path.stat().st_size * (_USUAL_EXPANSION if file.compression else 1) for file in job.inputs)
+    return sum(sizes) > _IN_MEMORY_BYTES
+
+
+def _find(paths: Sequence[StrPath], ignore: Path | None = None) -> _Found:
+    found = _Found()
+    taken = {ignore}
+    for path in (inner for given in paths for inner in _walk(Path(given))):
+        if path.resolve() in taken:
+            continue
+        taken.add(path.resolve())
+        if path.is_dir() and str(path) != "-":
+            parts, about = read_capture(path)
+            found.captured += parts
+            found.about += filter(None, [about])
+        elif path.is_file() and str(path) != "-":
+            found.files.append(Input(path, str(path)))
+        else:
+            found.files.append(_spooled(path, found.new_folder() / "input"))
+    return found
+
+
+def _walk(path: Path) -> Iterator[Path]:
+    """Yields files, pipes and captures. Within a folder, hidden entries, pipes and linked folders are passed over."""
+    if str(path) != "-" and not path.exists():
+        raise HipscopeError(f"{path} does not exist. Name a log, a profiler file, a capture or a folder of them.")
+    if str(path) == "-" or not path.is_dir() or is_capture(path):
+        yield path
+        return
+    for entry in sorted(path.iterdir()):
+        if not entry.name.startswith(".") and (entry.is_file() or (entry.is_dir() and not entry.is_symlink())):
+            yield from _walk(entry)
+
+
+def _spooled(pipe: Path, copy: Path) -> Input:
+    """A pipe can be read only once, and a database cannot be read from one at all."""
+    with copy.open("wb") as target:
+        if str(pipe) == "-":
+            shutil.copyfileobj(sys.stdin.buffer, target)
+            return Input(copy, "<stdin>")
+        with pipe.open("rb") as source:
+            shutil.copyfileobj(source, target)
+    return Input(copy, str(pipe))
+
+
+def _require_something(parts: Sequence[Part]) -> None:
+    sources = [source for part in parts for source in part.sources]
+    if any(source.recognised for source in sources):
+        return
+    names = ", ".join(source.file for source in sources[:3]) + (" and the other files" if len(sources) > 3 else "")
+    damage = "".join(f"{source.file}: {sentence}\n" for source in sources for sentence in source.damage)
+    raise HipscopeError(
+        f"Found no HIP log and no profiler data in {names or 'the input'}.\n{damage}"
+        f"To get a log, run `hipscope record -- ./app`, or:\n    {LOG_RECIPE}"
+    )

@@ -1,0 +1,76 @@
+"""What a runtime log says about its process and devices, in passing."""
+
+import re
+from collections import defaultdict
+
+import polars as pl
+
+from tracer.readers.runtime.nesting import ENTRY, SHADER
+
+_FACTS = {
+    "process": pl.Int64,
+    "line": pl.Int64,
+    "log_level": pl.Int64,
+    "hip_version": pl.String,
+    "prefix_style": pl.String,
+    "shader_line": pl.Int64,
+    "graph_launch_line": pl.Int64,
+}
+_DEVICES = {"process": pl.Int64, "device": pl.Int64, "arch": pl.String, "line": pl.Int64}
+_STYLES = (
+    ("6.4", re.compile(r"tid: 0x")),
+    ("6.3", re.compile(r"tid: [0-9a-f]{8}")),
+    ("5.7", re.compile(r"\[pid:.*tid:0x")),
+    ("5.0", re.compile(r": \[tid:")),
+    ("4.5", re.compile(r"\[[0-9a-f]{8}")),
+)
+_GFX = re.compile(r"Gfx Major/Minor/Stepping: (\d{1,2})/(\d{1,2})/(\d{1,2})")
+_VERSION = re.compile(r"HIP Version: (\d+\.\d+(?:\.\d+)?)")
+
+
+class Facts:
+    def __init__(self) -> None:
+        self._processes: defaultdict[int, dict[str, int | str]] = defaultdict(dict)
+        self._devices: defaultdict[int, list[tuple[str, int]]] = defaultdict(list)
+
+    def note(self, lines: pl.DataFrame) -> None:
+        text = pl.col("text")
+        is_graph_launch = (pl.col("kind") == ENTRY) & text.str.starts_with("hipGraphLaunch ")
+        is_shader = (pl.col("kind") == SHADER) & text.str.starts_with("ShaderName")
+        per_process = lines.group_by("process").agg(
+            pl.col("line").min(),
+            highest=pl.col("location").max(),
+            who=pl.col("who").drop_nulls().first(),
+            stray_d=pl.col("time").first().str.ends_with("d"),
+            shader_line=pl.col("location").filter(is_shader & ~pl.col("torn")).first(),
+            graph_launch_line=pl.col("location").filter(is_graph_launch).first(),
+        )
+        for row in per_process.iter_rows(named=True):
+            facts = self._processes[row["process"]]
+            facts.setdefault("line", row["line"])
+            facts["log_level"] = max(int(facts.get("log_level", 0)), int(row["highest"][1]))
+            if style := "6.3" if row["stray_d"] else _style(row["who"] or ""):
+                facts["prefix_style"] = style
+            for name in ("shader_line", "graph_launch_line"):
+                if row[name]:
+                    facts[name] = int(row[name].split(":")[-2][:9])
+
+    def note_messages(self, messages: pl.DataFrame) -> None:
+        telling = messages.filter(pl.col("text").str.contains_any(["Gfx Major/", "HIP Version: "]), ~pl.col("torn"))
+        for process, line, text in telling.select("process", "line", "text").iter_rows():
+            if version := _VERSION.match(text):
+                self._processes[process]["hip_version"] = version[1]
+            elif gfx := _GFX.match(text):
+                major, minor, stepping = map(int, gfx.groups())
+                self._devices[process].append((f"gfx{major}{minor:x}{stepping:x}", line))
+
+    def processes(self) -> pl.DataFrame:
+        return pl.DataFrame([{"process": process, **facts} for process, facts in self._processes.items()], _FACTS)
+
+    def devices(self) -> pl.DataFrame:
+        rows = [(process, i, *device) for process, seen in self._devices.items() for i, device in enumerate(seen)]
+        return pl.DataFrame(rows, _DEVICES, orient="row")
+
+
+def _style(who: str) -> str | None:
+    return next((style for style, pattern in _STYLES if pattern.search(who)), None)

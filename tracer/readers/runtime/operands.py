@@ -1,0 +1,81 @@
+"""Types the logged arguments of HIP calls by position, since from ROCm 7.2 the text no longer tells a type."""
+
+from functools import cache
+
+import polars as pl
+
+from tracer.hip_api import LEGACY_STREAM, NULL_STREAM, PER_THREAD_STREAM, ROLES
+from tracer.readers.numbers import decimal, hexadecimal, workgroups
+
+_POINTERS = {
+    "stream": "stream_address",
+    "event": "event_address",
+    "stop": "stop_event_address",
+    "object": "object_address",
+    "dst": "dst",
+    "src": "src",
+}
+_NUMBERS = {"size": "size_bytes", "flags": "flags", "device": "device", "shared": "shared_bytes", "rows": "rows"}
+_AXES = {"x": 0, "y": 1, "z": 2}
+
+
+def pointer(text: pl.Expr) -> pl.Expr:
+    """Reads `0x1f`, `0x0x1f`, `stream:0x1f`, `stream:<null>`, `event:0` and Windows' bare digits."""
+    digits = text.str.split(":").list.last().str.strip_chars().str.strip_prefix("0x")
+    return pl.when(digits.is_in(["<null>", "(nil)"])).then(0).otherwise(hexadecimal(digits))
+
+
+def with_operands(calls: pl.DataFrame) -> pl.DataFrame:
+    """Adds the typed columns of `calls`, from `name` and `args`. A call whose `args` are not `whole` gets none."""
+    names = [name for name in calls["name"].unique() if name.removesuffix("_spt") in ROLES]
+    if not names:
+        return calls
+    positions = pl.DataFrame(
+        [{"name": name, **_positions(name.removesuffix("_spt"))} for name in names], infer_schema_length=None
+    )
+    known = calls.lazy().filter("whole").join(positions.lazy(), on="name")
+    # A dim3 becomes three arguments like the others.
+    flat = pl.col("args").str.replace_many(["{", "}", ", "], ["", "", ","]).str.split(",")
+    operands = known.with_columns(args=flat).select("id", "name", *_typed(set(positions.columns)))
+    return calls.lazy().join(_adjusted(operands), on="id", how="left", maintain_order="left").collect()
+
+
+@cache
+def _positions(name: str) -> dict[str, int]:
+    dim3 = {"grid": ["gx", "gy", "gz"], "block": ["bx", "by", "bz"]}
+    roles = [part for role in ROLES[name] for part in dim3.get(role, [role])]
+    return {role: position for position, role in enumerate(roles) if role != "_"}
+
+
+def _typed(roles: set[str]) -> list[pl.Expr]:
+    def text(role: str) -> pl.Expr:
+        return pl.col("args").list.get(pl.col(role), null_on_oob=True) if role in roles else pl.lit(None, pl.String)
+
+    columns = [pointer(text(role)).alias(name) for role, name in _POINTERS.items() if role in roles]
+    columns += [decimal(text(role)).alias(name) for role, name in _NUMBERS.items() if role in roles]
+    if "+null" in roles:
+        columns.append(pl.col("+null").is_not_null().alias("on_null_stream"))
+    if "bx" in roles:
+        for axis in _AXES:
+            block = decimal(text(f"b{axis}"))
+            groups = decimal(text(f"g{axis}")).fill_null(workgroups(decimal(text(f"i{axis}")), block))
+            columns += block.alias(f"block_{axis}"), groups.alias(f"groups_{axis}")
+    return columns
+
+
+def _adjusted(operands: pl.LazyFrame) -> pl.LazyFrame:
+    """Applies what the call's name adds: an implied stream, or a size in elements or rows."""
+    present = operands.collect_schema()
+    name = pl.col("name")
+    stream = pl.col("stream_address") if "stream_address" in present else pl.lit(None, pl.Int64)
+    if "on_null_stream" in present:
+        stream = pl.when("on_null_stream").then(NULL_STREAM).otherwise(stream)
+    is_per_thread = name.str.ends_with("_spt") & stream.is_in([NULL_STREAM, LEGACY_STREAM])
+    changed = {"stream_address": pl.when(is_per_thread).then(PER_THREAD_STREAM).otherwise(stream)}
+    if "size_bytes" in present:
+        element_bytes = pl.when(name.str.contains("D32")).then(4).when(name.str.contains("D16")).then(2).otherwise(1)
+        changed["size_bytes"] = pl.col("size_bytes") * element_bytes
+    if "rows" in present:
+        changed["size_bytes"] *= pl.col("rows").fill_null(1)
+        changed["row_bytes"] = pl.when(pl.col("rows").is_not_null()).then("size_bytes")
+    return operands.with_columns(**changed).drop("name")

@@ -1,0 +1,45 @@
+"""Sorts the lines of one file into processes."""
+
+import polars as pl
+
+from tracer.readers.text.wrappers import rank_in
+
+
+class Processes:
+    """A process is a launcher's label and a pid. A line without a pid goes with its label's latest."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[tuple[str, int | None], int] = {}
+        self._latest_pid: dict[str, int | None] = {}
+
+    def number(self, label: str, pid: int | None) -> int:
+        if (label, pid) not in self._numbers and pid is not None and (label, None) in self._numbers:
+            self._numbers[label, pid] = self._numbers.pop((label, None))
+        return self._numbers.setdefault((label, pid), len(self._numbers))
+
+    def assign(self, lines: pl.DataFrame) -> pl.Series:
+        """The process of each line, from `label`, `pid` and `known`.
+
+        Program output such as `12: loss 0.3` looks labelled too, so a label counts only once it has been on a line
+        that is `known` to come from ROCm.
+        """
+        labels = {"", *self._latest_pid, *lines.filter("known")["label"].unique()}
+        label = pl.when(pl.col("label").is_in(labels)).then("label").otherwise(pl.lit(""))
+        earlier = pl.col("label").replace_strict(self._latest_pid, default=None, return_dtype=pl.Int64)
+        pid = pl.col("pid").forward_fill().over("label")
+        pid = pid.fill_null(earlier) if self._latest_pid else pid
+        keys = lines.lazy().select(label.alias("label"), "pid").with_columns(pid)
+        keyed = keys.with_columns(pl.col("pid").backward_fill().over("label")).collect()
+        self._latest_pid.update(keyed.unique("label", keep="last").iter_rows())
+        distinct = keyed.unique(maintain_order=True)
+        numbers = pl.Series("process", [self.number(*key) for key in distinct.iter_rows()], dtype=pl.Int64)
+        if len(numbers) == 1:
+            return numbers.new_from_index(0, len(lines))
+        numbered = distinct.with_columns(numbers)
+        return keyed.join(numbered, on=["label", "pid"], nulls_equal=True, maintain_order="left")["process"]
+
+    def table(self) -> pl.DataFrame:
+        rows = [(number, label or None, pid) for (label, pid), number in self._numbers.items()]
+        schema = {"process": pl.Int64, "label": pl.String, "pid": pl.Int64}
+        frame = pl.DataFrame(rows, schema, orient="row")
+        return frame.with_columns(rank=rank_in(pl.col("label"))) if frame["label"].count() else frame
