@@ -1,0 +1,22 @@
+"""Looks events up by id, in whichever table they are."""
+
+from collections.abc import Collection
+from typing import Any
+
+import polars as pl
+
+from tracer.run import Run
+from tracer.tables.events import CALLS, COPIES, DISPATCHES, GRAPH_NODES, MARKERS, MEMORY_EVENTS, MESSAGES
+
+Row = dict[str, Any]
+
+
+def find_events(run: Run, ids: Collection[int]) -> dict[int, Row]:
+    """The recorded columns of each event, plus `table`. It scans the tables, so ask for many ids at once."""
+    found: dict[int, Row] = {}
+    for table in (DISPATCHES, CALLS, MESSAGES, GRAPH_NODES, COPIES, MARKERS, MEMORY_EVENTS):
+        missing = [event for event in ids if event not in found]
+        if missing and run.has(table):
+            rows = run.recorded(table).filter(pl.col("id").is_in(missing)).collect()
+            found |= {row["id"]: row | {"table": table.name} for row in rows.iter_rows(named=True)}
+    return found

@@ -1,0 +1,38 @@
+"""Places where a log is seen to lack lines. Across one, a missing call proves nothing."""
+
+import polars as pl
+
+from tracer.hip_api import Action
+from tracer.model.operations import is_action, operations
+from tracer.model.processes import messages
+from tracer.run import Run, per_run
+
+_MARKS = (
+    r"^(?:--|\.\.\.|…|\[\.\.\.\]|<snip>)$|\[repeated \d+x across cluster\]"
+    r"|[Ss]uppressed \d+ messages|messages? (?:suppressed|dropped)"
+)
+_LONE_RETURN = r"^_*hip\w+: Returned "
+# A runtime line whose prefix was cut or broken into by other output.
+_BROKEN = r"\bhip\w+ \( .* \)$|\bhip\w+: Returned "
+
+
+@per_run
+def gaps(run: Run) -> pl.DataFrame:
+    """`process` and `id`, by id."""
+    text, from_runtime = pl.col("text"), pl.col("origin") == "runtime"
+    marked = messages(run).filter(
+        text.str.contains(_MARKS)
+        | pl.when(from_runtime).then(text.str.contains(_LONE_RETURN)).otherwise(text.str.contains(_BROKEN))
+    )
+    lacks_stream = pl.col("stream_address").is_null()
+    lacks_event = pl.col("event_address").is_null()
+    torn = operations(run).filter(
+        (is_action(Action.RECORD_EVENT, Action.WAIT_EVENT) & (lacks_stream | lacks_event))
+        | (is_action(Action.SYNC_STREAM, Action.DESTROY_STREAM) & lacks_stream)
+        | (is_action(Action.SYNC_EVENT) & lacks_event)
+    )
+    return pl.concat([marked.select("process", "id"), torn.select("process", "id")]).sort("id")
+
+
+def has_gap(run: Run, process: int, after: int, before: int) -> bool:
+    return not gaps(run).filter(pl.col("process") == process, pl.col("id").is_between(after, before)).is_empty()

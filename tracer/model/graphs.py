@@ -1,0 +1,218 @@
+"""Links each graph launch to the calls that built the graph.
+
+The log does not show graph handles being made (but for the exec, from ROCm 7.2), so without the agent a link can be
+a guess. Each link says whether it is.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from tracer.hip_api import Action
+from tracer.model.operations import is_action, operations
+from tracer.run import Run, per_run
+from tracer.tables.events import DISPATCHES, GRAPH_NODES
+from tracer.tables.objects import GRAPHS
+
+_NODE_MAKERS = (Action.LAUNCH, Action.COPY, Action.FILL)
+_GRAPH_ACTIONS = (
+    *(Action.END_CAPTURE, Action.ADD_NODE, Action.INSTANTIATE, Action.UPDATE_GRAPH, Action.LAUNCH_GRAPH),
+    *(Action.DESTROY_GRAPH, Action.DESTROY_TEMPLATE),
+)
+_Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Graphs:
+    """A *version* is a graph's content from one call that set it (its id) to the next."""
+
+    table: pl.DataFrame
+    launches: pl.DataFrame
+    """`call`, `graph`, `version` (null if the content is unknown) and `certain`."""
+    builders: pl.DataFrame
+    """`version` and `builder`: a call that was captured into it, or that added a node to it."""
+    nodes: pl.DataFrame
+    """`version`, `node` (in `graph_nodes`, as the runtime prepared it) and `kernel`, in order."""
+
+
+@dataclass
+class _Template:
+    builders: list[int] = field(default_factory=list)
+    stream: int | None = None
+    certain: bool = True
+
+
+@dataclass
+class _Exec:
+    made: _Row
+    """Its instantiation, or the first call to use it."""
+    number: int
+    template: _Template
+    version: int | None
+    nodes: list[tuple[int, str]]
+    address: int | None = None
+    certain: bool = True
+    launches: int = 0
+    destroyed: int | None = None
+
+
+@per_run
+def graphs(run: Run) -> Graphs:
+    calls = operations(run)
+    is_node = pl.col("capture").is_not_null() & is_action(*_NODE_MAKERS)
+    calls = calls.filter(is_action(*_GRAPH_ACTIONS) | is_node, ~pl.col("failed"))
+    linker = _Linker(*_kernels_by_call(run, calls))
+    for call in calls.iter_rows(named=True):
+        linker.apply(call)
+    return linker.result()
+
+
+def _kernels_by_call(run: Run, calls: pl.DataFrame) -> tuple[dict[int, list[tuple[int, str]]], dict[int, set[str]]]:
+    """The nodes that each call prepared, and the program's kernels that each launch was seen to run."""
+    prepared: dict[int, list[tuple[int, str]]] = defaultdict(list)
+    if not run.has(GRAPH_NODES):
+        return prepared, {}
+    nodes = run.recorded(GRAPH_NODES).filter(role="prepared").sort("id").select("call", "id", "kernel").collect()
+    for call, node, kernel in nodes.iter_rows():
+        prepared[call].append((node, kernel))
+    launches = calls.lazy().filter(is_action(Action.LAUNCH_GRAPH)).select(call="id")
+    ran = run.recorded(DISPATCHES).join(launches, on="call", how="semi").group_by("call").agg(pl.col("kernel").unique())
+    return prepared, {call: _own(kernels) for call, kernels in ran.collect().iter_rows()}
+
+
+def _own(kernels: list[str]) -> set[str]:
+    return {kernel for kernel in kernels if kernel and not kernel.startswith("__amd_rocclr")}
+
+
+class _Linker:
+    def __init__(self, prepared: dict[int, list[tuple[int, str]]], ran: dict[int, set[str]]) -> None:
+        self._prepared, self._ran = prepared, ran
+        self._execs: list[_Exec] = []
+        self._launches: list[tuple[int, int, int | None, bool]] = []
+        self._builders: list[tuple[int, int]] = []
+        self._nodes: list[tuple[int, int, str]] = []
+        self._process = -1
+
+    def _start_process(self, process: int) -> None:
+        self._process = process
+        self._count = 0
+        self._captures: dict[int, _Template] = defaultdict(_Template)
+        self._unnamed_templates: list[_Template] = []
+        self._templates: dict[int, _Template] = {}
+        self._unnamed_execs: list[_Exec] = []
+        self._live: dict[int, _Exec] = {}
+
+    def apply(self, call: _Row) -> None:
+        if call["process"] != self._process:
+            self._start_process(call["process"])
+        action, address = call["action"], call["object_address"]
+        if action in _NODE_MAKERS:
+            self._captures[call["capture"]].builders.append(call["id"])
+        elif action == Action.END_CAPTURE:
+            self._end_capture(call)
+        elif address is None or call["capture"] is not None:
+            return
+        elif action == Action.ADD_NODE:
+            self._templates.setdefault(address, _Template()).builders.append(call["id"])
+        elif action == Action.DESTROY_TEMPLATE:
+            self._template(address)
+            del self._templates[address]
+        elif action == Action.INSTANTIATE:
+            self._instantiate(call, self._template(address))
+        else:
+            self._use(call, self._live.get(address) or self._name_exec(call, address))
+
+    def _end_capture(self, call: _Row) -> None:
+        template = self._captures.pop(call["capture"], _Template())
+        template.stream = call["stream"]
+        template.certain = call["capture"] not in (None, call["id"])
+        if call["created"]:
+            self._templates[call["created"]] = template
+        else:
+            self._unnamed_templates.append(template)
+
+    def _template(self, address: int) -> _Template:
+        if address not in self._templates:
+            if len(self._unnamed_templates) > 1:
+                for template in self._unnamed_templates:
+                    template.certain = False
+            self._templates[address] = self._unnamed_templates.pop(0) if self._unnamed_templates else _Template()
+        return self._templates[address]
+
+    def _new_exec(self, call: _Row, template: _Template, version: int | None) -> _Exec:
+        self._count += 1
+        self._execs.append(_Exec(call, self._count, template, version, self._prepared.get(version or 0, [])))
+        return self._execs[-1]
+
+    def _instantiate(self, call: _Row, template: _Template) -> None:
+        graph = self._new_exec(call, template, call["id"])
+        if template.certain:
+            self._builders += ((call["id"], builder) for builder in template.builders)
+        self._nodes += ((call["id"], *node) for node in graph.nodes)
+        if call["created"]:
+            graph.address = call["created"]
+            self._live[call["created"]] = graph
+        else:
+            self._unnamed_execs.append(graph)
+
+    def _name_exec(self, call: _Row, address: int) -> _Exec:
+        """A handle is used for the first time: picks among the instantiations that have none yet."""
+        ran = self._ran.get(call["id"])
+        fitting = [g for g in self._unnamed_execs if not ran or not g.nodes or _own([k for _, k in g.nodes]) == ran]
+        on_its_stream = [g for g in fitting if g.template.stream == call["stream"] and g.template.stream is not None]
+        fitting = on_its_stream or fitting
+        if len(fitting) > 1:
+            for graph in fitting:
+                graph.certain = False
+        graph = fitting[0] if fitting else self._new_exec(call, _Template(), None)
+        if fitting:
+            self._unnamed_execs.remove(graph)
+        graph.address = address
+        self._live[address] = graph
+        return graph
+
+    def _use(self, call: _Row, graph: _Exec) -> None:
+        if call["action"] == Action.LAUNCH_GRAPH:
+            graph.launches += 1
+            self._launches.append((call["id"], graph.number, graph.version, graph.certain))
+        elif call["action"] == Action.DESTROY_GRAPH:
+            graph.destroyed = call["id"]
+            del self._live[call["object_address"]]
+        elif call["name"] != "hipGraphUpload":
+            self._update(call, graph)
+
+    def _update(self, call: _Row, graph: _Exec) -> None:
+        """The log does not say which node changed, but a kernel that only one node runs tells."""
+        changed = self._prepared.get(call["id"], [])
+        kernels = [kernel for _, kernel in graph.nodes]
+        if changed and kernels == [kernel for _, kernel in changed]:
+            graph.nodes = changed
+        elif len(changed) == 1 and kernels.count(changed[0][1]) == 1:
+            graph.nodes = [changed[0] if kernel == changed[0][1] else (node, kernel) for node, kernel in graph.nodes]
+        else:
+            graph.nodes = []
+        graph.version = call["id"]
+        self._nodes += ((call["id"], *node) for node in graph.nodes)
+
+    def result(self) -> Graphs:
+        rows = [
+            {
+                **{name: graph.made[name] for name in ("process", "source", "line")},
+                "graph": graph.number,
+                "address": graph.address,
+                "nodes": max(len(graph.template.builders), len(graph.nodes)) or None,
+                "launches": graph.launches,
+                "created": graph.made["id"] if graph.made["action"] == Action.INSTANTIATE else None,
+                "destroyed": graph.destroyed,
+            }
+            for graph in self._execs
+        ]
+        launches = {"call": pl.Int64, "graph": pl.Int64, "version": pl.Int64, "certain": pl.Boolean}
+        return Graphs(
+            pl.DataFrame(rows, GRAPHS.schema),
+            pl.DataFrame(self._launches, launches, orient="row"),
+            pl.DataFrame(self._builders, {"version": pl.Int64, "builder": pl.Int64}, orient="row"),
+            pl.DataFrame(self._nodes, {"version": pl.Int64, "node": pl.Int64, "kernel": pl.String}, orient="row"),
+        )

@@ -1,0 +1,93 @@
+"""rocBLAS and hipBLASLt handles, and the buffer that each owns.
+
+The agent names handles outright. No log does, but creating one makes a recognisable run of HIP calls.
+"""
+
+from typing import Any
+
+import polars as pl
+
+from tracer.model.memory import allocations
+from tracer.readers.runtime.operands import pointer
+from tracer.run import Run, per_run
+from tracer.tables.events import CALLS
+from tracer.tables.objects import HANDLES
+
+_ROCBLAS_WORKSPACE_BYTES = (32 << 20, 128 << 20)
+_SYNCHRONIZER_BYTES = (2_621_440, 26_214_400)
+_STACK_BYTES = 8 << 20
+_Row = dict[str, Any]
+
+
+@per_run
+def handles(run: Run) -> pl.DataFrame:
+    """The `handles` table."""
+    buffers = allocations(run)
+    may_have_handles = buffers["size_bytes"].is_in(_ROCBLAS_WORKSPACE_BYTES + _SYNCHRONIZER_BYTES).any()
+    if not may_have_handles and not _has_library_calls(run):
+        return pl.DataFrame(schema=HANDLES.schema)
+    rows: list[_Row] = []
+    latest: dict[tuple[int, int], _Row] = {}
+    counts: dict[int, int] = {}
+    for malloc in _mallocs(run, buffers).iter_rows(named=True):
+        process, member = malloc["process"], (malloc["process"], malloc["variable"])
+        earlier = latest.get(member)
+        if malloc["library"]:
+            counts[process] = counts.get(process, 0) + 1
+            rows.append(malloc | {"handle": counts[process]})
+        elif earlier and earlier["library"] == "rocblas" and earlier["destroyed"] == malloc["previous"]:
+            # rocBLAS grows a workspace by freeing it and allocating into the same member of the handle.
+            rows.append(malloc | {name: earlier[name] for name in ("handle", "library", "address")})
+        else:
+            continue
+        latest[member] = rows[-1]
+    return pl.DataFrame(rows, HANDLES.schema)
+
+
+def _has_library_calls(run: Run) -> bool:
+    return bool(run.recorded(CALLS).select((pl.col("domain") != "hip").any()).collect().item())
+
+
+def _mallocs(run: Run, buffers: pl.DataFrame) -> pl.DataFrame:
+    """Each `hipMalloc` that may be a handle's, with `library` set if it is a new handle's."""
+    name = pl.col("name")
+
+    def near(column: pl.Expr, offset: int) -> pl.Expr:
+        return column.shift(-offset).over("process", "thread")
+
+    variable = pointer(pl.col("args").str.splitn(",", 2).struct[0])
+    # The result goes into the handle, on the heap, whereas hipGetDevice's goes to the stack.
+    is_rocblas = (
+        pl.col("size_bytes").is_in(_ROCBLAS_WORKSPACE_BYTES)
+        & near(name, -1).str.starts_with("hipGetDeviceProperties")
+        & (near(name, -2) == "hipGetDevice")
+        & ((pl.col("variable") - near(pl.col("variable"), -2)).abs() > _STACK_BYTES)
+    )
+    is_logged = (name.shift(-1) == "rocblas_create_handle") & pl.col("handle_address").shift(-1).is_null()
+    is_hipblaslt = (
+        pl.col("size_bytes").is_in(_SYNCHRONIZER_BYTES)
+        & near(name, 1).str.starts_with("hipMemset")
+        & (near(pl.col("dst"), 1) == pl.col("created"))
+    )
+    library = pl.when(is_hipblaslt).then(pl.lit("hipblaslt")).when(is_rocblas | is_logged).then(pl.lit("rocblas"))
+    telling = (
+        r"^hip(?:Malloc|Free|Memset|MemsetAsync|GetDevice|GetDeviceProperties\w*|LaunchKernel)$|^rocblas_create_handle$"
+    )
+    owned = buffers.lazy().select(
+        "buffer", "destroyed", id="created", workspace="address", workspace_bytes="size_bytes"
+    )
+    return (
+        run.recorded(CALLS)
+        .filter(name.str.contains(telling))
+        .select(
+            *("id", "process", "thread", "name", "size_bytes", "created", "dst", "handle_address", "source", "line"),
+            variable=pl.when(name.is_in(["hipMalloc", "hipGetDevice"])).then(variable),
+        )
+        .sort("process", "id")
+        .with_columns(library=library, previous=near(pl.col("id"), -1), follows_free=near(name, -1) == "hipFree")
+        .filter(name == "hipMalloc", pl.col("library").is_not_null() | pl.col("follows_free"))
+        .join(owned, on="id")
+        .with_columns(created="id", address=pl.lit(None, pl.Int64))
+        .sort("id")
+        .collect()
+    )
