@@ -1,0 +1,47 @@
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from tests.support import SHARED
+from tests.support.hiplog import HipLog
+from views.cli import main
+
+
+def pytest_collection_modifyitems(items):
+    if not (SHARED / "recorded").is_dir():
+        for item in items:
+            if item.get_closest_marker("shared"):
+                item.add_marker(pytest.mark.skip(reason="needs the reference inputs in ../shared"))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_environment(tmp_path_factory):
+    """Keeps the tests out of the user's caches and state, and lets an internal error fail them."""
+    for kind in ("CACHE", "STATE", "DATA"):
+        os.environ[f"XDG_{kind}_HOME"] = str(tmp_path_factory.mktemp(kind.lower()))
+    os.environ["HIPSCOPE_TRACEBACK"] = "1"
+
+
+@pytest.fixture
+def log(tmp_path):
+    return HipLog(tmp_path / "run.log")
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def hipscope(capsys):
+    """Runs the command line in this process."""
+
+    def run(*arguments: str | Path) -> Result:
+        status = main([str(argument) for argument in arguments])
+        return Result(status, *capsys.readouterr())
+
+    return run

@@ -1,0 +1,66 @@
+"""Says how far a check could go, from what the input shows. "Could not check" must never read as "clean"."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from tracer.findings import Finding, Status
+from tracer.hip_api import Action
+from tracer.model.gaps import gaps
+from tracer.model.operations import is_action, operations
+from tracer.model.processes import processes
+from tracer.model.signatures import parameters
+from tracer.model.work import dispatches
+from tracer.rules.rule import Outcome
+from tracer.run import Run, per_run
+from tracer.tables.events import KERNEL_ARGS
+
+RERUN = "Rerun with AMD_LOG_LEVEL=5, or under `hipscope record`."
+
+
+def needing_calls(run: Run, findings: Sequence[Finding]) -> Outcome:
+    """The outcome of a rule that needs every HIP call with its arguments and status."""
+    logged = [process.logs_calls for process in processes(run).values() if process.log_level is not None]
+    if not any(logged):
+        status = Status.PARTIAL if findings else Status.SKIPPED
+        return Outcome(findings, status, f"The input has no log of HIP calls. {RERUN}")
+    if lack := _lack_of_calls(run) if all(logged) else "Some processes did not log their HIP calls.":
+        return Outcome(findings, Status.PARTIAL, f"{lack} {RERUN}")
+    return Outcome(findings)
+
+
+def needing_arguments(run: Run, findings: Sequence[Finding]) -> Outcome:
+    """The outcome of a rule that needs kernel arguments as well."""
+    outcome = needing_calls(run, findings)
+    if outcome.status is Status.RAN and (lack := _lack_of_arguments(run)):
+        return Outcome(findings, Status.PARTIAL, f"{lack} {RERUN}")
+    return outcome
+
+
+@per_run
+def _lack_of_calls(run: Run) -> str:
+    logged = [process for process in processes(run).values() if process.logs_calls]
+    if any(process.starts > 1 for process in logged):
+        return "The log mixes processes or runs, and has no pids to tell them apart."
+    if any(process.starts == 0 for process in logged):
+        return "The log lacks the start of the run."
+    return "" if gaps(run).is_empty() else "Lines are missing from the log."
+
+
+@per_run
+def _lack_of_arguments(run: Run) -> str:
+    kernels = dispatches(run).lazy().filter(~pl.col("kernel").fill_null("").str.starts_with("__amd_rocclr"))
+    if kernels.select(pl.col("guessed").any()).collect().item():
+        return "The log does not say which thread or graph some kernel arguments belong to."
+    bare = kernels.join(run.recorded(KERNEL_ARGS), on="launch", how="anti").select(pl.col("kernel").unique()).collect()
+    if any(not kernel or not kernel.endswith(")") or parameters(kernel) for kernel in bare["kernel"]):
+        return "The log lacks kernel arguments."
+    launches = operations(run).filter(
+        is_action(Action.LAUNCH, Action.LAUNCH_GRAPH),
+        pl.col("returned"),
+        ~pl.col("failed"),
+        pl.col("capture").is_null(),
+    )
+    if not launches["id"].is_in(dispatches(run)["call"].implode()).all():
+        return "The log does not show the kernels of some launches."
+    return ""

@@ -1,0 +1,90 @@
+"""The command line. Each command is a module with a `command`, which imports the heavy libraries only when it runs."""
+
+import importlib
+import os
+import pkgutil
+import sys
+from collections.abc import Sequence
+
+import click
+
+from tracer.errors import HipscopeError
+
+COULD_NOT_RUN = 2
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
+_DEFAULT = "open"
+
+
+class _Commands(click.Group):
+    """Takes `hipscope INPUT…` as `hipscope open INPUT…`."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        names = (module.name for module in pkgutil.iter_modules(__path__))
+        return sorted(name.removesuffix("_") for name in names if not name.startswith("_"))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        module = importlib.import_module(f"{__name__}.{cmd_name}{'_' if cmd_name in ('import', 'open') else ''}")
+        return module.command  # type: ignore[no-any-return]
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        own = [*self.list_commands(ctx), *ctx.help_option_names, "--version"]
+        if args and args[0] not in own:
+            args = [_DEFAULT, *args]
+        return super().parse_args(ctx, args)
+
+
+@click.group(
+    cls=_Commands,
+    name="hipscope",
+    subcommand_metavar="INPUT... | COMMAND [ARGS]...",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(package_name="hipscope", message="%(prog)s %(version)s")
+def cli() -> None:
+    """Finds out why a HIP program gives wrong results, crashes or hangs.
+
+    An INPUT is a log, a profiler file, a capture, a folder of them, or - for standard input.
+
+    \b
+      hipscope record -- ./app    record a program and check it
+      hipscope run.log            explore a log that you already have
+      hipscope demo               explore an example
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """The one place where a failure becomes a message and an exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="replace")
+    try:
+        status = cli.main(arguments, prog_name="hipscope", standalone_mode=False)
+        sys.stdout.flush()
+        return status if isinstance(status, int) else 0
+    except click.ClickException as error:
+        error.show()
+        return COULD_NOT_RUN
+    except (click.Abort, KeyboardInterrupt):
+        return _INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains
+        return _PIPE_CLOSED
+    except HipscopeError as error:
+        return _complain(str(error))
+    except Exception as error:
+        if os.environ.get("HIPSCOPE_TRACEBACK"):
+            raise
+        return _complain(
+            f"An internal error stopped the work: {type(error).__name__}: {error}\n"
+            "Please report it, with the input if you can. HIPSCOPE_TRACEBACK=1 shows where it happened."
+        )
+
+
+def _complain(message: str) -> int:
+    from views.text import printable
+
+    click.echo(f"hipscope: {printable(message, keep_newlines=True)}", err=True)
+    return COULD_NOT_RUN

@@ -1,0 +1,44 @@
+"""What several commands have in common."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from tracer.run import Run
+
+_QUIET_SECONDS = 0.5
+
+inputs_argument = click.argument("inputs", nargs=-1, required=True, metavar="INPUT...", type=click.Path(readable=False))
+force_option = click.option("--force", is_flag=True, help="Replace what an earlier run wrote there.")
+
+
+def load(inputs: Sequence[str]) -> "Run":
+    from tracer.loading import open_run
+
+    with progress() as on_progress:
+        return open_run(inputs, on_progress)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[int, int], None] | None]:
+    """Shows on a terminal how far the reading is, once it has taken a while."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    next_update = time.monotonic() + _QUIET_SECONDS
+
+    def show(read_bytes: int, total_bytes: int) -> None:
+        nonlocal next_update
+        if time.monotonic() >= next_update:
+            next_update = time.monotonic() + 0.1
+            click.echo(f"\rReading: {read_bytes >> 20:,} of {total_bytes >> 20:,} MiB\x1b[K", err=True, nl=False)
+
+    try:
+        yield show
+    finally:
+        click.echo("\r\x1b[K", err=True, nl=False)

@@ -1,0 +1,21 @@
+import inspect
+import sys
+
+import click
+
+
+@click.command("explain")
+@click.argument("rule_id", metavar="RULE")
+def command(rule_id: str) -> None:
+    """Say what a rule finds, why it matters and what it needs."""
+    from tracer.rules.registry import rule_named
+
+    rule = rule_named(rule_id)
+    page = f"# {rule.id}\n\n{rule.summary}\n\n{inspect.cleandoc(rule.doc)}"
+    if sys.stdout.isatty():
+        from rich.console import Console
+        from rich.markdown import Markdown
+
+        Console().print(Markdown(page))
+    else:
+        click.echo(page)

@@ -1,0 +1,21 @@
+from pathlib import Path
+
+import click
+
+from views.cli._shared import force_option, inputs_argument, progress
+
+
+@click.command("import")
+@inputs_argument
+@click.option(
+    "-o", "--output", required=True, metavar="CAPTURE", type=click.Path(path_type=Path), help="The folder to make."
+)
+@click.option("--note", default="", metavar="TEXT", help="What to show with the capture, such as how it was made.")
+@force_option
+def command(inputs: tuple[str, ...], output: Path, note: str, force: bool) -> None:
+    """Save logs and profiler files as a capture, which opens without being parsed again."""
+    from tracer.loading import save_capture
+
+    with progress() as on_progress:
+        save_capture(inputs, output, on_progress, about=note, overwrite=force)
+    click.echo(f"Saved {output}. Open it with: hipscope {output}", err=True)

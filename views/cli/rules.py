@@ -1,0 +1,11 @@
+import click
+
+
+@click.command("rules")
+def command() -> None:
+    """List what is checked."""
+    from tracer.rules.registry import all_rules
+
+    width = max(len(rule.id) for rule in all_rules())
+    for rule in all_rules():
+        click.echo(f"{click.style(rule.id.ljust(width), bold=True)}  {rule.summary}")
