@@ -1,0 +1,27 @@
+import click
+
+from views.cli._shared import inputs_argument, load
+
+
+@click.command("query")
+@click.argument("sql")
+@inputs_argument
+@click.option("--format", "format_", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True)
+def command(sql: str, inputs: tuple[str, ...], format_: str) -> None:
+    """Ask the tables a question in SQL.
+
+    SHOW TABLES lists the tables, and DESCRIBE calls the columns of one. Addresses may be written as 0x7f00.
+
+    \b
+      hipscope query "SELECT kernel, count(*) AS n FROM dispatches GROUP BY kernel" run.log
+    """
+    from tracer.query import address_columns, query
+    from views import rows
+
+    answer = query(load(inputs), sql)
+    if format_ == "table":
+        pieces = rows.as_table(answer, address_columns(sql))
+    else:
+        pieces = rows.as_csv(answer) if format_ == "csv" else rows.as_json(answer)
+    for piece in pieces:
+        click.echo(piece, nl=False)
