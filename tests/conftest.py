@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.nullgpu.rig import Stack
 from tests.support import SHARED
 from tests.support.hiplog import HipLog
 from views.cli import main
@@ -22,6 +23,14 @@ def _own_environment(tmp_path_factory):
     for kind in ("CACHE", "STATE", "DATA"):
         os.environ[f"XDG_{kind}_HOME"] = str(tmp_path_factory.mktemp(kind.lower()))
     os.environ["HIPSCOPE_TRACEBACK"] = "1"
+
+
+@pytest.fixture(scope="session")
+def nullgpu():
+    """Real ROCm on the null GPU: the stack that NULLGPU_STACK names, or rocm-6.4. Mark the test `nullgpu` too."""
+    if not Stack().is_ready:
+        pytest.skip(f"needs the null GPU: tests/nullgpu/nullgpu setup {Stack().name}")
+    return Stack()
 
 
 @pytest.fixture

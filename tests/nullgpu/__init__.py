@@ -1,0 +1,1 @@
+"""Runs the real ROCm libraries with no GPU. See README.md."""
