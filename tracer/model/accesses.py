@@ -57,12 +57,14 @@ def _shaped(rows: pl.LazyFrame) -> pl.LazyFrame:
 
 def _of_kernels(run: Run) -> list[pl.LazyFrame]:
     shown = dispatches(run).lazy()
-    ran = shown.filter(~pl.col("guessed")).select("process", "tick", "stream", "launch", event="id", name="kernel")
+    ran = shown.filter(~pl.col("guessed"))
+    ran = ran.select("process", "tick", "stream", "launch", event="id", name="kernel", since="given")
     # Below level 5, ROCm 7.2 logs no kernel in a replay.
     silent = _replays(run).join(shown.select(tick="call"), on="tick", how="anti")
     replayed = silent.join(graphs(run).nodes.lazy().rename({"node": "launch", "kernel": "name"}), on="version")
+    replayed = replayed.with_columns(since="launch")
     uses = pointer_uses(run).lazy()
-    return [work.join(uses, on="launch").with_columns(is_kernel=True, since="launch") for work in (ran, replayed)]
+    return [work.join(uses, on="launch").with_columns(is_kernel=True) for work in (ran, replayed)]
 
 
 def _replays(run: Run) -> pl.LazyFrame:

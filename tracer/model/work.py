@@ -32,7 +32,7 @@ def _with_replayed_nodes(run: Run, rows: pl.LazyFrame) -> pl.LazyFrame:
     known = graphs(run)
     guessed = pl.col("guessed").fill_null(False)
     if known.launches.is_empty():
-        return rows.with_columns(launch="id", guessed=guessed)
+        return rows.with_columns(launch="id", given="id", guessed=guessed)
     nth = pl.int_range(pl.len())
     nodes = known.nodes.lazy().with_columns(nth=nth.over("version", "kernel"))
     return (
@@ -40,7 +40,9 @@ def _with_replayed_nodes(run: Run, rows: pl.LazyFrame) -> pl.LazyFrame:
         .with_columns(nth=nth.over("call", "kernel", order_by="id"))
         .join(nodes, on=["version", "kernel", "nth"], how="left")
         .with_columns(
-            launch=pl.coalesce("node", "id"), guessed=guessed | (pl.col("node").is_not_null() & ~pl.col("certain"))
+            launch=pl.when("exact_args").then("id").otherwise(pl.coalesce("node", "id")),
+            given=pl.coalesce("node", "id"),
+            guessed=guessed | (pl.col("node").is_not_null() & ~pl.col("certain")),
         )
     )
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from io import BufferedIOBase
 from pathlib import Path
 
+from tracer.agent.pending import unwritten_end
 from tracer.errors import HipscopeError
 from tracer.storage.part import Part
 from tracer.storage.zstd import zstd
@@ -64,6 +65,8 @@ class Input:
                         progress(raw.tell() - position)
                         position = raw.tell()
                     yield block
+                if end := unwritten_end(self.path, size_bytes):
+                    yield end
             except (EOFError, OSError, zlib.error, zstd.ZstdError) as error:
                 on_damage(f"Unreadable after {size_bytes:,} bytes: {error}.")
 

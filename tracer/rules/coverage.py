@@ -8,7 +8,7 @@ from tracer.findings import Finding, Status
 from tracer.hip_api import Action
 from tracer.model.gaps import gaps
 from tracer.model.operations import is_action, operations
-from tracer.model.processes import processes
+from tracer.model.processes import process_table, processes
 from tracer.model.signatures import parameters
 from tracer.model.work import dispatches
 from tracer.rules.rule import Outcome
@@ -40,6 +40,8 @@ def needing_arguments(run: Run, findings: Sequence[Finding]) -> Outcome:
 @per_run
 def _lack_of_calls(run: Run) -> str:
     logged = [process for process in processes(run).values() if process.logs_calls]
+    if process_table(run)["is_cut"].any():
+        return "Recording stopped before the program did, for lack of disk space or at --max-size."
     if any(process.starts > 1 for process in logged):
         return "The log mixes processes or runs, and has no pids to tell them apart."
     if any(process.starts == 0 for process in logged):

@@ -86,6 +86,7 @@ def packets(lines: pl.LazyFrame) -> pl.LazyFrame:
         **shape,
         id="owner",
         queue=hexadecimal(_between(_TEXT, "HWq=", ",")),
+        kernarg_address=hexadecimal(_between(_TEXT, "kernarg_address=", ",")),
         scratch_bytes=decimal(_between(_TEXT, "private_seg_size=", ",")),
         shared_bytes=decimal(_between(_TEXT, "group_seg_size=", ",")),
     )

@@ -216,7 +216,7 @@ def _with_packets(kernels: pl.DataFrame, packets: pl.DataFrame) -> pl.DataFrame:
     if packets.is_empty():
         return kernels
     read = kernel_lines.packets(packets.lazy().with_columns(_OWNER.fill_null(pl.col("id"))))
-    joined = kernels.drop("queue", "scratch_bytes", strict=False).lazy()
+    joined = kernels.drop("queue", "kernarg_address", "scratch_bytes", strict=False).lazy()
     joined = joined.join(read, on="id", how="left", maintain_order="left", suffix="_sent")
     trusted = pl.col("thread").is_not_null()
     shape = [

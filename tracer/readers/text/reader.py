@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from tracer.readers.agent import AgentReader
 from tracer.readers.inputs import Input, Progress
 from tracer.readers.runtime.prefix import split_runtime_lines
 from tracer.readers.runtime.reader import RuntimeReader
@@ -12,7 +13,7 @@ from tracer.readers.text.wrappers import unwrap
 from tracer.storage.part import Part
 from tracer.tables.events import MESSAGES, PROCESSES
 
-LINE_READERS: tuple[type[LineReader], ...] = ()
+LINE_READERS: tuple[type[LineReader], ...] = (AgentReader,)
 
 
 def read_text(inputs: tuple[Input, ...], part: Part, progress: Progress) -> None:

@@ -1,0 +1,105 @@
+"""Looks after logs that the runtime writes by itself, without the preloaded library in between."""
+
+import os
+import shutil
+import signal
+from contextlib import suppress
+from pathlib import Path
+from time import sleep
+
+from tracer.agent.variables import RUNTIME_LOG
+
+SPILL_BYTES = 1 << 30
+"""From ROCm 6.4 the runtime empties its log at 2 GiB, and ignores the variable that should raise that."""
+
+
+def pid_of(log: Path) -> int | None:
+    """From `runtime_123`, `hip_123.log` or `hip_123-1.log`. Up to ROCm 5.3 the runtime's file has no pid."""
+    digits = log.stem.partition("_")[2].partition("-")[0]
+    return int(digits) if digits.isdecimal() else None
+
+
+class Keeper:
+    """`tend` is called several times a second while the program runs, and `finish` once after it."""
+
+    def __init__(self, folder: Path, limit_bytes: int, spill_bytes: int = SPILL_BYTES) -> None:
+        self._folder = folder
+        self._limit_bytes = limit_bytes
+        self._spill_bytes = spill_bytes
+        self._kept_bytes: dict[Path, int] | None = None
+
+    @property
+    def reached_limit(self) -> bool:
+        return self._kept_bytes is not None
+
+    def logs(self) -> list[Path]:
+        return sorted(self._folder.glob(f"{RUNTIME_LOG}*"))
+
+    def tend(self) -> None:
+        with suppress(OSError):  # such as a full disk, which the runtime meets too
+            sizes = {log: log.stat().st_size for log in self.logs()}
+            spilled_bytes = sum(_head(log).stat().st_size for log in sizes if _head(log).exists())
+            if self._kept_bytes is None and spilled_bytes + sum(sizes.values()) > self._limit_bytes:
+                share = max(self._limit_bytes - spilled_bytes, 0) / max(sum(sizes.values()), 1)
+                self._kept_bytes = {log: min(int(size * share), self._spill_bytes) for log, size in sizes.items()}
+            for log, size_bytes in sizes.items():
+                if self._kept_bytes is not None:
+                    os.truncate(log, min(size_bytes, self._kept_bytes.get(log, 0)))
+                elif size_bytes > self._spill_bytes and (pid := _appender(log)):
+                    _spill(log, pid)
+
+    def finish(self) -> None:
+        self.tend()
+        for log in self.logs():
+            if _head(log).exists():
+                _append(log, _head(log), 0)
+                _head(log).replace(log)
+
+
+def _head(log: Path) -> Path:
+    return log.with_name(f".{log.name}.head")
+
+
+def _appender(log: Path) -> int | None:
+    """The process on this machine that appends to the log. Only releases that have the cap open it that way."""
+    process = Path("/proc", str(pid_of(log)))
+    for link in (process / "fd").glob("*"):
+        with suppress(OSError):
+            if link.samefile(log):
+                flags = (process / "fdinfo" / link.name).read_text().split("flags:")[1].split()[0]
+                return pid_of(log) if int(flags, 8) & os.O_APPEND else None
+    return None
+
+
+def _append(source: Path, target: Path, start: int) -> int:
+    with source.open("rb") as reader, target.open("ab") as writer:
+        reader.seek(start)
+        shutil.copyfileobj(reader, writer)
+        return reader.tell()
+
+
+def _spill(log: Path, pid: int) -> None:
+    """Moves the log's content aside. The writer is paused for the last of it, so that no line falls in between."""
+    head_bytes = _head(log).stat().st_size if _head(log).exists() else 0
+    try:
+        copied_bytes = _append(log, _head(log), 0)
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            _wait_until_stopped(pid)
+            _append(log, _head(log), copied_bytes)
+            os.truncate(log, 0)
+        finally:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGCONT)
+    except OSError:
+        os.truncate(_head(log), head_bytes)
+        raise
+
+
+def _wait_until_stopped(pid: int) -> None:
+    for _ in range(1000):
+        states = [task.read_text().rpartition(")")[2].split()[0] for task in Path(f"/proc/{pid}/task").glob("*/stat")]
+        if all(state in "TtZ" for state in states):
+            return
+        sleep(0.001)
+    raise TimeoutError(f"process {pid} did not pause")

@@ -1,0 +1,137 @@
+/* The library that `hipscope record` preloads. It needs libc alone, and is for x86-64 Linux, as ROCm is.
+ *
+ *   sink.c      the process's log file, which the runtime and this library share
+ *   process.c   how the process started and ended, and its crash
+ *   stdio.c     takes the runtime's log, Tensile's dump and ROCm's last words into the sink
+ *   hooks.c     stands between the program and any ROCm function, linked or found with dlsym
+ *   hip.c, blas.c, roctx.c   which functions, and what is recorded of each
+ *   sites.c     addresses in the program's code
+ *   kernels.c   the layout of each kernel's arguments
+ *   hsa.c       packets on their way to the GPU;  timing.c, when they ran
+ *   sdk.c       the rocprofiler-sdk tool
+ *
+ * A record is one line: `hipscope PID THREAD NANOSECONDS KIND key=value ...`. tracer/readers/agent.py lists them.
+ * Nothing here waits for the GPU or orders its work, which would hide the races that hipscope looks for.
+ */
+#pragma once
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define EXPORT __attribute__((visibility("default")))
+#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+#define LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_ACQUIRE)
+#define STORE(variable, value) __atomic_store_n(&(variable), value, __ATOMIC_RELEASE)
+
+typedef unsigned long word;
+
+/* sink.c */
+const char *recording_folder(void); /* NULL if this process is not being recorded */
+word now_ns(void);
+void sink_write(const char *lines, size_t length);
+void record(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Written at once, and even past the size limit: for how the process ends. */
+void record_last(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void record_arguments(const char *head, const char *arguments); /* for a record of any length */
+void sink_write_through(void);
+
+/* process.c */
+void watch_process(void);
+const char *one_line(const char *text, char *buffer, size_t capacity);
+
+/* stdio.c */
+void flush_tensile_dump(void);
+
+/* hooks.c */
+enum { FORWARDED_WORDS = 32 };
+struct call;
+struct hook {
+    const char *name;
+    void *stub, *real;
+    void (*before)(struct call *), (*after)(struct call *);
+};
+struct call {
+    const struct hook *hook;
+    const word *args; /* in the order of the integer registers, then the stack */
+    word caller, result;
+};
+void *next_symbol(const char *name); /* the definition that this library hides, or NULL */
+
+#define HOOK(name, before, after) \
+    extern char stub_##name[] __attribute__((visibility("hidden"))); \
+    struct hook hook_##name __attribute__((used, section("hooks"), aligned(8))) = { \
+        #name, stub_##name, NULL, before, after}; \
+    __asm__(".pushsection .text\n.globl " #name ", stub_" #name "\n.hidden stub_" #name "\n" \
+            ".type " #name ", @function\n" #name ":\nstub_" #name ":\n" \
+            "lea hook_" #name "(%rip), %r11\njmp enter_hook\n.popsection");
+
+#define NEXT(function) ({ \
+    static __typeof__(function) *next; \
+    if (!next) next = next_symbol(#function); \
+    next; })
+
+/* blas.c */
+extern THREAD_LOCAL int library_depth; /* how many library calls this thread is inside */
+
+/* roctx.c. In the order of rocprofiler-sdk's numbers for them. */
+enum marker { MARK, PUSH, POP, START, STOP };
+extern THREAD_LOCAL bool in_marker_hook;
+void record_marker(enum marker kind, const char *text, word range);
+
+/* sites.c */
+struct module { const char *path; word bias; };
+struct module module_at(word address); /* its path is NULL outside any module */
+word call_site(word return_address); /* the program's own, if a ROCm library lies between */
+
+/* map.c: from a key other than 0 to a pointer. Its user does the locking. */
+struct map {
+    struct map_slot { word key; void *value; } *slots;
+    size_t capacity, count;
+};
+void *map_get(const struct map *map, word key);
+void map_put(struct map *map, word key, void *value);
+
+/* kernels.c */
+struct layout {
+    bool ambiguous; /* another kernel has the same name and other arguments */
+    uint32_t count; /* of the program's own arguments */
+    struct argument { uint32_t offset, size, is_pointer; } arguments[];
+};
+void learn_code_object(const void *elf, size_t size);
+void learn_kernel_object(word kernel_object, const char *symbol);
+const struct layout *layout_named(const char *name);
+const struct layout *layout_at(word kernel_object);
+/* From a table of pointers to the values, or else from a packed block. The caller frees the text. */
+char *describe_arguments(const struct layout *layout, void *const *values, const void *block, size_t block_size);
+
+/* hsa.c */
+struct packet { /* an AQL kernel dispatch packet. Every kind has its header and signal in these places */
+    uint16_t header, setup, workgroup[3], reserved;
+    uint32_t grid[3], private_bytes, group_bytes;
+    word kernel_object, kernarg, reserved2, signal;
+};
+struct hsa_table;
+extern struct hsa_functions {
+    int (*system_info)(int attribute, void *value);
+    int (*signal_create)(long value, uint32_t consumer_count, const void *consumers, word attributes, word *signal);
+    int (*signal_destroy)(word signal);
+    long (*signal_load)(word signal);
+    void (*signal_store)(word signal, long value);
+    int (*dispatch_time)(word agent, word signal, word ticks[2]);
+} hsa;
+void attach_to_hsa(struct hsa_table *table, bool under_sdk);
+word take_packet_number(void); /* of the next dispatch that this thread is submitting */
+
+/* sdk.c */
+void *sdk_entry_point(void); /* NULL where the SDK is not to be used */
+
+/* timing.c */
+struct timer;
+struct timer *new_timer(word agent);
+void time_packet(struct timer *timer, struct packet *packet, word number);
+void signal_is_reused(word signal);
+void collect_times(void);
+void stop_timing(void);

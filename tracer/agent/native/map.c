@@ -1,0 +1,38 @@
+/* A hash table with open addressing. When memory runs out it forgets, which costs a detail of the recording. */
+#include "agent.h"
+
+#include <stdlib.h>
+
+static struct map_slot *slot_for(const struct map *map, word key)
+{
+    size_t index = key * 0x9e3779b97f4a7c15ul >> 32;
+    for (;; index++) {
+        struct map_slot *slot = &map->slots[index & (map->capacity - 1)];
+        if (!slot->key || slot->key == key)
+            return slot;
+    }
+}
+
+static bool grow(struct map *map)
+{
+    struct map larger = {.capacity = map->capacity ? 2 * map->capacity : 256, .count = map->count};
+    if (!(larger.slots = calloc(larger.capacity, sizeof *larger.slots)))
+        return false;
+    for (size_t i = 0; i < map->capacity; i++)
+        if (map->slots[i].key)
+            *slot_for(&larger, map->slots[i].key) = map->slots[i];
+    free(map->slots);
+    *map = larger;
+    return true;
+}
+
+void *map_get(const struct map *map, word key) { return map->capacity ? slot_for(map, key)->value : NULL; }
+
+void map_put(struct map *map, word key, void *value)
+{
+    if (!key || (2 * map->count >= map->capacity && !grow(map)))
+        return;
+    struct map_slot *slot = slot_for(map, key);
+    map->count += !slot->key;
+    *slot = (struct map_slot){key, value};
+}

@@ -1,0 +1,145 @@
+/* The start and the end of a process. One that never uses ROCm gets no log, and keeps its signal handlers. */
+#include "agent.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <execinfo.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+enum { STACK_FRAMES = 48, MOST_HANDLED_FAULTS = 8 };
+
+static const int fatal_signals[] = {SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE};
+static struct sigaction previous[NSIG];
+static int watched_pid;
+
+const char *one_line(const char *text, char *buffer, size_t capacity)
+{
+    size_t length = 0;
+    for (; text && text[length] && length + 1 < capacity; length++)
+        buffer[length] = (unsigned char)text[length] < ' ' ? ' ' : text[length];
+    buffer[length] = 0;
+    return buffer;
+}
+
+static void record_frame(word address)
+{
+    Dl_info found = {0};
+    struct module module = module_at(address);
+    if (module.bias == module_at((word)record_frame).bias && module.path)
+        return;
+    dladdr((void *)address, &found);
+    record_last("frame at=%lx offset=%lx symbol=%.300s text=%.300s", address, address - module.bias,
+                found.dli_sname ? found.dli_sname : "", module.path ? module.path : "");
+}
+
+static void record_stack(word program_counter)
+{
+    void *frames[STACK_FRAMES];
+    record_frame(program_counter);
+    int count = backtrace(frames, STACK_FRAMES), index = 0;
+    while (index < count && (word)frames[index] != program_counter)
+        index++;
+    while (++index < count)
+        record_frame((word)frames[index] - 1); /* a return address may lie on the line after its call */
+}
+
+static void record_crash(int number, const siginfo_t *info, const ucontext_t *context, bool fatal)
+{
+    /* A general protection fault (SI_KERNEL) and a signal that was sent name no address. */
+    if ((number == SIGSEGV || number == SIGBUS) && info->si_code > 0 && info->si_code != SI_KERNEL)
+        record_last("crash signal=%d fatal=%d address=%lx", number, fatal, (word)info->si_addr);
+    else
+        record_last("crash signal=%d fatal=%d", number, fatal);
+    record_stack(context->uc_mcontext.gregs[REG_RIP]);
+}
+
+/* Records, then does what would have happened. Some runtimes, such as Java's, fault on purpose and go on. */
+static void on_fatal_signal(int number, siginfo_t *info, void *context)
+{
+    static int handled;
+    const struct sigaction *before = &previous[number];
+    bool fatal = before->sa_handler == SIG_DFL;
+    int error = errno;
+    if (getpid() == watched_pid && (fatal || handled++ < MOST_HANDLED_FAULTS))
+        record_crash(number, info, context, fatal);
+    errno = error;
+    if (fatal || before->sa_flags & SA_RESETHAND)
+        signal(number, SIG_DFL);
+    if (fatal && info->si_code <= 0) /* a fault comes again by itself, with its own address for the core dump */
+        raise(number);
+    else if (!fatal && before->sa_flags & SA_SIGINFO)
+        before->sa_sigaction(number, info, context);
+    else if (!fatal)
+        before->sa_handler(number);
+}
+
+static void catch_fatal_signals(void)
+{
+    void *frame;
+    backtrace(&frame, 1); /* the first use loads the unwinder, which a signal handler must not do */
+    for (size_t i = 0; i < COUNT(fatal_signals); i++) {
+        struct sigaction *before = &previous[fatal_signals[i]];
+        sigaction(fatal_signals[i], NULL, before);
+        struct sigaction ours = {.sa_sigaction = on_fatal_signal, .sa_mask = before->sa_mask};
+        ours.sa_flags = SA_SIGINFO | SA_ONSTACK | (before->sa_flags & (SA_NODEFER | SA_RESTART));
+        if (before->sa_handler != SIG_IGN)
+            sigaction(fatal_signals[i], &ours, NULL);
+    }
+}
+
+static void on_process_exit(int status, void *unused)
+{
+    (void)unused;
+    if (getpid() != watched_pid) /* a forked child that never used ROCm */
+        return;
+    stop_timing();
+    sink_write_through();
+    record_last("exit status=%d", status & 0xff);
+}
+
+static void record_command(void)
+{
+    char words[1024], line[sizeof words];
+    int file = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+    ssize_t length = file < 0 ? 0 : read(file, words, sizeof words);
+    if (file >= 0)
+        close(file);
+    length = length > 0 ? length - 1 : 0;
+    for (ssize_t i = 0; i < length; i++)
+        words[i] = words[i] ? words[i] : ' ';
+    words[length] = 0;
+    record("start text=%s", one_line(words, line, sizeof line));
+}
+
+/* These can differ between the processes of a job. The launcher records the variables that they share. */
+static void record_variables(void)
+{
+    static const char *const names[] = {"HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"};
+    static const char *const ranks[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"};
+    char value[512];
+    for (size_t i = 0; i < COUNT(names); i++)
+        if (getenv(names[i]))
+            record("variable name=%s text=%s", names[i], one_line(getenv(names[i]), value, sizeof value));
+    for (size_t i = 0; i < COUNT(ranks); i++)
+        if (getenv(ranks[i])) {
+            record("rank number=%d", atoi(getenv(ranks[i])));
+            break;
+        }
+}
+
+void watch_process(void)
+{
+    bool inherited = watched_pid != 0;
+    watched_pid = getpid();
+    record_command();
+    record_variables();
+    if (!inherited) {
+        catch_fatal_signals();
+        on_exit(on_process_exit, NULL);
+    }
+}

@@ -1,0 +1,95 @@
+/* Addresses in the program's code. Each is described once, as a module and an offset; the launcher finds its line. */
+#include "agent.h"
+
+#include <execinfo.h>
+#include <limits.h>
+#include <link.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char *program_path(void)
+{
+    static char path[PATH_MAX];
+    return *path || readlink("/proc/self/exe", path, sizeof path - 1) > 0 ? path : "program";
+}
+
+struct search {
+    word address;
+    struct module found;
+};
+
+static int holds_address(struct dl_phdr_info *module, size_t size, void *data)
+{
+    (void)size;
+    struct search *search = data;
+    for (int i = 0; i < module->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &module->dlpi_phdr[i];
+        if (segment->p_type == PT_LOAD && search->address - module->dlpi_addr - segment->p_vaddr < segment->p_memsz) {
+            search->found = (struct module){*module->dlpi_name ? module->dlpi_name : program_path(), module->dlpi_addr};
+            return 1;
+        }
+    }
+    return 0;
+}
+
+struct module module_at(word address)
+{
+    struct search search = {address, {NULL, 0}};
+    dl_iterate_phdr(holds_address, &search);
+    return search.found;
+}
+
+static bool is_rocm_module(const char *path)
+{
+    static const char *const libraries[] = {
+        "libamdhip64", "librocblas", "librocsolver", "librocsparse", "librocfft", "librocrand", "libhipblas",
+        "libhipsolver", "libhipsparse", "libhipfft", "libhiprand", "libMIOpen", "librccl", "libhipscope"};
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    for (size_t i = 0; i < COUNT(libraries); i++)
+        if (strncmp(name, libraries[i], strlen(libraries[i])) == 0)
+            return true;
+    return false;
+}
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct map owners;
+static char rocm, program;
+
+static void forget_sites(void)
+{
+    owners = (struct map){0};
+    pthread_mutex_init(&lock, NULL);
+}
+
+__attribute__((constructor)) static void prepare(void) { pthread_atfork(NULL, NULL, forget_sites); }
+
+/* Describes an address of the program when it first comes up. */
+static bool is_in_program(word address)
+{
+    pthread_mutex_lock(&lock);
+    char *owner = map_get(&owners, address);
+    pthread_mutex_unlock(&lock);
+    if (owner)
+        return owner == &program;
+
+    struct module module = module_at(address);
+    owner = module.path && is_rocm_module(module.path) ? &rocm : &program;
+    if (owner == &program && module.path)
+        record("code at=%lx offset=%lx text=%s", address, address - module.bias, module.path);
+    pthread_mutex_lock(&lock);
+    map_put(&owners, address, owner);
+    pthread_mutex_unlock(&lock);
+    return owner == &program;
+}
+
+/* One is taken off, because a return address may lie on the line after its call. */
+word call_site(word return_address)
+{
+    if (is_in_program(return_address - 1))
+        return return_address - 1;
+    void *frames[32];
+    for (int count = backtrace(frames, COUNT(frames)), i = 0; i < count; i++)
+        if (is_in_program((word)frames[i] - 1))
+            return (word)frames[i] - 1;
+    return 0;
+}

@@ -1,0 +1,102 @@
+"""Adds what the agent recorded to the calls, processes and devices of the runtime's log."""
+
+from typing import Literal
+
+import polars as pl
+
+from tracer.hip_api import base_name
+from tracer.link.agent_kernels import link_intended_nodes, link_packets
+from tracer.link.recording import Recording
+from tracer.tables.agent import CALL_NOTES, PACKETS, PROCESS_FACTS, SITES
+from tracer.tables.events import CALLS, DEVICES, PROCESSES
+
+_THREAD = ["process", "thread"]
+
+
+def link_agent(recording: Recording) -> None:
+    if recording.has(PROCESS_FACTS):
+        _link_processes(recording)
+    if recording.has(CALL_NOTES):
+        notes = _with_calls(recording)
+        _link_calls(recording, notes)
+        link_intended_nodes(recording, notes.filter(kind="node"))
+    if recording.has(PACKETS):
+        link_packets(recording)
+
+
+def _link_processes(recording: Recording) -> None:
+    """A process has one row in each table, however many sources describe it or its devices."""
+    for table, rows, key in (
+        (PROCESSES, pl.concat([recording[PROCESSES], recording[PROCESS_FACTS]]), ["process"]),
+        (DEVICES, recording[DEVICES].sort("source", "line"), ["process", "device"]),
+    ):
+        known = rows.collect().group_by(key, maintain_order=True).agg(pl.all().drop_nulls().first())
+        recording[table] = known.sort(key).lazy()
+
+
+def _with_calls(recording: Recording) -> pl.DataFrame:
+    """The notes, each with the `call` that it is about. A note whose call the runtime did not log is dropped."""
+    notes = recording[CALL_NOTES].with_columns(base_name(pl.col("name"))).sort("id").collect()
+    calls = recording[CALLS].filter(domain="hip").select(*_THREAD, base_name(pl.col("name")), call="id").sort("call")
+    key = [*_THREAD, "name"]
+
+    def nearest(kinds: list[str], strategy: Literal["forward", "backward"]) -> pl.LazyFrame:
+        chosen = notes.lazy().filter(pl.col("kind").is_in(kinds))
+        matched = chosen.join_asof(
+            calls, left_on="id", right_on="call", by=key, strategy=strategy, check_sortedness=False
+        )
+        keep = pl.col("id").max() if strategy == "forward" else pl.col("id").min()
+        return matched.drop_nulls("call").filter(pl.col("id") == keep.over("call", "kind"))
+
+    own = notes.lazy().filter(kind="enter").with_columns(call="id")
+    return pl.concat([own, nearest(["call"], "forward"), nearest(["made", "node"], "backward")]).collect()
+
+
+def _link_calls(recording: Recording, notes: pl.DataFrame) -> None:
+    sites = notes.lazy().join(recording[SITES], on=["process", "at"]).select(id="call", own_site="site")
+    made = notes.lazy().filter(kind="made").select(id="call", made="handle")
+    library_calls = recording[CALLS].join(notes.lazy().filter(kind="enter"), on="id", how="semi").collect()
+    added = (
+        recording[CALLS]
+        .select("id", *_THREAD)
+        .sort("id")
+        .join_asof(_innermost(library_calls), left_on="id", right_on="after", by=_THREAD, check_sortedness=False)
+        .join(sites, on="id", how="left")
+        .join(sites.rename({"id": "inside", "own_site": "outer_site"}), on="inside", how="left")
+        .join(made, on="id", how="left")
+        .join(_handle_streams(library_calls), on="id", how="left")
+        .select("id", "inside", "made", "handle_stream", found_site=pl.coalesce("own_site", "outer_site"))
+        .collect()
+    )
+    recording[CALLS] = (
+        recording[CALLS]
+        .join(added.lazy(), on="id", how="left")
+        .with_columns(
+            parent=pl.coalesce("parent", "inside"),
+            site=pl.coalesce("site", "found_site"),
+            created=pl.coalesce("made", "created"),
+            stream_address=pl.coalesce("stream_address", "handle_stream"),
+        )
+    )
+
+
+def _innermost(library_calls: pl.DataFrame) -> pl.LazyFrame:
+    """From the event `after` on, the thread is `inside` that library call, or in none."""
+    entered = library_calls.select(*_THREAD, after=pl.col("id") + 1, inside="id")
+    left = library_calls.drop_nulls("end_id").select(*_THREAD, after=pl.col("end_id") + 1, inside="parent")
+    return pl.concat([entered, left]).sort("after").lazy()
+
+
+def _handle_streams(library_calls: pl.DataFrame) -> pl.LazyFrame:
+    """The stream that each rocBLAS or rocSOLVER routine ran on. A new handle has the null stream."""
+    name = pl.col("name")
+    is_set = (name == "rocblas_set_stream") & (pl.col("status") == "rocblas_status_success")
+    stream = pl.when(name == "rocblas_create_handle").then(0).when(is_set).then("stream_address")
+    return (
+        library_calls.lazy()
+        .filter(pl.col("domain") != "hipblaslt")
+        .sort("id")
+        .with_columns(handle_stream=stream.forward_fill().over("process", "handle_address"))
+        .filter(~name.str.contains("^rocblas_(?:create|destroy|set)_"))
+        .select("id", "handle_stream")
+    )

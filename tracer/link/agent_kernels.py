@@ -1,0 +1,105 @@
+"""Adds the agent's view of kernels: what each packet held, when it ran, and what each graph node was meant to hold."""
+
+import polars as pl
+
+from tracer.link.recording import Recording
+from tracer.readers.names import with_kernel_names
+from tracer.readers.numbers import decimal, little_endian
+from tracer.tables.agent import PACKET_TIMES, PACKETS
+from tracer.tables.events import CALLS, DISPATCHES, GRAPH_NODES, KERNEL_ARGS
+from tracer.tables.schema import BLOCK, GROUPS
+
+_NTH = pl.int_range(pl.len())
+
+
+def link_intended_nodes(recording: Recording, notes: pl.DataFrame) -> None:
+    """While any stream captures, the agent describes every launch. One that was dispatched became no node."""
+    if notes.is_empty():
+        return
+    shapes = recording[CALLS].select(*GROUPS, *BLOCK, "shared_bytes", call="id")
+    ran = recording[DISPATCHES].select("call")
+    described = notes.lazy().join(ran, on="call", how="anti").join(shapes, on="call").collect()
+    nodes = with_kernel_names(described).lazy().with_columns(role=pl.lit("intended"), node_address="handle")
+    recording[GRAPH_NODES] = pl.concat([recording[GRAPH_NODES], GRAPH_NODES.conform(nodes)])
+    arguments = _arguments(nodes.rename({"id": "launch"}))
+    recording[KERNEL_ARGS] = pl.concat([recording[KERNEL_ARGS], KERNEL_ARGS.conform(arguments)])
+
+
+def link_packets(recording: Recording) -> None:
+    packets = _with_dispatches(recording).collect().lazy()
+    seen = packets.join(recording[PACKET_TIMES].unique(["process", "number"]), on=["process", "number"], how="left")
+    seen = seen.select(id="launch", ran_from="start_ns", ran_to="end_ns", has_args=pl.col("args").is_not_null())
+    recording[KERNEL_ARGS] = _with_exact_bytes(recording, packets.drop_nulls("args"))
+    recording[DISPATCHES] = (
+        recording[DISPATCHES]
+        .join(seen, on="id", how="left")
+        .with_columns(
+            start_ns=pl.coalesce("ran_from", "start_ns"), end_ns=pl.coalesce("ran_to", "end_ns"), exact_args="has_args"
+        )
+    )
+
+
+def _with_dispatches(recording: Recording) -> pl.LazyFrame:
+    """The packets, each with the dispatch of the log that it is, as `launch`.
+
+    Streams share hardware queues, so one thread may pass on another's packet: only the address of the arguments ties
+    the two for sure. Where rocprofiler-sdk does not show that, they go by their order on the thread.
+    """
+    has_address = pl.col("kernarg_address").is_not_null()
+    packets = recording[PACKETS]
+    dispatches = recording[DISPATCHES].select("process", "thread", "kernarg_address", launch="id")
+    return pl.concat(
+        [
+            _paired(packets.filter(has_address), dispatches.drop("thread"), ["process", "kernarg_address"]),
+            _paired(packets.filter(~has_address), dispatches.drop("kernarg_address"), ["process", "thread"]),
+        ]
+    )
+
+
+def _paired(packets: pl.LazyFrame, dispatches: pl.LazyFrame, key: list[str]) -> pl.LazyFrame:
+    """The nth with the nth. If one of them is missing the rest fall out of step, and are better left unpaired."""
+    launch = pl.col("launch")
+    dispatches = dispatches.sort("launch").with_columns(nth=_NTH.over(key), previous=launch.shift().over(key))
+    packets = packets.sort("id").with_columns(nth=_NTH.over(key), previous_packet=pl.col("id").shift().over(key))
+    in_step = (pl.col("previous").fill_null(0) < pl.col("id")) & (pl.col("previous_packet").fill_null(0) < launch)
+    # A graph's packets go out as one batch, after or before all its lines.
+    return (
+        packets.join(dispatches, on=[*key, "nth"])
+        .filter(in_step | pl.lit("thread" in key))
+        .select(*PACKETS.recorded_schema, "launch")
+    )
+
+
+def _arguments(described: pl.LazyFrame) -> pl.LazyFrame:
+    """Rows of `kernel_args` from the text in `args`."""
+    text, digits = pl.col("args"), pl.col("digits")
+    halves = text.str.replace("*", ":", literal=True).str.splitn(":", 2).struct.rename_fields(["offset", "digits"])
+    return (
+        described.filter(text != "")
+        .select("launch", "process", "source", "line", "kernel", text.str.split(","))
+        .with_columns(position=pl.int_ranges(text.list.len()))
+        .explode("args", "position")
+        .with_columns(halves.struct.unnest(), is_pointer=text.str.contains("*", literal=True))
+        .with_columns(
+            decimal(pl.col("offset")),
+            size_bytes=(digits.str.len_bytes() // 2).cast(pl.Int64),
+            value=little_endian(digits),
+            data=pl.when(digits.str.len_bytes() > 16).then(digits),
+        )
+        .drop("args", "digits")
+    )
+
+
+def _with_exact_bytes(recording: Recording, packets: pl.LazyFrame) -> pl.LazyFrame:
+    """The log gives names and allocations, but cuts values short, and says nothing at a graph's replay."""
+    logged = recording[KERNEL_ARGS]
+    kernels = pl.concat([recording[table].select("kernel", launch="id") for table in (DISPATCHES, GRAPH_NODES)])
+    names = logged.drop_nulls("name").join(kernels, on="launch").select("process", "kernel", "position", "name")
+    ranges = logged.select("launch", "position", "object_start", "object_end", logged_line="line")
+    exact = (
+        _arguments(packets.join(kernels, on="launch"))
+        .join(names.unique(["process", "kernel", "position"]), on=["process", "kernel", "position"], how="left")
+        .join(ranges, on=["launch", "position"], how="left")
+        .with_columns(line=pl.coalesce("logged_line", "line"))
+    )
+    return pl.concat([logged.join(packets, on="launch", how="anti"), KERNEL_ARGS.conform(exact)])

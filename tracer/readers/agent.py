@@ -1,0 +1,183 @@
+"""Reads the agent's records, which lie between the runtime's lines in the order that things happened.
+
+A record is `hipscope PID THREAD NANOSECONDS KIND key=value ...`. Only `text`, which comes last, may hold blanks.
+
+    call, made, node      a HIP call's site; the handle that it made; the arguments that it gave a graph's kernel
+    enter, leave          a call of rocBLAS, rocSOLVER or hipBLASLt
+    packet, ran           a dispatch on its way to the GPU; its times there
+    mark, push, pop, begin, stop      ROCTx
+    any other             of the process as a whole: see agent_facts.py
+"""
+
+from collections import defaultdict
+from typing import Any
+
+import polars as pl
+
+from tracer.readers.agent_facts import ProcessFacts
+from tracer.readers.numbers import decimal, hexadecimal
+from tracer.readers.text.context import TextSource
+from tracer.tables.agent import CALL_NOTES, PACKET_TIMES, PACKETS, PROCESS_FACTS, SITES
+from tracer.tables.events import CALLS, DEVICES, MARKERS
+
+_KIND = pl.col("kind")
+_NOTES = ("call", "made", "node")
+_LIBRARY = ("enter", "leave")
+_MARKERS = ("mark", "push", "pop", "begin", "stop")
+_WORK = (*_NOTES, *_LIBRARY, "packet")
+_ORIGIN = ("id", "line", "process", "thread")
+_DOMAINS = {"rocblas": "rocblas", "rocsolv": "rocsolver", "hipblas": "hipblaslt"}
+_ROCBLAS_STATUSES = (
+    "success invalid_handle not_implemented invalid_pointer invalid_size memory_error internal_error perf_degraded "
+    "size_query_mismatch size_increased size_unchanged invalid_value continue check_numerics_fail "
+    "excluded_from_build arch_mismatch"
+)
+_HIPBLAS_STATUSES = (
+    "SUCCESS NOT_INITIALIZED ALLOC_FAILED INVALID_VALUE MAPPING_ERROR EXECUTION_FAILED INTERNAL_ERROR NOT_SUPPORTED "
+    "ARCH_MISMATCH HANDLE_IS_NULLPTR INVALID_ENUM UNKNOWN"
+)
+_STATUSES = {
+    "rocblas": dict(enumerate(f"rocblas_status_{name}" for name in _ROCBLAS_STATUSES.split())),
+    "hipblaslt": dict(enumerate(f"HIPBLAS_STATUS_{name}" for name in _HIPBLAS_STATUSES.split())),
+}
+_Row = dict[str, Any]
+
+
+def _field(key: str) -> pl.Expr:
+    return pl.col("fields").str.splitn(f" {key}=", 2).struct[1].str.splitn(" ", 2).struct[0]
+
+
+def _address(key: str) -> pl.Expr:
+    return hexadecimal(_field(key))
+
+
+class AgentReader:
+    signature = r"^hipscope \d+ [0-9a-f]+ \d+ [a-z]+(?: |$)"
+
+    def __init__(self, source: TextSource) -> None:
+        self._source = source
+        self._facts: defaultdict[int, ProcessFacts] = defaultdict(ProcessFacts)
+        self._open_calls: defaultdict[tuple[int, int], list[_Row]] = defaultdict(list)
+        self._pushed: defaultdict[tuple[int, int], list[_Row]] = defaultdict(list)
+        self._begun: dict[tuple[int, int], _Row] = {}
+
+    def read(self, lines: pl.DataFrame) -> pl.DataFrame:
+        is_record = lines["text"].str.contains(self.signature) & ~lines["torn"]
+        parts = pl.col("text").str.splitn(" ", 6).struct.rename_fields(["_", "pid", "thread", "time", "kind", "fields"])
+        records = (
+            lines.filter(is_record)
+            .select("id", "line", "process", parts.struct.unnest())
+            .with_columns(hexadecimal(pl.col("thread")), time=decimal(pl.col("time")), fields=" " + pl.col("fields"))
+        )
+        self._add_notes(records.filter(_KIND.is_in(_NOTES)))
+        self._add_packets(records)
+        self._add_library_calls(records.filter(_KIND.is_in(_LIBRARY)))
+        self._add_markers(records.filter(_KIND.is_in(_MARKERS)))
+        self._note_facts(records)
+        return lines.filter(~is_record)
+
+    def _add_notes(self, records: pl.DataFrame) -> None:
+        notes = records.select(
+            *_ORIGIN,
+            "kind",
+            name=_field("name"),
+            at=_address("at"),
+            handle=_address("handle").replace(0, None),
+            symbol=_field("symbol").replace("", None),
+            args=_field("args"),
+        )
+        self._source.add(CALL_NOTES, notes)
+
+    def _add_packets(self, records: pl.DataFrame) -> None:
+        number = decimal(_field("number"))
+        packets = records.filter(kind="packet").select(
+            *_ORIGIN, number=number, queue=_address("queue"), kernarg_address=_address("address"), args=_field("args")
+        )
+        self._source.add(PACKETS, packets)
+        times = {f"{edge}_ns": decimal(_field(edge)) for edge in ("start", "end")}
+        self._source.add(PACKET_TIMES, records.filter(kind="ran").select("process", number=number, **times))
+
+    def _add_library_calls(self, records: pl.DataFrame) -> None:
+        rows = records.select(
+            *_ORIGIN,
+            "kind",
+            start_ns="time",
+            depth=decimal(_field("depth")).fill_null(0).clip(0),
+            name=_field("name"),
+            domain=_field("name").str.head(7).replace_strict(_DOMAINS, default=None),
+            at=_address("at"),
+            handle_address=_address("handle"),
+            stream_address=_address("stream"),
+            dst=_address("workspace"),
+            size_bytes=decimal(_field("bytes")),
+            code=decimal(_field("status")),
+        )
+        done: list[_Row] = []
+        for row in rows.iter_rows(named=True):
+            calls = self._open_calls[row["process"], row["thread"]]
+            if row["kind"] == "leave" and row["depth"] < len(calls):
+                _note_return(calls[row["depth"]], row)
+            done += calls[row["depth"] :]
+            del calls[row["depth"] :]
+            if row["kind"] == "enter" and row["domain"]:
+                calls.append(row | {"parent": calls[-1]["id"], "at": calls[-1]["at"]} if calls else row)
+        self._add_calls(done)
+
+    def _add_calls(self, rows: list[_Row]) -> None:
+        if not rows:
+            return
+        calls = pl.DataFrame(rows, {**CALLS.recorded_schema, "at": pl.Int64(), "kind": pl.String()}).sort("id")
+        shown = {"handle": "handle_address", "stream": "stream_address", "workspace": "dst"}
+        texts = [
+            ", ".join(f"{key}={row[name]:#x}" for key, name in shown.items() if row[name]) for row in calls.to_dicts()
+        ]
+        self._source.add(CALLS, calls.with_columns(args=pl.Series(texts, dtype=pl.String)))
+        self._source.add(CALL_NOTES, calls.select(*_ORIGIN, "kind", "name", "at"))
+
+    def _add_markers(self, records: pl.DataFrame) -> None:
+        text = pl.col("fields").str.splitn(" text=", 2).struct[1]
+        rows = records.select(*_ORIGIN, "kind", start_ns="time", number=decimal(_field("number")), text=text)
+        done: list[_Row] = []
+        for row in rows.iter_rows(named=True):
+            kind, pushed, key = (
+                row["kind"],
+                self._pushed[row["process"], row["thread"]],
+                (row["process"], row["number"]),
+            )
+            if kind == "push":
+                pushed.append(row)
+            elif kind == "begin":
+                self._begun[key] = row
+            elif kind == "mark":
+                done.append(row | {"end_ns": row["start_ns"]})
+            elif start := self._begun.pop(key, None) if kind == "stop" else pushed.pop() if pushed else None:
+                done.append(start | {"end_ns": row["start_ns"]})
+        self._source.add(MARKERS, pl.DataFrame(done, MARKERS.recorded_schema))
+
+    def _note_facts(self, records: pl.DataFrame) -> None:
+        for process, line in records.filter(_KIND.is_in(_WORK)).group_by("process").agg(pl.max("line")).iter_rows():
+            self._facts[process].last_work_line = line
+        rare = records.filter(~_KIND.is_in((*_WORK, *_MARKERS, "ran")))
+        for process, line, pid, kind, fields in rare.select("process", "line", "pid", "kind", "fields").iter_rows():
+            self._facts[process].note(line, pid, kind, fields or "")
+
+    def finish(self) -> None:
+        self._add_calls([call for calls in self._open_calls.values() for call in calls])
+        unended = [*self._begun.values(), *(row for rows in self._pushed.values() for row in rows)]
+        self._source.add(MARKERS, pl.DataFrame(unended, MARKERS.recorded_schema))
+        for process, facts in self._facts.items():
+            for table, rows in ((PROCESS_FACTS, [facts.row()]), (SITES, facts.sites()), (DEVICES, facts.devices)):
+                self._source.add(table, pl.DataFrame(rows, table.recorded_schema).with_columns(process=process))
+            self._source.about.damage += facts.damage
+
+
+def _note_return(call: _Row, leave: _Row) -> None:
+    names = _STATUSES.get(call["domain"], _STATUSES["rocblas"])
+    call |= {
+        "end_id": leave["id"],
+        "end_line": leave["line"],
+        "end_ns": leave["start_ns"],
+        "status": names.get(leave["code"], f"status {leave['code']}"),
+    }
+    if leave["handle_address"] is not None:
+        call["created"] = call["handle_address"] = leave["handle_address"]

@@ -1,0 +1,11 @@
+import click
+
+
+@click.command("doctor")
+def command() -> None:
+    """Show what this machine can record, and how to get the rest."""
+    from tracer.agent.doctor import diagnose
+
+    for each in diagnose():
+        verdict = click.style("yes", fg="green") if each.works else click.style("no ", fg="yellow")
+        click.echo(f"{each.subject:<18} {verdict}  {each.detail}")
