@@ -7,6 +7,7 @@ import polars as pl
 from tracer.hip_api import Action
 from tracer.model.operations import is_action, operations
 from tracer.model.processes import messages
+from tracer.model.ranges import points_within
 from tracer.readers.numbers import hexadecimal
 from tracer.run import Run, per_run
 from tracer.tables.events import DISPATCHES, KERNEL_ARGS, MEMORY_EVENTS
@@ -143,7 +144,8 @@ def resolve(run: Run, pointers: pl.DataFrame, address: str = "address", at: str 
     that had released the buffer by then, if one had. All are null for a pointer into no known buffer.
     """
     asked = pointers.select("process", address=address, at=at).with_row_index("row")
-    holders = _holders(allocations(run), asked.select("process", "address").drop_nulls().unique())
+    buffers = allocations(run).lazy().drop("source", "line", "created").rename({"address": "start"})
+    holders = points_within(buffers, asked.lazy().drop_nulls(), ["process"]).sort("since")
     found = (
         asked.lazy()
         .drop_nulls()
@@ -158,30 +160,3 @@ def resolve(run: Run, pointers: pl.DataFrame, address: str = "address", at: str 
         )
     )
     return asked.lazy().select("row").join(found, on="row", how="left", maintain_order="left").drop("row").collect()
-
-
-def _holders(buffers: pl.DataFrame, addresses: pl.DataFrame) -> pl.LazyFrame:
-    """Pairs each buffer with the `addresses` within it, which are consecutive once sorted."""
-    points = addresses.sort("process", "address").with_row_index("point").lazy()
-    start, end = pl.col("start"), pl.col("start") + pl.col("size_bytes").fill_null(1).clip(1)
-    spans = buffers.lazy().select("process", "buffer", "kind", "since", "destroyed", "size_bytes", start="address")
-    spans = spans.with_columns(last=end - 1).sort(start)
-    spans = spans.join_asof(
-        points, left_on="start", right_on="address", by="process", strategy="forward", check_sortedness=False
-    )
-    spans = spans.rename({"point": "first_point"}).drop("address").sort("last")
-    spans = spans.join_asof(points, left_on="last", right_on="address", by="process", check_sortedness=False)
-    return (
-        spans.filter(pl.col("first_point") <= pl.col("point"))
-        .select(
-            "buffer",
-            "kind",
-            "since",
-            "destroyed",
-            "start",
-            point=pl.int_ranges("first_point", pl.col("point") + 1, dtype=pl.UInt32),
-        )
-        .explode("point")
-        .join(points, on="point")
-        .sort("since")
-    )

@@ -24,8 +24,6 @@ class Use(IntEnum):
 
 # The runtime's own kernels count as the call that they serve. RCCL's take work queues and synchronise through them.
 _NOT_THE_PROGRAMS = r"^__amd_rocclr|^(?:void )?(?:nccl|rccl|mscc)"
-# PyTorch's elementwise kernels take all their tensors in one array, the output first.
-_TENSOR_ARRAY = re.compile(r"(?:std::array|at::detail::Array)<char\*, \d+\w*>$")
 # rocBLAS kernels that are known to take the handle's workspace, and which of their pointers it is.
 _WORKSPACE_POINTERS = {
     re.compile(r"rocblas_dot_kernel_reduce<|rocblas_\w+_kernel_part2<"): 0,
@@ -91,10 +89,11 @@ def _in_structs(arguments: pl.DataFrame) -> pl.DataFrame:
 def _described(kernel: str) -> list[tuple[str, int, int | None, str | None, bool]]:
     declared = parameters(kernel)
     workspace = workspace_position(kernel)
+    operands = tuple(parameter for position, parameter in enumerate(declared) if position != workspace)
     rows = []
     for position, parameter in enumerate(declared):
-        holds_tensors = bool(_TENSOR_ARRAY.match(parameter.type))
-        use = Use.WRITE if position == workspace else Use.OUTPUT if holds_tensors else _use(parameter, declared)
+        holds_tensors = parameter.holds_tensors
+        use = Use.WRITE if position == workspace else Use.OUTPUT if holds_tensors else _use(parameter, operands)
         rows.append((kernel, position, use and int(use), "workspace" if position == workspace else None, holds_tensors))
     return rows
 

@@ -7,6 +7,8 @@ from functools import lru_cache
 _INTEGER_BYTES = {"bool": 1, "char": 1, "short": 2, "int": 4, "long": 8, "long long": 8}
 _FLOAT_BYTES = {"_Float16": 2, "__half": 2, "half": 2, "hip_bfloat16": 2, "__hip_bfloat16": 2, "float": 4, "double": 8}
 _QUALIFIERS = re.compile(r"\b(?:unsigned|signed|volatile|restrict|__restrict)\b|\bAS\d+\b")
+# PyTorch's elementwise kernels take all their tensors in one array, the output first.
+_TENSOR_ARRAY = re.compile(r"(?:std::array|at::detail::Array)<char\*, \d+\w*>$")
 _OPENING, _CLOSING = "(<[{", ")>]}"
 
 
@@ -29,6 +31,14 @@ class Parameter:
     @property
     def is_integer(self) -> bool:
         return self._bare in _INTEGER_BYTES
+
+    @property
+    def holds_tensors(self) -> bool:
+        return bool(_TENSOR_ARRAY.match(self.type))
+
+    @property
+    def pointee_bytes(self) -> int | None:
+        return Parameter(self._bare[:-1].replace("const", "")).size_bytes if self.is_pointer else None
 
     @property
     def size_bytes(self) -> int | None:

@@ -1,0 +1,109 @@
+"""Says in words why one event is ordered before another, or which call is missing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from tracer import naming
+from tracer.errors import HipscopeError
+from tracer.events import find_events
+from tracer.model.operations import operations
+from tracer.model.ordering import Point, ordering
+from tracer.model.processes import processes
+from tracer.model.waits import HOST, Wait
+from tracer.model.work import copies, dispatches
+from tracer.run import Run
+
+
+@dataclass(frozen=True)
+class Order:
+    ordered: bool | None
+    """Whether the earlier event is finished before the later starts. None if the sources cannot tell."""
+    sentences: tuple[str, ...]
+    waits: tuple[Wait, ...] = ()
+    """What orders them; if nothing does, the last thing that ordered their streams."""
+    missing: str = ""
+    """The calls that would order them."""
+
+
+def why_ordered(run: Run, first_event: int, second_event: int) -> Order:
+    """The events may be given either way round."""
+    (process, first), (other, second) = sorted(
+        (_place(run, event) for event in (first_event, second_event)), key=lambda p: p[1].tick
+    )
+    if process != other:
+        return Order(None, ("They are in different processes, and what orders processes is not recorded.",))
+    if _UNKNOWN in (first.stream, second.stream):
+        return Order(None, ("The source does not say which stream one of them is on.",))
+    if first.stream == HOST:
+        return Order(True, ("The first is a host call, made before the second was issued.",))
+    chain = ordering(run, process).path(first, second)
+    if chain is not None:
+        on_one = f"Both are on {naming.stream(run, process, first.stream)}, which runs its work in order."
+        return Order(True, tuple(describe_waits(run, process, chain)) or (on_one,), tuple(chain))
+    if not processes(run)[process].logs_calls:
+        return Order(None, ("The source does not show waits. Record with AMD_LOG_LEVEL=3 or higher to see them.",))
+    return _unordered(run, process, first, second)
+
+
+def _unordered(run: Run, process: int, first: Point, second: Point) -> Order:
+    earlier, later = (_lane(run, process, point.stream) for point in (first, second))
+    link = ordering(run, process).last_link(first.stream, second)
+    sentences = [f"Nothing makes {later} wait for that work on {earlier}."]
+    if link:
+        sentences.append(
+            f"The last wait between them covers only earlier work: {' '.join(describe_waits(run, process, link))}"
+        )
+    return Order(False, tuple(sentences), tuple(link), missing_wait(run, process, first.stream, second.stream))
+
+
+def missing_wait(run: Run, process: int, earlier: int, later: int) -> str:
+    waited, waiter = (
+        _lane(run, process, stream).replace("the null stream", "null stream") for stream in (earlier, later)
+    )
+    if later == HOST:
+        return f"hipStreamSynchronize({waited})"
+    return f"hipEventRecord(event, {waited}) and hipStreamWaitEvent({waiter}, event)"
+
+
+def describe_waits(run: Run, process: int, chain: Sequence[Wait]) -> list[str]:
+    calls = operations(run).filter(pl.col("id").is_in([wait.call for wait in chain]))
+    places = {
+        call: name if line is None else f"{name} (line {line})"
+        for call, name, line in calls.select("id", "name", "line").iter_rows()
+    }
+    sentences = []
+    for wait in chain:
+        call, waiter, waited = places[wait.call], _lane(run, process, wait.waiter), _lane(run, process, wait.waited)
+        sentences.append(
+            {
+                "null stream": f"{call} on {waiter} waits for {waited}, as null and blocking streams do for each other.",
+                "pool": f"{call} gives {waiter} a block only once {waited} has released it.",
+                "assumed": f"{call} may make {waiter} wait for {waited}; the log cannot show whether it did.",
+            }.get(wait.cause, f"{call} makes {waiter} wait for {waited}.")
+        )
+    return sentences
+
+
+_UNKNOWN = -2
+
+
+def _lane(run: Run, process: int, stream: int) -> str:
+    return "the host" if stream == HOST else naming.stream(run, process, stream)
+
+
+def _place(run: Run, event: int) -> tuple[int, Point]:
+    for table, tick in ((dispatches(run), pl.col("tick")), (copies(run), pl.coalesce("call", "id"))):
+        for process, stream, at in table.filter(id=event).select("process", "stream", tick).iter_rows():
+            return process, Point(_UNKNOWN if stream is None else stream, at)
+    for call in operations(run).filter(id=event).iter_rows(named=True):
+        if call["stream"] is not None and call["capture"] is None and not call["name"].startswith(_HOST_SIDE):
+            return call["process"], Point(call["stream"], event)
+    row = find_events(run, [event]).get(event)
+    if row is None:
+        raise HipscopeError(f"There is no event {event}. Use an `id` from the calls, dispatches or copies table.")
+    return row["process"], Point(HOST, row.get("end_id") or event)
+
+
+_HOST_SIDE = ("hipStreamSynchronize", "hipStreamQuery", "hipStreamCreate", "hipStreamDestroy")

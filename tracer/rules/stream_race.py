@@ -1,0 +1,57 @@
+from tracer.findings import Finding
+from tracer.model.conflicts import Grade
+from tracer.rules.coverage import needing_arguments
+from tracer.rules.racing import Race, races_of
+from tracer.rules.rule import Outcome, Rule
+from tracer.run import Run
+
+
+def check(run: Run) -> Outcome:
+    return needing_arguments(run, [_finding(race) for race in races_of(run, RULE.id)])
+
+
+def _finding(race: Race) -> Finding:
+    first, second = race.first, race.second
+    may = "may race" if race.grade is Grade.POSSIBLE else "race"
+    effect = "The two can run at the same time or in either order, so the result depends on timing."
+    if second.verb == "frees":
+        effect = f"The pool can hand the block out again while {first.name} still uses it."
+    return Finding(
+        rule=RULE.id,
+        title=f"{first.stream_name} and {second.stream_name} {may} on buf {race.buffer}: {first.name}, then {second.name}",
+        explanation=f"{race.what_happened} {effect} {race.assumption}",
+        fix=race.where_to_wait,
+        **race.finding_fields(),
+    )
+
+
+RULE = Rule(
+    id="stream-race",
+    rank=24,
+    summary="Two streams use the same memory, one of them writing, and nothing orders them.",
+    doc="""
+    Work on different streams is ordered only by events, by host waits, and by the implicit waits between the null
+    stream and blocking streams. Without one of those, a kernel can read an input before its upload ends, a download
+    can see half a result, or `hipFreeAsync` can give away a block that is in use. Every call succeeds, and streams
+    that share a hardware queue hide the fault until the timing changes.
+
+    It covers kernels, copies, fills, graph launches, pool allocations and frees, and GEMM operands. A log shows a
+    kernel's pointers but not what it does with them, so each pair is graded:
+
+    | Evidence | Reported as |
+    |---|---|
+    | Two copies, fills or pool operations whose ranges overlap | error, proven |
+    | A copy, fill, pool free or GEMM output writes where a kernel's pointer points | error, likely |
+    | A kernel's only pointer that is not const, against a copy or another kernel's use | warning, likely |
+    | No evidence of a write; atomics or offset arguments could explain it; lines are missing | note, possible |
+
+    Pointers must be equal, or lie within an exact range. Sharing an allocation is never enough, so sub-allocators
+    such as PyTorch's raise nothing. A successful `hipEventQuery` counts as a wait. RCCL's kernels take their turn on
+    a stream, but their arguments are passed over.
+
+    It needs HIP calls and kernel arguments: `AMD_LOG_LEVEL=3`, or 4 from ROCm 7.1. It cannot see pointers held in
+    device memory, the host's own reads and writes, or a missing edge inside one graph. It describes the program
+    without the waits that `HIP_LAUNCH_BLOCKING` and `AMD_SERIALIZE_KERNEL` add.
+    """,
+    check=check,
+)

@@ -1,0 +1,81 @@
+from tracer import naming
+from tracer.findings import Finding, Reference
+from tracer.model.conflicts import Grade
+from tracer.model.handles import handles
+from tracer.rules.coverage import needing_arguments
+from tracer.rules.racing import Race, races_of
+from tracer.rules.rule import Outcome, Rule
+from tracer.run import Run
+
+SET_STREAM = Reference(
+    "rocblas_set_stream neither waits nor changes the handle's workspace",
+    "https://github.com/ROCm/rocBLAS/issues/1253",
+    affected="every release, unless ROCBLAS_STREAM_ORDER_ALLOC=1",
+    fixed="in none; the caller must order the streams",
+)
+
+
+def check(run: Run) -> Outcome:
+    return needing_arguments(run, [_finding(run, race) for race in races_of(run, RULE.id)])
+
+
+def _finding(run: Run, race: Race) -> Finding:
+    owners = handles(run).filter(process=race.process, buffer=race.buffer)
+    owner = owners.row(0, named=True) if len(owners) else None
+    handle = f"handle {owner['handle']}" if owner else "handle"
+    is_rocblas_own = owner is not None and owner["library"] == "rocblas"
+    if race.second.role == "synchronizer":
+        what = f"the Synchronizer of {'' if owner else 'a '}hipBLASLt {handle}"
+        why = "Split-K and stream-K kernels keep their counters there, whatever workspace they are given."
+        remedy = "give each stream its own hipBLASLt handle"
+    elif is_rocblas_own:
+        what = f"the workspace of rocBLAS {handle}"
+        why = "The handle has one workspace, and rocblas_set_stream does not wait for the stream that it leaves."
+        remedy = "give each stream its own handle or workspace (rocblas_set_workspace)"
+    else:
+        what, why, remedy = (
+            "one workspace",
+            "The workspace holds each call's partial sums.",
+            "give each stream its own workspace",
+        )
+    subject = [
+        race.place,
+        *(naming.stream(run, race.process, side.stream, with_address=True) for side in (race.first, race.second)),
+    ]
+    if owner and owner["address"]:
+        subject.insert(0, f"{handle} ({naming.address(owner['address'])})")
+    verb = "may share" if race.grade is Grade.POSSIBLE else "share"
+    return Finding(
+        rule=RULE.id,
+        title=f"{race.first.stream_name} and {race.second.stream_name} {verb} {what} with no wait between them",
+        subject="   ".join(subject),
+        explanation=(
+            f"{race.what_happened} {why} So concurrent calls overwrite each other's intermediate values, and either "
+            f"result can be wrong although every call succeeds. {race.assumption}"
+        ),
+        fix=f"{remedy}, or {race.where_to_wait}",
+        references=(SET_STREAM,) if is_rocblas_own else (),
+        **race.finding_fields(),
+    )
+
+
+RULE = Rule(
+    id="workspace-overlap",
+    rank=20,
+    summary="Unordered streams use one library workspace at the same time.",
+    doc="""
+    A rocBLAS handle has one workspace, which each call borrows until the host call returns, while its kernels are
+    still queued. Only stream order keeps successive calls apart, and `rocblas_set_stream` does not wait. rocSOLVER
+    uses the same workspace. hipBLASLt takes a workspace with each call, and its handle also owns a hidden
+    `Synchronizer` buffer that single-kernel split-K and stream-K kernels use.
+
+    It reports two kernels that are given the same workspace or `Synchronizer` on streams with no order between
+    them. An event wait is as good as a host wait. Moving a handle between streams is not reported in itself, and
+    neither are routines such as `axpy` that use no workspace.
+
+    A workspace is known from a recording's handles, from the calls that creating a handle makes, from the arguments
+    of rocBLAS's reduction kernels, or from a Tensile kernel's named arguments. It needs HIP calls and kernel
+    arguments: `AMD_LOG_LEVEL=3`, or 4 from ROCm 7.1. With less, see `handle-stream-switch`.
+    """,
+    check=check,
+)
