@@ -1,0 +1,71 @@
+"""The arguments that graph nodes were replayed with, beside those that they were meant to have."""
+
+import polars as pl
+
+from tracer.model.graphs import graphs
+from tracer.model.signatures import parameters
+from tracer.model.work import dispatches
+from tracer.run import Run, per_run
+from tracer.tables.events import GRAPH_NODES, KERNEL_ARGS
+
+
+@per_run
+def replays(run: Run) -> pl.DataFrame:
+    """The program's own kernels in graph launches, by id.
+
+    The columns are `id`, `process`, `call`, `graph`, `version`, `kernel`, `launch`, `guessed`, and `intended`: the
+    node in `graph_nodes` with the arguments that the program gave. Only the agent records those. The nth launch of
+    a kernel in a replay is paired with the graph's nth node of that kernel.
+    """
+    known = graphs(run)
+    nth = pl.int_range(pl.len())
+    ran = (
+        dispatches(run)
+        .lazy()
+        .filter(pl.col("graph").is_not_null(), ~pl.col("kernel").str.starts_with("__amd_rocclr"))
+        .select("id", "process", "call", "graph", "kernel", "launch", "guessed")
+        .join(known.launches.lazy().select("call", "version", "certain"), on="call", maintain_order="left")
+        .with_columns(nth=nth.over("call", "kernel"))
+    )
+    meant = (
+        run.recorded(GRAPH_NODES)
+        .filter(role="intended")
+        .select("kernel", intended="id", builder="call")
+        .join(known.builders.lazy(), on="builder")
+        .sort("intended")
+        .select("version", "kernel", "intended", nth=nth.over("version", "kernel"), certain=True)
+    )
+    paired = ran.join(meant, on=["version", "kernel", "nth", "certain"], how="left", maintain_order="left")
+    return paired.drop("nth", "certain").collect()
+
+
+def comparable_arguments(run: Run, launches: pl.DataFrame) -> pl.DataFrame:
+    """`launch`, `position`, `value` and `is_pointer` for the rows (`launch`, `kernel`) of `launches`.
+
+    Up to ROCm 5.7 the log prints 8 bytes of every value, so a narrower one is cut to its declared size. Where
+    neither the log nor the kernel's name gives a size, only the lowest byte is sure to be the argument's own.
+    """
+    sizes = [
+        (kernel, position, parameter.size_bytes)
+        for kernel in launches["kernel"].drop_nulls().unique()
+        for position, parameter in enumerate(parameters(kernel))
+    ]
+    declared = pl.LazyFrame(sizes, {"kernel": pl.String, "position": pl.Int64, "declared": pl.Int64}, orient="row")
+    mask = pl.coalesce("size_bytes", "declared", 1).replace_strict(_MASKS, default=-1, return_dtype=pl.Int64)
+    return (
+        run.recorded(KERNEL_ARGS)
+        .join(launches.lazy().select("launch", "kernel").unique(), on="launch")
+        .join(declared, on=["kernel", "position"], how="left")
+        .select(
+            "launch",
+            "position",
+            "is_pointer",
+            pl.col("value") & mask,
+            is_sized=pl.coalesce("size_bytes", "declared").is_not_null(),
+        )
+        .sort("launch", "position")
+        .collect()
+    )
+
+
+_MASKS = {size: (1 << 8 * size) - 1 for size in range(1, 8)}

@@ -1,0 +1,180 @@
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+
+from tracer import naming
+from tracer.findings import Confidence, Evidence, Finding, GraphPicture, Reference, Severity, Status
+from tracer.hip_api import Action
+from tracer.model.graphs import graphs
+from tracer.model.operations import is_action, operations
+from tracer.model.processes import processes
+from tracer.model.replays import comparable_arguments, replays
+from tracer.rules.coverage import needing_calls
+from tracer.rules.rule import Outcome, Rule
+from tracer.run import Run
+
+_AFFECTED = (5, 0, 0), (5, 2, 1)
+_DEFECT = Reference(
+    "HIP kept one argument buffer per kernel, which all of its graph nodes shared",
+    "https://github.com/ROCm/hipamd/commit/44516e5e",
+    affected="ROCm 5.0.0 to 5.2.1",
+    fixed="ROCm 5.2.3 and 5.3.0",
+)
+_FIX = (
+    "upgrade to ROCm 5.2.3 or later. Until then, launch each graph before its kernel is captured or launched again, "
+    "or give each node a kernel of its own, such as another template instance."
+)
+_MOST_SHOWN = 8
+
+
+def check(run: Run) -> Outcome:
+    if graphs(run).launches.is_empty():
+        return needing_calls(run, [])
+    known = replays(run).filter(pl.col("intended").is_not_null(), ~pl.col("guessed"))
+    unknown = replays(run).filter(pl.col("intended").is_null())
+    outcome = needing_calls(run, [*_proven(run, known), *_suspected(run, unknown)])
+    may_be_affected = any(
+        processes(run)[process].releases.may_be_before(5, 2, 2) for process in unknown["process"].unique()
+    )
+    if outcome.status is Status.RAN and may_be_affected:
+        reason = "A log does not show the arguments that graph nodes were meant to have. Use `hipscope record`."
+        return Outcome(outcome.findings, Status.PARTIAL, reason)
+    return outcome
+
+
+def _proven(run: Run, known: pl.DataFrame) -> Iterator[Finding]:
+    """Branches of a graph run in any order, so a replay is wrong only if a kernel's arguments differ as a set."""
+    if known.is_empty():
+        return
+    ran = comparable_arguments(run, known)
+    meant = comparable_arguments(run, known.select("kernel", launch="intended")).filter("is_sized")
+    compared = (
+        known.join(ran.drop_nulls("value"), on="launch")
+        .join(meant.select("position", intended="launch", meant="value"), on=["intended", "position"])
+        .filter("is_sized")
+        .sort("id", "position")
+    )
+    differs = (pl.col("value").sort() != pl.col("meant").sort()).any().over("call", "kernel", "position")
+    wrong = compared.filter(differs, pl.col("value") != pl.col("meant"))
+    for (process, kernel), own in wrong.partition_by("process", "kernel", as_dict=True).items():
+        first = own.row(0, named=True)
+        changes = "; ".join(map(_change, own.filter(id=first["id"]).head(_MOST_SHOWN).iter_rows(named=True)))
+        is_affected = processes(run)[process].releases.may_be_before(5, 2, 2)
+        yield Finding(
+            rule=RULE.id,
+            severity=Severity.ERROR,
+            confidence=Confidence.PROVEN,
+            title=f"graph {first['graph']} replays {naming.kernel(kernel)} with arguments that it was not given",
+            explanation=(
+                f"{changes}. The node works on another launch's data and leaves its own output unwritten, although "
+                "every call succeeds. The program is not at fault."
+            ),
+            fix=_FIX if is_affected else "report this to the HIP runtime's maintainers, with the capture.",
+            evidence=(
+                Evidence("the replay", first["id"]),
+                Evidence("the arguments that it was given", first["intended"]),
+            ),
+            count=own["id"].n_unique(),
+            key=kernel,
+            processes=(process,),
+            event=first["id"],
+            explains=frozenset(known.filter(process=process, kernel=kernel)["id"]),
+            picture=GraphPicture(tuple(known.filter(process=process, kernel=kernel)["id"].head(1000))),
+            references=(_DEFECT,),
+        )
+
+
+def _change(argument: dict[str, Any]) -> str:
+    spell = naming.address if argument["is_pointer"] else str
+    return f"Argument {argument['position']} was {spell(argument['meant'])} when captured and {spell(argument['value'])} when replayed"
+
+
+def _suspected(run: Run, unknown: pl.DataFrame) -> Iterator[Finding]:
+    """On an affected release, a node is overwritten if its kernel is given arguments again before the replay."""
+    affected = [number for number, process in processes(run).items() if process.releases.within(*_AFFECTED)]
+    unknown = unknown.filter(pl.col("process").is_in(affected))
+    if unknown.is_empty():
+        return
+    arguments = comparable_arguments(run, unknown).group_by("launch").agg(values=pl.col("value"))
+    overwritten = _overwritten(run, unknown).join(arguments, on="launch")
+    for (process, kernel), own in overwritten.partition_by("process", "kernel", as_dict=True).items():
+        first = own.sort("id").row(0, named=True)
+        same = unknown.filter(process=process, kernel=kernel).join(arguments, on="launch")
+        same = same.filter(pl.col("values") == first["values"]).sort("id")
+        nodes = same.select(pl.struct("graph", pl.int_range(pl.len()).over("call")).n_unique()).item()
+        name = naming.kernel(kernel)
+        yield Finding(
+            rule=RULE.id,
+            severity=Severity.WARNING,
+            confidence=Confidence.LIKELY,
+            title=f"{nodes} graph nodes replay {name} with the same arguments"
+            if nodes > 1
+            else f"graph {first['graph']} replays {name} with a later launch's arguments",
+            subject=f"{kernel}   ROCm {processes(run)[process].releases}",
+            explanation=(
+                f"This runtime keeps one argument buffer per kernel. {name} was captured or launched again before "
+                f"graph {first['graph']} ran, so its nodes all get the arguments given last, and the other outputs "
+                "stay unwritten although every call succeeds. The log does not show arguments at capture, so this "
+                "assumes that they were meant to differ. `hipscope record` can prove it."
+            ),
+            fix=_FIX,
+            evidence=(
+                *(
+                    Evidence(f"graph {graph} replays it", event)
+                    for event, graph in same.select("id", "graph").head(3).iter_rows()
+                ),
+                Evidence("the node is made", first["builder"]),
+                Evidence("its arguments are overwritten", first["again"]),
+            ),
+            count=len(own),
+            key=kernel,
+            processes=(process,),
+            event=first["id"],
+            explains=frozenset(same["id"]),
+            picture=GraphPicture(tuple(same["id"].head(1000))),
+            references=(_DEFECT,),
+        )
+
+
+def _overwritten(run: Run, ran: pl.DataFrame) -> pl.DataFrame:
+    """The replays in `ran` whose `builder` was followed, before the launch, by a call `again` for the same kernel.
+
+    A captured launch names its host function and an added node names nothing, whereas a replay names the kernel.
+    So a call gets its kernel from its own dispatch, or else from the replay at its place in the graph.
+    """
+    calls = operations(run).filter(is_action(Action.LAUNCH, Action.ADD_NODE), ~pl.col("failed"))
+    function = pl.when(is_action(Action.LAUNCH)).then("object_address")
+    calls = calls.select("process", builder="id", function=function)
+    nth = pl.int_range(pl.len())
+    nodes = graphs(run).builders.join(calls, on="builder").sort("builder").with_columns(nth=nth.over("version"))
+    placed = ran.with_columns(nth=nth.over("call")).join(nodes.drop("process"), on=["version", "nth"])
+    kernels = placed.select("builder", named="kernel").unique("builder")
+    identity = pl.coalesce(pl.col("function").cast(pl.String), "named")
+    given = (
+        calls.join(kernels, on="builder", how="left")
+        .sort("builder")
+        .with_columns(identity=identity)
+        .drop_nulls("identity")
+    )
+    next_given = given.select("builder", again=pl.col("builder").shift(-1).over("process", "identity"))
+    return placed.join(next_given, on="builder").filter(pl.col("again") < pl.col("call"))
+
+
+RULE = Rule(
+    id="graph-args-duplicated",
+    rank=14,
+    summary="A graph replays a kernel with the arguments of another launch.",
+    doc="""
+    ROCm 5.0.0 to 5.2.1 keep one argument buffer per kernel. Every graph node of a kernel is replayed with whatever
+    arguments that kernel was given last, by any capture or launch. Grids stay right and every call succeeds.
+
+    A recording has the arguments that each node was given, so a replay that differs is a proven error on any
+    release, and equal arguments that were meant to be equal raise nothing.
+
+    A log shows arguments only at replay. There it warns if the release is an affected one, which it tells from the
+    runtime's source line numbers, and the kernel was captured or launched again before the replay. A program that
+    gives its nodes equal arguments on purpose looks the same.
+    """,
+    check=check,
+)
