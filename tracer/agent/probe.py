@@ -59,7 +59,7 @@ def _ask(runtime: str | None) -> Probe:
         with suppress(OSError):
             ctypes.CDLL(runtime)  # a library of the same soname is then not loaded again
     try:
-        hip = import_module("hip.hip")
+        hip = import_module("hip").hip
         status, count = hip.hipGetDeviceCount()
     except (ImportError, RuntimeError):
         return Probe("hip-python finds no HIP runtime. Install ROCm, or name its folder in ROCM_PATH.")

@@ -28,13 +28,13 @@ def link_intended_nodes(recording: Recording, notes: pl.DataFrame) -> None:
 def link_packets(recording: Recording) -> None:
     packets = _with_dispatches(recording).collect().lazy()
     seen = packets.join(recording[PACKET_TIMES].unique(["process", "number"]), on=["process", "number"], how="left")
-    seen = seen.select(id="launch", ran_from="start_ns", ran_to="end_ns", has_args=pl.col("args").is_not_null())
+    seen = seen.select(id="launch", sent_to="queue", ran_from="start_ns", ran_to="end_ns", has_args=pl.col("args").is_not_null())
     recording[KERNEL_ARGS] = _with_exact_bytes(recording, packets.drop_nulls("args"))
     recording[DISPATCHES] = (
         recording[DISPATCHES]
         .join(seen, on="id", how="left")
         .with_columns(
-            start_ns=pl.coalesce("ran_from", "start_ns"), end_ns=pl.coalesce("ran_to", "end_ns"), exact_args="has_args"
+            queue=pl.coalesce("queue", "sent_to"), start_ns=pl.coalesce("ran_from", "start_ns"), end_ns=pl.coalesce("ran_to", "end_ns"), exact_args="has_args"
         )
     )
 
