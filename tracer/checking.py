@@ -53,13 +53,13 @@ def with_sources(run: Run, findings: Sequence[Finding]) -> tuple[Finding, ...]:
     events = find_events(run, cited)
     return tuple(
         replace(
-            finding, evidence=tuple(_quoted(run, item, events.get(item.event or 0, {})) for item in finding.evidence)
+            finding, evidence=tuple(quoted(run, item, events.get(item.event or 0, {})) for item in finding.evidence)
         )
         for finding in findings
     )
 
 
-def _quoted(run: Run, item: Evidence, event: Row) -> Evidence:
+def quoted(run: Run, item: Evidence, event: Row) -> Evidence:
     source, line = (event.get("source"), event.get("line")) if item.source is None else (item.source, item.line)
     if source is None:
         return item
