@@ -78,7 +78,7 @@ def describe_waits(run: Run, process: int, chain: Sequence[Wait]) -> list[str]:
         call, waiter, waited = places[wait.call], _lane(run, process, wait.waiter), _lane(run, process, wait.waited)
         sentences.append(
             {
-                "null stream": f"{call} on {waiter} waits for {waited}, as null and blocking streams do for each other.",
+                "null stream": f"{call} on {waiter} waits for {waited}, as null and blocking streams do.",
                 "pool": f"{call} gives {waiter} a block only once {waited} has released it.",
                 "assumed": f"{call} may make {waiter} wait for {waited}; the log cannot show whether it did.",
             }.get(wait.cause, f"{call} makes {waiter} wait for {waited}.")

@@ -20,9 +20,15 @@ _BROKEN = r"\bhip\w+ \( .* \)$|\bhip\w+: Returned "
 def gaps(run: Run) -> pl.DataFrame:
     """`process` and `id`, by id."""
     text, from_runtime = pl.col("text"), pl.col("origin") == "runtime"
-    marked = messages(run).filter(
-        text.str.contains(_MARKS)
-        | pl.when(from_runtime).then(text.str.contains(_LONE_RETURN)).otherwise(text.str.contains(_BROKEN))
+    # Up to ROCm 5.6 logging starts inside a process's first call, so that call has no entry.
+    firsts = operations(run).group_by("process").agg(first=pl.col("id").min())
+    is_lone_return = text.str.contains(_LONE_RETURN) & (pl.col("id") > pl.col("first"))
+    marked = (
+        messages(run)
+        .join(firsts, on="process")
+        .filter(
+            text.str.contains(_MARKS) | pl.when(from_runtime).then(is_lone_return).otherwise(text.str.contains(_BROKEN))
+        )
     )
     lacks_stream = pl.col("stream_address").is_null()
     lacks_event = pl.col("event_address").is_null()

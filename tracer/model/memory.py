@@ -43,9 +43,11 @@ def allocations(run: Run) -> pl.DataFrame:
     steps = pl.concat([lifetime, _mentions(run, lifetime)], how="diagonal").sort("process", "at")
     buffers: list[_Buffer] = []
     latest: dict[tuple[int, int], _Buffer] = {}
+    last_free: dict[int, int] = {}
     for process, at, step, call, kind, address, size_bytes, source, line in steps.select(_STEP_COLUMNS).iter_rows():
         known = latest.get((process, address))
         if step == "free":
+            last_free[process] = at
             if known and known.destroyed is None:
                 known.destroyed = call
         elif step == "reset":
@@ -56,7 +58,9 @@ def allocations(run: Run) -> pl.DataFrame:
             known.size_bytes = known.size_bytes or size_bytes  # the runtime still knows a block given back to a pool
         else:
             number = buffers[-1].buffer + 1 if buffers and buffers[-1].process == process else 1
-            buffers.append(_Buffer(process, number, kind, address, size_bytes, call, None, at, source, line))
+            # A buffer that is only mentioned was there before, at least since the last time that memory came free.
+            since = last_free.get(process, 0) if step == "mention" else at
+            buffers.append(_Buffer(process, number, kind, address, size_bytes, call, None, since, source, line))
             latest[process, address] = buffers[-1]
     return pl.DataFrame([astuple(buffer) for buffer in buffers], ALLOCATIONS.schema, orient="row")
 

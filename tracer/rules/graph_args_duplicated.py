@@ -87,7 +87,8 @@ def _proven(run: Run, known: pl.DataFrame) -> Iterator[Finding]:
 
 def _change(argument: dict[str, Any]) -> str:
     spell = naming.address if argument["is_pointer"] else str
-    return f"Argument {argument['position']} was {spell(argument['meant'])} when captured and {spell(argument['value'])} when replayed"
+    meant, replayed = spell(argument["meant"]), spell(argument["value"])
+    return f"Argument {argument['position']} was given as {meant} and replayed as {replayed}"
 
 
 def _suspected(run: Run, unknown: pl.DataFrame) -> Iterator[Finding]:

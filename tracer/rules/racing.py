@@ -76,7 +76,9 @@ class Race:
             return self.doubt
         if self.grade is Grade.INFERRED_WRITE:
             return f"This assumes that a kernel writes through its only pointer that is not const, {unseen}"
-        return f"This assumes {'' if self.grade is Grade.PROVEN else 'that a kernel uses the pointers it is given, '}{unseen}"
+        if self.grade is Grade.KNOWN_WRITE:
+            return f"This assumes that a kernel uses the pointers it is given, {unseen}"
+        return f"This assumes {unseen}"
 
     @property
     def where_to_wait(self) -> str:

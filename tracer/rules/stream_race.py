@@ -18,7 +18,8 @@ def _finding(race: Race) -> Finding:
         effect = f"The pool can hand the block out again while {first.name} still uses it."
     return Finding(
         rule=RULE.id,
-        title=f"{first.stream_name} and {second.stream_name} {may} on buf {race.buffer}: {first.name}, then {second.name}",
+        title=f"{first.stream_name} and {second.stream_name} {may} on buf {race.buffer}",
+        subject=f"{first.name}, then {second.name}",
         explanation=f"{race.what_happened} {effect} {race.assumption}",
         fix=race.where_to_wait,
         **race.finding_fields(),

@@ -44,7 +44,7 @@ ALLOCATIONS = Table(
         Column("address", Kind.ADDRESS, "Its first byte"),
         Column("size_bytes", Kind.INTEGER, "Its size"),
         *_LIFETIME,
-        Column("since", Kind.EVENT, "Its creation, or else its first mention", internal=True),
+        Column("since", Kind.EVENT, "From when pointers into it mean it", internal=True),
         *ORIGIN,
     ),
 )
