@@ -1,0 +1,10 @@
+"""Where two runs part.
+
+`steps` reduces each run to what its program did, `alignment` lines the steps up, `fields` compares each pair, and
+`differences` ranks what differs. docs/diff.md describes the behaviour.
+"""
+
+from tracer.diff.comparing import compare
+from tracer.diff.result import DIFFERING, Comparison, Difference, Omission, Outcome, Verdict
+
+__all__ = ["DIFFERING", "Comparison", "Difference", "Omission", "Outcome", "Verdict", "compare"]

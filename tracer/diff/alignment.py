@@ -1,0 +1,165 @@
+"""Lines up the steps of two processes: lane by lane, kernels first, then what lies between them."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import polars as pl
+
+from tracer.diff import sequences
+from tracer.diff.arguments import fingerprints
+from tracer.diff.pairing import contents, partners
+from tracer.diff.sequences import Pairs
+from tracer.diff.sides import Side
+from tracer.diff.steps import SHAPE, UNNAMED, Kind
+from tracer.hip_api import Action
+from tracer.model.operations import is_action
+
+_HOST_LANE = -1
+_PAIR = {"good": pl.UInt32, "bad": pl.UInt32}
+
+
+@dataclass(frozen=True)
+class Alignment:
+    good: pl.DataFrame
+    bad: pl.DataFrame
+    """Each side's steps, with `lane`, and `hidden` if the other side would not show the step."""
+    rows: pl.DataFrame
+    """`lane`, and the row numbers `good` and `bad`, of which one may be null. Each lane's rows are in order."""
+    by_stream: bool
+    """The lanes are streams, so the order between streams is not compared."""
+
+
+def align(good: Side, bad: Side) -> Alignment:
+    left, right = _comparable(good, bad), _comparable(bad, good)
+    by_stream = _needs_stream_lanes(good, bad, left, right)
+    by_thread = all(side["thread"].is_not_null().any() for side in (left, right))
+    left, right = (_in_lanes(side, by_stream, by_thread) for side in (left, right))
+    lanes = partners(left, right)
+    left, right = (_numbered(side, [lane[index] for lane in lanes]) for index, side in enumerate((left, right)))
+    return Alignment(left, right, _interleaved(left, right, _pairs(left, right)), by_stream)
+
+
+def _comparable(side: Side, other: Side) -> pl.DataFrame:
+    steps = side.steps
+    if other.polls or not other.is_whole_log:  # how often a poll succeeds is a matter of timing
+        steps = steps.filter(pl.col("kind") != Kind.POLL)
+    if other.has_calls and steps["in_graph"].any():  # the runtime chooses the order of a graph's branches
+        steps = steps.sort("tick", "in_graph", pl.when("in_graph").then("kernel"), "id")
+    unseen = [kind for kind in side.kinds if not other.would_show(kind, side)]
+    hidden = pl.col("kind").is_in(unseen) | (pl.col("in_graph") & other.hides_graph_kernels)
+    steps = steps.join(fingerprints(side.arguments), on="launch", how="left", maintain_order="left")
+    return steps.with_columns(hidden=hidden)
+
+
+def _needs_stream_lanes(good: Side, bad: Side, left: pl.DataFrame, right: pl.DataFrame) -> bool:
+    """Threads make better lanes, unless they cannot be told apart or shared out the same work in another way."""
+    shown = [side.filter(~pl.col("hidden")).select("key", "thread", "stream", "overlaps") for side in (left, right)]
+    if any(side["stream"].is_null().all() for side in shown):
+        return False
+    if any(side["thread"].is_null().all() for side in shown):
+        concurrent = any(side["overlaps"].any() or side["thread"].n_unique() > 1 for side in shown)
+        return concurrent or not (good.has_calls and bad.has_calls)
+    if all(side["thread"].n_unique() == 1 for side in shown):
+        return False
+    one, other = (contents(side.rename({"thread": "owner"}), "key")["content"].sort() for side in shown)
+    return one.sum() == other.sum() and not one.equals(other)
+
+
+def _in_lanes(steps: pl.DataFrame, by_stream: bool, by_thread: bool) -> pl.DataFrame:
+    """Adds `owner`, the lane's stream or thread, and `detail`, which tells apart steps with one `key`."""
+    plain = ["key", *SHAPE, "size_bytes", "arguments", "stream_kind"]
+    if by_stream:
+        owner = pl.when(pl.col("kind") != Kind.STREAM).then("stream").fill_null(_HOST_LANE)
+        steps = steps.with_columns(owner=owner, detail=pl.struct(plain).hash())
+        # What is on no stream has no order that would hold from run to run.
+        unordered = pl.col("owner") == _HOST_LANE
+        order = (pl.when(unordered).then(column) for column in ("key", "size_bytes", "stream_kind"))
+        return steps.sort(*order, maintain_order=True)
+    steps = steps.with_columns(owner=pl.col("thread").fill_null(0) if by_thread else pl.lit(0, pl.Int64))
+    places = _stream_places(steps)
+    for column in ("stream", "waited"):
+        named = places.rename({"stream": column, "place": f"{column}_place"})
+        steps = steps.join(named, on=column, how="left", maintain_order="left")
+    return steps.with_columns(detail=pl.struct(*plain, "device", "stream_place", "waited_place").hash())
+
+
+def _stream_places(steps: pl.DataFrame) -> pl.DataFrame:
+    """Numbers each stream within the thread that made it, which holds however the threads interleave."""
+    first = steps.select("owner", "stream", made=is_action(Action.CREATE_STREAM).fill_null(False)).drop_nulls()
+    first = first.unique("stream", keep="first", maintain_order=True)
+    return first.select("stream", place=pl.when("made").then(pl.col("made").cum_sum().over("owner")).otherwise(0))
+
+
+def _numbered(steps: pl.DataFrame, owners: list[int | None]) -> pl.DataFrame:
+    lanes = {owner: lane for lane, owner in enumerate(owners) if owner is not None}
+    lane = pl.col("owner").replace_strict(lanes, default=None, return_dtype=pl.Int64)
+    return steps.with_columns(lane=lane).sort("lane", maintain_order=True)
+
+
+def _pairs(good: pl.DataFrame, bad: pl.DataFrame) -> pl.DataFrame:
+    columns = "index", "lane", "key", "family", "detail"
+    left, right = (
+        side.with_row_index().filter(~pl.col("hidden")).select(*columns, is_kernel=pl.col("kind") == Kind.KERNEL)
+        for side in (good, bad)
+    )
+    if left.select("lane", "key").equals(right.select("lane", "key")):
+        return pl.DataFrame({"good": left["index"], "bad": right["index"]})
+    found = [pl.DataFrame(schema=_PAIR)]
+    others = right.partition_by("lane", as_dict=True)
+    for lane, one in left.partition_by("lane", as_dict=True).items():
+        if (other := others.get(lane)) is None:
+            continue
+        if not one["key"].equals(other["key"]):
+            places = _lane_pairs(one, other)
+            one, other = one[[i for i, _ in places]], other[[j for _, j in places]]
+        found.append(pl.DataFrame({"good": one["index"], "bad": other["index"]}, _PAIR))
+    return pl.concat(found)
+
+
+def _lane_pairs(good: pl.DataFrame, bad: pl.DataFrame) -> Pairs:
+    left, right = (side.with_row_index("place").filter("is_kernel") for side in (good, bad))
+    kernels = _kernel_pairs(left, right)
+    left_places, right_places = left["place"].to_list(), right["place"].to_list()
+    pairs = [(left_places[i], right_places[j]) for i, j in kernels]
+    one, other = _tokens(good), _tokens(bad)
+    matched = lru_cache(maxsize=1 << 12)(_matched)  # a loop repeats the same few stretches
+    for left_gap, right_gap in sequences.gaps(list(pairs), good.height, bad.height):
+        i, j = left_gap.start, right_gap.start
+        if one[0][left_gap] == other[0][right_gap]:
+            pairs += zip(range(i, left_gap.stop), range(j, right_gap.stop), strict=True)
+        else:
+            found = matched(tuple(part[left_gap] for part in one), tuple(part[right_gap] for part in other))
+            pairs += ((i + x, j + y) for x, y in found)
+    return sorted(pairs)
+
+
+def _kernel_pairs(good: pl.DataFrame, bad: pl.DataFrame) -> Pairs:
+    in_place = [(index, index) for index in range(good.height)] if good.height == bad.height else []
+    fits = (good["key"] == bad["key"]) | (good["key"] == UNNAMED) | (bad["key"] == UNNAMED) if in_place else None
+    if fits is not None and fits.all():
+        return in_place
+    found = _matched(_tokens(good), _tokens(bad))
+    if fits is not None and fits.sum() >= len(found):
+        return in_place
+    return sequences.filled(found, [0] * good.height, [0] * bad.height)  # another kernel in the same place
+
+
+_Tokens = tuple[tuple[int, ...], ...]
+
+
+def _tokens(steps: pl.DataFrame) -> _Tokens:
+    return tuple(tuple(steps[column].to_list()) for column in ("key", "detail", "family"))
+
+
+def _matched(good: _Tokens, bad: _Tokens) -> Pairs:
+    (keys, details, families), (other_keys, other_details, other_families) = map(list, good), map(list, bad)
+    return sequences.filled(sequences.closest(keys, other_keys, details, other_details), families, other_families)
+
+
+def _interleaved(good: pl.DataFrame, bad: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
+    """Puts each step without a partner after the pair that it follows."""
+    left = good.select("lane").with_row_index("good").join(pairs, on="good", how="left", maintain_order="left")
+    right = bad.select("lane").with_row_index("bad").join(pairs, on="bad", how="left", maintain_order="left")
+    after = pl.when(pl.col("good").is_not_null() & pl.col("bad").is_not_null()).then("good").forward_fill().over("lane")
+    sides = [left.with_columns(after=after), right.with_columns(after=after).filter(pl.col("good").is_null())]
+    return pl.concat(sides, how="diagonal").sort("lane", "after", maintain_order=True).drop("after")

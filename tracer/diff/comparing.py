@@ -1,0 +1,169 @@
+"""Compares two runs, process by process."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import polars as pl
+
+from tracer import naming
+from tracer.diff import totals
+from tracer.diff.alignment import align
+from tracer.diff.arguments import fingerprints
+from tracer.diff.differences import MOST_LISTED, Group, groups, in_words
+from tracer.diff.fields import compare_fields
+from tracer.diff.pairing import partners
+from tracer.diff.result import ROW_SCHEMA, Comparison, Difference, Omission, Outcome, Verdict
+from tracer.diff.sides import Side, sides
+from tracer.diff.steps import SHAPE
+from tracer.diff.verdicts import omissions, with_verdicts
+from tracer.events import find_events
+from tracer.findings import Evidence, Severity
+from tracer.quoting import quoted
+from tracer.run import Run
+
+_OF_TIMING = "slow-call"
+
+
+@dataclass
+class _Gathered:
+    rows: list[pl.DataFrame] = field(default_factory=lambda: [pl.DataFrame(schema=ROW_SCHEMA)])
+    groups: dict[object, tuple[Group, int]] = field(default_factory=dict)
+    """Each with the row at which its process starts."""
+    keys: set[object] = field(default_factory=set)
+    lone_processes: list[Difference] = field(default_factory=list)
+    omissions: list[Omission] = field(default_factory=list)
+
+    @property
+    def height(self) -> int:
+        return sum(rows.height for rows in self.rows)
+
+
+def compare(good: Run, bad: Run) -> Comparison:
+    """Where two runs part. `Comparison` describes the result."""
+    gathered = _Gathered()
+    left, right = sides(good), sides(bad)
+    for one, other in _process_pairs(left, right):
+        if one and other:
+            _add_pair(gathered, one, other)
+        elif alone := one or other:
+            _add_lone(gathered, alone, in_good=alone is one, comparable=bool(left and right))
+    new, unchecked_in_good = totals.findings_only_in(bad, good, "good")
+    gone, unchecked_in_bad = totals.findings_only_in(good, bad, "bad")
+    times, untimed = totals.times(good, bad)
+    rows = pl.concat(gathered.rows)
+    listed = sorted(gathered.groups.values(), key=lambda item: item[0].rank)[:MOST_LISTED]
+    differences = (*_described(good, bad, listed, max(len(left), len(right)) > 1), *gathered.lone_processes)
+    alarms = [f for f in new + gone if f.severity is not Severity.NOTE and f.rule != _OF_TIMING]
+    if differences or alarms:
+        outcome = Outcome.DIFFERENT
+    else:
+        outcome = Outcome.SAME if (rows["verdict"] != Verdict.NOT_COMPARED).any() else Outcome.NOT_COMPARED
+    omitted = _summed([*gathered.omissions, *unchecked_in_good, *unchecked_in_bad, *untimed])
+    more = len(gathered.keys) - len(listed)
+    return Comparison(outcome, rows, differences, more, omitted, tuple(new), tuple(gone), times)
+
+
+def _process_pairs(good: Sequence[Side], bad: Sequence[Side]) -> list[tuple[Side | None, Side | None]]:
+    """By rank where both runs give each process its own, and else by what the processes did."""
+    if not good or not bad or len(good) == len(bad) == 1:
+        return [(good[0], bad[0])] if good and bad else [*((s, None) for s in good), *((None, s) for s in bad)]
+    left, right = ({side.process.rank: side for side in run if side.process.rank is not None} for run in (good, bad))
+    if len(left) == len(good) and len(right) == len(bad) and left.keys() & right.keys():
+        return [(left.get(rank), right.get(rank)) for rank in sorted(left.keys() | right.keys())]
+    return [
+        (None if one is None else good[one], None if other is None else bad[other])
+        for one, other in partners(_owned(good), _owned(bad))
+    ]
+
+
+def _owned(run: Sequence[Side]) -> pl.DataFrame:
+    detail = pl.struct("key", *SHAPE, "size_bytes", "device", "arguments").hash()
+    return pl.concat(
+        side.steps.join(fingerprints(side.arguments), on="launch", how="left").select(
+            "key", "family", detail=detail, owner=pl.lit(index)
+        )
+        for index, side in enumerate(run)
+    )
+
+
+def _add_pair(gathered: _Gathered, good: Side, bad: Side) -> None:
+    alignment = align(good, bad)
+    compared = compare_fields(good, bad, alignment)
+    rows = with_verdicts(good, bad, compared.rows)
+    found, keys = groups(good, bad, rows, compared.words)
+    for group in found:
+        first, start = gathered.groups.get(group.key, (replace(group, count=0), gathered.height))
+        gathered.groups[group.key] = replace(first, count=first.count + group.count), start
+    gathered.keys |= keys
+    gathered.omissions += omissions(rows, alignment.by_stream)
+    rows = rows.select(
+        *("lane", "verdict", "changed", "not_compared"),
+        good_process=good.process.number,
+        bad_process=bad.process.number,
+        good_id="id",
+        bad_id="id_bad",
+        kind=pl.coalesce("kind", "kind_bad"),
+        good_name="name",
+        bad_name="name_bad",
+    )
+    gathered.rows.append(rows.select(ROW_SCHEMA.names()).cast(ROW_SCHEMA))
+
+
+def _add_lone(gathered: _Gathered, side: Side, *, in_good: bool, comparable: bool) -> None:
+    """A process without a partner. Against a run that shows no steps at all, that says nothing."""
+    own, other = ("good", "bad") if in_good else ("bad", "good")
+    summary = f"{side.process.name}, with {naming.counted(side.steps.height, 'step')}"
+    verdict = Verdict.ONLY_GOOD if in_good else Verdict.ONLY_BAD
+    if comparable:
+        event = side.steps["id"][0]
+        evidence = quoted(side.run, Evidence(event=event), find_events(side.run, [event]).get(event, {}))
+        title = f"The bad run {'lacks a' if in_good else 'has an extra'} process: {summary}"
+        values = (summary, "") if in_good else ("", summary)
+        places = (evidence, None) if in_good else (None, evidence)
+        kind = "missing process" if in_good else "extra process"
+        gathered.lone_processes.append(Difference(kind, title, *values, 1, gathered.height, *places))
+    else:
+        verdict = Verdict.NOT_COMPARED
+        gathered.omissions.append(Omission("steps", f"The {other} side shows no calls or kernels.", side.steps.height))
+    rows = side.steps.select(
+        "kind",
+        pl.col("process", "id", "name").name.prefix(f"{own}_"),
+        lane=pl.lit(0, pl.Int64),
+        verdict=pl.lit(verdict.value),
+    )
+    gathered.rows.append(pl.concat([pl.DataFrame(schema=ROW_SCHEMA), rows], how="diagonal"))
+
+
+def _described(good: Run, bad: Run, listed: Sequence[tuple[Group, int]], several: bool) -> list[Difference]:
+    firsts = [group.first for group, _ in listed]
+    places = zip(_evidence(good, firsts, ""), _evidence(bad, firsts, "_bad"), strict=True)
+    return [
+        Difference(
+            group.kind,
+            *in_words(group),
+            group.count,
+            start + group.first["row"],
+            *evidence,
+            group.bad.process.name if several else "",
+        )
+        for (group, start), evidence in zip(listed, places, strict=True)
+    ]
+
+
+def _evidence(run: Run, rows: Sequence[dict[str, int | None]], suffix: str) -> list[Evidence | None]:
+    nearest = [row[f"near{suffix}"] for row in rows]
+    events = find_events(run, {event for event in nearest if event is not None})
+    return [
+        None
+        if event is None
+        else quoted(run, Evidence("" if row[f"id{suffix}"] else "nearest step", event), events.get(event, {}))
+        for row, event in zip(rows, nearest, strict=True)
+    ]
+
+
+def _summed(found: Iterable[Omission]) -> tuple[Omission, ...]:
+    counts: Counter[tuple[str, str]] = Counter()
+    for omission in found:
+        counts[omission.what, omission.reason] += omission.count
+    return tuple(Omission(*key, count) for key, count in counts.items())

@@ -1,0 +1,229 @@
+"""Compares the steps that were lined up, field by field."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from tracer.diff import objects
+from tracer.diff.alignment import Alignment
+from tracer.diff.arguments import may_be_pointers, numbers_differ
+from tracer.diff.sides import Side
+from tracer.diff.steps import SHAPE, UNFINISHED, Kind
+from tracer.hip_api import SUCCESS, Action
+from tracer.model.memory import allocations
+from tracer.model.operations import is_action
+from tracer.model.signatures import parameters, short_name
+from tracer.tables.schema import BLOCK, GROUPS
+
+# In the order in which to report them, should one step differ in several.
+FIELDS = (
+    *("kernel", "call", "grid", "block", "shared memory", "size", "device", "stream kind", "stream"),
+    *("argument", "destination", "source", "event", "status"),
+)
+_CARRIED = (
+    *("id", "kind", "name", "kernel", "key", "action", *SHAPE, "shared_bytes", "size_bytes", "device", "status"),
+    *("stream", "stream_kind", "waited", "record", "launch", "guessed", "hidden"),
+    *(f"{side}{part}" for side in ("dst", "src") for part in ("", "_buffer", "_offset", "_freed")),
+)
+_WORD = ["row", "position", "word"]
+
+
+@dataclass(frozen=True)
+class Compared:
+    rows: pl.DataFrame
+    """By `row`: `lane`, the good step's columns, the bad step's with `_bad`, and the `flag` of each of `FIELDS`.
+
+    That is true if the field differs, false if it is equal or the step has no such field, and null if a side hides it.
+    """
+    words: pl.DataFrame
+    """The argument words that differ, likewise side by side."""
+
+
+def flag(field: str) -> str:
+    return f"{field} differs"
+
+
+def compare_fields(good: Side, bad: Side, alignment: Alignment) -> Compared:
+    rows = _side_by_side(alignment)
+    words = _words(good, bad, rows)
+    made = _made_buffers(good, bad, rows)
+    # The free of a buffer says less of which it is than any use does.
+    used = rows.filter(pl.col("kind") != Kind.FREE)
+    pointers = [objects.uses(used, "dst_buffer"), objects.uses(used, "src_buffer")]
+    freed = objects.uses(rows.filter(kind=Kind.FREE), "dst_buffer").with_columns(pl.col("row") + rows.height)
+    buffers = objects.counterparts(pl.concat([made, *pointers, objects.uses(words.filter("points"), "buffer"), freed]))
+    knows_buffers = good.knows_buffers and bad.knows_buffers
+    words = words.with_columns(paired=objects.are_paired(words, "buffer", buffers))
+    pointers_differ = _pointers_differ("value", "buffer", "offset", "freed", pl.col("paired"), knows_buffers)
+    words = words.with_columns(differs=pl.when("points").then(pointers_differ).otherwise(numbers_differ()))
+    streams = _stream_counterparts(rows)
+    records = objects.counterparts(objects.uses(rows, "record"))
+    rows = _with_argument_verdicts(rows, words).with_columns(
+        dst_paired=objects.are_paired(rows, "dst_buffer", buffers),
+        src_paired=objects.are_paired(rows, "src_buffer", buffers),
+        stream_paired=objects.are_paired(rows, "stream", streams),
+        waited_paired=objects.are_paired(rows, "waited", streams),
+        record_paired=objects.are_paired(rows, "record", records),
+    )
+    verdicts = _verdicts(rows, knows_buffers, alignment.by_stream)
+    return Compared(pl.concat([rows, verdicts], how="horizontal"), words.filter("differs"))
+
+
+def _side_by_side(alignment: Alignment) -> pl.DataFrame:
+    rows = alignment.rows
+    good = alignment.good.select(pl.col(_CARRIED).gather(rows["good"]))
+    bad = alignment.bad.select(pl.col(_CARRIED).gather(rows["bad"]).name.suffix("_bad"))
+    both = pl.concat([rows.select("lane"), good, bad], how="horizontal")
+    order = pl.col("id_bad").forward_fill().backward_fill().over("lane").cum_max().over("lane")
+    if rows["lane"].n_unique() > 1:
+        both = both.sort(order, maintain_order=True, nulls_last=True)
+    # Like streams cannot be told apart, so then objects are matched within each.
+    scope = pl.col("lane") if alignment.by_stream else pl.lit(0, pl.Int64)
+    matched = pl.col("id").is_not_null() & pl.col("id_bad").is_not_null()
+    return both.with_row_index("row").with_columns(scope=scope, matched=matched)
+
+
+def _words(good: Side, bad: Side, rows: pl.DataFrame) -> pl.DataFrame:
+    """The arguments of each pair of launches of one kernel."""
+    sure = ~pl.col("guessed") & ~pl.col("guessed_bad")
+    launches = rows.lazy().filter(pl.col("key") == pl.col("key_bad"), sure)
+
+    def of(side: Side, launch: str) -> pl.LazyFrame:
+        own = launches.select("row", "scope", launch=launch)
+        return own.join(side.arguments.lazy().drop("process"), on="launch").drop("launch")
+
+    both = of(good, "launch").join(
+        of(bad, "launch_bad"), on=[*_WORD, "scope"], how="full", suffix="_bad", coalesce=True
+    )
+    return both.with_columns(points=may_be_pointers().fill_null(False)).collect()
+
+
+def _unambiguous(rows: pl.DataFrame, making: pl.Expr, making_bad: pl.Expr, likeness: str) -> pl.DataFrame:
+    """The pairs of calls that made an object, but for those that a like call without a partner could belong to."""
+    alone = rows.filter(~pl.col("matched"), making | making_bad).select(pl.coalesce(likeness, f"{likeness}_bad"))
+    sure = ~pl.col("guessed") & ~pl.col("guessed_bad") & (pl.col(likeness) == pl.col(f"{likeness}_bad"))
+    return rows.filter("matched", making, sure, ~pl.col(likeness).is_in(alone.to_series().implode()))
+
+
+def _made_buffers(good: Side, bad: Side, rows: pl.DataFrame) -> pl.DataFrame:
+    made = _unambiguous(rows, pl.col("kind") == Kind.ALLOCATION, pl.col("kind_bad") == Kind.ALLOCATION, "size_bytes")
+    return (
+        made.select("scope", "row", "id", "id_bad")
+        .join(allocations(good.run).select(id="created", good="buffer"), on="id")
+        .join(allocations(bad.run).select(id_bad="created", bad="buffer"), on="id_bad")
+        .drop("id", "id_bad")
+    )
+
+
+def _stream_counterparts(rows: pl.DataFrame) -> pl.DataFrame:
+    creates = int(Action.CREATE_STREAM)
+    made = _unambiguous(rows, pl.col("action") == creates, pl.col("action_bad") == creates, "key")
+    # Work says best which stream is which. The null stream is itself, so work that leaves it claims no other.
+    same_sort = (pl.col("stream_kind") == "null").eq(pl.col("stream_kind_bad") == "null").fill_null(True)
+    used = rows.filter(pl.col("kind") != Kind.STREAM, same_sort)
+    is_work = pl.col("kind").is_in([Kind.KERNEL, Kind.COPY, Kind.FILL])
+    used = used.with_columns(pl.col("row") + (~is_work).cast(pl.UInt32) * rows.height)
+    return objects.counterparts(
+        pl.concat([objects.uses(made, "stream"), objects.uses(used, "stream"), objects.uses(used, "waited")])
+    )
+
+
+def _pointers_differ(value: str, buffer: str, offset: str, freed: str, paired: pl.Expr, knows_buffers: bool) -> pl.Expr:
+    """Two addresses outside every known buffer cannot be compared, and give null."""
+    good, bad = pl.col(value), pl.col(f"{value}_bad")
+    one_in_buffer = pl.col(buffer).is_null() != pl.col(f"{buffer}_bad").is_null()
+    return (
+        pl.when(good.is_null() | bad.is_null())
+        .then(None)
+        .when((good == 0) | (bad == 0))
+        .then(good != bad)
+        .when(paired.is_not_null())
+        .then(~paired | _differ(offset) | (_differ(freed) & knows_buffers))
+        .when(one_in_buffer & knows_buffers)
+        .then(True)
+    )
+
+
+def _with_argument_verdicts(rows: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
+    found = words.group_by("row").agg(
+        words_differ=pl.col("differs").any(),
+        words_hidden=pl.col("differs").null_count() > 0,
+        shown=(pl.col("word") == 0).sum(),
+    )
+    kernels = rows["kernel"].drop_nulls().unique()
+    counts = [len(parameters(kernel)) if kernel.endswith(")") else None for kernel in kernels]
+    declared = pl.col("kernel").replace_strict(kernels, pl.Series(counts, dtype=pl.Int64), default=None)
+    is_whole = (pl.col("shown").fill_null(0) >= declared.fill_null(1)) & ~pl.col("words_hidden").fill_null(False)
+    verdict = pl.when("words_differ").then(True).when(is_whole).then(False)
+    rows = rows.join(found, on="row", how="left", maintain_order="left")
+    return rows.with_columns(arguments_differ=verdict).drop("words_differ", "words_hidden", "shown")
+
+
+def _differ(*columns: str) -> pl.Expr:
+    return pl.any_horizontal(pl.col(column) != pl.col(f"{column}_bad") for column in columns)
+
+
+def _kernels_differ(rows: pl.DataFrame) -> pl.Expr:
+    """A name that a profiler cut down to its stem, or that is too long to demangle, may be the other's."""
+    unlike = rows.filter(_differ("key")).select("kernel", "kernel_bad").drop_nulls().unique()
+    unclear = [
+        f"{one}\n{other}"
+        for one, other in unlike.iter_rows()
+        if one.startswith("_Z") != other.startswith("_Z") or _is_stem(one, other) or _is_stem(other, one)
+    ]
+    named = pl.col("kernel").is_not_null() & pl.col("kernel_bad").is_not_null()
+    if unclear:
+        named &= ~pl.concat_str("kernel", "kernel_bad", separator="\n").is_in(unclear)
+    return pl.when(named).then(_differ("key"))
+
+
+def _is_stem(stem: str, kernel: str) -> bool:
+    return kernel.endswith(")") and stem in (short_name(kernel), short_name(kernel).rpartition("::")[2])
+
+
+def _verdicts(rows: pl.DataFrame, knows_buffers: bool, by_stream: bool) -> pl.DataFrame:
+    def of(*kinds: Kind) -> pl.Expr:
+        return pl.col("kind").is_in(kinds)
+
+    def named(column: str) -> pl.Expr:
+        return pl.col(column).is_not_null() | pl.col(f"{column}_bad").is_not_null()
+
+    def operand(side: str) -> pl.Expr:
+        found = _pointers_differ(
+            side, f"{side}_buffer", f"{side}_offset", f"{side}_freed", pl.col(f"{side}_paired"), knows_buffers
+        )
+        is_host_memory = pl.col(side, f"{side}_bad").is_not_null() & knows_buffers
+        return found.fill_null(pl.when(pl.all_horizontal(is_host_memory)).then(False))
+
+    kernels_differ = _kernels_differ(rows)
+    launches = of(Kind.KERNEL, Kind.CAPTURED_KERNEL)
+    statuses = pl.col("status", "status_bad")
+    went_wrong = pl.any_horizontal((statuses != SUCCESS) & (statuses != UNFINISHED))
+    fields = {
+        "kernel": (of(Kind.KERNEL), kernels_differ),
+        "call": (~launches, _differ("key")),
+        "grid": (launches, _differ(*GROUPS)),
+        "block": (launches, _differ(*BLOCK)),
+        "shared memory": (launches & named("shared_bytes"), _differ("shared_bytes")),
+        "size": (of(Kind.COPY, Kind.FILL, Kind.ALLOCATION), _differ("size_bytes")),
+        # Each rank of a job has a device of its own, and a profiler numbers devices in its own way.
+        "device": (of(Kind.KERNEL, Kind.ALLOCATION) & _uses_several_devices(), _differ("device")),
+        "stream kind": (named("stream_kind") & ~(of(Kind.STREAM) & by_stream), _differ("stream_kind")),
+        "stream": (~of(Kind.STREAM) & (named("stream") | launches), ~pl.col("stream_paired")),
+        "argument": (of(Kind.KERNEL) & ~kernels_differ.fill_null(False), pl.col("arguments_differ")),
+        "destination": (of(Kind.COPY, Kind.FILL) | (of(Kind.FREE) & (not by_stream)), operand("dst")),
+        "source": (of(Kind.COPY), operand("src")),
+        "event": (
+            is_action(Action.WAIT_EVENT, Action.SYNC_EVENT) & named("waited"),
+            ~pl.col("waited_paired") | (~pl.col("record_paired").fill_null(True) & (not by_stream)),
+        ),
+        "status": (went_wrong | _differ("status"), _differ("status")),
+    }
+    return rows.select(
+        pl.when(pl.col("matched") & fields[name][0]).then(fields[name][1]).otherwise(False).alias(flag(name))
+        for name in FIELDS
+    )
+
+
+def _uses_several_devices() -> pl.Expr:
+    return pl.any_horizontal(pl.col(name).drop_nulls().n_unique() > 1 for name in ("device", "device_bad"))

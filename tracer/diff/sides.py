@@ -1,0 +1,74 @@
+"""One process of one run, and what its sources can show."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from tracer.diff.arguments import argument_words
+from tracer.diff.steps import POLLS, Kind, steps
+from tracer.hip_api import Action
+from tracer.model.gaps import gaps
+from tracer.model.operations import is_action, operations
+from tracer.model.processes import Process, processes
+from tracer.run import Run
+
+
+@dataclass(frozen=True)
+class Side:
+    run: Run
+    process: Process
+    steps: pl.DataFrame
+    arguments: pl.DataFrame
+
+    @cached_property
+    def kinds(self) -> set[str]:
+        return set(self.steps["kind"].unique())
+
+    @cached_property
+    def has_calls(self) -> bool:
+        return bool(self.steps["action"].is_not_null().any())
+
+    @property
+    def is_whole_log(self) -> bool:
+        """Every HIP call is there, so a step that is not was not taken."""
+        return self.process.logs_calls and self.process.starts > 0
+
+    @property
+    def lacks_start(self) -> bool:
+        return self.process.logs_calls and self.process.starts == 0
+
+    @cached_property
+    def gaps(self) -> pl.Series:
+        return gaps(self.run).filter(process=self.process.number)["id"]
+
+    @cached_property
+    def knows_buffers(self) -> bool:
+        """A pointer into no known buffer is then known to be into none."""
+        return self.is_whole_log and self.gaps.is_empty() and not self.steps["guessed"].any()
+
+    @cached_property
+    def polls(self) -> bool:
+        return not operations(self.run).filter(pl.col("name").is_in(POLLS), process=self.process.number).is_empty()
+
+    @cached_property
+    def hides_graph_kernels(self) -> bool:
+        return not self.steps["in_graph"].any() and not self.steps.filter(is_action(Action.LAUNCH_GRAPH)).is_empty()
+
+    def would_show(self, kind: str, other: "Side") -> bool:
+        """Whether a step of this kind would be here, had the program taken it."""
+        if self.is_whole_log or kind in self.kinds:
+            return True
+        # Two traces of HIP calls are taken to leave out the same calls, if any.
+        both_traced = all(side.has_calls and not side.process.logs_calls for side in (self, other))
+        return both_traced and kind not in (Kind.KERNEL, Kind.CAPTURED_KERNEL, Kind.POLL, Kind.OTHER)
+
+
+def sides(run: Run) -> list[Side]:
+    """The processes that took any step. A launcher that only started the runtime is not one."""
+    words = argument_words(run)
+    arguments = words.partition_by("process", as_dict=True)
+    return [
+        Side(run, processes(run)[number], own, arguments.get((number,), words.clear()))
+        for (number,), own in sorted(steps(run).partition_by("process", as_dict=True).items())
+    ]

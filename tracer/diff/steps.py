@@ -1,0 +1,198 @@
+"""A run as the steps that the program took, without what depends on the runtime's release or on timing."""
+
+from enum import StrEnum
+
+import polars as pl
+
+from tracer.hip_api import SUCCESS, Action, base_name
+from tracer.model.endings import open_calls
+from tracer.model.memory import resolve
+from tracer.model.operations import is_action, operations
+from tracer.model.signatures import short_name
+from tracer.model.streams import StreamKind
+from tracer.model.work import dispatches, streams
+from tracer.run import Run, per_run
+from tracer.tables.events import CALLS
+from tracer.tables.schema import BLOCK, GROUPS
+
+
+class Kind(StrEnum):
+    KERNEL = "kernel"
+    CAPTURED_KERNEL = "captured kernel"
+    COPY = "copy"
+    FILL = "fill"
+    WAIT = "wait"
+    POLL = "poll"
+    RECORD = "event record"
+    ALLOCATION = "allocation"
+    FREE = "free"
+    STREAM = "stream call"
+    GRAPH = "graph call"
+    OTHER = "call"
+    """Other work on a stream, or any other call if it failed or never returned."""
+
+
+_KINDS = {
+    Kind.KERNEL: (Action.LAUNCH,),
+    Kind.COPY: (Action.COPY,),
+    Kind.FILL: (Action.FILL,),
+    Kind.WAIT: (Action.WAIT_EVENT, Action.SYNC_EVENT, Action.SYNC_STREAM, Action.SYNC_DEVICE, Action.UNKNOWN_WAIT),
+    Kind.RECORD: (Action.RECORD_EVENT,),
+    Kind.ALLOCATION: (Action.ALLOCATE, Action.POOL_ALLOCATE),
+    Kind.FREE: (Action.FREE, Action.POOL_FREE),
+    Kind.STREAM: (Action.CREATE_STREAM, Action.DESTROY_STREAM),
+    Kind.GRAPH: (
+        *(Action.BEGIN_CAPTURE, Action.END_CAPTURE, Action.ADD_NODE),
+        *(Action.INSTANTIATE, Action.UPDATE_GRAPH, Action.LAUNCH_GRAPH),
+    ),
+    Kind.OTHER: (Action.OTHER_WORK, Action.RESET_DEVICE),
+}
+_KIND_OF_ACTION = {int(action): kind.value for kind, actions in _KINDS.items() for action in actions}
+POLLS = ("hipEventQuery", "hipStreamQuery")
+# Failing is how these answer a question, and how often libraries ask depends on their release.
+_PROBES = (
+    r"^hip(?:ModuleGet|ModuleLoad|(?:Drv)?PointerGet|PeekAtLastError|(?:Ext)?GetLastError|GetProcAddress"
+    r"|EventQuery|StreamQuery|EventElapsedTime)"
+)
+# What a header or a release may put in the place of another call.
+_SYNONYMS = {
+    "hipStreamCreateWithFlags": "hipStreamCreate",
+    "hipStreamCreateWithPriority": "hipStreamCreate",
+    "hipEventRecordWithFlags": "hipEventRecord",
+    "hipGraphInstantiateWithFlags": "hipGraphInstantiate",
+    "hipGraphInstantiateWithParams": "hipGraphInstantiate",
+    **dict.fromkeys(("hipHostAlloc", "hipMallocHost", "hipMemAllocHost"), "hipHostMalloc"),
+    "hipFreeHost": "hipHostFree",
+}
+UNFINISHED = "never returned"
+UNNAMED = 0
+"""The `key` of a launch whose kernel the source does not name."""
+SHAPE = (*GROUPS, *BLOCK)
+
+
+@per_run
+def steps(run: Run) -> pl.DataFrame:
+    """One row per kernel of the program's own and per call that matters, in issue order.
+
+    `name` is the kernel or else the call. `key` is what another run's step must share to be the same step, `family`
+    what it must share to be a variant of it. `record` is the event record that a step is or waits for, and `waited`
+    the stream of that record. `dst` and `src` come with their `_buffer`, `_offset` and `_freed`.
+    """
+    calls = _calls(run)
+    kernels = _kernels(run, calls)
+    shown = pl.col("id").is_in(kernels["call"].implode()) & (pl.col("kind") == Kind.KERNEL)
+    rows = pl.concat([calls.filter(~shown), kernels], how="diagonal").sort("tick", "id")
+    kinds = streams(run).filter(pl.col("kind") != StreamKind.UNKNOWN).select("process", "stream", stream_kind="kind")
+    return _with_keys(rows.join(kinds, on=["process", "stream"], how="left", maintain_order="left"))
+
+
+def _calls(run: Run) -> pl.DataFrame:
+    name, status = pl.col("name"), pl.col("status")
+    modelled = _with_records(operations(run)).select(
+        *("id", "action", "stream", "device", "capture", "guessed", "record", "waited", "src", "size_bytes"),
+        dst=pl.when(~is_action(Action.ALLOCATE, Action.POOL_ALLOCATE)).then("dst"),
+    )
+    unfinished = pl.col("id").is_in([open_call.call["id"] for open_call in open_calls(run)])
+    went_wrong = (status != SUCCESS).fill_null(False) & ~name.str.contains(_PROBES)
+    kind = (
+        pl.when(name.is_in(POLLS))
+        .then(pl.when(status == SUCCESS).then(pl.lit(Kind.POLL.value)))
+        .when(is_action(Action.LAUNCH) & pl.col("capture").is_not_null())
+        .then(pl.lit(Kind.CAPTURED_KERNEL.value))
+        .when((name != "hipEventElapsedTime") & ~((name == "hipFree") & pl.col("dst").eq_missing(0)))
+        .then(pl.col("action").replace_strict(_KIND_OF_ACTION, default=None, return_dtype=pl.String))
+        .fill_null(pl.when(went_wrong).then(pl.lit(Kind.OTHER.value)))
+    )
+    latest_return = pl.col("end_id").fill_null(0).cum_max().shift().over("process", "thread")
+    calls = (
+        run.recorded(CALLS)
+        .filter(domain="hip")
+        .select(
+            *("id", "end_id", "process", "thread", "shared_bytes", *SHAPE),
+            name=base_name(name),
+            status=status,
+        )
+        .with_columns(status=pl.when(unfinished).then(pl.lit(UNFINISHED)).otherwise(status))
+        .join(modelled.lazy(), on="id", how="left")
+        .with_columns(kind=kind)
+        .drop_nulls("kind")
+        .sort("id")
+        .with_columns(overlaps=(pl.col("id") < latest_return).fill_null(False))
+        .filter(pl.col("thread").is_null() | ~pl.col("overlaps"))  # within a thread, the runtime is calling itself
+        .with_columns(pl.col("guessed").fill_null(False), call="id", tick="id")
+        .drop("end_id", "capture")
+        .collect()
+    )
+    return calls.with_columns(*_placed(run, calls, "dst"), *_placed(run, calls, "src"))
+
+
+def _placed(run: Run, calls: pl.DataFrame, side: str) -> list[pl.Series]:
+    found = resolve(run, calls, side)
+    return [
+        found["buffer"].alias(f"{side}_buffer"),
+        found["buffer_offset"].alias(f"{side}_offset"),
+        found["freed"].is_not_null().alias(f"{side}_freed"),
+    ]
+
+
+def _with_records(calls: pl.DataFrame) -> pl.DataFrame:
+    """An event's handle says nothing, as pools hand them out by timing. What counts is the record waited for."""
+    records = is_action(Action.RECORD_EVENT) & ~pl.col("failed")
+    concerned = is_action(Action.RECORD_EVENT, Action.WAIT_EVENT, Action.SYNC_EVENT)
+    concerned &= pl.col("event_address").is_not_null()
+
+    def at_latest_record(column: str) -> pl.Expr:
+        latest = pl.when(records).then(column).forward_fill().over("process", "event_address")
+        return pl.when(concerned).then(latest)
+
+    # Which of another thread's records a wait meets may be a matter of timing.
+    is_own = at_latest_record("thread").eq_missing(pl.col("thread"))
+    return calls.with_columns(
+        record=pl.when(is_own).then(at_latest_record("id")), waited=pl.when(~records).then(at_latest_record("stream"))
+    )
+
+
+def _kernels(run: Run, calls: pl.DataFrame) -> pl.DataFrame:
+    """Where the log leaves open which launch a kernel belongs to, the launch call stands for it."""
+    issuing = calls.lazy().select(
+        *("call", "status", "shared_bytes", "overlaps"),
+        call_thread="thread",
+        in_graph=is_action(Action.LAUNCH_GRAPH),
+        unsure=pl.col("guessed") & (pl.col("kind") == Kind.KERNEL),
+    )
+    return (
+        dispatches(run)
+        .lazy()
+        .filter(~pl.col("kernel").fill_null("").str.starts_with("__amd_rocclr"))
+        .select("id", "process", "thread", "call", "kernel", *SHAPE, "stream", "device", "launch", "tick", "guessed")
+        .join(issuing, on="call", how="left")
+        .filter(~pl.col("unsure").fill_null(False))
+        .with_columns(thread=pl.coalesce("call_thread", "thread"), name="kernel", kind=pl.lit(Kind.KERNEL.value))
+        .drop("call_thread", "unsure")
+        .collect()
+    )
+
+
+def _with_keys(rows: pl.DataFrame) -> pl.DataFrame:
+    names = rows["kernel"].drop_nulls().unique()
+
+    def of_kernel(values: list[str]) -> pl.Expr:
+        hashes = pl.Series(values, dtype=pl.String).hash()
+        return pl.col("kernel").replace_strict(names, hashes, default=UNNAMED, return_dtype=pl.UInt64)
+
+    kind = pl.col("kind")
+    call = pl.when(kind == Kind.CAPTURED_KERNEL).then(kind).otherwise(pl.col("name").replace(_SYNONYMS))
+    return rows.with_columns(
+        key=pl.when(kind == Kind.KERNEL).then(of_kernel([spelling(name) for name in names])).otherwise(call.hash()),
+        family=pl.when(kind == Kind.KERNEL)
+        .then(of_kernel([short_name(name) for name in names]))
+        .when(kind.is_in([Kind.COPY, Kind.FILL, Kind.ALLOCATION, Kind.FREE]))
+        .then(kind.hash())
+        .otherwise(call.hash()),
+        in_graph=pl.col("in_graph").fill_null(False),
+    )
+
+
+def spelling(kernel: str) -> str:
+    """Demanglers differ in blanks, and in whether they print a return type."""
+    return kernel.removeprefix("void ").replace(" ", "").replace("(void)", "()")

@@ -1,0 +1,50 @@
+"""Compares two runs as wholes: their findings, and their time by kernel."""
+
+import polars as pl
+
+from tracer.checking import check
+from tracer.diff.result import Omission
+from tracer.diff.steps import spelling
+from tracer.findings import Finding, Status
+from tracer.model.work import dispatches
+from tracer.run import Run
+
+_THOROUGHNESS = {Status.SKIPPED: 0, Status.PARTIAL: 1, Status.RAN: 2}
+
+
+def findings_only_in(run: Run, other: Run, other_name: str) -> tuple[list[Finding], list[Omission]]:
+    """A finding that the other run could not have shown is not known to be absent from it."""
+    known = {finding.fingerprint for finding in check(other).findings}
+    own, others = ({c.rule: _THOROUGHNESS[c.status] for c in check(side).checks} for side in (run, other))
+    found, unchecked = [], []
+    for finding in check(run).findings:
+        if finding.fingerprint in known:
+            continue
+        if others.get(finding.rule, 0) < own.get(finding.rule, 0):
+            reason = f"The {other_name} side shows too little for that check."
+            unchecked.append(Omission(f"{finding.rule} findings", reason, 1))
+        else:
+            found.append(finding)
+    return found, unchecked
+
+
+def times(good: Run, bad: Run) -> tuple[pl.DataFrame, list[Omission]]:
+    left, right = _by_kernel(good, "good"), _by_kernel(bad, "bad")
+    both = (
+        left.join(right, on="spelling", how="full")
+        .select(
+            pl.coalesce("kernel", "kernel_right"), pl.col("good_count", "bad_count", "good_ns", "bad_ns").fill_null(0)
+        )
+        .sort(-(pl.col("bad_ns") - pl.col("good_ns")).abs(), "kernel")
+    )
+    if left.is_empty() == right.is_empty():
+        return both, []
+    reason = f"The {'good' if left.is_empty() else 'bad'} side has no GPU times."
+    return both.clear(), [Omission("time by kernel", reason, both.height)]
+
+
+def _by_kernel(run: Run, side: str) -> pl.DataFrame:
+    timed = dispatches(run).select("kernel", ns=pl.col("end_ns") - pl.col("start_ns")).drop_nulls()
+    totals = timed.group_by("kernel").agg(pl.col("ns").sum(), count=pl.len().cast(pl.Int64))
+    totals = totals.with_columns(spelling=pl.Series([spelling(name) for name in totals["kernel"]], dtype=pl.String))
+    return totals.group_by("spelling").agg(pl.col("kernel").min(), pl.col("count", "ns").sum().name.prefix(f"{side}_"))
