@@ -47,6 +47,8 @@ def _comparable(side: Side, other: Side) -> pl.DataFrame:
         steps = steps.sort("tick", "in_graph", pl.when("in_graph").then("kernel"), "id")
     unseen = [kind for kind in side.kinds if not other.would_show(kind, side)]
     hidden = pl.col("kind").is_in(unseen) | (pl.col("in_graph") & other.hides_graph_kernels)
+    if other.unlogged_call:
+        hidden |= (pl.int_range(pl.len()) == 0) & pl.col("name").eq_missing(other.unlogged_call)
     steps = steps.join(fingerprints(side.arguments), on="launch", how="left", maintain_order="left")
     return steps.with_columns(hidden=hidden)
 

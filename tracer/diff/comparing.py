@@ -52,6 +52,7 @@ def compare(good: Run, bad: Run) -> Comparison:
     gone, unchecked_in_bad = totals.findings_only_in(good, bad, "bad")
     times, untimed = totals.times(good, bad)
     rows = pl.concat(gathered.rows)
+    new, gone = totals.without_twins(new, gone, rows)
     listed = sorted(gathered.groups.values(), key=lambda item: item[0].rank)[:MOST_LISTED]
     differences = (*_described(good, bad, listed, max(len(left), len(right)) > 1), *gathered.lone_processes)
     alarms = [f for f in new + gone if f.severity is not Severity.NOTE and f.rule != _OF_TIMING]

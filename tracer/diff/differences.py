@@ -1,5 +1,6 @@
 """Groups the rows that differ, ranks the groups, and puts each into words."""
 
+import re
 import struct
 from dataclasses import dataclass
 from typing import Any
@@ -72,17 +73,22 @@ def _ranked(rows: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
     step, field = pl.col("step"), pl.col("field")
     differing = rows.lazy().filter(pl.col("verdict").is_in(DIFFERING))
     alone = {Verdict.ONLY_GOOD.value: "missing", Verdict.ONLY_BAD.value: "extra"}
-    each = differing.select(
-        "row",
-        step=pl.coalesce("kind", "kind_bad"),
-        label=pl.coalesce("name", "name_bad"),
-        field=pl.col("changed").fill_null(pl.col("verdict").replace(alone)).str.split(", "),
-        went_wrong=(pl.coalesce("status_bad", "status") != SUCCESS).fill_null(False),
-    ).explode("field")
+    each = (
+        differing.with_columns(step=pl.coalesce("kind", "kind_bad"))
+        .select(
+            "row",
+            "step",
+            label=pl.coalesce("name", "name_bad"),
+            field=pl.col("changed").fill_null(pl.col("verdict").replace(alone)).str.split(", "),
+            clears_new_buffer=(pl.col("row").diff() == 1) & (step.shift() == Kind.ALLOCATION) & (step == Kind.FILL),
+            went_wrong=(pl.coalesce("status_bad", "status") != SUCCESS).fill_null(False),
+        )
+        .explode("field")
+    )
     positions = words.lazy().select("row", "position", field=pl.lit("argument")).unique()
     # Setting up and tearing down differs whenever anything does, and matters only through the work that it serves.
     matters = (
-        step.is_in(_WORK)
+        (step.is_in(_WORK) & ~pl.col("clears_new_buffer").fill_null(False))
         | pl.col("went_wrong")
         | (step.is_in([Kind.WAIT, Kind.POLL]) & (field != "extra"))
         | (field == "stream kind")
@@ -110,13 +116,25 @@ def in_words(group: Group) -> tuple[str, str, str]:
     if field == "kernel" and (short := naming.kernel(one)) != naming.kernel(other):
         return f"Another kernel runs: {short} in the good run, {naming.kernel(other)} in the bad", one, other
     if field == "kernel":
-        return f"Another variant of {naming.kernel(one)} runs", one, other
+        parts = _unlike_parts(one, other)
+        title = f"Another variant of {naming.kernel(one)} runs: {parts[0]} in the good run, {parts[1]} in the bad"
+        return title, one, other
     if one == other:
         # Each run numbers its own objects, so the same name can mean another.
-        other += ", which has another role there"
+        thing = "stream" if field == "stream" else "buffer"
+        other = "another record" if field == "event" else f"another {thing} (also called {other})"
+    if field == "stream kind":
+        return f"The kind of {good.value('stream')} differs: {one} in the good run, {other} in the bad", one, other
     subject = good.argument_name if field == "argument" else f"The {field}"
     label = good.label if good["kernel"] or not bad["kernel"] else bad.label
     return f"{subject} of {label} differs: {one} in the good run, {other} in the bad", one, other
+
+
+def _unlike_parts(*names: str) -> list[str]:
+    """A few words of each name, from just before the first that differs."""
+    words = [re.findall(r"[\W_]*[^\W_]*", name) for name in names]
+    start = max(next((i for i, (a, b) in enumerate(zip(*words, strict=False)) if a != b), 0) - 1, 0)
+    return [f"…{''.join(own[start : start + 4])}…" for own in words]
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,20 @@ FIELDS = (
     *("argument", "destination", "source", "event", "status"),
 )
 _CARRIED = (
-    *("id", "kind", "name", "kernel", "key", "action", *SHAPE, "shared_bytes", "size_bytes", "device", "status"),
+    *(
+        "id",
+        "kind",
+        "name",
+        "kernel",
+        "key",
+        "signature",
+        "action",
+        *SHAPE,
+        "shared_bytes",
+        "size_bytes",
+        "device",
+        "status",
+    ),
     *("stream", "stream_kind", "waited", "record", "launch", "guessed", "hidden"),
     *(f"{side}{part}" for side in ("dst", "src") for part in ("", "_buffer", "_offset", "_freed")),
 )
@@ -46,6 +59,9 @@ def flag(field: str) -> str:
 def compare_fields(good: Side, bad: Side, alignment: Alignment) -> Compared:
     rows = _side_by_side(alignment)
     words = _words(good, bad, rows)
+    if not (good.knows_pool_blocks and bad.knows_pool_blocks):
+        rows = _without_pool_blocks(good, bad, rows, "dst_buffer", "src_buffer")
+        words = _without_pool_blocks(good, bad, words, "buffer")
     made = _made_buffers(good, bad, rows)
     # The free of a buffer says less of which it is than any use does.
     used = rows.filter(pl.col("kind") != Kind.FREE)
@@ -84,9 +100,9 @@ def _side_by_side(alignment: Alignment) -> pl.DataFrame:
 
 
 def _words(good: Side, bad: Side, rows: pl.DataFrame) -> pl.DataFrame:
-    """The arguments of each pair of launches of one kernel."""
+    """The arguments of each pair of launches whose kernels take the same."""
     sure = ~pl.col("guessed") & ~pl.col("guessed_bad")
-    launches = rows.lazy().filter(pl.col("key") == pl.col("key_bad"), sure)
+    launches = rows.lazy().filter(pl.col("signature") == pl.col("signature_bad"), sure)
 
     def of(side: Side, launch: str) -> pl.LazyFrame:
         own = launches.select("row", "scope", launch=launch)
@@ -96,6 +112,15 @@ def _words(good: Side, bad: Side, rows: pl.DataFrame) -> pl.DataFrame:
         of(bad, "launch_bad"), on=[*_WORD, "scope"], how="full", suffix="_bad", coalesce=True
     )
     return both.with_columns(points=may_be_pointers().fill_null(False)).collect()
+
+
+def _without_pool_blocks(good: Side, bad: Side, rows: pl.DataFrame, *columns: str) -> pl.DataFrame:
+    """One side cannot tell a block from the next at the same address, so which block a pointer means is left open."""
+    for side, suffix in ((good, ""), (bad, "_bad")):
+        own = allocations(side.run).filter(pl.col("kind").is_in(["pool", "unknown"]), process=side.process.number)
+        buffer = pl.col(column + suffix for column in columns)
+        rows = rows.with_columns(pl.when(~buffer.is_in(own["buffer"].implode())).then(buffer))
+    return rows
 
 
 def _unambiguous(rows: pl.DataFrame, making: pl.Expr, making_bad: pl.Expr, likeness: str) -> pl.DataFrame:
@@ -195,12 +220,13 @@ def _verdicts(rows: pl.DataFrame, knows_buffers: bool, by_stream: bool) -> pl.Da
         is_host_memory = pl.col(side, f"{side}_bad").is_not_null() & knows_buffers
         return found.fill_null(pl.when(pl.all_horizontal(is_host_memory)).then(False))
 
-    kernels_differ = _kernels_differ(rows)
     launches = of(Kind.KERNEL, Kind.CAPTURED_KERNEL)
     statuses = pl.col("status", "status_bad")
     went_wrong = pl.any_horizontal((statuses != SUCCESS) & (statuses != UNFINISHED))
+    is_same_stream = pl.col("stream_paired").fill_null(False) & named("stream_kind")
+    first_use = is_same_stream & pl.struct("scope", "stream", "stream_bad").is_first_distinct()
     fields = {
-        "kernel": (of(Kind.KERNEL), kernels_differ),
+        "kernel": (of(Kind.KERNEL), _kernels_differ(rows)),
         "call": (~launches, _differ("key")),
         "grid": (launches, _differ(*GROUPS)),
         "block": (launches, _differ(*BLOCK)),
@@ -208,9 +234,9 @@ def _verdicts(rows: pl.DataFrame, knows_buffers: bool, by_stream: bool) -> pl.Da
         "size": (of(Kind.COPY, Kind.FILL, Kind.ALLOCATION), _differ("size_bytes")),
         # Each rank of a job has a device of its own, and a profiler numbers devices in its own way.
         "device": (of(Kind.KERNEL, Kind.ALLOCATION) & _uses_several_devices(), _differ("device")),
-        "stream kind": (named("stream_kind") & ~(of(Kind.STREAM) & by_stream), _differ("stream_kind")),
+        "stream kind": (first_use & ~(of(Kind.STREAM) & by_stream), _differ("stream_kind")),
         "stream": (~of(Kind.STREAM) & (named("stream") | launches), ~pl.col("stream_paired")),
-        "argument": (of(Kind.KERNEL) & ~kernels_differ.fill_null(False), pl.col("arguments_differ")),
+        "argument": (of(Kind.KERNEL), pl.col("arguments_differ")),
         "destination": (of(Kind.COPY, Kind.FILL) | (of(Kind.FREE) & (not by_stream)), operand("dst")),
         "source": (of(Kind.COPY), operand("src")),
         "event": (

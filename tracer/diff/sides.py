@@ -7,10 +7,11 @@ import polars as pl
 
 from tracer.diff.arguments import argument_words
 from tracer.diff.steps import POLLS, Kind, steps
-from tracer.hip_api import Action
+from tracer.hip_api import SUCCESS, Action
 from tracer.model.gaps import gaps
+from tracer.model.memory import allocations
 from tracer.model.operations import is_action, operations
-from tracer.model.processes import Process, processes
+from tracer.model.processes import Process, messages, processes
 from tracer.run import Run
 
 
@@ -43,9 +44,22 @@ class Side:
         return gaps(self.run).filter(process=self.process.number)["id"]
 
     @cached_property
+    def unlogged_call(self) -> str | None:
+        """Up to ROCm 5.6 the first call starts the logging, so only its return is in the log."""
+        early = messages(self.run).filter(pl.col("id") < self.steps["id"].min(), process=self.process.number)
+        return next(iter(early["text"].str.extract(r"^(hip\w+): Returned ").drop_nulls()), None)
+
+    @cached_property
+    def knows_pool_blocks(self) -> bool:
+        """Early releases do not log the pointer that `hipMallocAsync` gives."""
+        asking = self.steps.filter(is_action(Action.POOL_ALLOCATE), status=SUCCESS)["id"]
+        return bool(asking.is_in(allocations(self.run)["created"].implode()).all())
+
+    @cached_property
     def knows_buffers(self) -> bool:
         """A pointer into no known buffer is then known to be into none."""
-        return self.is_whole_log and self.gaps.is_empty() and not self.steps["guessed"].any()
+        lacks_lines = not self.is_whole_log or not self.gaps.is_empty() or self.unlogged_call is not None
+        return not lacks_lines and self.knows_pool_blocks and not self.steps["guessed"].any()
 
     @cached_property
     def polls(self) -> bool:

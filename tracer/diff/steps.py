@@ -1,5 +1,6 @@
 """A run as the steps that the program took, without what depends on the runtime's release or on timing."""
 
+import re
 from enum import StrEnum
 
 import polars as pl
@@ -8,7 +9,7 @@ from tracer.hip_api import SUCCESS, Action, base_name
 from tracer.model.endings import open_calls
 from tracer.model.memory import resolve
 from tracer.model.operations import is_action, operations
-from tracer.model.signatures import short_name
+from tracer.model.signatures import parameters, short_name
 from tracer.model.streams import StreamKind
 from tracer.model.work import dispatches, streams
 from tracer.run import Run, per_run
@@ -64,6 +65,7 @@ _SYNONYMS = {
     **dict.fromkeys(("hipHostAlloc", "hipMallocHost", "hipMemAllocHost"), "hipHostMalloc"),
     "hipFreeHost": "hipHostFree",
 }
+_VERSION_NAMESPACE = re.compile(r"::v\d{5,}::|::ROCPRIM_\d+_NS::")
 UNFINISHED = "never returned"
 UNNAMED = 0
 """The `key` of a launch whose kernel the source does not name."""
@@ -185,14 +187,21 @@ def _with_keys(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(
         key=pl.when(kind == Kind.KERNEL).then(of_kernel([spelling(name) for name in names])).otherwise(call.hash()),
         family=pl.when(kind == Kind.KERNEL)
-        .then(of_kernel([short_name(name) for name in names]))
+        .then(of_kernel([short_name(_VERSION_NAMESPACE.sub("::", name)) for name in names]))
         .when(kind.is_in([Kind.COPY, Kind.FILL, Kind.ALLOCATION, Kind.FREE]))
         .then(kind.hash())
         .otherwise(call.hash()),
+        signature=of_kernel([_signature(name) for name in names]),
         in_graph=pl.col("in_graph").fill_null(False),
     )
 
 
+def _signature(kernel: str) -> str:
+    """Variants of a kernel that share this take the same arguments."""
+    declared = parameters(kernel)
+    return spelling(short_name(kernel) + ",".join(each.type for each in declared) if declared else kernel)
+
+
 def spelling(kernel: str) -> str:
-    """Demanglers differ in blanks, and in whether they print a return type."""
-    return kernel.removeprefix("void ").replace(" ", "").replace("(void)", "()")
+    """Demanglers differ in blanks, and in whether they print a return type. rocSOLVER's namespace has its version."""
+    return _VERSION_NAMESPACE.sub("::", kernel).removeprefix("void ").replace(" ", "").replace("(void)", "()")

@@ -28,6 +28,18 @@ def findings_only_in(run: Run, other: Run, other_name: str) -> tuple[list[Findin
     return found, unchecked
 
 
+def without_twins(new: list[Finding], gone: list[Finding], rows: pl.DataFrame) -> tuple[list[Finding], list[Finding]]:
+    """A finding about the same step in both runs is neither new nor gone, even if its kernel has another name."""
+    aligned = rows.filter(pl.col("bad_id").is_in([finding.event for finding in new if finding.event is not None]))
+    good_events = dict(aligned.select("bad_id", "good_id").drop_nulls().iter_rows())
+    old = {(finding.rule, finding.severity, finding.event) for finding in gone if finding.event is not None}
+    twins = {(f.rule, f.severity, good_events.get(f.event)) for f in new} & old
+    return (
+        [f for f in new if (f.rule, f.severity, good_events.get(f.event)) not in twins],
+        [f for f in gone if (f.rule, f.severity, f.event) not in twins],
+    )
+
+
 def times(good: Run, bad: Run) -> tuple[pl.DataFrame, list[Omission]]:
     left, right = _by_kernel(good, "good"), _by_kernel(bad, "bad")
     both = (

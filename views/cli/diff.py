@@ -1,0 +1,23 @@
+import click
+
+from views.cli._shared import load
+
+
+@click.command("diff")
+@click.argument("good", type=click.Path(readable=False))
+@click.argument("bad", type=click.Path(readable=False))
+@click.option("--format", "format_", type=click.Choice(["text", "json"]), default="text", show_default=True)
+def command(good: str, bad: str, format_: str) -> int:
+    """Show where two runs part. Each is a file, a folder, a capture or a bundle.
+
+    Exit status 0: no difference in what both show. 1: different. 2: could not compare.
+    """
+    from tracer.diff import Outcome, compare
+    from tracer.errors import HipscopeError
+    from views import comparison
+
+    if good == bad == "-":
+        raise HipscopeError("Standard input can be only one of the two runs. Save the other to a file.")
+    result = compare(load([good]), load([bad]))
+    click.echo(comparison.as_json(result) if format_ == "json" else comparison.as_text(result))
+    return {Outcome.SAME: 0, Outcome.DIFFERENT: 1, Outcome.NOT_COMPARED: 2}[result.outcome]
