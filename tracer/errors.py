@@ -3,3 +3,7 @@
 
 class HipscopeError(Exception):
     """hipscope could not do what was asked. The message names the cause and the next step."""
+
+
+class NothingRecognised(HipscopeError):
+    """The input could be read, and holds nothing from ROCm or a profiler."""

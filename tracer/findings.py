@@ -1,5 +1,7 @@
 """What rules report."""
 
+import hashlib
+import re
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -126,6 +128,12 @@ class Finding:
         if self.severity is Severity.ERROR and self.confidence is Confidence.POSSIBLE:
             raise ValueError(f"{self.rule}: a finding that is only possible cannot be an error")
 
+    @property
+    def fingerprint(self) -> str:
+        """The same for this cause in another run. Without a `key`, the title stands in, less its numbers."""
+        cause = self.key or re.sub(r"\b(?:0x[0-9a-f]+|\d[\d,.]*)", "#", self.title)
+        return hashlib.sha256(f"{self.rule}\0{cause}".encode(errors="replace")).hexdigest()[:16]
+
 
 @dataclass(frozen=True)
 class Check:
@@ -137,7 +145,39 @@ class Check:
 
 
 @dataclass(frozen=True)
+class ProcessName:
+    """What a number in `Finding.processes` stands for."""
+
+    process: int
+    rank: int | None
+    pid: int | None
+    file: str
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """The process to look at first, in a job of several."""
+
+    process: int
+    reason: str
+
+
+@dataclass(frozen=True)
 class Report:
     findings: tuple[Finding, ...]
     """Most important first."""
     checks: tuple[Check, ...]
+    baselined: tuple[Finding, ...] = ()
+    """Findings that the baseline accepts. They are not among `findings`."""
+    processes: tuple[ProcessName, ...] = ()
+    suspect: Suspect | None = None
+    problems: tuple[str, ...] = ()
+    """What is wrong with the input itself: damaged and unreadable files."""
+    about: str = ""
+    fail_on: Severity | None = Severity.ERROR
+
+    @property
+    def failures(self) -> tuple[Finding, ...]:
+        """The findings at or above `fail_on`."""
+        least = self.fail_on
+        return tuple(finding for finding in self.findings if least and finding.severity.weight >= least.weight)

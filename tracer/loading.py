@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tracer.errors import HipscopeError
+from tracer.errors import HipscopeError, NothingRecognised
 from tracer.readers.inputs import Input, Job
 from tracer.readers.plan import plan
 from tracer.run import Run
@@ -101,7 +101,7 @@ def _is_large(job: Job) -> bool:
 def _find(paths: Sequence[StrPath], ignore: Path | None = None) -> _Found:
     found = _Found()
     taken = {ignore}
-    for path in (inner for given in paths for inner in _walk(Path(given))):
+    for path in (inner for given in paths for inner in walk(Path(given))):
         if path.resolve() in taken:
             continue
         taken.add(path.resolve())
@@ -116,7 +116,7 @@ def _find(paths: Sequence[StrPath], ignore: Path | None = None) -> _Found:
     return found
 
 
-def _walk(path: Path) -> Iterator[Path]:
+def walk(path: Path) -> Iterator[Path]:
     """Yields files, pipes and captures. Within a folder, hidden entries, pipes and linked folders are passed over."""
     if str(path) != "-" and not path.exists():
         raise HipscopeError(f"{path} does not exist. Name a log, a profiler file, a capture or a folder of them.")
@@ -125,7 +125,7 @@ def _walk(path: Path) -> Iterator[Path]:
         return
     for entry in sorted(path.iterdir()):
         if not entry.name.startswith(".") and (entry.is_file() or (entry.is_dir() and not entry.is_symlink())):
-            yield from _walk(entry)
+            yield from walk(entry)
 
 
 def _spooled(pipe: Path, copy: Path) -> Input:
@@ -145,7 +145,7 @@ def _require_something(parts: Sequence[Part]) -> None:
         return
     names = ", ".join(source.file for source in sources[:3]) + (" and the other files" if len(sources) > 3 else "")
     damage = "".join(f"{source.file}: {sentence}\n" for source in sources for sentence in source.damage)
-    raise HipscopeError(
+    raise NothingRecognised(
         f"Found no HIP log and no profiler data in {names or 'the input'}.\n{damage}"
         f"To get a log, run `hipscope record -- ./app`, or:\n    {LOG_RECIPE}"
     )

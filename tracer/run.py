@@ -9,6 +9,7 @@ import polars as pl
 
 from tracer.link.recording import Recording
 from tracer.link.steps import link
+from tracer.settings import Settings
 from tracer.storage.part import Part
 from tracer.tables.schema import Table
 
@@ -23,6 +24,8 @@ class Run:
         """How a capture was made, if it says."""
         self.growing = growing
         """The program may still be writing, so the end of a log means nothing."""
+        self.settings = Settings()
+        """What the user asks of the check. Set it before the first one."""
         self.keep_alive: list[object] = []
         """Temporary folders that the parts are in."""
         self._derived: dict[object, Any] = {}

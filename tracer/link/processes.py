@@ -3,11 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
 import polars as pl
 
+from tracer.link.timelines import Timeline, clock_offset, overlap, share_records, timeline
 from tracer.storage.part import Part
 from tracer.tables.events import PROCESSES
 
@@ -23,6 +25,11 @@ class _Seen:
     part: int
     file: str
     facts: dict[str, Any]
+    rows: Part
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return timeline(self.rows.scan, pl.col("process") == self.facts["process"])
 
     @property
     def has_runtime_log(self) -> bool:
@@ -54,6 +61,12 @@ def link_processes(parts: Sequence[Part]) -> tuple[list[dict[int, int]], pl.Data
     return numbers, pl.DataFrame(rows, PROCESSES.recorded_schema)
 
 
+def rank_in_name(file: str) -> int | None:
+    """The last one in the path, since a folder such as `task2/` may hold all the ranks."""
+    ranks = [int(found[1] or found[2]) for found in _RANK_IN_NAME.finditer(file)]
+    return ranks[-1] if ranks else None
+
+
 def _all_seen(parts: Sequence[Part]) -> list[_Seen]:
     found = []
     first_source = 0
@@ -62,9 +75,9 @@ def _all_seen(parts: Sequence[Part]) -> list[_Seen]:
         for facts in [] if rows is None else rows.collect().sort("process").iter_rows(named=True):
             file = part.sources[facts["source"] or 0].file
             facts["source"] = (facts["source"] or 0) + first_source
-            if facts["rank"] is None and (rank := _RANK_IN_NAME.search(file)):
-                facts["rank"] = int(rank[1] or rank[2])
-            found.append(_Seen(index, file, facts))
+            if facts["rank"] is None:
+                facts["rank"] = rank_in_name(file)
+            found.append(_Seen(index, file, facts, part))
         first_source += len(part.sources)
     return found
 
@@ -78,8 +91,11 @@ def _group_for(seen: _Seen, groups: list[list[_Seen]]) -> list[_Seen] | None:
             same = [g for g in fitting if any(value == (o.pid if name == "pid" else o.facts[name]) for o in g)]
             if len(same) == 1:
                 return same[0]
-    if seen.has_runtime_log or not fitting or (seen.facts["profiled"] and len(groups) > 1):
+    if seen.has_runtime_log or not fitting:
         return None
+    if seen.facts["profiled"]:
+        shown = [group for group in fitting if any(not other.timeline.is_empty for other in group)]
+        return shown[0] if len(shown) == 1 else fitting[0] if len(groups) == 1 else None
     likeness = [max(_likeness(seen, other) for other in group) for group in fitting]
     best = max(likeness)
     # Output that fits several processes equally well is not pinned on one of them.
@@ -91,7 +107,11 @@ def _may_be_same(one: _Seen, other: _Seen) -> bool:
         if None not in (one.facts[name], other.facts[name]) and one.facts[name] != other.facts[name]:
             return False
     if one.facts["profiled"] and other.facts["profiled"]:
-        return False
+        if one.part == other.part or not overlap(one.timeline, other.timeline):
+            return False
+        return (one.pid is not None and one.pid == other.pid) or share_records(one.timeline, other.timeline)
+    if one.facts["profiled"] and other.has_runtime_log and not other.timeline.is_empty:
+        return clock_offset(other.timeline, one.timeline) is not None
     # With its log in a file, a process still prints level 0 to stderr. Two full logs are two processes or runs.
     return not (one.facts["log_level"] and other.facts["log_level"])
 

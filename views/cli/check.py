@@ -1,28 +1,88 @@
+import sys
+from contextlib import redirect_stdout
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
 import click
 
-from views.cli._shared import inputs_argument, load
+from views.cli._shared import inputs_argument, progress
+from views.reports import FORMATS, rendered
+
+_FILE = click.Path(path_type=Path, readable=False)
+
+
+def _rule_ids(_context: click.Context, _parameter: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    return [rule_id.strip() for value in values for rule_id in value.split(",")]
+
+
+def _complete_rule(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    from tracer.rules.registry import all_rules
+
+    earlier, comma, start = typed.rpartition(",")
+    return [earlier + comma + rule.id for rule in all_rules() if rule.id.startswith(start)]
+
+
+_rules_option = partial(click.option, multiple=True, metavar="RULES", callback=_rule_ids, shell_complete=_complete_rule)
 
 
 @click.command("check")
 @inputs_argument
-@click.option("--format", "format_", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@click.option("--format", "format_", type=click.Choice(FORMATS), default="text", show_default=True)
 @click.option(
     "--fail-on",
     type=click.Choice(["error", "warning", "never"]),
-    default="error",
-    show_default=True,
-    help="The least severity that gives exit status 1.",
+    help="The least severity that gives exit status 1.  [default: error]",
 )
-def command(inputs: tuple[str, ...], format_: str, fail_on: str) -> int:
-    """Report what is wrong with a run.
+@_rules_option("--select", help="Run only these rules: ids or globs, with commas.")
+@_rules_option("--ignore", help="Do not run these rules.")
+@click.option("--config", type=_FILE, metavar="FILE", help="Settings, instead of the nearest hipscope.toml.")
+@click.option("--baseline", type=_FILE, metavar="FILE", help="Report only findings that are not in this file.")
+@click.option(
+    "--write-baseline",
+    "new_baseline",
+    type=_FILE,
+    metavar="FILE",
+    help="Accept all findings into this file, and exit 0.",
+)
+@click.option(
+    "--jobs", type=click.IntRange(min=1), metavar="N", help="Check this many ranks at a time.  [default: by cores]"
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Check the ranks on this Dask cluster.")
+def command(
+    inputs: tuple[str, ...],
+    format_: str,
+    fail_on: str | None,
+    select: list[str],
+    ignore: list[str],
+    config: Path | None,
+    baseline: Path | None,
+    new_baseline: Path | None,
+    jobs: int | None,
+    scheduler: str | None,
+) -> int:
+    """Report what is wrong with a run, or with all the ranks of a job.
 
     Exit status 0: nothing at or above --fail-on. 1: findings. 2: could not run.
     """
-    from tracer.checking import check
-    from tracer.findings import Severity
-    from views.reports import print_report
+    from tracer.baseline import require_replaceable, write_baseline
+    from tracer.job.checking import check_job
+    from tracer.naming import counted
+    from tracer.settings import FAIL_ON
+    from tracer.settings_file import load_settings, overridden, with_baseline
+    from views.text import printable
 
-    run = load(inputs)
-    report = check(run)
-    print_report(run, report, format_)
-    return int(fail_on != "never" and any(f.severity.weight >= Severity(fail_on).weight for f in report.findings))
+    with redirect_stdout(sys.stderr), progress() as on_progress:  # what a plugin prints must not end up in the report
+        settings = overridden(load_settings(config), select, ignore, baseline)
+        if fail_on:
+            settings = replace(settings, fail_on=FAIL_ON[fail_on])
+        if new_baseline:
+            require_replaceable(new_baseline)
+        settings = replace(settings, fail_on=None) if new_baseline else with_baseline(settings)
+        report = check_job(inputs, settings, on_progress, jobs=jobs, scheduler=scheduler)
+    if new_baseline:
+        write_baseline(new_baseline, report.findings)
+    click.echo(rendered(report, format_))
+    if new_baseline:
+        click.echo(printable(f"Accepted {counted(len(report.findings), 'finding')} into {new_baseline}."), err=True)
+    return int(bool(report.failures))

@@ -5,31 +5,44 @@ from dataclasses import asdict
 from typing import Any
 
 from tracer.findings import Finding, Report
-from tracer.run import Run
+from views.text import printable
 
 SCHEMA = 1
+_PLAIN = ("rule", "severity", "confidence", "count", "title", "subject", "explanation", "fix", "reproduce")
 
 
-def render(run: Run, report: Report) -> str:
-    findings = [_finding(finding) for finding in report.findings]
-    return json.dumps({"schema": SCHEMA, "findings": findings, "checks": [asdict(c) for c in report.checks]}, indent=1)
-
-
-def _finding(finding: Finding) -> dict[str, Any]:
-    plain = (
-        "rule",
-        "severity",
-        "confidence",
-        "count",
-        "title",
-        "subject",
-        "explanation",
-        "fix",
-        "reproduce",
-        "processes",
+def render(report: Report) -> str:
+    return dumped(
+        {
+            "schema": SCHEMA,
+            "suspect": report.suspect and asdict(report.suspect),
+            "findings": [finding_object(finding) for finding in report.findings],
+            "baselined": [finding_object(finding) for finding in report.baselined],
+            "checks": [asdict(check) for check in report.checks],
+            "processes": [asdict(name) for name in report.processes],
+            "problems": report.problems,
+        }
     )
+
+
+def dumped(document: object) -> str:
+    """JSON without control characters, even escaped ones: `jq -r` would hand those to a terminal."""
+    return json.dumps(_printable(document), indent=1)
+
+
+def _printable(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _printable(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_printable(inner) for inner in value]
+    return printable(value, keep_newlines=True) if isinstance(value, str) else value
+
+
+def finding_object(finding: Finding) -> dict[str, Any]:
     return {
-        **{name: getattr(finding, name) for name in plain},
+        **{name: getattr(finding, name) for name in _PLAIN},
+        "fingerprint": finding.fingerprint,
+        "processes": sorted(finding.processes),
         "evidence": [{"file": e.file, "line": e.line, "text": e.text, "note": e.note} for e in finding.evidence],
         "references": [asdict(reference) for reference in finding.references],
     }

@@ -3,88 +3,100 @@
 import os
 import shutil
 import textwrap
-from collections import Counter, defaultdict
 from typing import Any
 
 import click
 
-from tracer.findings import Check, Evidence, Finding, Report, Severity, Status
-from tracer.model.processes import processes
-from tracer.naming import counted
-from tracer.run import Run
+from tracer.findings import Evidence, Finding, Report, Severity
+from views.reports import wording
 from views.text import printable
 
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
-_WIDEST = 120
+_NARROWEST, _WIDEST = 40, 120
+_MOST_PROBLEMS = 20
 
 
-def render(run: Run, report: Report) -> str:
-    width = min(shutil.get_terminal_size((_WIDEST, 24)).columns, _WIDEST)
-    blocks = [_wrapped(run.about, width, indent="")] if run.about else []
-    blocks += [_finding(run, finding, width) for finding in report.findings]
-    blocks += filter(None, [_damage(run, width), _unchecked(report.checks, width), _total(report)])
-    return "\n\n".join(blocks)
+def render(report: Report) -> str:
+    width = max(min(shutil.get_terminal_size((_WIDEST, 24)).columns, _WIDEST), _NARROWEST)
+    blocks = [
+        wrapped(report.about, width, indent=""),
+        styled(wrapped(wording.where_to_look(report), width, indent=""), bold=True),
+        *(_finding(report, finding, width) for finding in report.findings),
+        _problems(report, width),
+        _unchecked(report, width),
+        styled(wrapped(wording.total(report), width, indent=""), bold=True),
+    ]
+    return "\n\n".join(filter(None, blocks))
 
 
-def _styled(text: str, **style: Any) -> str:
-    return text if os.environ.get("NO_COLOR") else click.style(text, **style)
+def styled(text: str, **style: Any) -> str:
+    return click.style(text, **style) if text and not os.environ.get("NO_COLOR") else text
 
 
-def _wrapped(text: str, width: int, indent: str = "  ") -> str:
-    lines = printable(text, keep_newlines=True).splitlines()
-    wrapper = textwrap.TextWrapper(width, indent, indent, break_long_words=False, break_on_hyphens=False)
-    return "\n".join(wrapper.fill(line) for line in lines)
+def wrapped(text: str, width: int, indent: str = "  ", heading: str = "", **style: Any) -> str:
+    """Lines after the first hang under the text that follows `heading`."""
+    hanging = indent + " " * min(len(heading), 6)
+    wrapper = textwrap.TextWrapper(width, indent + heading, hanging, break_long_words=False, break_on_hyphens=False)
+    lines = []
+    for paragraph in printable(text, keep_newlines=True).splitlines():
+        lines.append(wrapper.fill(paragraph))
+        wrapper.initial_indent = hanging
+    return "\n".join(lines).replace(heading, styled(heading, **style) if style else heading, 1)
 
 
-def _finding(run: Run, finding: Finding, width: int) -> str:
-    label = _styled(f"{finding.severity}[{finding.rule}]", fg=_COLOURS[finding.severity], bold=True)
-    facts = [finding.confidence.value, *([f"{finding.count:,} times"] if finding.count > 1 else [])]
-    if len(processes(run)) > 1:
-        facts += (processes(run)[number].name for number in finding.processes)
-    lines = [f"{label}  {_styled(printable(finding.title), bold=True)}  ({', '.join(facts)})"]
-    lines += (_wrapped(text, width) for text in (finding.subject, finding.explanation, f"fix: {finding.fix}") if text)
+def _finding(report: Report, finding: Finding, width: int) -> str:
+    lines = [
+        *_heading(report, finding, width),
+        wrapped(finding.explanation, width),
+        wrapped(finding.fix, width, heading="fix: ", fg="green", bold=True),
+    ]
     for known in finding.references:
-        lines.append(
-            _wrapped(
-                f"known defect: {known.title}. Affected: {known.affected}. Fixed: {known.fixed}. {known.url}", width
-            )
-        )
-    if finding.reproduce:
-        lines.append(f"  run: {printable(finding.reproduce)}")
-    lines += (_evidence(item, width) for item in finding.evidence)
-    return "\n".join(lines)
+        lines.append(wrapped(f"{wording.defect(known)} {known.url}", width, heading="known defect: ", bold=True))
+    if finding.reproduce:  # never wrapped, so that it can be pasted
+        lines.append(f"  {styled('run: ', bold=True)}{printable(finding.reproduce)}")
+    if finding.evidence:
+        lines += f"  {styled('evidence:', bold=True)}", *(evidence_lines(item, width) for item in finding.evidence)
+    return "\n".join(filter(None, lines))
 
 
-def _evidence(item: Evidence, width: int) -> str:
-    place = item.file if item.line is None else f"{item.file}:{item.line}"
-    text = printable(item.text)
-    if " us: " in text:  # the runtime's prefix would fill the line
-        text = text.split(" us: ", 1)[1].strip()
-        text = text.split("]", 1)[-1].strip() if "tid:" in text[:24] else text
+def _heading(report: Report, finding: Finding, width: int) -> list[str]:
+    """What and where. The title stays on one line, for `grep error`."""
+    label = styled(wording.label(finding), fg=_COLOURS[finding.severity], bold=True)
+    lines = [f"{label}  {styled(printable(finding.title), bold=True)}"]
+    lines += wrapped(wording.who(report, finding), width, heading="in ").splitlines()
+    lines += wrapped(_subject(finding, width), width).splitlines()
+    certainty = wording.certainty(finding)
+    for index, line in enumerate(lines):  # flush right, on the first line with room
+        if (room := width - len(click.unstyle(line))) >= len(certainty) + 2:
+            lines[index] += certainty.rjust(room)
+            return lines
+    return [*lines, certainty.rjust(width)]
+
+
+def _subject(finding: Finding, width: int) -> str:
+    """With the line of the event that the finding is about, if that fits. The evidence has it in any case."""
+    own = next((item for item in finding.evidence if item.event == finding.event and item.file), None)
+    placed = f"{finding.subject}   {wording.place(own)}" if own and finding.subject else finding.subject
+    return placed if len(placed) + 2 <= width else finding.subject
+
+
+def evidence_lines(item: Evidence, width: int) -> str:
+    heading = "  ".join(filter(None, [styled(printable(wording.place(item)), fg="blue"), printable(item.note)]))
+    text = printable(wording.gist(item))
     if len(text) > width - 6:
-        text = text[: max(width - 7, 20)] + "…"
-    return f"    {_styled(printable(place), fg='blue')}  {printable(item.note)}\n      {_styled(text, dim=True)}"
+        text = text[: width - 7] + "…"
+    return f"    {heading}\n      {styled(text, dim=True)}" if text else f"    {heading}"
 
 
-def _damage(run: Run, width: int) -> str:
-    notes = (f"{source.file}: {sentence}" for source in run.sources for sentence in source.damage)
-    return _wrapped("\n".join(notes), width, indent="")
+def _problems(report: Report, width: int) -> str:
+    shown = list(report.problems[:_MOST_PROBLEMS])
+    if more := len(report.problems) - len(shown):
+        shown.append(f"{more:,} more problems, which --format json lists.")
+    return "\n".join(wrapped(problem, width, "", "input: ", fg="yellow") for problem in shown)
 
 
-def _unchecked(checks: tuple[Check, ...], width: int) -> str:
-    rules: dict[tuple[Status, str], list[str]] = defaultdict(list)
-    for check in checks:
-        if check.status is not Status.RAN:
-            rules[check.status, check.reason].append(check.rule)
-    blocks = []
-    for (status, reason), names in rules.items():
-        heading = "not checked" if status is Status.SKIPPED else "partly checked"
-        blocks.append(f"{_wrapped(f'{heading}: ' + ', '.join(names), width, indent='')}\n{_wrapped(reason, width)}")
-    return "\n".join(blocks)
-
-
-def _total(report: Report) -> str:
-    severities = Counter(finding.severity for finding in report.findings)
-    found = ", ".join(counted(severities[severity], severity) for severity in Severity if severities[severity])
-    ran = sum(check.status is Status.RAN for check in report.checks)
-    return _styled(f"{found or 'No findings'}. {ran} of {len(report.checks)} checks ran in full.", bold=True)
+def _unchecked(report: Report, width: int) -> str:
+    return "\n".join(
+        f"{wrapped(', '.join(rules), width, '', f'{heading}: ', bold=True)}\n{wrapped(reason, width)}"
+        for heading, rules, reason in wording.unchecked(report)
+    )

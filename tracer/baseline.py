@@ -1,0 +1,60 @@
+"""A file of findings that are accepted for now, so that only new ones fail a build."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from tracer.errors import HipscopeError
+from tracer.findings import Finding, Severity
+
+_VERSION_KEY, _VERSION = "hipscope_baseline", 1
+
+
+def is_accepted(finding: Finding, accepted: Mapping[str, Severity]) -> bool:
+    """A finding that has become more severe is new again."""
+    severity = accepted.get(finding.fingerprint)
+    return severity is not None and finding.severity.weight <= severity.weight
+
+
+def read_baseline(path: Path) -> dict[str, Severity]:
+    try:
+        document = json.loads(path.read_bytes())
+        if document[_VERSION_KEY] > _VERSION:
+            raise HipscopeError(f"The baseline {path} is from a newer hipscope. Upgrade hipscope.")
+        entries = [(entry["fingerprint"], Severity(entry["severity"])) for entry in document["findings"]]
+        return dict(sorted(entries, key=lambda entry: entry[1].weight))
+    except OSError as error:
+        raise HipscopeError(
+            f"Cannot read the baseline {path}: {error.strerror}. To make it, pass --write-baseline {path}"
+        ) from error
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
+        raise HipscopeError(
+            f"{path} is not a hipscope baseline, or is damaged ({type(error).__name__}: {error}). "
+            "Name another file, or delete this one and make it again with --write-baseline."
+        ) from error
+
+
+def require_replaceable(path: Path) -> None:
+    """`--write-baseline *.log` must not cost the user a log."""
+    if path.exists() and (not path.is_file() or path.stat().st_size):
+        if not path.is_file():
+            raise HipscopeError(f"{path} is not a file. Give --write-baseline a file's name.")
+        read_baseline(path)
+
+
+def write_baseline(path: Path, findings: Iterable[Finding]) -> None:
+    """Sorted, so that it diffs well. The rule and title are for whoever reviews it."""
+    entries = sorted((one.rule, one.fingerprint, one.severity.value, one.title) for one in findings)
+    keys = ("rule", "fingerprint", "severity", "title")
+    document = {_VERSION_KEY: _VERSION, "findings": [dict(zip(keys, entry, strict=True)) for entry in entries]}
+    target = path.resolve()
+    draft = target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        try:
+            draft.write_text(json.dumps(document, indent=1) + "\n")
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise HipscopeError(f"Cannot write the baseline {path}: {error.strerror}. Choose another place.") from error

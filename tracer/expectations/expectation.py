@@ -1,0 +1,26 @@
+"""One `[[expect]]` of the settings."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from tracer.expectations.formula import Formula
+from tracer.model.signatures import short_name
+
+
+@dataclass(frozen=True)
+class Expectation:
+    kernel: str
+    """A name or a glob."""
+    grid: tuple[Formula, ...]
+    """Workgroups in x, y and z."""
+    args: tuple[str, ...] = ()
+    """Names for the kernel's first arguments."""
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(name for formula in self.grid for name in formula.names))
+
+    def is_about(self, kernel: str) -> bool:
+        short = short_name(kernel)
+        spellings = (kernel, short, short.rpartition("::")[2])
+        return any(spelling == self.kernel or fnmatchcase(spelling, self.kernel) for spelling in spellings)

@@ -1,0 +1,162 @@
+"""Checks whatever the user names: as one run if it is small, and else rank by rank, in parallel."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from tracer.checking import Examination, conclude, examine
+from tracer.errors import HipscopeError, NothingRecognised
+from tracer.findings import Check, Report, Status
+from tracer.job.groups import Group, confirmed_groups, guessed_groups
+from tracer.job.shares import Share, combined, examine_group
+from tracer.link.processes import rank_in_name
+from tracer.loading import OnProgress, StrPath, open_run, walk
+from tracer.naming import counted
+from tracer.settings import Settings
+
+Executor = Callable[[Sequence[Group], Settings], Iterator[Share]]
+
+# Below this, starting workers and running each rule once per rank costs more than it saves.
+SMALL_BYTES = 64 << 20
+_USUAL_EXPANSION = 30
+_WORKER_BYTES = 1 << 30
+
+
+def check_job(
+    inputs: Sequence[StrPath],
+    settings: Settings,
+    on_progress: OnProgress | None = None,
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> Report:
+    """With `jobs` or `scheduler`, the ranks are checked apart however small they are."""
+    paths = _paths(inputs)
+    has_pipe = any(path == "-" or not (Path(path).is_file() or Path(path).is_dir()) for path in paths)
+    if scheduler is not None and has_pipe:
+        raise HipscopeError("A cluster's workers cannot read a pipe. Save the log where they can reach it.")
+    if scheduler is None and (has_pipe or len(paths) < 2 or (jobs is None and _is_small(paths))):
+        try:
+            return _report(_as_one_run(paths or inputs, settings, on_progress), paths, [], settings)
+        except HipscopeError as error:
+            if has_pipe or len(paths) < 2 or isinstance(error, NothingRecognised):
+                raise
+        jobs = 1  # to find the file at fault, and check the others
+    with _executor(jobs, scheduler) as execute:
+        shares = _shares(paths, settings, execute, on_progress)
+    failed = [share for share in shares if share.failure]
+    if not (examined := [share.examination for share in shares if share.examination]):
+        if failed:
+            raise HipscopeError(failed[0].failure)
+        examined = [_as_one_run(paths or inputs, settings, None)]  # which says how to get a log
+    return _report(combined(examined, settings), paths, failed, settings)
+
+
+def _paths(inputs: Sequence[StrPath]) -> list[str]:
+    try:
+        found = [path for given in inputs for path in walk(Path(given))]
+    except OSError as error:
+        raise HipscopeError(f"Cannot read {error.filename}: {error.strerror}. Check its permissions.") from error
+    distinct: dict[Path, str] = {}
+    for path in found:
+        distinct.setdefault(path.resolve(), str(path))
+    return list(distinct.values())
+
+
+def _size_bytes(path: str) -> int:
+    try:
+        files = Path(path).rglob("*") if Path(path).is_dir() else [Path(path)]
+        return sum(file.stat().st_size for file in files)
+    except OSError:
+        return 0
+
+
+def _is_small(paths: Sequence[str]) -> bool:
+    packed = {path for path in paths if path.endswith((".gz", ".zst")) or Path(path).is_dir()}
+    return sum(_size_bytes(path) * (_USUAL_EXPANSION if path in packed else 1) for path in paths) < SMALL_BYTES
+
+
+def _as_one_run(paths: Sequence[StrPath], settings: Settings, on_progress: OnProgress | None) -> Examination:
+    run = open_run(paths, on_progress)
+    run.settings = settings
+    return examine(run)
+
+
+@contextmanager
+def _executor(jobs: int | None, scheduler: str | None) -> Iterator[Executor]:
+    if scheduler is None:
+        yield partial(_on_this_machine, workers=jobs or _default_workers())
+        return
+    from tracer.job.cluster import connected, on_cluster
+
+    with connected(scheduler) as client:
+        yield partial(on_cluster, client)
+
+
+def _on_this_machine(groups: Sequence[Group], settings: Settings, workers: int) -> Iterator[Share]:
+    if workers == 1 or len(groups) < 2:
+        return (examine_group(group, settings) for group in groups)
+    from tracer.job.pool import in_pool
+
+    return in_pool(groups, settings, workers)
+
+
+def _default_workers() -> int:
+    """One for each core that we may use, as far as half of the memory goes."""
+    try:
+        memory_bytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    except (AttributeError, ValueError):  # Windows
+        memory_bytes = 8 * _WORKER_BYTES
+    return max(min(pl.thread_pool_size(), memory_bytes // 2 // _WORKER_BYTES), 1)
+
+
+def _shares(paths: Sequence[str], settings: Settings, execute: Executor, on_progress: OnProgress | None) -> list[Share]:
+    """In the order of the input. The few groups that were guessed wrong are done again."""
+    sizes = {path: _size_bytes(path) for path in paths}
+    done: dict[Group, Share] = {}
+
+    def size_bytes(group: Group) -> int:
+        return sum(sizes[path] for path in group)
+
+    def work_on(groups: Sequence[Group]) -> list[Share]:
+        missing = sorted((group for group in groups if group not in done), key=size_bytes, reverse=True)
+        total_bytes, done_bytes = sum(map(size_bytes, missing)), 0
+        for share in execute(missing, settings):
+            done[share.group] = share
+            done_bytes += size_bytes(share.group)
+            if on_progress:
+                on_progress(done_bytes, total_bytes)
+        return [done[group] for group in groups]
+
+    guessed = guessed_groups(paths)
+    outlines = [outline for share in work_on(guessed) for outline in share.outlines]
+    return work_on(confirmed_groups(paths, outlines, guessed))
+
+
+def _report(examination: Examination, paths: Sequence[str], failed: Sequence[Share], settings: Settings) -> Report:
+    """A rank that could not be read makes every check partial: nothing is known of it."""
+    unread = [f"{' and '.join(share.group[:3])} could not be checked. {share.failure}" for share in failed]
+    unread += _silent_ranks(examination, paths, {path for share in failed for path in share.group})
+    if unread:
+        reason = f"The input of {counted(len(unread), 'process', 'processes')} is unreadable or holds no log."
+        checks = [Check(c.rule, Status.PARTIAL, reason) if c.status is Status.RAN else c for c in examination.checks]
+        examination = replace(examination, checks=checks, problems=[*unread, *examination.problems])
+    return conclude(examination, settings)
+
+
+def _silent_ranks(examination: Examination, paths: Sequence[str], failed: set[str]) -> list[str]:
+    """Files that are named for a rank of which nothing was read."""
+    known = {name.rank for name in examination.processes} | {rank_in_name(path) for path in failed}
+    known |= {rank_in_name(name.file) for name in examination.processes}
+    if not any(name.rank is not None for name in examination.processes):
+        return []
+    files = {rank_in_name(path): path for path in reversed(paths) if not Path(path).is_dir()}
+    return [
+        f"{files[rank]} holds no HIP log, so rank {rank} was not checked. It may have ended before its first HIP call."
+        for rank in sorted(rank for rank in files if rank is not None and rank not in known)
+    ]

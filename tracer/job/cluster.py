@@ -1,0 +1,65 @@
+"""Works on groups on a Dask cluster. Paths go out and findings come back: the workers read the files themselves."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from tracer.errors import HipscopeError
+from tracer.job.groups import Group
+from tracer.job.shares import Share, examine_group, renamed
+from tracer.settings import Settings
+
+CONNECT_SECONDS = 10
+WORKER_SECONDS = 60
+_INSTALL = "The scheduler and every worker need the same hipscope, with its dask extra."
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Any]:
+    try:
+        import distributed
+    except ImportError as error:
+        raise HipscopeError(
+            "--scheduler needs Dask. Install hipscope with its dask extra: pip install 'hipscope[dask]', or in a "
+            "checkout .venv/bin/pip install -e '.[dask]'. Without --scheduler, this machine does the work."
+        ) from error
+    client_type: Any = distributed.Client
+    try:
+        client = client_type(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise HipscopeError(
+            f"Cannot reach a Dask scheduler at {address}: {error}. Start one with `dask scheduler`, and give the "
+            "address that it prints, such as tcp://HOST:8786."
+        ) from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=WORKER_SECONDS)
+        except (TimeoutError, distributed.exceptions.WorkerStartTimeoutError) as error:
+            raise HipscopeError(f"The scheduler has no workers. Start some with: dask worker {address}") from error
+        yield client
+
+
+def on_cluster(client: Any, groups: Sequence[Group], settings: Settings) -> Iterator[Share]:
+    """Yields the shares as they are done. Dask gives a lost worker's groups to the others."""
+    import distributed
+
+    as_completed: Any = distributed.as_completed
+    given = {}
+    for group in groups:
+        names = {str(Path(path).absolute()): path for path in group}
+        given[client.submit(examine_group, tuple(names), settings, pure=False)] = names
+    for future in as_completed(given, loop=client.loop):
+        names = given.pop(future)
+        try:
+            share = future.result()
+        except distributed.KilledWorker:
+            share = Share(tuple(names), failure="Every worker that tried it died, perhaps for lack of memory.")
+        except (CancelledError, OSError) as error:
+            raise HipscopeError(f"Lost the scheduler: {error}. See its log, and run the check again.") from error
+        except Exception as error:
+            raise HipscopeError(f"The cluster could not do the work: {error!r}. {_INSTALL}") from error
+        if share.failure:
+            share = Share(share.group, failure=f"On a worker: {share.failure}")
+        yield renamed(share, names)

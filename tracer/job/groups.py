@@ -1,0 +1,115 @@
+"""Sorts a job's files into groups that can be checked apart: a process's files stay together.
+
+Which files those are is certain only once they have been read. So the groups are first guessed from the files' names
+and first bytes, and confirmed afterwards. Both times `link_processes` decides, as it does within one run.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from tracer.errors import HipscopeError
+from tracer.link.processes import link_processes
+from tracer.readers.inputs import Input, Job
+from tracer.readers.plan import plan
+from tracer.readers.text.reader import read_text
+from tracer.run import Run
+from tracer.storage.part import Part
+from tracer.tables.events import PROCESSES
+
+Group = tuple[str, ...]
+"""Paths, in the order of the input."""
+
+_RUNTIME_LINE = re.compile(rb":([1-5]):[\w./\\ -]*: *\d+ *: \d+d? us: *(?:\[pid: *(\d+)|(\d+) *: \[)?")
+
+
+@dataclass(frozen=True)
+class Outline:
+    """A part, with nothing but its rows of `processes`."""
+
+    paths: Group
+    """The inputs that it came from: files, or a capture."""
+    files: tuple[str, ...]
+    """The names of its sources."""
+    processes: Sequence[Mapping[str, Any]]
+
+
+def guessed_groups(paths: Sequence[str]) -> list[Group]:
+    readable = [Input(Path(path), path) for path in paths if _is_readable_file(path)]
+    try:
+        outlines = [_guess(job) for job in plan(readable)]
+    except HipscopeError:  # reading the file at fault will say so again
+        outlines = []
+    return _connected(paths, outlines)
+
+
+def confirmed_groups(paths: Sequence[str], outlines: Sequence[Outline], guessed: Sequence[Group]) -> list[Group]:
+    """The groups, given what reading the `guessed` ones showed. A file without an outline stays where it was."""
+    outlined = {path for outline in outlines for path in outline.paths}
+    ties = []
+    for group in guessed:
+        anchor = next((path for path in group if path in outlined), group[0])
+        ties.append(Outline((anchor, *(path for path in group if path not in outlined)), (), ()))
+    order = {path: index for index, path in enumerate(paths)}
+    return _connected(paths, [*sorted(outlines, key=lambda outline: order[outline.paths[0]]), *ties])
+
+
+def outlines_of(run: Run, group: Group) -> list[Outline]:
+    """Of the parts that hold anything from ROCm."""
+    captures = tuple(path for path in group if Path(path).is_dir())
+    found = []
+    for part in run.parts:
+        files = tuple(source.file for source in part.sources)
+        if any(source.recognised for source in part.sources):
+            rows = part.scan(PROCESSES)
+            paths = tuple(file for file in files if file in group) or captures or group
+            found.append(Outline(paths, files, [] if rows is None else rows.collect().to_dicts()))
+    return found
+
+
+def _is_readable_file(path: str) -> bool:
+    try:
+        return Path(path).is_file() and Input(Path(path), path).head is not None
+    except (HipscopeError, OSError):
+        return False
+
+
+def _guess(job: Job) -> Outline:
+    files = tuple(file.name for file in job.inputs)
+    facts: dict[str, Any] = {"process": 0, "source": 0}
+    if job.read is not read_text:
+        facts["profiled"] = True
+    elif line := _RUNTIME_LINE.search(job.inputs[0].head):
+        pid = line[2] or line[3]
+        facts |= {"log_level": int(line[1]), "pid": int(pid[:18]) if pid else None}
+    return Outline(files, files, [facts])
+
+
+def _connected(paths: Sequence[str], outlines: Sequence[Outline]) -> list[Group]:
+    """Two paths are in one group if they share a part or a process, directly or through others."""
+    numbers, _ = link_processes([_as_part(outline) for outline in outlines])
+    by_process: defaultdict[int, list[str]] = defaultdict(list)
+    for outline, own in zip(outlines, numbers, strict=True):
+        for process in own.values():
+            by_process[process].append(outline.paths[0])
+    together = {path: {path} for path in paths}
+    for tied in (*by_process.values(), *(outline.paths for outline in outlines)):
+        union = set().union(*(together[path] for path in tied))
+        together |= dict.fromkeys(union, union)
+    groups: defaultdict[int, list[str]] = defaultdict(list)
+    for path in paths:
+        groups[id(together[path])].append(path)
+    return [tuple(group) for group in groups.values()]
+
+
+def _as_part(outline: Outline) -> Part:
+    part = Part()
+    for file in outline.files:
+        part.add_source(file, "", has_lines=False)
+    part.add(PROCESSES, pl.DataFrame(list(outline.processes), PROCESSES.recorded_schema))
+    return part

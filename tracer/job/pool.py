@@ -1,0 +1,45 @@
+"""Works on groups in processes of this machine."""
+
+import multiprocessing
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+
+import polars as pl
+
+from tracer.job import worker
+from tracer.job.groups import Group
+from tracer.job.shares import Share, examine_group
+from tracer.settings import Settings
+
+_DIED = "The process that read it died, perhaps for lack of memory. Check it alone, on a machine with more."
+
+
+def in_pool(groups: Sequence[Group], settings: Settings, workers: int) -> Iterator[Share]:
+    """Yields the shares as they are done. A dead worker takes the pool with it, so those in work are retried singly."""
+    waiting = deque(groups)
+    while waiting:
+        lost: list[Group] = []
+        yield from _until_broken(waiting, lost, settings, min(workers, len(waiting)))
+        for group in lost:
+            yield from list(_until_broken(deque([group]), [], settings, 1)) or [Share(group, failure=_DIED)]
+
+
+def _until_broken(waiting: deque[Group], lost: list[Group], settings: Settings, workers: int) -> Iterator[Share]:
+    threads = max(pl.thread_pool_size() // workers, 1)
+    in_work: dict[Future[Share], Group] = {}
+    # Forking a process whose polars has threads deadlocks.
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), worker.prepare, (threads,)) as pool:
+        try:
+            while waiting or in_work:
+                while waiting and len(in_work) < workers:
+                    group = waiting.popleft()
+                    lost.append(group)
+                    in_work[pool.submit(examine_group, group, settings)] = group
+                for future in wait(in_work, return_when=FIRST_COMPLETED).done:
+                    share = future.result()
+                    lost.remove(in_work.pop(future))
+                    yield share
+        except BrokenProcessPool:
+            return

@@ -1,0 +1,115 @@
+"""A rank that did not do what the others did."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from statistics import median_high
+
+from tracer import naming
+from tracer.findings import Confidence, Evidence, Finding, Severity
+from tracer.job.courses import Course, courses
+from tracer.model.processes import processes
+from tracer.rules.rule import Outcome, Rule
+from tracer.run import Run
+
+ID = "odd-rank"
+STOPPED_EARLY = "stopped early"
+_FEWEST_RANKS = 3
+_USUAL_SPREAD = 0.2
+_RARE_ONE_IN = 8
+
+
+def _check(run: Run) -> Outcome:
+    return Outcome(compare(courses(run)) if len(processes(run)) >= _FEWEST_RANKS else ())
+
+
+def compare(ranks: Mapping[int, Course]) -> list[Finding]:
+    """Nothing, unless most of the ranks agree: the stages of a pipeline all differ, and rightly."""
+    launching = {number: course for number, course in ranks.items() if course.launches}
+    if 0 < 2 * len(launching) <= len(ranks):  # the rest are helpers, such as data loaders
+        ranks = launching
+    if len(ranks) < _FEWEST_RANKS:
+        return []
+    findings = _stopped_early(ranks) + _launched_otherwise(ranks)
+    odd = {finding.processes[0] for finding in findings}
+    return findings if 2 * len(odd) < len(ranks) else []
+
+
+def _stopped_early(ranks: Mapping[int, Course]) -> list[Finding]:
+    """Launches measure progress better than calls, whose number varies with polling."""
+    by_launches = any(course.launches for course in ranks.values())
+    progress = {number: course.launches if by_launches else course.calls for number, course in ranks.items()}
+    usual = median_high(progress.values())
+    in_step = 2 * sum(done == usual for done in progress.values()) > len(ranks)
+    least = usual if in_step else usual * (1 - _USUAL_SPREAD)
+    unit = "launches" if by_launches else "HIP calls"
+    return [
+        _note(
+            number,
+            STOPPED_EARLY,
+            f"Stopped early, after {done:,} of the usual {usual:,} {unit}",
+            f"Its log has {done:,} {unit}, where a typical rank's has {usual:,}. It died, hung or had less to do, or "
+            "its log was cut. Ranks that wait for it in a collective would hang or time out.",
+            "Read the end of its log, and the launcher's output for how it ended.",
+            ranks[number].last or list(ranks[number].kernels.values())[-1],
+        )
+        for number, done in sorted(progress.items(), key=lambda pair: pair[1])
+        if done < least
+    ]
+
+
+def _launched_otherwise(ranks: Mapping[int, Course]) -> list[Finding]:
+    users = Counter(kernel for course in ranks.values() for kernel in course.kernels)
+    few = max(len(ranks) // _RARE_ONE_IN, 1)
+    findings = []
+    for number, course in ranks.items():
+        if extra := [kernel for kernel in course.kernels if users[kernel] <= few]:
+            name, others = naming.kernel(extra[0]), len(ranks) - users[extra[0]]
+            more = f" The same goes for {naming.counted(len(extra) - 1, 'more kernel')}." if extra[1:] else ""
+            findings.append(
+                _note(
+                    number,
+                    f"launched {extra[0]}",
+                    f"Launched {name}, which {others} of {len(ranks)} ranks did not",
+                    f"It took a path that the others did not.{more} That is normal for a rank with a job of its own, "
+                    "such as saving checkpoints.",
+                    "If all ranks should do the same, compare this one with another: `hipscope diff GOOD BAD`.",
+                    replace(course.kernels[extra[0]], note="its first launch"),
+                )
+            )
+    return findings
+
+
+def _note(process: int, key: str, title: str, explanation: str, fix: str, evidence: Evidence) -> Finding:
+    return Finding(
+        rule=ID,
+        severity=Severity.NOTE,
+        confidence=Confidence.POSSIBLE,
+        title=title,
+        explanation=explanation,
+        fix=fix,
+        evidence=(evidence,),
+        key=key,
+        processes=(process,),
+        event=evidence.event,
+    )
+
+
+RULE = Rule(
+    id=ID,
+    summary="A rank stopped early, or launched what the others did not",
+    doc="""\
+The ranks of a job mostly do the same. This rule compares them, and notes:
+
+- a rank with fewer launches than the others, or with over a fifth fewer where their numbers vary;
+- a rank that launched a kernel which at most one rank in eight did.
+
+A difference alone is no fault, so it is always a note. When a job hangs, it shows which rank the others wait for.
+
+It needs at least three processes, with calls or launches in their logs.
+
+It is silent when half of the ranks or more would be odd, as the stages of a pipeline are.
+""",
+    check=_check,
+    rank=95,
+)

@@ -1,0 +1,68 @@
+"""The report for a bug tracker or a CI summary page."""
+
+import re
+from importlib.metadata import version
+
+from tracer.findings import Finding, Report
+from views.reports import wording
+from views.text import printable
+
+# Our own `code`, and the words that a tracker would turn into a link, a mention or an emoji whatever their escapes.
+_CODE = re.compile(r"((?:`[^`]+`|(?<![^\s`])[^\s`]*(?:@|://|www\.|#\d|:\w+:(?!:))[^\s`]*)+)")
+_MARKUP = re.compile(r"[\\`*\[\]<>&|~#$]|(?<![^\W_])_|_(?![^\W_])|^[-+=:]")
+_LIST_NUMBER = re.compile(r"^(\d+)([.)])")
+_SAFE_URL = re.compile(r"https://[\w./#%?=&-]+")
+
+
+def render(report: Report) -> str:
+    blocks = [
+        f"## hipscope {version('hipscope')} report",
+        _paragraphs(report.about),
+        f"**{_text(wording.total(report))}**",
+        _text(wording.where_to_look(report)),
+    ]
+    for finding in report.findings:
+        blocks += _finding(report, finding)
+    if report.problems:
+        blocks += "### Problems with the input", "\n".join(f"- {_text(problem)}" for problem in report.problems)
+    if lacks := wording.unchecked(report):
+        items = (f"- **{heading}:** {_text(', '.join(rules))}. {_text(reason)}" for heading, rules, reason in lacks)
+        blocks += "### Limits of this check", "\n".join(items)
+    return "\n\n".join(filter(None, blocks))
+
+
+def _finding(report: Report, finding: Finding) -> list[str]:
+    facts = (f"`{finding.rule}`", wording.certainty(finding), wording.who(report, finding), _text(finding.subject))
+    blocks = [
+        f"### {finding.severity.title()}: {_text(finding.title)}",
+        " · ".join(filter(None, facts)),
+        _paragraphs(finding.explanation),
+        f"**Fix:** {_paragraphs(finding.fix)}",
+    ]
+    for known in finding.references:
+        link = f"<{known.url}>" if _SAFE_URL.fullmatch(known.url) else _text(known.url)
+        blocks.append(f"**Known defect:** {_text(wording.defect(known))} {link}")
+    if finding.reproduce:
+        blocks += "**Run:**", _fenced([finding.reproduce], "sh")
+    if finding.evidence:
+        quotes = [(f"{wording.place(item)}  {item.note}".strip(), f"  {item.text}") for item in finding.evidence]
+        blocks.append(_fenced([line for quote in quotes for line in quote if line.strip()], "text"))
+    return blocks
+
+
+def _paragraphs(text: str) -> str:
+    return "\n\n".join(filter(None, map(_text, text.splitlines())))
+
+
+def _text(line: str) -> str:
+    pieces = _CODE.split(printable(line).strip())
+    pieces[0::2] = [_MARKUP.sub(r"\\\g<0>", piece) for piece in pieces[0::2]]
+    pieces[1::2] = [f"`{piece.replace('`', '')}`" for piece in pieces[1::2]]
+    return _LIST_NUMBER.sub(r"\1\\\2", "".join(pieces))
+
+
+def _fenced(lines: list[str], language: str) -> str:
+    """The fence is longer than any run of backticks within, so no line can close it."""
+    body = "\n".join(map(printable, lines))
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", body)))
+    return f"{fence}{language}\n{body}\n{fence}"

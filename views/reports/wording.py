@@ -1,0 +1,84 @@
+"""Sentences that several formats share. They are plain text, which each format escapes in its own way."""
+
+import re
+from collections import Counter, defaultdict
+
+from tracer.findings import Evidence, Finding, Reference, Report, Severity, Status
+from tracer.job.names import spelled
+from tracer.naming import counted
+
+_RUNTIME_PREFIX = re.compile(r"^.*?:\d:[^:]*:\s*\d+\s*: \d+d? us: +(?:(?:\d+ *: )?\[[^\]]*tid:[^\]]*\])?\s*")
+
+
+def label(finding: Finding) -> str:
+    return f"{finding.severity}[{finding.rule}]"
+
+
+def certainty(finding: Finding) -> str:
+    return f"{finding.confidence}, {finding.count:,} times" if finding.count > 1 else str(finding.confidence)
+
+
+def who(report: Report, finding: Finding) -> str:
+    """Such as `ranks 0-6, 8-63`. Empty for a run of one process."""
+    return spelled(finding.processes, report.processes) if len(report.processes) > 1 else ""
+
+
+def where_to_look(report: Report) -> str:
+    """Empty unless one process stands out."""
+    if report.suspect is None:
+        return ""
+    number = report.suspect.process
+    file = "".join(f" ({name.file})" for name in report.processes if name.process == number)
+    return f"Look first at {spelled([number], report.processes)}{file}. {report.suspect.reason}"
+
+
+def place(item: Evidence) -> str:
+    return item.file if item.line is None else f"{item.file}:{item.line}"
+
+
+def gist(item: Evidence) -> str:
+    """The line without the runtime's prefix, which would fill a screen's width."""
+    return _RUNTIME_PREFIX.sub("", item.text).strip()
+
+
+def defect(known: Reference) -> str:
+    return f"{known.title.rstrip('.')}. Affected: {known.affected.rstrip('.')}. Fixed: {known.fixed.rstrip('.')}."
+
+
+def details(report: Report, finding: Finding) -> list[str]:
+    """Everything but the title and the evidence, a paragraph each."""
+    paragraphs = [
+        finding.subject,
+        who(report, finding) and f"In {who(report, finding)}.",
+        finding.explanation,
+        f"Fix: {finding.fix}",
+        *(f"Known defect: {defect(known)} {known.url}" for known in finding.references),
+        finding.reproduce and f"Run: {finding.reproduce}",
+    ]
+    return [paragraph for paragraph in paragraphs if paragraph]
+
+
+def unchecked(report: Report) -> list[tuple[str, list[str], str]]:
+    """(heading, rules, reason) for the rules that could not run in full, those with one reason together."""
+    rules: dict[tuple[Status, str], list[str]] = defaultdict(list)
+    for check in sorted(report.checks, key=lambda check: check.status is Status.SKIPPED):
+        if check.status is not Status.RAN:
+            rules[check.status, check.reason].append(check.rule)
+    return [
+        ("not checked" if status is Status.SKIPPED else "partly checked", names, reason)
+        for (status, reason), names in rules.items()
+    ]
+
+
+def total(report: Report) -> str:
+    severities = Counter(finding.severity for finding in report.findings)
+    found = ", ".join(counted(severities[severity], severity) for severity in Severity if severities[severity])
+    found = found or ("No new findings" if report.baselined else "No findings")
+    if len(report.processes) > 1:
+        are_ranks = all(name.rank is not None for name in report.processes)
+        ranks = len({name.rank for name in report.processes})
+        found += f" in {counted(ranks, 'rank')}" if are_ranks else f" in {len(report.processes):,} processes"
+    if report.baselined:
+        found += f"; {len(report.baselined):,} accepted by the baseline"
+    ran = sum(check.status is Status.RAN for check in report.checks)
+    return f"{found}. {ran} of {len(report.checks)} checks ran in full."
