@@ -85,8 +85,9 @@ def _lifetime_steps(run: Run) -> pl.DataFrame:
     ).drop_nulls("address")
     if not run.has(MEMORY_EVENTS):
         return steps
+    kind = pl.when(pl.col("device").is_null()).then(pl.lit("pinned")).otherwise(pl.lit("device"))
     profiled = run.recorded(MEMORY_EVENTS).select(
-        "process", "source", "line", "size_bytes", "address", "call", at="id", step="action", kind=pl.lit("device")
+        "process", "source", "line", "size_bytes", "address", "call", at="id", step="action", kind=kind
     )
     unseen = profiled.join(steps.lazy(), on="call", how="anti").with_columns(pl.col("call").fill_null(pl.col("at")))
     return pl.concat([steps, unseen.drop_nulls("address").collect()], how="diagonal")

@@ -8,7 +8,7 @@ from tracer.model.memory import resolve
 from tracer.model.operations import is_action, logged_streams, operations
 from tracer.model.streams import StreamKind
 from tracer.run import Run, per_run
-from tracer.tables.events import CALLS, COPIES, DISPATCHES
+from tracer.tables.events import CALLS, COPIES, DISPATCHES, NULL_STREAM_KEY
 from tracer.tables.objects import STREAMS
 
 _KEY = ["process", "stream_key"]
@@ -97,16 +97,19 @@ def _keyed_streams(run: Run) -> pl.DataFrame:
     first = pl.col("id", "source", "line", "device", "stream").drop_nulls().first()
     keys = work.join(calls, on="call", how="left").sort("id").group_by(_KEY).agg(first).sort("id")
     taken = logged_streams(run).group_by("process").agg(taken=pl.col("stream").max())
-    new = pl.col("stream").is_null()
-    number = pl.col("taken").fill_null(0) + new.cum_sum().over("process")
-    keys = keys.join(taken, on="process", how="left", maintain_order="left")
-    return keys.with_columns(pl.col("stream").fill_null(number), new=new)
+    stream = pl.col("stream").fill_null(pl.when(pl.col("stream_key") == f"{NULL_STREAM_KEY}0").then(0))
+    number = pl.col("taken").fill_null(0) + stream.is_null().cum_sum().over("process")
+    keys = keys.join(taken, on="process", how="left", maintain_order="left").with_columns(stream.fill_null(number))
+    logged = logged_streams(run).select("process", "stream", new=False)
+    return keys.join(logged, on=["process", "stream"], how="left").with_columns(pl.col("new").fill_null(True))
 
 
 @per_run
 def streams(run: Run) -> pl.DataFrame:
     """The `streams` table."""
-    profiled = _keyed_streams(run).filter("new").with_columns(kind=pl.lit(StreamKind.UNKNOWN.value))
+    is_null = pl.col("stream_key").str.starts_with(NULL_STREAM_KEY)
+    kind = pl.when(is_null).then(pl.lit(StreamKind.NULL.value)).otherwise(pl.lit(StreamKind.UNKNOWN.value))
+    profiled = _keyed_streams(run).filter("new").with_columns(kind=kind)
     if profiled.is_empty():
         return logged_streams(run)
     return pl.concat([logged_streams(run), STREAMS.conform(profiled.lazy()).collect()]).sort("process", "stream")

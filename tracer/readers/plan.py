@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tracer.readers.inputs import Input, Job
+from tracer.readers.profilers.recognise import profiler_jobs
 from tracer.readers.text.reader import read_text
 from tracer.storage.part import Part
 
@@ -21,7 +22,10 @@ _BINARY = (
 
 
 def plan(inputs: Sequence[Input]) -> list[Job]:
-    return [Job((file,), _pass_over if file.head.startswith(_BINARY) else read_text) for file in inputs]
+    jobs = profiler_jobs(inputs)
+    taken = {file for job in jobs for file in job.inputs}
+    others = (file for file in inputs if file not in taken)
+    return jobs + [Job((file,), _pass_over if file.head.startswith(_BINARY) else read_text) for file in others]
 
 
 def _pass_over(inputs: tuple[Input, ...], part: Part, _progress: object) -> None:

@@ -5,6 +5,8 @@ from tracer.tables.schema import ID, LAUNCH_SHAPE, ORIGIN, PROCESS, THREAD, Colu
 _CALL = Column("call", Kind.EVENT, "The row of `calls` that issued it")
 _STREAM = Column("stream", Kind.INTEGER, "Its row in `streams`, within the process", derived=True)
 _STREAM_KEY = Column("stream_key", Kind.TEXT, "A profiler's own stream id, unique within the process", internal=True)
+NULL_STREAM_KEY = "null/"
+"""How `stream_key` begins for a null stream. The device follows."""
 _DEVICE = Column("device", Kind.INTEGER, "Its row in `devices`, within the process")
 _KERNEL = (
     Column("kernel", Kind.TEXT, "The kernel's name, demangled"),
@@ -187,6 +189,16 @@ MEMORY_EVENTS = Table(
         Column("size_bytes", Kind.INTEGER, "Its size"),
         _DEVICE,
         *ORIGIN,
+    ),
+)
+
+PROFILES = Table(
+    "profiles",
+    "One row per process in a profiler's file or set of files. Linking tells its events from a log's by their ids.",
+    (
+        PROCESS,
+        Column("first_id", Kind.EVENT, "The first event of the file"),
+        Column("last_id", Kind.EVENT, "Its last"),
     ),
 )
 

@@ -37,7 +37,7 @@ def with_operands(calls: pl.DataFrame) -> pl.DataFrame:
     # A dim3 becomes three arguments like the others.
     flat = pl.col("args").str.replace_many(["{", "}", ", "], ["", "", ","]).str.split(",")
     operands = known.with_columns(args=flat).select("id", "name", *_typed(set(positions.columns)))
-    return calls.lazy().join(_adjusted(operands), on="id", how="left", maintain_order="left").collect()
+    return calls.lazy().join(adjusted(operands), on="id", how="left", maintain_order="left").collect()
 
 
 @cache
@@ -63,7 +63,7 @@ def _typed(roles: set[str]) -> list[pl.Expr]:
     return columns
 
 
-def _adjusted(operands: pl.LazyFrame) -> pl.LazyFrame:
+def adjusted(operands: pl.LazyFrame) -> pl.LazyFrame:
     """Applies what the call's name adds: an implied stream, or a size in elements or rows."""
     present = operands.collect_schema()
     name = pl.col("name")
