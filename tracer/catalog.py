@@ -6,6 +6,7 @@ import polars as pl
 
 from tracer.checking import check
 from tracer.errors import HipscopeError
+from tracer.gemm.table import gemms
 from tracer.model.graphs import graphs
 from tracer.model.handles import handles
 from tracer.model.memory import allocations, resolve
@@ -14,6 +15,7 @@ from tracer.model.processes import messages, process_table
 from tracer.model.work import copies, dispatches, streams
 from tracer.run import Run, per_run
 from tracer.tables import events, objects
+from tracer.tables.gemm import GEMMS
 from tracer.tables.schema import Table
 
 
@@ -72,6 +74,7 @@ _BUILDERS: dict[Table, Callable[[Run], pl.DataFrame | pl.LazyFrame]] = {
     objects.STREAMS: streams,
     objects.HANDLES: handles,
     objects.GRAPHS: lambda run: graphs(run).table,
+    GEMMS: gemms,
     events.MARKERS: lambda run: run.recorded(events.MARKERS).sort("id"),
     events.MESSAGES: messages,
     objects.FINDINGS: _findings,

@@ -5,6 +5,7 @@ from enum import IntEnum
 
 import polars as pl
 
+from tracer.gemm.operands import gemm_pointers
 from tracer.model.signatures import Parameter, parameters
 from tracer.readers.numbers import little_endian
 from tracer.run import Run, per_run
@@ -71,7 +72,17 @@ def pointer_uses(run: Run) -> pl.DataFrame:
         "launch", "position", "role", address="value", use=pl.col("use").fill_null(untyped).cast(pl.Int8)
     )
     found = pl.concat([plain, _in_structs(arguments.filter(pl.col("data").is_not_null()))])
-    return found.with_columns(size_bytes=pl.lit(None, pl.Int64))
+    return _with_gemm_operands(run, found.with_columns(size_bytes=pl.lit(None, pl.Int64)))
+
+
+def _with_gemm_operands(run: Run, found: pl.DataFrame) -> pl.DataFrame:
+    """What a Tensile kernel does with each pointer is known exactly."""
+    if (gemm := gemm_pointers(run)) is None:
+        return found
+    understood, operands = gemm
+    use = pl.when("is_written").then(int(Use.WRITE)).otherwise(int(Use.READ)).cast(pl.Int8)
+    others = found.filter(~pl.col("launch").is_in(understood.implode()))
+    return pl.concat([others, operands.with_columns(use=use).drop("is_written")], how="diagonal")
 
 
 def _in_structs(arguments: pl.DataFrame) -> pl.DataFrame:

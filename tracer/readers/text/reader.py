@@ -3,6 +3,8 @@
 import polars as pl
 
 from tracer.readers.agent import AgentReader
+from tracer.readers.blas.libraries import LibraryReader
+from tracer.readers.blas.tensile import TensileReader
 from tracer.readers.inputs import Input, Progress
 from tracer.readers.runtime.prefix import split_runtime_lines
 from tracer.readers.runtime.reader import RuntimeReader
@@ -13,7 +15,7 @@ from tracer.readers.text.wrappers import unwrap
 from tracer.storage.part import Part
 from tracer.tables.events import MESSAGES, PROCESSES
 
-LINE_READERS: tuple[type[LineReader], ...] = (AgentReader,)
+LINE_READERS: tuple[type[LineReader], ...] = (AgentReader, TensileReader, LibraryReader)
 
 
 def read_text(inputs: tuple[Input, ...], part: Part, progress: Progress) -> None:

@@ -1,0 +1,114 @@
+"""The grid that a Tensile launch needs, in workgroups."""
+
+from collections.abc import Iterator
+from math import prod
+
+from tracer.findings import Dim3, GridPicture
+from tracer.gemm.launch import Launch
+from tracer.gemm.launches import launches
+from tracer.gemm.names import Role
+from tracer.run import Run
+
+
+def grid_picture(run: Run, dispatch_id: int) -> GridPicture | None:
+    """The launched and the expected grid of any GEMM kernel or helper. None if the source does not determine them."""
+    launch = launches(run).of(dispatch_id)
+    return expected_grid(launch) if launch else None
+
+
+def expected_grid(launch: Launch) -> GridPicture | None:
+    if launch.groups is None:
+        return None
+    if launch.name.role is Role.MAIN:
+        return None if launch.has_free_grid else _of_main(launch, launch.groups)
+    return None if launch.name.role is Role.OTHER else _of_helper(launch, launch.groups)
+
+
+def ceil_div(size: int, part: int) -> int:
+    return -(-size // part)
+
+
+def tiles(launch: Launch) -> tuple[int, int] | None:
+    """Along M and along N. None if the kernel's own count differs, as it does in layouts that are not modelled."""
+    fields = launch.fields
+    stated = (fields["tiles_m"], fields["tiles_n"]) if "tiles_m" in fields and "tiles_n" in fields else None
+    if "m" not in fields or "n" not in fields or not launch.tile:
+        return stated
+    if not launch.name.transposes and not launch.stated_tile:
+        return None
+    counted = ceil_div(fields["m"], launch.tile[0]), ceil_div(fields["n"], launch.tile[1])
+    return counted if stated in (None, counted) else None
+
+
+def _of_main(launch: Launch, groups: Dim3) -> GridPicture | None:
+    if launch.is_grouped:
+        return _of_group(launch, groups)
+    counts, split = tiles(launch), launch.split
+    if not counts or (split is None and "tiles_m" not in launch.fields):
+        return None
+    x, y = counts
+    batch = launch.fields.get("batch", groups[2])
+    slices = split.slices if split else max(ceil_div(groups[1], y or 1), 1)
+    if not x * y * batch:
+        return None
+    steps = list(_tile_steps(launch, x, y))
+    if not split:
+        steps.append("the name does not give the split-K factor, so y is only known to be a multiple of that")
+    elif slices > 1:
+        steps.append(f"times split-K {slices} ({split.origin})")
+    if batch > 1:
+        steps.append(f"times a batch of {batch}")
+    cluster_x, cluster_y = launch.name.cluster
+    expected = (ceil_div(x, cluster_x) * cluster_x, ceil_div(y * slices, cluster_y) * cluster_y, batch)
+    if (cluster_x, cluster_y) != (1, 1):
+        steps.append(f"rounded up to clusters of {cluster_x}×{cluster_y}")
+    elif _is_flat(launch, groups, x):
+        expected = (prod(expected), 1, 1)
+        steps.append("all along x")
+    return GridPicture(groups, expected, tuple(steps), slices)
+
+
+def _tile_steps(launch: Launch, x: int, y: int) -> Iterator[str]:
+    fields, tile = launch.fields, launch.tile
+    if tile and "m" in fields and "n" in fields:
+        yield f"{fields['m']}/{tile[0]} × {fields['n']}/{tile[1]} = {x}×{y} tiles"
+    else:
+        yield f"{x}×{y} tiles (the arguments NumWorkGroups0 and NumWorkGroups1)"
+
+
+def takes_either_shape(launch: Launch) -> bool:
+    """TensileLite's kernels with a full header are launched flat, but some releases keep 3-D on gfx12."""
+    return "internal1" in launch.fields or "groups" in launch.fields
+
+
+def _is_flat(launch: Launch, groups: Dim3, tiles_m: int) -> bool:
+    if not takes_either_shape(launch) or groups[1:] != (1, 1):
+        return False
+    return not (launch.name.has(r"ISA12\w+") and groups[0] == tiles_m)
+
+
+def _of_group(launch: Launch, groups: Dim3) -> GridPicture | None:
+    if not (launch.problems and launch.tile and launch.split):
+        return None
+    tile_m, tile_n = launch.tile
+    count = sum(ceil_div(m, tile_m) * ceil_div(n, tile_n) * batch for m, n, batch, _ in launch.problems)
+    slices = launch.split.slices
+    steps = [f"{count} tiles of {tile_m}×{tile_n} in {len(launch.problems)} problems"]
+    steps += [f"times split-K {slices} ({launch.split.origin})"] * (slices > 1)
+    return GridPicture(groups, (count * slices, 1, 1), tuple(steps), slices)
+
+
+def elements_per_group(helper: Launch) -> float | None:
+    """How much of D a helper's workgroup covers: a vector for each work-item, or for each R of them."""
+    if not helper.block_x or helper.name.has("GG"):
+        return None
+    return helper.block_x * (helper.name.number("VW") or 1) / (helper.name.number("R") or 1)
+
+
+def _of_helper(launch: Launch, groups: Dim3) -> GridPicture | None:
+    each = int(elements_per_group(launch) or 0)
+    if not each or not launch.sizes or not prod(launch.sizes):
+        return None
+    m, n, batch = launch.sizes
+    count = ceil_div(m * n, each) * batch if launch.fields.get("batch_mode") else ceil_div(m * n * batch, each)
+    return GridPicture(groups, (count, 1, 1), (f"{m}×{n}×{batch} elements of D, {each} to a workgroup",))

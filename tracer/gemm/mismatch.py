@@ -1,0 +1,121 @@
+"""Judges a launch's grid, from as much as the source shows of it."""
+
+from dataclasses import dataclass, replace
+from math import prod
+
+from tracer.findings import Confidence, Dim3, GridPicture, Severity
+from tracer.gemm.grid import ceil_div, elements_per_group, expected_grid, takes_either_shape
+from tracer.gemm.launch import Launch
+from tracer.gemm.names import Role
+from tracer.gemm.products import Product
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    severity: Severity
+    confidence: Confidence
+    picture: GridPicture
+    is_lower_bound: bool = False
+    """The split-K factor is unknown, so the expected grid is the least that could be right."""
+    assumption: str = ""
+
+    @property
+    def is_short(self) -> bool:
+        return _is_short(self.picture)
+
+    @property
+    def slices_launched(self) -> int | None:
+        """If whole slices of K are all that is missing."""
+        (x, y, z), expected = self.picture.launched, self.picture.expected
+        launched, rest = divmod(x * y * z * self.picture.slices, prod(expected))
+        along_slices = expected[1:] == (1, 1) or (x, z) == expected[::2]
+        return launched if along_slices and not rest and 0 < launched < self.picture.slices else None
+
+
+def _is_short(picture: GridPicture) -> bool:
+    return any(launched < needed for launched, needed in zip(picture.launched, picture.expected, strict=True))
+
+
+def mismatch(launch: Launch, asked: Product | None = None) -> Mismatch | None:
+    """`asked` is what hipBLASLt logged for it, which stands in for arguments that are missing."""
+    if picture := expected_grid(launch):
+        return _exact(launch, picture)
+    if launch.name.role is not Role.MAIN or not launch.groups or launch.has_free_grid or launch.is_grouped:
+        return None
+    if launch.split and launch.split.slices == 1:
+        return None
+    groups = launch.groups
+    return _by_name(launch, groups) or _by_sizes(launch, groups, asked) or _by_reduction(launch, groups)
+
+
+def _exact(launch: Launch, picture: GridPicture) -> Mismatch | None:
+    if picture.launched == picture.expected:
+        return None
+    if launch.name.cluster != (1, 1) and prod(picture.launched) >= prod(picture.expected):
+        return None
+    if _is_short(picture):
+        return Mismatch(Severity.ERROR, Confidence.PROVEN, picture)
+    # Newer libraries may pad a grid on purpose.
+    if launch.name.role is not Role.MAIN or takes_either_shape(launch):
+        return Mismatch(Severity.NOTE, Confidence.POSSIBLE, picture)
+    return Mismatch(Severity.WARNING, Confidence.LIKELY, picture, assumption="the library does not pad this grid")
+
+
+def _by_name(launch: Launch, groups: Dim3) -> Mismatch | None:
+    """On a 3-D grid, y is the tiles along N times the split-K factor."""
+    x, y, z = groups
+    split = launch.split
+    if split and (launch.name.is_classic or launch.name.is_legacy):
+        if y % split.slices == 0:
+            return None
+        steps = (f"y must be a multiple of split-K {split.slices} ({split.origin})",)
+        picture = GridPicture(groups, (x, ceil_div(y, split.slices) * split.slices, z), steps, split.slices)
+        return Mismatch(Severity.ERROR, Confidence.LIKELY, picture, True, "the source gives the grid's axes apart")
+    if not launch.name.is_legacy or y != 1:
+        return None
+    if launch.reduction:
+        picture = GridPicture(groups, (x, 2, z), ("a PostGSU kernel follows, so split-K is 2 or more",), 2)
+        return Mismatch(Severity.ERROR, Confidence.LIKELY, picture, True, "that kernel belongs to the same product")
+    picture = GridPicture(groups, (x, 2, z), ("this kernel ships only with split-K 2 or more",), 2)
+    return Mismatch(Severity.WARNING, Confidence.LIKELY, picture, True, "the program did not force split-K 1")
+
+
+def _by_sizes(launch: Launch, groups: Dim3, asked: Product | None) -> Mismatch | None:
+    """The grid is a whole number of slices, and at least two if the kernel is known to split."""
+    sizes = launch.sizes or (asked and (asked.m, asked.n, asked.batch or 1))
+    if not sizes or not launch.tile or not launch.name.transposes or launch.name.cluster != (1, 1):
+        return None
+    (m, n, batch), (tile_m, tile_n) = sizes, launch.tile
+    x, y = ceil_div(m, tile_m), ceil_div(n, tile_n)
+    if not x * y * batch or "tiles_m" in launch.fields:
+        return None
+    least = 2 if launch.reduction or launch.name.always_splits else 1
+    slices = max(ceil_div(prod(groups), x * y * batch), least)
+    if prod(groups) == x * y * batch * slices:
+        return None
+    steps = (f"{m}/{tile_m} × {n}/{tile_n} = {x}×{y} tiles", f"times a split-K factor of {slices} or more")
+    steps += (f"times a batch of {batch}",) * (batch > 1)
+    is_flat = groups[1:] == (1, 1) and not (launch.name.is_legacy or launch.name.is_classic)
+    picture = GridPicture(groups, (x * y * batch * slices, 1, 1) if is_flat else (x, y * slices, batch), steps, slices)
+    found = Mismatch(Severity.WARNING, Confidence.LIKELY, picture, True, "the grid is made of whole tiles")
+    return found if launch.sizes else replace(found, assumption="this launch is the whole of the logged call")
+
+
+def _by_reduction(launch: Launch, groups: Dim3) -> Mismatch | None:
+    """PostGSU's grid gives the size of D to within one workgroup."""
+    reduction = launch.reduction
+    if not (reduction and reduction.groups and launch.tile and (each := elements_per_group(reduction))):
+        return None
+    if launch.name.is_custom and not launch.name.is_legacy:
+        return None
+    elements = int((prod(reduction.groups) - 1) * each) + 1
+    least = 2 * ceil_div(elements, prod(launch.tile))
+    # A reduction that rounds each matrix of a batch up to whole workgroups covers more than D has.
+    if prod(groups) >= least or prod(reduction.groups) * 2 <= prod(groups):
+        return None
+    steps = (
+        f"the PostGSU kernel after it covers at least {elements:,} elements, or {least // 2} tiles",
+        "times a split-K factor of 2 or more",
+    )
+    picture = GridPicture(groups, (least, 1, 1), steps, 2)
+    return Mismatch(Severity.WARNING, Confidence.LIKELY, picture, True, "that kernel belongs to the same product")

@@ -1,0 +1,170 @@
+"""The products that the BLAS logs ask for, and which launches carried them out."""
+
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+from heapq import merge
+from typing import NamedTuple
+
+import polars as pl
+
+from tracer.gemm.launch import Launch
+from tracer.gemm.launches import launches
+from tracer.gemm.names import Role
+from tracer.gemm.products import Product, products
+from tracer.run import Run, per_run
+from tracer.tables.gemm import BLAS_LINES
+
+# How many calls back a launch's own may lie, when several threads multiply at once.
+_MOST_WAITING = 64
+
+
+@dataclass(eq=False, slots=True)
+class Request:
+    """One line of a BLAS log."""
+
+    id: int
+    process: int
+    source: int
+    line: int
+    call: int | None
+    domain: str
+    bench: str | None
+    products: list[Product]
+    launch: int | None = None
+    """The id of its main kernel's row in `launches`."""
+
+
+@dataclass(frozen=True)
+class Requests:
+    all: list[Request] = field(default_factory=list)
+    by_launch: dict[int, Request] = field(default_factory=dict)
+    """With every piece of a call that rocBLAS split."""
+
+
+class _Main(NamedTuple):
+    id: int
+    process: int
+    source: int
+    launch: Launch
+
+
+@per_run
+def requests(run: Run) -> Requests:
+    if not run.has(BLAS_LINES) or not (asked := _read(run)):
+        return Requests()
+    found = launches(run)
+    mains = []
+    if found.decoded:
+        # A captured call is logged once, and its replays are launches of their own.
+        rows = found.rows.filter(pl.col("kind") == "dispatch").select("id", "process", "source", "decoded")
+        mains = [_Main(*row[:3], found.decoded[row[3]]) for row in rows.iter_rows()]
+        mains = [main for main in mains if main.launch.name.role is Role.MAIN]
+    by_launch = _in_one_file(asked, mains)
+    shared = {request.source for request in asked} & {main.source for main in mains}
+    waiting = [request for request in asked if request.launch is None]
+    by_launch |= _across_files(waiting, [main for main in mains if main.id not in by_launch], shared)
+    return Requests(asked, by_launch)
+
+
+def _read(run: Run) -> list[Request]:
+    is_gemm = pl.col("name").str.contains(r"^rocblas_[hsdcz]?gemm(?:_|$)|^rocblaslt_matmul$")
+    columns = ("id", "process", "source", "line", "call", "domain", "bench", "form", "name", "args")
+    rows = run.recorded(BLAS_LINES).filter(is_gemm, pl.col("args").is_not_null()).select(columns).sort("id").collect()
+    parsed: dict[tuple[str, str, str, str], list[Product]] = {}
+    asked: list[Request] = []
+    latest: dict[int, Request] = {}
+    for event, process, source, line, call, domain, bench, form, name, args in rows.iter_rows():
+        if (key := (domain, form, name, args)) not in parsed:
+            parsed[key] = products(*key)
+        request = Request(event, process, source, line, call, domain, bench, parsed[key])
+        previous, latest[process] = latest.get(process), request
+        if previous and _is_handed_on(previous, request):
+            previous.products, previous.bench, previous.domain = request.products, bench, domain
+        elif request.products:
+            asked.append(request)
+    return asked
+
+
+def _is_handed_on(outer: Request, inner: Request) -> bool:
+    """rocBLAS may pass a product to hipBLASLt, which logs it again."""
+    if (outer.domain, inner.domain) != ("rocblas", "hipblaslt") or not (outer.products and inner.products):
+        return False
+    one, other = outer.products[0], inner.products[0]
+    return (one.m, one.n, one.k) == (other.m, other.n, other.k) and (one.a == other.a or None in (one.a, other.a))
+
+
+def _in_one_file(asked: list[Request], mains: list[_Main]) -> dict[int, Request]:
+    """A call's line comes before its launches."""
+    by_launch: dict[int, Request] = {}
+    waiting: dict[tuple[int, int], deque[Request]] = defaultdict(lambda: deque(maxlen=_MOST_WAITING))
+    latest: dict[tuple[int, int], Request] = {}
+    events: list[list[Request] | list[_Main]] = [asked, mains]
+    for event in merge(*events, key=lambda event: event.id):
+        place = event.process, event.source
+        if isinstance(event, Request):
+            waiting[place].append(event)
+            latest[place] = event
+        elif place in latest:
+            # Without sizes to compare, only the very last call is a safe guess.
+            has_sizes = "k" in event.launch.fields
+            recent = (other for other in reversed(waiting[place]) if has_sizes or other is latest[place])
+            if request := next((other for other in recent if _fits(other, event.launch)), None):
+                waiting[place].remove(request)
+                request.launch = event.id
+                by_launch[event.id] = request
+            elif _is_piece(latest[place].products[0], event.launch):
+                latest[place].launch = latest[place].launch or event.id
+                by_launch[event.id] = latest[place]
+    return by_launch
+
+
+def _across_files(asked: list[Request], mains: list[_Main], shared_sources: set[int]) -> dict[int, Request]:
+    """In order: by sizes, or one for one if neither side has anything over."""
+    by_sizes: dict[tuple[int | None, ...], deque[Request]] = defaultdict(deque)
+    for request in asked:
+        product = request.products[0]
+        by_sizes[request.process, product.m, product.n, product.k].append(request)
+    pairs = []
+    for main in mains:
+        sizes = main.launch.problems[0] if main.launch.problems else ()
+        m, n, k = (sizes[0], sizes[1], sizes[3]) if sizes else map(main.launch.fields.get, "mnk")
+        queue = by_sizes.get((main.process, m, n, k))
+        if queue and _fits(queue[0], main.launch):
+            is_total = queue[0].call is None
+            if is_total or queue[0].source != main.source or queue[0].source not in shared_sources:
+                pairs.append((queue[0] if queue[0].products[0].count > 1 else queue.popleft(), main))
+    if not pairs and len(asked) == len(mains):
+        pairs = list(zip(asked, mains, strict=True))
+        if not all(one.process == main.process and one.call and _fits(one, main.launch) for one, main in pairs):
+            return {}
+    for request, main in pairs:
+        request.launch = request.launch or main.id
+    return {main.id: request for request, main in pairs}
+
+
+def _fits(request: Request, launch: Launch) -> bool:
+    product, fields = request.products[0], launch.fields
+    if launch.problems:
+        return [(one.m, one.n, one.k) for one in request.products] == [(m, n, k) for m, n, _, k in launch.problems]
+    stated = {"m": product.m, "n": product.n, "batch": product.batch, "a": product.a}
+    # With alpha = 0 there is nothing to sum.
+    return (
+        all(value is None or fields.get(name, value) == value for name, value in stated.items())
+        and fields.get("k", 0) in (0, product.k)
+        and _same_transposes(product, launch)
+    )
+
+
+def _is_piece(product: Product, launch: Launch) -> bool:
+    """rocBLAS splits a call that is too large for 32-bit sizes or for the grid."""
+    whole = (product.m, product.n, product.batch or 1)
+    is_large = max(whole) > 0xFFFF or max(product.m, product.n) * product.k >= 1 << 28
+    if not (is_large and launch.sizes and launch.fields.get("k") == product.k and _same_transposes(product, launch)):
+        return False
+    return launch.sizes != whole and all(part <= size for part, size in zip(launch.sizes, whole, strict=True))
+
+
+def _same_transposes(product: Product, launch: Launch) -> bool:
+    """For real numbers C is T."""
+    asked, named = product.transposes, launch.name.transposes
+    return not (asked and named) or asked.replace("C", "T") == named.replace("C", "T")

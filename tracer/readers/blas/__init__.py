@@ -1,0 +1,1 @@
+"""Line readers for what Tensile, rocBLAS, rocSOLVER and hipBLASLt print."""

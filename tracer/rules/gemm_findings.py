@@ -1,0 +1,118 @@
+"""What the rules about GEMM launches share: where a finding points, and what they could not check."""
+
+from collections.abc import Collection, Sequence
+
+import polars as pl
+
+from tracer import naming
+from tracer.events import Row
+from tracer.findings import Evidence, Finding, Status
+from tracer.gemm.launch import Launch
+from tracer.gemm.launches import launches
+from tracer.gemm.requests import requests
+from tracer.model.memory import resolve
+from tracer.model.processes import processes
+from tracer.model.work import dispatches
+from tracer.rules.rule import Outcome
+from tracer.run import Run
+from tracer.tables.events import CALLS, KERNEL_ARGS
+from tracer.tables.gemm import BLAS_LINES, TENSILE_ARGS, TENSILE_DUMPS
+
+RERUN = "Rerun with AMD_LOG_LEVEL=5 TENSILE_DB=0x40 HIPBLASLT_LOG_LEVEL=2, or under `hipscope record`."
+MOST_FINDINGS = 20
+UPSTREAM_URL = "https://github.com/ROCm/rocm-libraries/pull/12797"
+
+
+def sightings(run: Run, decoded: Collection[int]) -> pl.DataFrame:
+    """The rows of those distinct launches. A dump that is tied to no dispatch counts only if no dispatch shows it."""
+    found = launches(run)
+    kernels = pl.DataFrame({"decoded": list(decoded), "kernel": [found.decoded[i].name.text for i in decoded]})
+    rows = found.rows.filter(pl.col("kind") != "node").join(kernels, on="decoded", maintain_order="left")
+    is_sent = pl.col("kind") == "dispatch"
+    return rows.filter(is_sent | ~is_sent.any().over("process", "kernel"))
+
+
+def event_of(row: Row) -> int | None:
+    event: int | None = row["id"] if row["kind"] == "dispatch" else row["call"]
+    return event
+
+
+def subject(run: Run, row: Row, launch: Launch) -> str:
+    request = requests(run).by_launch.get(row["id"])
+    known = (vars(request.products[0]) if request else {}) | launch.fields
+    sizes = [f"{size.upper()}={known[size]}" for size in "mnk" if size in known]
+    sizes += [f"batch={known['batch']}"] if (known.get("batch") or 1) > 1 else []
+    stream = "" if row["stream"] is None else naming.stream(run, row["process"], row["stream"])
+    return "   ".join(filter(None, (naming.kernel(launch.name.text), " ".join(sizes), stream)))
+
+
+def buffer_of(run: Run, row: Row, address: int) -> int | None:
+    if not row["placed"]:
+        return None
+    asked = pl.DataFrame({"process": [row["process"]], "id": [row["id"]], "address": [address]})
+    buffer: int | None = resolve(run, asked)["buffer"][0]
+    return buffer
+
+
+def pointer(run: Run, row: Row, address: int) -> str:
+    return naming.pointer(run, row["process"], address, buffer_of(run, row, address))
+
+
+def evidence(run: Run, row: Row, arguments: dict[str, str]) -> tuple[Evidence, ...]:
+    """The launch, the arguments whose names match the keys of `arguments`, and the library call."""
+    found = []
+    if row["placed"]:
+        found += [Evidence("the launch", event=row["call"])] if row["call"] is not None else []
+        found.append(Evidence("its kernel", event=row["id"]))
+    if row["dump"] is not None:
+        dump = run.recorded(TENSILE_DUMPS).filter(id=row["dump"]).collect().row(0, named=True)
+        if not row["placed"]:
+            found.append(Evidence("the kernel", event=event_of(row), source=dump["source"], line=dump["line"]))
+        if " x g(" in run.line(dump["source"], dump["line"] + 1):
+            found.append(Evidence("its grid: g counts workgroups", source=dump["source"], line=dump["line"] + 1))
+    table, key = (KERNEL_ARGS, row["launch"]) if row["dump"] is None else (TENSILE_ARGS, row["dump"])
+    named = run.recorded(table).filter(pl.col("launch") == (key or 0)).drop_nulls(["name", "line"]).collect()
+    for pattern, note in arguments.items():
+        matching = named.filter(pl.col("name").str.contains(f"^(?:{pattern})$")).head(1)
+        found += [Evidence(note, source=source, line=line) for source, line in matching["source", "line"].iter_rows()]
+    if request := requests(run).by_launch.get(row["id"]):
+        found.append(Evidence("the library call", event=request.call, source=request.source, line=request.line))
+    return tuple(found)
+
+
+def outcome(run: Run, findings: Sequence[Finding], unchecked: Collection[int], lacking: str) -> Outcome:
+    """`unchecked` are the distinct launches that could not be checked in full, and `lacking` says why."""
+    found = launches(run)
+    if not found.decoded:
+        return _without_launches(run)
+    if unchecked and (count := len(sightings(run, unchecked))):
+        total = len(sightings(run, range(len(found.decoded))))
+        return Outcome(findings, Status.PARTIAL, f"{count:,} of {total:,} Tensile launches {lacking}")
+    if _has_hidden_kernels(run):
+        return Outcome(findings, Status.PARTIAL, f"The input does not name the kernels of some launches. {RERUN}")
+    return Outcome(findings)
+
+
+def _without_launches(run: Run) -> Outcome:
+    """A run that is seen to launch no GEMM has nothing wrong with one."""
+    shows_kernels = not dispatches(run).is_empty() or (
+        not run.has(BLAS_LINES) and any(process.logs_calls for process in processes(run).values())
+    )
+    if not shows_kernels:
+        return Outcome((), Status.SKIPPED, f"The input shows no kernel launches. {RERUN}")
+    if _has_hidden_kernels(run):
+        return Outcome((), Status.PARTIAL, f"The input does not name the kernels of some launches. {RERUN}")
+    return Outcome()
+
+
+def _has_hidden_kernels(run: Run) -> bool:
+    """Tensile launches through `hipExtModuleLaunchKernel`, and a graph may replay such a launch."""
+    shown = dispatches(run)
+    if shown["kernel"].has_nulls() or not run.has(CALLS):
+        return shown["kernel"].has_nulls()
+    described = shown["call"].drop_nulls()
+    if (found := launches(run)).decoded:
+        described = pl.concat([described, found.rows["call"].drop_nulls()])
+    succeeded = (pl.col("name") == "hipExtModuleLaunchKernel") & (pl.col("status") == "hipSuccess")
+    hidden = run.recorded(CALLS).filter(succeeded, ~pl.col("id").is_in(described.implode()))
+    return not hidden.select("id").head(1).collect().is_empty()

@@ -1,0 +1,160 @@
+"""A GEMM kernel launched with another grid than its sizes, tile and split-K factor need."""
+
+from math import prod
+
+import polars as pl
+
+from tracer import naming
+from tracer.events import Row
+from tracer.findings import Finding, Reference
+from tracer.gemm.bench import reproducer
+from tracer.gemm.grid import expected_grid
+from tracer.gemm.launch import Launch, Sums
+from tracer.gemm.launches import launches
+from tracer.gemm.mismatch import Mismatch, mismatch
+from tracer.gemm.names import Role
+from tracer.gemm.requests import requests
+from tracer.rules import gemm_findings as shared
+from tracer.rules.rule import Outcome, Rule
+from tracer.run import Run
+
+_DOC = """\
+Finds a rocBLAS or hipBLASLt kernel that was launched with too few workgroups, or too many.
+
+A Tensile kernel needs one workgroup for each tile of D, each matrix of the batch and each slice of K (split-K, or
+GSU). With fewer, every call still succeeds. Part of D keeps what it held, or is summed from slices that never ran. A
+test that reuses D does not notice.
+
+The check is exact, and the finding `proven`, when the input has the kernel's arguments: from `TENSILE_DB=0x40`, or
+from the HIP log (`AMD_LOG_LEVEL=3`; 4 from ROCm 7.1). With only names and grids, as from a profiler, it finds grids
+that cannot hold the slices which the name or the next kernel implies, and says what it assumed.
+
+It is silent for stream-K, persistent and packed-batch kernels, whose grids depend on the GPU, and reports the check as
+partial.
+"""
+_UPSTREAM = Reference(
+    "hipBLASLt launches hand-written split-K kernels with one slice per tile",
+    shared.UPSTREAM_URL,
+    affected="hipBLASLt builds from rocm-libraries#11155 (2026) on; not ROCm 7.2 or earlier",
+    fixed="rocm-libraries#12797, with the kernel library rebuilt",
+)
+_ARGUMENTS = {
+    "size_0|SizeFree0|SizesFree0?": "M",
+    "size_1|SizeFree1|SizesFree1": "N",
+    "internalArgs|TensileInternalArg0|kernel info0?|gsu": "the split-K factor",
+}
+
+
+def _check(run: Run) -> Outcome:
+    found = launches(run)
+    inexact = [index for index, launch in enumerate(found.decoded) if _is_inexact(launch)]
+    wrong = {index: verdict for index, launch in enumerate(found.decoded) if (verdict := mismatch(launch))}
+    cases = [(row, wrong[row["decoded"]]) for row in _distinct(shared.sightings(run, wrong))] if wrong else []
+    cases += _by_logged_sizes(run, [index for index in inexact if index not in wrong])
+    causes: dict[tuple[object, ...], tuple[Row, Mismatch]] = {}
+    for row, verdict in sorted(cases, key=lambda case: -case[1].severity.weight):
+        cause = _key(found.decoded[row["decoded"]], verdict), verdict.severity, row["process"]
+        first, _ = causes.setdefault(cause, (row | {"count": 0}, verdict))
+        first["count"] += row["count"]
+    findings = [_finding(run, *case) for case in list(causes.values())[: shared.MOST_FINDINGS]]
+    if inexact and all(found.decoded[index].has_free_grid for index in inexact):
+        return shared.outcome(run, findings, inexact, "are stream-K or persistent, whose grid the sizes do not decide.")
+    lacking = f"do not show the sizes and split-K factor that decide their grid. {shared.RERUN}"
+    return shared.outcome(run, findings, inexact, lacking)
+
+
+def _is_inexact(launch: Launch) -> bool:
+    return launch.name.role is Role.MAIN and expected_grid(launch) is None
+
+
+def _distinct(rows: pl.DataFrame) -> list[Row]:
+    return rows.group_by("process", "decoded", maintain_order=True).agg(pl.all().first(), count=pl.len()).to_dicts()
+
+
+def _by_logged_sizes(run: Run, inexact: list[int]) -> list[tuple[Row, Mismatch]]:
+    """rocBLAS may split a call among launches, so only hipBLASLt's sizes are those of the launch."""
+    if not inexact or not (by_launch := requests(run).by_launch):
+        return []
+    decoded = launches(run).decoded
+    cases = []
+    for row in shared.sightings(run, inexact).iter_rows(named=True):
+        request = by_launch.get(row["id"])
+        if request and request.domain == "hipblaslt" and len(request.products) == 1:
+            verdict = mismatch(decoded[row["decoded"]], request.products[0])
+            cases += [(row | {"count": 1}, verdict)] if verdict else []
+    return cases
+
+
+def _key(launch: Launch, verdict: Mismatch) -> str:
+    return f"{naming.kernel(launch.name.text)} {'short' if verdict.is_short else 'excess'}"
+
+
+def _finding(run: Run, row: Row, verdict: Mismatch) -> Finding:
+    launch, picture = launches(run).decoded[row["decoded"]], verdict.picture
+    expected = ("at least " if verdict.is_lower_bound else "") + naming.dim3(picture.expected)
+    arithmetic = ", ".join(picture.steps)
+    sentences = [f"{arithmetic[0].upper() if arithmetic[1] != ' ' else arithmetic[0]}{arithmetic[1:]}."]
+    sentences.append(_effect(run, row, launch, verdict))
+    if verdict.assumption:
+        sentences.append(f"This assumes that {verdict.assumption}.")
+    is_upstream = launch.name.is_custom and verdict.slices_launched == 1
+    return Finding(
+        rule=RULE.id,
+        severity=verdict.severity,
+        confidence=verdict.confidence,
+        title=f"launched {naming.dim3(picture.launched)} workgroups, expected {expected}",
+        subject=shared.subject(run, row, launch),
+        explanation=" ".join(sentences),
+        fix=_fix(launch, verdict, is_upstream),
+        evidence=shared.evidence(run, row, _ARGUMENTS),
+        count=row["count"],
+        key=_key(launch, verdict),
+        processes=(row["process"],),
+        event=shared.event_of(row),
+        picture=picture,
+        references=(_UPSTREAM,) if is_upstream else (),
+        reproduce=reproducer(run, row["id"]),
+    )
+
+
+def _effect(run: Run, row: Row, launch: Launch, verdict: Mismatch) -> str:
+    picture = verdict.picture
+    output = f"D ({shared.pointer(run, row, launch.output)})" if launch.output else "D"
+    if not verdict.is_short:
+        return f"The extra workgroups have no tile of their own, and may write outside {output}."
+    unnoticed = "although every call succeeded. A test that reuses D will not notice."
+    if verdict.is_lower_bound:
+        return f"Some tiles or slices of K never run, so {output} is left incomplete or unwritten, {unnoticed}"
+    if (ran := verdict.slices_launched) is None:
+        needed = prod(picture.expected)
+        missing = needed - prod(map(min, picture.launched, picture.expected))
+        return f"{missing:,} of {needed:,} workgroups never run, so part of {output} is not computed, {unnoticed}"
+    lost = f"{picture.slices - ran} of {picture.slices} slices of K never run"
+    if launch.sums is Sums.ONE_KERNEL:
+        return f"{lost}, so {output} is not written, {unnoticed}"
+    if launch.sums is Sums.BUFFERS:
+        return f"{lost}, so the PostGSU kernel sums whatever the workspace held into {output}, although every call succeeded."
+    return f"{lost}, so {output} holds only part of each sum, although every call succeeded."
+
+
+def _fix(launch: Launch, verdict: Mismatch, is_upstream: bool) -> str:
+    confirm = " TENSILE_DB=0x40 shows the arguments that settle this." if verdict.is_lower_bound else ""
+    if is_upstream:
+        return (
+            "Use a hipBLASLt and kernel library that include rocm-libraries#12797. Until then, choose another "
+            f"solution for this size (--algo_method all lists them), or offer no workspace, which rules out split-K.{confirm}"
+        )
+    library = "rocBLAS" if launch.name.is_classic else "hipBLASLt"
+    return (
+        f"The grid is computed inside {library}. Check that it and its Tensile kernel files come from the same "
+        f"release, choose another solution for this size, and report it to {library} with these lines.{confirm}"
+    )
+
+
+RULE = Rule(
+    id="grid-mismatch",
+    summary="A GEMM kernel was launched with another grid than its tiles and split-K factor need",
+    doc=_DOC,
+    check=_check,
+    rank=10,
+)
