@@ -12,6 +12,7 @@ from tracer.errors import HipscopeError, NothingRecognised
 from tracer.readers.inputs import Input, Job
 from tracer.readers.plan import plan
 from tracer.run import Run
+from tracer.storage.bundle import is_bundle, read_bundle
 from tracer.storage.capture import is_capture, new_capture, part_folder, read_capture, write_capture
 from tracer.storage.part import Part
 
@@ -32,6 +33,16 @@ class _Found:
     files: list[Input] = field(default_factory=list)
     about: list[str] = field(default_factory=list)
     scratch: tempfile.TemporaryDirectory[str] | None = None
+
+    def add_capture(self, parts: list[Part], about: str) -> None:
+        self.captured += parts
+        self.about += filter(None, [about])
+
+    def add_file(self, file: Input) -> None:
+        if is_bundle(file.path):
+            self.add_capture(*read_bundle(file.path, file.name, self.new_folder()))
+        else:
+            self.files.append(file)
 
     def new_folder(self) -> Path:
         self.scratch = self.scratch or tempfile.TemporaryDirectory(prefix="hipscope-")
@@ -106,13 +117,11 @@ def _find(paths: Sequence[StrPath], ignore: Path | None = None) -> _Found:
             continue
         taken.add(path.resolve())
         if path.is_dir() and str(path) != "-":
-            parts, about = read_capture(path)
-            found.captured += parts
-            found.about += filter(None, [about])
+            found.add_capture(*read_capture(path))
         elif path.is_file() and str(path) != "-":
-            found.files.append(Input(path, str(path)))
+            found.add_file(Input(path, str(path)))
         else:
-            found.files.append(_spooled(path, found.new_folder() / "input"))
+            found.add_file(_spooled(path, found.new_folder() / "input"))
     return found
 
 

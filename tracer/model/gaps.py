@@ -14,6 +14,7 @@ _MARKS = (
 _LONE_RETURN = r"^_*hip\w+: Returned "
 # A runtime line whose prefix was cut or broken into by other output.
 _BROKEN = r"\bhip\w+ \( .* \)$|\bhip\w+: Returned "
+TELLS_OF_GAP = "|".join((_MARKS, _BROKEN))
 
 
 @per_run

@@ -35,13 +35,13 @@ def new_capture(path: Path, *, overwrite: bool = False) -> Iterator[Path]:
             draft = Path(scratch, "new")
             draft.mkdir()
             yield draft
-            _swap_in(draft, path, Path(scratch, "old"))
+            swap_in(draft, path, Path(scratch, "old"))
     except OSError as error:
         reason = error.strerror or error
         raise HipscopeError(f"Cannot write {path}: {reason}. Free some space, or choose another place.") from error
 
 
-def _swap_in(draft: Path, path: Path, aside: Path) -> None:
+def swap_in(draft: Path, path: Path, aside: Path) -> None:
     try:
         if path.exists():
             path.rename(aside)

@@ -1,0 +1,142 @@
+"""A copy of a run that can be shared: its tables, source lines and manifest, without what is private."""
+
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from tracer.checking import check
+from tracer.errors import HipscopeError
+from tracer.export.scrubbing import REMOVED, Scrubber, names_in, telling_words
+from tracer.link.processes import link_processes
+from tracer.readers.runtime.prefix import split_runtime_lines
+from tracer.readers.text.decoding import split_lines
+from tracer.readers.text.wrappers import unwrap
+from tracer.run import Run
+from tracer.storage.part import Part, Source
+from tracer.tables.events import MARKERS, MESSAGES, PROCESSES
+
+ABOUT = "Redacted: folders, host and user names and the program's own output were removed."
+_PID_SUFFIX = re.compile(r"(_\d{2,7})(?:\.gz|\.zst)?$")
+_PREFIX = r"(:\d:(?:[A-Za-z]:)?[^:]*:\s*\d+\s*:\s*(?:\d+d? us|\d{8,}|\.\.\.(?: us)?):.*)"
+_FRAMEWORK_MARKER = r"^(?:aten|c10d|nccl|rccl):{1,2}\w+$"
+
+
+def redacted(run: Run) -> Run:
+    """Every text column of every table is scrubbed, whichever tables there are. Ids and line numbers stay."""
+    scrubber = Scrubber(names_in(_all_text(run)))
+    numbers, linked = link_processes(run.parts)
+    try:
+        scratch = tempfile.TemporaryDirectory(prefix="hipscope-")
+        parts: list[Part] = []
+        for part, processes in zip(run.parts, numbers, strict=True):
+            copy = Part(Path(tempfile.mkdtemp(dir=scratch.name)), id_limit=part.id_limit)
+            _copy_tables(part, copy, scrubber, _identities(processes, linked))
+            _copy_sources(part, copy, scrubber, sum(len(earlier.sources) for earlier in parts))
+            parts.append(copy)
+    except OSError as error:
+        raise HipscopeError(f"Cannot make the redacted copy: {error}. Set TMPDIR to a folder with room.") from error
+    result = Run(parts, about=ABOUT)
+    result.settings = run.settings
+    result.keep_alive.append(scratch)
+    return result
+
+
+def changed_rules(run: Run, copy: Run) -> list[str]:
+    """The rules whose findings the redaction changed. There should be none."""
+    before, after = (
+        Counter((finding.rule, finding.severity, finding.confidence, finding.count) for finding in check(one).findings)
+        for one in (run, copy)
+    )
+    return sorted({rule for rule, *_ in (before - after) + (after - before)})
+
+
+def _batches(part: Part) -> Iterator[tuple[str, pl.DataFrame]]:
+    for name, batches in part.batches.items():
+        for batch in batches:
+            yield name, pl.scan_ipc(batch, glob=False).collect() if isinstance(batch, Path) else batch
+
+
+def _lines(source: Source) -> Iterator[tuple[pl.DataFrame, range]]:
+    """The lines that are not blank, a block at a time, and the numbers of all in the block."""
+    for first, block in source.lines.blocks() if source.lines else ():
+        yield split_lines(block, first), range(first, first + block.removesuffix(b"\n").count(b"\n") + 1)
+
+
+def _all_text(run: Run) -> Iterator[pl.Series]:
+    yield pl.Series([run.about, *(str(Path(source.file).absolute()) for source in run.sources)])
+    for source in run.sources:
+        yield from (lines["text"] for lines, _ in _lines(source))
+    for part in run.parts:
+        for _, rows in _batches(part):
+            yield from rows.select(pl.col(pl.String))
+
+
+def _identities(processes: dict[int, int], linked: pl.DataFrame) -> pl.DataFrame:
+    """File names and launchers' labels said which lines are one process. Plain numbers now say the same."""
+    own = pl.DataFrame(list(processes.items()), {"process": pl.Int64, "number": pl.Int64}, orient="row")
+    label = pl.format("process {}", "number") if linked.height > 1 else pl.lit(None, pl.String)
+    return (
+        own.join(linked.select("rank", "pid", number="process"), on="number").with_columns(label=label).drop("number")
+    )
+
+
+def _copy_tables(part: Part, copy: Part, scrubber: Scrubber, identities: pl.DataFrame) -> None:
+    for name, rows in _batches(part):
+        text = pl.col("text")
+        if name.endswith(PROCESSES.name):
+            rows = rows.drop("command", "label", strict=False)
+        if name == PROCESSES.name:
+            rows = rows.drop("rank", "pid", strict=False).join(identities, on="process", maintain_order="left")
+        elif name == MESSAGES.name:
+            rows = rows.with_columns(text=pl.when(origin="unknown").then(telling_words(text)).otherwise(text))
+        elif name == MARKERS.name and "text" in rows.columns:
+            rows = rows.with_columns(text=pl.when(text.str.contains(_FRAMEWORK_MARKER)).then(text).fill_null(REMOVED))
+        copy.add_batch(name, rows.with_columns(map(scrubber.scrubbed, rows.select(pl.col(pl.String)))))
+
+
+def _copy_sources(part: Part, copy: Part, scrubber: Scrubber, first_number: int) -> None:
+    replaced = _replaced_lines(copy)
+    for number, source in enumerate(part.sources):
+        pid = _PID_SUFFIX.search(source.file)  # AMD_LOG_LEVEL_FILE's, which may be all that names the process
+        name = f"input-{first_number + number + 1}{pid[1] if pid else ''}"
+        copy.add_source(name, source.format, has_lines=source.lines is not None)
+        store = copy.sources[number].lines
+        damage = pl.Series([sentence.replace(source.file, name) for sentence in source.damage], dtype=pl.String)
+        copy.sources[number] = replace(source, file=name, lines=store, damage=scrubber.scrubbed(damage).to_list())
+        own = replaced.filter(source=number).drop("source")
+        for lines, numbers in _lines(source):
+            assert store is not None
+            near = own.slice(own["line"].search_sorted(numbers.start), len(numbers))
+            store.append(_redacted_block(lines, numbers, near, scrubber))
+
+
+def _replaced_lines(copy: Part) -> pl.DataFrame:
+    """The lines that are messages or markers, with what is left of them in those tables."""
+    found = [pl.LazyFrame(schema={"source": pl.Int64, "line": pl.Int64, "left": pl.String})]
+    if (messages := copy.scan(MESSAGES)) is not None:
+        found.append(messages.filter(pl.col("origin") != "runtime").select("source", "line", left="text"))
+    if (markers := copy.scan(MARKERS)) is not None:
+        found.append(markers.select("source", "line", left="text"))
+    return pl.concat(found).drop_nulls().unique(["source", "line"]).sort("source", "line").collect()
+
+
+def _redacted_block(lines: pl.DataFrame, numbers: range, replaced: pl.DataFrame, scrubber: Scrubber) -> bytes:
+    """Whatever stands before ROCm's own text on a line goes: a launcher's prefix, or the program's last words."""
+    _, others = split_runtime_lines(lines)
+    others = unwrap(others.lazy()).select("line", bare="text")
+    text = pl.col("text")
+    from_prefix = pl.when(~text.str.starts_with(":")).then(text).str.extract(_PREFIX)
+    kept = (
+        pl.LazyFrame({"line": numbers}, {"line": pl.Int64})
+        .join(lines.lazy(), on="line", how="left", maintain_order="left")
+        .join(others, on="line", how="left", maintain_order="left")
+        .join(replaced.lazy(), on="line", how="left", maintain_order="left")
+        .select(pl.coalesce("left", "bare", from_prefix, text, pl.lit("")).str.replace_all("\n", " ", literal=True))
+        .collect()
+    )
+    return (scrubber.scrubbed(kept.to_series()).str.join("\n").item() + "\n").encode()  # type: ignore[no-any-return]

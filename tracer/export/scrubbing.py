@@ -1,0 +1,112 @@
+"""Takes folders, addresses of machines, and the names of hosts and users out of text."""
+
+import getpass
+import re
+import socket
+from collections.abc import Iterable
+from contextlib import suppress
+
+import polars as pl
+
+from tracer.model.endings import TELLS_OF_ENDING
+from tracer.model.gaps import TELLS_OF_GAP
+
+REMOVED = "[removed]"
+
+_STEP = r"""[^\s/\\"'`,;:=()<>\[\]|*]+"""
+# A folder's name may have a few blanks. Words with dots are likelier a file's name and the sentence after it.
+_FOLDER = rf"""(?:{_STEP}|[^\s/\\"'`,;:=<>\[\]|*.]+(?: [^\s/\\"'`,;:=<>\[\]|*.]+){{1,3}})[/\\]+"""
+_BEFORE = r"""(^|[\s"'`,;:=(<>\[|*@])"""
+_FOLDERS = (
+    rf"{_BEFORE}(?:[A-Za-z]:|~\w*|\.\.?)?[/\\]+(?:{_FOLDER})+()",
+    rf"{_BEFORE}(?:{_STEP}[/\\]+)+({_STEP}\.[A-Za-z])",
+    rf"{_BEFORE}\d*[^\s\d/\\\x22'`,;:=()<>\[\]|*…][^\s/\\\x22'`,;:=()<>\[\]|*]*[/\\](?:{_STEP}[/\\]+)+()",
+)
+# These have slashes and name nobody, and rules or readers need them. Meanwhile their slashes are a private character.
+_KEPT = ("/dev/kfd", "Major/Minor/Stepping", *(f"{name}/library/" for name in ("rocblas", "hipblaslt", "hipsparselt")))
+_SLASH = "\ue000"
+_IP_ADDRESS = r"(^|[^\w.-])\d{1,3}\.\d{1,3}\.\d{1,3}\.\d{1,3}(\.?(?:$|[^\w.]))"
+
+_NAME = r"([A-Za-z][\w.-]*\w)"
+_NAMING = (
+    rf"[/\\](?:home\d*|[Uu]sers?|u|scratch|people)[/\\]+{_NAME}",
+    rf"{_NAME}@[A-Za-z]",
+    rf"\w@{_NAME}",
+    rf"{_NAME}:\d+:\d+ \[\d+\] [NR]CCL",
+    rf"\[{_NAME}:\d+(?::\d+:\d+)?\]",
+    rf"(?:[A-Z][a-z]{{2}} [ \d]\d \d\d:\d\d:\d\d\S*|\d\dT[\d:.+Z-]+) {_NAME} (?:[^\s\[]+\[\d+\]|kernel):",
+    rf"(?i:\b(?:host|hostname|node|nodename|user|username|logname))\x22? *[=:] *\x22?{_NAME}",
+    rf"(?:srun: error:|slurmstepd.* ON|on (?:node|host)) {_NAME}",
+    rf"\[pod/{_NAME}",
+)
+# Too common in logs to say who anyone is, and taking them out would change what a line means.
+_COMMON = frozenset(
+    {"root", "user", "localhost", "amd", "amdgpu", "hip", "rocm", "gpu", "host", "device", "kernel", "error", "node"}
+    | {"memory", "stream", "graph", "null", "void", "int", "float", "double", "long", "const", "rank", "pid", "tid"}
+    | {"call", "enter", "made", "prepared", "intended", "exited", "runtime", "unknown", "fill", "free", "plt"}
+)
+_MOST_NAMES = 20_000
+
+# What rules read in lines that are not otherwise known to be ROCm's. The rest of such a line goes.
+_TELLING = "|".join(
+    (
+        TELLS_OF_ENDING,
+        TELLS_OF_GAP,
+        r"grid=\[[\d, ]+\], workgroup=\[[\d, ]+\]|(?:private|group)_seg_size=\d+",
+        r"List of available TensileLibrary Files|TensileLibrary\w*gfx\w+\.\w+",
+    )
+)
+# The agent's records that hold the command line, a variable or a marker.
+_AGENT_TEXT = r"^(hipscope \d+ [0-9a-f]+ \d+ (?:start|variable|mark|push|begin) (?:.*? )?text=).*"
+
+
+def names_in(texts: Iterable[pl.Series]) -> set[str]:
+    """The hosts and users that the texts name in a recognisable place, and this machine's own."""
+    found = {socket.gethostname()}
+    with suppress(OSError, KeyError):
+        found.add(getpass.getuser())
+    any_place = "|".join(f"(?:{pattern})" for pattern in _NAMING)
+    for text in texts:
+        naming = text.filter(text.str.contains(any_place)).unique()
+        for pattern in _NAMING if len(naming) else ():
+            found.update(naming.str.extract_all(pattern).explode().str.extract(pattern).drop_nulls().unique())
+    found |= {name.partition(".")[0] for name in found}
+    # `[file.cpp:12]` looks like Open MPI's `[host:pid]`.
+    sources = {name for name in found if re.search(r"\.(?:c|cc|cpp|cu|h|hpp|hip|py)$", name)}
+    stems = {name.partition(".")[0] for name in sources}
+    return {name for name in found - sources - stems if len(name) > 1 and name.lower() not in _COMMON}
+
+
+class Scrubber:
+    def __init__(self, names: Iterable[str]) -> None:
+        longest_first = sorted(names, key=lambda name: (-len(name), name))[:_MOST_NAMES]
+        self._names = longest_first
+        spelled = "|".join(re.escape(name) for name in longest_first)
+        # An underscore counts as a word's end, for names such as `run_alice.log`.
+        self._name_pattern = rf"(^|[\W_])(?:{spelled})($|[\W_])"
+
+    def scrubbed(self, text: pl.Series) -> pl.Series:
+        """Most lines need nothing, so the patterns run only on those that may."""
+        needs = text.str.contains(r"[/\\]|\d\.\d+\.\d+\.\d|^hipscope ")
+        if self._names:
+            needs |= text.str.contains_any(self._names)
+        if not needs.any():
+            return text
+        places = needs.arg_true()
+        return text.clone().scatter(places, self._changed(text.gather(places)))
+
+    def _changed(self, text: pl.Series) -> pl.Series:
+        text = text.str.replace(_AGENT_TEXT, "${1}" + REMOVED)
+        text = text.str.replace_many(list(_KEPT), [kept.replace("/", _SLASH) for kept in _KEPT])
+        for pattern in _FOLDERS:
+            text = text.str.replace_all(pattern, "${1}…" + _SLASH + "${2}")
+        for _ in range(2):  # neighbours share the character between them
+            text = text.str.replace_all(_IP_ADDRESS, "${1}[address]${2}")
+            if self._names:
+                text = text.str.replace_all(self._name_pattern, "${1}[name]${2}")
+        return text.str.replace_all(_SLASH, "/", literal=True)
+
+
+def telling_words(output: pl.Expr) -> pl.Expr:
+    """Of a line of program output, only the fixed phrases that a rule reads."""
+    return output.str.extract_all(_TELLING).list.join(" ").replace("", REMOVED)

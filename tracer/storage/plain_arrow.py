@@ -1,0 +1,73 @@
+"""Tables as a bundle holds them: Arrow streams of four plain types, uncompressed.
+
+Such a stream takes no more memory than its size, so the limits on a bundle's members hold for what is in them too.
+"""
+
+import struct
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+import pyarrow as pa
+
+_TYPES = (pa.int64(), pa.float64(), pa.bool_(), pa.large_string())
+# Field numbers in Arrow's Message.fbs.
+_MESSAGE_HEADER, _BATCH_COMPRESSION = 2, 3
+_SLACK_BYTES = 1 << 16
+
+
+def write_plain(source: IO[bytes], target: IO[bytes]) -> None:
+    """A column of nulls is left out, as it reads back as one anyway."""
+    rows = pl.read_ipc(source)
+    rows = rows[[column.name for column in rows if column.null_count() < len(column)] or rows.columns]
+    table = rows.to_arrow(compat_level=pl.CompatLevel.oldest())
+    with pa.ipc.new_stream(target, table.schema) as writer:
+        writer.write_table(table)
+
+
+def rewrite_checked(stream: Path, file: Path) -> None:
+    """Copies a stranger's stream to an Arrow file, or raises ValueError."""
+    try:
+        with pa.memory_map(str(stream)) as source:
+            _rewrite(pa.ipc.MessageReader.open_stream(source), file, stream.stat().st_size)
+    except (pa.ArrowException, OSError, struct.error, StopIteration) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise
+        raise ValueError(f"{stream.name} is not a sound table") from error
+
+
+def _rewrite(messages: pa.ipc.MessageReader, file: Path, size_bytes: int) -> None:
+    schema = pa.ipc.read_schema(messages.read_next_message())
+    if any(field.type not in _TYPES for field in schema) or len(set(schema.names)) != len(schema) or not len(schema):
+        raise ValueError(f"{file.stem} has columns that no table has")
+    bare = pa.schema((field.name, field.type) for field in schema)  # metadata could name an extension type
+    with pa.ipc.new_file(str(file), bare) as writer:
+        for message in messages:
+            if message.type != "record batch" or _is_compressed(message.metadata.to_pybytes()):
+                raise ValueError(f"{file.stem} is not a plain table")
+            batch = pa.ipc.read_record_batch(message, bare)
+            batch.validate(full=True)
+            size_bytes -= batch.nbytes
+            if size_bytes < -_SLACK_BYTES:
+                raise ValueError(f"the columns of {file.stem} overlap")
+            writer.write_batch(batch)
+
+
+def _is_compressed(metadata: bytes) -> bool:
+    """pyarrow would decompress to whatever size the batch claims, and has no way to ask first."""
+    header = _field(metadata, _followed(metadata, 0), _MESSAGE_HEADER)
+    return header is None or _field(metadata, _followed(metadata, header), _BATCH_COMPRESSION) is not None
+
+
+def _followed(flatbuffer: bytes, at: int) -> int:
+    return at + int(struct.unpack_from("<I", flatbuffer, at)[0])
+
+
+def _field(flatbuffer: bytes, table: int, number: int) -> int | None:
+    """Where a field of a FlatBuffers table is, if it is present."""
+    vtable = table - struct.unpack_from("<i", flatbuffer, table)[0]
+    slot = 4 + 2 * number
+    if slot >= struct.unpack_from("<H", flatbuffer, vtable)[0]:
+        return None
+    offset = int(struct.unpack_from("<H", flatbuffer, vtable + slot)[0])
+    return table + offset if offset else None
