@@ -112,7 +112,8 @@ class Race:
 def races_of(run: Run, rule: str) -> Iterator[Race]:
     causes = _causes(run)
     if not causes.is_empty():
-        yield from (_race(run, row) for row in causes.filter(rule=rule).head(_MOST_CAUSES).iter_rows(named=True))
+        kept = causes.filter(rule=rule).filter(pl.int_range(pl.len()).over("process") < _MOST_CAUSES)
+        yield from (_race(run, row) for row in kept.iter_rows(named=True))
 
 
 @per_run
