@@ -1,5 +1,5 @@
-// A buffer is handled in slices. `copy` clears one slice too many, which the runtime refuses. `kernel` launches on one
-// too many, in an address range that an earlier buffer left unmapped, so that the null GPU can fault there.
+// A buffer is handled in slices. `copy` clears more than the buffer holds, which the runtime refuses. `kernel` takes
+// the wrong stride, and launches on an address beyond the buffer's end.
 //   past_the_end ok|copy|kernel
 #include "common.h"
 
@@ -7,11 +7,15 @@ __global__ void scale_slice(float* slice) { slice[threadIdx.x] *= 2; }
 
 int main(int argc, char** argv) {
     auto mode = Arguments{argc, argv}.choice(1, {"ok", "copy", "kernel"});
-    constexpr size_t kSlice = 1 << 20, kSlices = 2;
-    float* earlier = device_array<float>(kSlice * kSlices);
-    float* data = device_array<float>(kSlice * kSlices);
-    CHECK(hipFree(earlier));
+    constexpr size_t kSlice = 1 << 20;
+    // The null GPU faults only where memory once was. The log does not show where hipMalloc3D put it.
+    hipPitchedPtr above;
+    CHECK(hipMalloc3D(&above, make_hipExtent(4096, 2048, 1)));
+    float* data = device_array<float>(2 * kSlice);
+    CHECK(hipFree(above.ptr));
+
     (void)hipMemset(data + kSlice, 0, (mode == "copy" ? 2 : 1) * kSlice * sizeof(float));
-    for (size_t slice = 0; slice < kSlices + (mode == "kernel"); slice++) scale_slice<<<1, 256>>>(data + slice * kSlice);
+    size_t stride = mode == "kernel" ? 3 * kSlice : kSlice;
+    for (size_t slice = 0; slice < 2; slice++) scale_slice<<<1, 256>>>(data + slice * stride);
     CHECK(hipDeviceSynchronize());
 }

@@ -1,0 +1,172 @@
+"""A HIP call failed, and no more specific rule covers it."""
+
+import re
+
+import polars as pl
+
+from tracer import naming
+from tracer.error_codes import HIP_MEANINGS
+from tracer.findings import Confidence, Finding, MemoryPicture, Severity
+from tracer.hip_api import Action
+from tracer.model.error_lines import Line, matching
+from tracer.model.failures import Failure, Kind, failures, failures_of
+from tracer.model.memory import allocations, resolve
+from tracer.rules import failing
+from tracer.rules.rule import Outcome, Rule
+from tracer.run import Run
+
+_OPTIONAL = r"hipMemAdvise|hipMemPrefetch|CacheConfig|SharedMemConfig|hipFuncSetAttribute|hipProfiler|hipSetDeviceFlags"
+_TOLERABLE = ("hipErrorNotSupported", "hipErrorUnsupportedLimit", "hipErrorHostMemoryAlreadyRegistered")
+_LIBRARY_ERROR = (
+    r"roc(?:BLAS|blas|blaslt) error"
+    r"(?!: (?:Cannot read|Could not load|Could not initialize Tensile|Tensile solution found))"  # missing-library's
+)
+_GENERAL_FIX = "Check the call's arguments, and make the program stop on its status."
+_FIXES = {
+    "hipErrorInvalidDevice": "Use an index below hipGetDeviceCount. HIP_VISIBLE_DEVICES renumbers the GPUs from 0.",
+    "hipErrorInvalidHandle": "Check that the stream or event exists, is of the current device, and, for timing, was "
+    "recorded and made without hipEventDisableTiming.",
+    "hipErrorContextIsDestroyed": "The stream is not one that the runtime knows: check that it is not destroyed.",
+    "hipErrorIllegalState": "From a launch this usually means that the kernel needs PCIe atomics. A log tells.",
+    "hipErrorNotFound": 'Check the name. A C++ kernel\'s is mangled unless it is declared extern "C".',
+    "hipErrorFileNotFound": "Check the path, which is relative to the working directory.",
+    "hipErrorInvalidSymbol": "Pass the __device__ variable itself, and check that its file is built for this GPU.",
+    "hipErrorInvalidMemcpyDirection": "Match the kind of copy to the pointers, or use hipMemcpyDefault.",
+    "hipErrorPeerAccessUnsupported": "Ask hipDeviceCanAccessPeer first, and otherwise copy through the host.",
+}
+
+
+def _check(run: Run) -> Outcome:
+    findings = [_finding(run, failure) for failure in failures_of(run, Kind.OTHER)]
+    findings += (_stale(run, failure) for failure in failures_of(run, Kind.EXPECTED) if failure.report)
+    if not any(failure.report for failure in failures(run)):
+        findings += map(_of_library, matching(run, _LIBRARY_ERROR))
+    return failing.needing_statuses(run, findings)
+
+
+def _severity(failure: Failure) -> Severity:
+    if failure.is_fatal:
+        return Severity.ERROR
+    if failure.status in _TOLERABLE or re.search(_OPTIONAL, failure.name):
+        return Severity.ERROR if failure.action in (Action.COPY, Action.FILL, Action.LAUNCH) else Severity.NOTE
+    # Programs try out allocations and devices, but work or a wait that is dropped changes the results.
+    may_be_a_try = failure.action in (None, Action.ALLOCATE, Action.SET_DEVICE) or "Elapsed" in failure.name
+    return Severity.WARNING if may_be_a_try else Severity.ERROR
+
+
+def _finding(run: Run, failure: Failure) -> Finding:
+    meaning = HIP_MEANINGS.get(failure.status, "unknown")
+    pointers, picture = _pointers(run, failure) if failure.call else ("", None)
+    arguments = failure.call.get("args")
+    return Finding(
+        rule="api-error",
+        severity=_severity(failure),
+        confidence=Confidence.PROVEN,
+        title=f"{failure.name or 'A HIP call'} failed with {failure.status} ({meaning})",
+        subject=f"{failure.name} ( {arguments[:200]} )" if arguments else "",
+        explanation=failing.sentences(
+            failing.what_failed(run, failure),
+            failing.what_the_runtime_said(failure),
+            pointers,
+            "The call did nothing."
+            if failure.name
+            else f"Its words were {failing.quoted(failure.report.text if failure.report else '')}. The input does not "
+            "show the call, which may be an earlier one than the program blames.",
+        ),
+        fix=_FIXES.get(failure.status, _GENERAL_FIX if failure.name else "Rerun with the log on to find the call."),
+        evidence=failing.evidence_of(failure),
+        count=failure.repeats,
+        key=f"{failure.name} {failure.status} {failure.call.get('site')}",
+        processes=(failure.process,),
+        event=failure.event,
+        picture=picture,
+        reproduce=None if failure.name else failing.rerun(run, failure.process),
+    )
+
+
+def _pointers(run: Run, failure: Failure) -> tuple[str, MemoryPicture | None]:
+    """What is wrong with the pointers of a copy, a fill or a free."""
+    is_free = failure.action in (Action.FREE, Action.POOL_FREE)
+    if not is_free and failure.action not in (Action.COPY, Action.FILL):
+        return "", None
+    size_bytes = failure.call["row_bytes"] or failure.call["size_bytes"] or 0
+    for side, role in (("dst", "pointer" if is_free else "destination"), ("src", "source")):
+        address = failure.call[side]
+        if address == 0:
+            return f"Its {role} is null.", None
+        if address is None:
+            continue
+        found = resolve(run, pl.DataFrame({"process": [failure.process], "id": [failure.event], "address": [address]}))
+        buffer, offset = found["buffer"][0], found["buffer_offset"][0]
+        if buffer is None:
+            if is_free or failure.action is Action.FILL:
+                return f"Its {role}, {naming.address(address)}, is in no buffer that the log shows.", None
+            continue
+        held = allocations(run).filter(process=failure.process, buffer=buffer)["size_bytes"][0]
+        pointer = naming.pointer(run, failure.process, address, buffer)
+        if is_free and offset:
+            return f"Its pointer is {pointer}, and only the start of a buffer can be freed.", MemoryPicture(
+                address, buffer=buffer
+            )
+        if held and offset + size_bytes > held:
+            return (
+                f"Its {role} is {pointer}, where {naming.size(held - offset)} remain. It asked for "
+                f"{naming.size(size_bytes)}, which is {naming.size(offset + size_bytes - held)} past the end.",
+                MemoryPicture(address, size_bytes, buffer, held - offset),
+            )
+    return "", None
+
+
+def _stale(run: Run, failure: Failure) -> Finding:
+    return Finding(
+        rule="api-error",
+        severity=Severity.ERROR,
+        confidence=Confidence.LIKELY,
+        title=f"The program stopped on a {failure.status} that {failure.name} left behind",
+        explanation=(
+            f"{failing.what_failed(run, failure)} That is an ordinary answer from this call, and the only source of "
+            "that status in the log. It stays as the thread's last error, from ROCm 7.0 even across calls that "
+            "succeed, so a later hipGetLastError blames an innocent call."
+        ),
+        fix=f"If the status is expected, clear it with hipGetLastError straight after {failure.name}.",
+        evidence=failing.evidence_of(failure),
+        processes=(failure.process,),
+        event=failure.event,
+    )
+
+
+def _of_library(line: Line) -> Finding:
+    library = "hipBLASLt" if "rocblaslt" in line.text else "rocBLAS"
+    return Finding(
+        rule="api-error",
+        severity=Severity.WARNING,
+        confidence=Confidence.PROVEN,
+        title=f"{library} reported an error",
+        explanation=f"It said {failing.quoted(line.text)}. The library call did not do its work.",
+        fix=f"Check the status of each {library} call, and that it supports these types and sizes on this GPU.",
+        evidence=failing.cited([line], "the library's error"),
+        count=line.repeats,
+        processes=(line.process,),
+        event=line.event,
+    )
+
+
+RULE = Rule(
+    id="api-error",
+    summary="A HIP call failed, and no more specific rule covers it",
+    doc="""\
+Reports the failed call with the runtime's level 1 lines from inside it, and decodes HSA codes in those. For a copy, a
+fill or a free it checks the pointers against the buffers. If the program stops on a status that only a harmless
+query returned, the finding blames that query for leaving it as the last error.
+
+Dropped work and waits are errors, as is anything that the program itself calls one. Other calls are warnings, and
+hints or unsupported features are notes.
+
+It needs `AMD_LOG_LEVEL=3` to name the call. Without a log it reads messages such as PyTorch's `HIP error: …`.
+
+It is silent on answers to questions: `hipErrorNotReady`, `hipPointerGetAttributes` on host memory, peer access that
+is already enabled, and lookups that succeed on a later try.
+""",
+    check=_check,
+    rank=60,
+)

@@ -1,0 +1,178 @@
+"""A call broke the rules of a stream capture."""
+
+import polars as pl
+
+from tracer import naming
+from tracer.events import Row
+from tracer.findings import Confidence, Evidence, Finding, Severity
+from tracer.hip_api import Action
+from tracer.model.failures import Failure, Kind, failures, failures_of
+from tracer.model.operations import is_action, operations
+from tracer.rules import failing
+from tracer.rules.rule import Outcome, Rule
+from tracer.run import Run
+
+_INVALIDATED = "hipErrorStreamCaptureInvalidated"
+_FORBIDDEN = (Action.ALLOCATE, Action.FREE, Action.SYNC_DEVICE, Action.SYNC_STREAM, Action.SYNC_EVENT)
+_MODES = {0: "global", 1: "thread-local", 2: "relaxed"}
+_WARM_UP = "Run the work once before capturing it, so that libraries start up and allocate outside the capture."
+# By status: what went wrong, and the fix.
+_MEANINGS = {
+    "hipErrorStreamCaptureUnsupported": (
+        "Allocating, freeing, synchronising and querying are not allowed during a capture.",
+        f"Move the call out of the capture. {_WARM_UP}",
+    ),
+    "hipErrorStreamCaptureImplicit": (
+        "The call uses the null stream, which would have to wait for the capturing stream.",
+        "Use the Async form of the call on the capturing stream, and give libraries that stream too.",
+    ),
+    "hipErrorCapturedEvent": (
+        "The event was last recorded inside a capture, so it stands for nodes and cannot be waited for or queried.",
+        "Use separate events inside and outside the capture, and pause any thread that polls them.",
+    ),
+    "hipErrorStreamCaptureUnjoined": (
+        "A stream that joined the capture by waiting for one of its events has work that was not joined back.",
+        "Before hipStreamEndCapture, record an event on each forked stream and make the first stream wait for it.",
+    ),
+    "hipErrorStreamCaptureIsolation": (
+        "A capturing stream was made to wait for work outside its capture.",
+        "Wait for that work before the capture begins, or capture it too.",
+    ),
+    "hipErrorStreamCaptureMerge": (
+        "The wait would merge two separate captures.",
+        "Begin one capture, and fork the other stream from it with an event.",
+    ),
+    "hipErrorStreamCaptureUnmatched": (
+        "The capture was ended on another stream than it began on.",
+        "End the capture on the stream that began it.",
+    ),
+    "hipErrorStreamCaptureWrongThread": (
+        "The capture was ended by another thread than began it.",
+        "End it on the thread that began it, or begin it with hipStreamCaptureModeRelaxed.",
+    ),
+    _INVALIDATED: (
+        "An earlier call had already spoiled the capture, and the input does not show which.",
+        f"Find the first call that fails inside the capture. {_WARM_UP}",
+    ),
+}
+
+
+def _check(run: Run) -> Outcome:
+    failed = failures_of(run, Kind.CAPTURE)
+    causes = [failure for failure in failed if not any(_spoils(earlier, failure) for earlier in failed)]
+    return failing.needing_statuses(run, [_finding(run, failure) for failure in causes])
+
+
+def _spoils(earlier: Failure, later: Failure) -> bool:
+    is_related = earlier.process == later.process or not later.name
+    return later.status == _INVALIDATED and earlier.event < later.event and is_related
+
+
+def _finding(run: Run, failure: Failure) -> Finding:
+    calls = operations(run).filter(pl.col("id") < failure.event, process=failure.process)
+    begin = _begin(calls, failure)
+    meaning, fix = _MEANINGS.get(failure.status, _MEANINGS[_INVALIDATED])
+    offender = _offender(calls, begin) if begin and failure.status == _INVALIDATED else None
+    if offender:
+        meaning = f"Before it, {failing.call_named(run, offender['id'])} was refused, which spoiled the capture."
+    name = offender["name"] if offender else failure.name
+    loose = _unjoined(calls, begin) if begin and failure.status.endswith("Unjoined") else []
+    streams = failing.listed(naming.stream(run, failure.process, call["stream"], with_address=True) for call in loose)
+    return Finding(
+        rule="capture-violation",
+        severity=Severity.ERROR if failure.name or failure.is_fatal else Severity.WARNING,
+        confidence=Confidence.PROVEN,
+        title="A capture ended with a forked stream not joined"
+        if failure.status.endswith("Unjoined")
+        else f"{name or 'A call'} broke the rules of a stream capture",
+        explanation=failing.sentences(
+            failing.what_failed(run, failure),
+            meaning,
+            streams and f"Here that is {streams}.",
+            _who_began(run, failure, begin),
+            "hipFree(NULL) is how libraries start the runtime, so one was probably used for the first time here."
+            if failure.name == "hipFree" and failure.call.get("dst") == 0
+            else None,
+            "The capture gives no graph, or one that lacks this work.",
+        ),
+        fix=fix,
+        evidence=(
+            *(Evidence("the capture begins", event=call["id"]) for call in filter(None, [begin])),
+            *(Evidence("the offending call", event=call["id"]) for call in filter(None, [offender])),
+            *(Evidence("never joined", event=call["id"]) for call in loose[:3]),
+            *failing.evidence_of(failure),
+        ),
+        count=failure.repeats,
+        key=f"{name} {failure.status} {failure.call.get('site')}",
+        processes=(failure.process,),
+        event=failure.event,
+        explains=frozenset(
+            later.event
+            for later in failures(run)
+            if later.process == failure.process and later.event > failure.event
+            if later.kind is Kind.OTHER and ("Graph" in later.name or "Capture" in later.name)
+        ),
+        reproduce=failing.rerun_if_unlogged(run, failure.process),
+    )
+
+
+def _begin(earlier: pl.DataFrame, failure: Failure) -> Row | None:
+    """The latest capture still open, on the failing call's stream if there is one."""
+    steps = earlier.filter(is_action(Action.END_CAPTURE) | (is_action(Action.BEGIN_CAPTURE) & ~pl.col("failed")))
+    still_open = steps.unique("stream", keep="last").filter(is_action(Action.BEGIN_CAPTURE))
+    is_own = pl.col("stream_address").eq_missing(failure.call.get("stream_address"))
+    return still_open.sort(is_own, "id").row(-1, named=True) if len(still_open) else None
+
+
+def _offender(earlier: pl.DataFrame, begin: Row) -> Row | None:
+    """Some releases log no return for a call that they refuse."""
+    refused = pl.col("failed") | (is_action(*_FORBIDDEN) & ~pl.col("returned"))
+    found = earlier.filter(pl.col("id") > begin["id"], refused)
+    return found.row(0, named=True) if len(found) else None
+
+
+def _unjoined(earlier: pl.DataFrame, begin: Row) -> list[Row]:
+    """The last captured call of each forked stream, unless it is a record that another stream waited for."""
+    captured = earlier.filter(capture=begin["id"])
+    waits = captured.filter(is_action(Action.WAIT_EVENT))
+    last = captured.filter(pl.col("stream") != begin["stream"]).unique("stream", keep="last", maintain_order=True)
+    return [
+        call
+        for call in last.iter_rows(named=True)
+        if call["action"] != Action.RECORD_EVENT
+        or waits.filter(pl.col("id") > call["id"], event_address=call["event_address"]).is_empty()
+    ]
+
+
+def _who_began(run: Run, failure: Failure, begin: Row | None) -> str:
+    if begin is None:
+        return "The capture began before the input does." if failure.name else ""
+    mode = f" in {_MODES[begin['flags']]} mode" if begin["flags"] in _MODES else ""
+    stream = naming.stream(run, failure.process, begin["stream"])
+    began = f"{failing.call_named(run, begin['id'])} began the capture{mode} on {stream}."
+    thread = failure.call.get("thread")
+    if thread is None or begin["thread"] in (None, thread):
+        return began
+    return (
+        f"{began} That was on thread {naming.address(begin['thread'])}, and this call is on {naming.address(thread)}: "
+        "a global capture restricts every thread, such as a watchdog, and hipStreamCaptureModeThreadLocal does not."
+    )
+
+
+RULE = Rule(
+    id="capture-violation",
+    summary="A call broke the rules of a stream capture",
+    doc="""\
+Finds `hipErrorStreamCapture…` and `hipErrorCapturedEvent`, from a call or in a framework's message. It names the first
+offending call, the call that began the capture, and their threads if those differ. For a capture that ends unjoined
+it names the forked stream. The `hipErrorStreamCaptureInvalidated` of every later call is left out.
+
+The usual causes are a library that starts up inside the capture, and another thread that polls an event. ROCm 7.0
+refuses more than earlier releases did.
+
+It needs `AMD_LOG_LEVEL=3` to name calls. It reports only what the runtime refused, and is silent when
+`hipStreamIsCapturing` gives such a status as its answer.
+""",
+    check=_check,
+    rank=32,
+)

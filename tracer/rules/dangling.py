@@ -1,0 +1,74 @@
+"""What `use-after-free` and `graph-stale-pointer` share."""
+
+import polars as pl
+
+from tracer import naming
+from tracer.events import Row
+from tracer.findings import Evidence
+from tracer.model.endings import How, open_calls
+from tracer.model.faults import PAGE_BYTES, Fault, faults
+from tracer.model.memory import allocations
+from tracer.rules import failing
+from tracer.run import Run
+
+MOST_FINDINGS = 20
+
+
+def first_of_each(uses: pl.DataFrame, *alike: str) -> list[Row]:
+    """The first of each process's like uses, with their number as `repeats`."""
+    counted = uses.sort("event").with_columns(repeats=pl.col("event").n_unique().over("process", *alike))
+    firsts = counted.unique(["process", *alike], keep="first", maintain_order=True)
+    return firsts.filter(pl.int_range(pl.len()).over("process") < MOST_FINDINGS).to_dicts()
+
+
+def buffer_of(run: Run, use: Row) -> Row:
+    return allocations(run).filter(process=use["process"], buffer=use["buffer"]).row(0, named=True)
+
+
+def life_of(run: Run, buffer: Row) -> str:
+    size = f"{naming.size(buffer['size_bytes'])} at " if buffer["size_bytes"] else ""
+    made = f" came from {failing.call_named(run, buffer['created'])}, and" if buffer["created"] else ""
+    return (
+        f"buf {buffer['buffer']} ({size}{naming.address(buffer['address'])}){made} was released by "
+        f"{failing.call_named(run, buffer['destroyed'])}."
+    )
+
+
+def life_evidence(created: int | None, destroyed: int) -> tuple[Evidence, ...]:
+    return (*([Evidence("created", event=created)] if created else []), Evidence("released", event=destroyed))
+
+
+def fault_after(run: Run, event: int, buffer: Row) -> Fault | None:
+    """The fault that followed a use of the buffer, unless its address is elsewhere."""
+    start, end = buffer["address"] - PAGE_BYTES, buffer["address"] + (buffer["size_bytes"] or 1)
+    for fault in faults(run):
+        if (
+            fault.process == buffer["process"]
+            and fault.at > event
+            and (fault.address is None or start < fault.address < end)
+        ):
+            return fault
+    return None
+
+
+def effect(fault: Fault | None) -> str:
+    if fault is None:
+        return "If it uses the pointer, the GPU faults, or it touches whatever has taken the buffer's place."
+    return "The GPU then faulted" + ("." if fault.address is None else f" at {naming.address(fault.address)}, in it.")
+
+
+def fault_evidence(fault: Fault | None) -> tuple[Evidence, ...]:
+    return (Evidence("the fault", event=fault.event),) if fault else ()
+
+
+def fault_and_aftermath(run: Run, fault: Fault | None) -> frozenset[int]:
+    if fault is None:
+        return frozenset()
+    return failing.aftermath(run, fault.process, min(fault.event, fault.at)) | {
+        fault.event,
+        fault.failure.event if fault.failure else fault.event,
+    }
+
+
+def has_crashed_in(run: Run, call: int) -> bool:
+    return any(one.call["id"] == call and one.ending.how is How.CRASHED for one in open_calls(run))

@@ -1,0 +1,171 @@
+"""Places a fault's address against the buffers, and against the arguments of the kernels in flight."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from tracer import naming
+from tracer.events import Row
+from tracer.findings import Evidence
+from tracer.model.faults import NEARBY_BYTES, PAGE_BYTES, Fault
+from tracer.model.memory import allocations, resolve
+from tracer.model.pointer_uses import Use, pointer_uses
+from tracer.rules.failing import call_named, sentences
+from tracer.run import Run
+from tracer.tables.events import KERNEL_ARGS
+
+_NEAR_NULL_BYTES = 1 << 28
+_GUARD_BYTES = 4 << 20
+"""The unmapped space that may lie between a buffer's end and the next one."""
+
+
+@dataclass(frozen=True)
+class Place:
+    summary: str
+    """Fits after "faulted"."""
+    explanation: str
+    fix: str
+    buffer: Row | None = None
+    suspect: Row | None = None
+    """The row of `arguments_of` that leads there."""
+
+    @property
+    def evidence(self) -> tuple[Evidence, ...]:
+        buffer = self.buffer or {}
+        steps = (("the allocation", buffer.get("created")), ("the release", buffer.get("freed")))
+        return tuple(Evidence(note, event=event) for note, event in steps if event)
+
+
+def arguments_of(run: Run, kernels: pl.DataFrame) -> pl.DataFrame:
+    """The pointers of some rows of `dispatches`, the latest kernel's first, with the buffer of each."""
+    launches = kernels.select("id", "launch", "process", "kernel")
+    logged = run.recorded(KERNEL_ARGS).filter(pl.col("launch").is_in(launches["launch"].implode()))
+    given = logged.select("launch", "position", "name", "source", "line", "is_pointer", "value").collect()
+    uses = pointer_uses(run).filter(pl.col("launch").is_in(launches["launch"].implode()))
+    uses = uses.select("launch", "position", "address", is_declared=pl.col("use") != Use.HIDDEN)
+    rows = launches.join(uses, on="launch").join(given, on=["launch", "position"], how="left")
+    rows = rows.sort("id", "position", descending=[True, False])
+    return rows.hstack(resolve(run, rows)).filter(pl.col("is_declared") | pl.col("buffer").is_not_null())
+
+
+def argument_named(argument: Row) -> str:
+    name = f" ({argument['name']})" if argument["name"] else ""
+    return f"argument {argument['position']}{name} of {naming.kernel(argument['kernel'])}"
+
+
+def place_of(run: Run, fault: Fault, address: int, arguments: pl.DataFrame) -> Place:
+    if 0 <= address < _NEAR_NULL_BYTES:
+        return _near_null(address, arguments)
+    start, size = pl.col("address").cast(pl.Float64), pl.col("size_bytes").fill_null(1)
+    buffers = (
+        allocations(run)
+        .filter(pl.col("process") == fault.process, pl.col("since") < fault.at)
+        .with_columns(
+            freed=pl.when(pl.col("destroyed") < fault.at).then("destroyed"),
+            is_given=pl.col("buffer").is_in(arguments["buffer"].drop_nulls().implode()),
+            distance=pl.max_horizontal(start - (address + PAGE_BYTES - 1), address - (start + size - 1), 0),
+        )
+        .filter(pl.col("distance") <= pl.max_horizontal(NEARBY_BYTES, 8 * size))
+        .sort("distance", "since", descending=[False, True])
+    )
+    live, holds = pl.col("freed").is_null(), pl.col("distance") == 0
+    is_overrun = pl.col("is_given") & (pl.col("address") < address)
+    choices = (
+        (live & holds, _inside),
+        (live & is_overrun & (pl.col("distance") <= _GUARD_BYTES), _outside),
+        (holds, _freed),
+        (live & is_overrun, _outside),
+        (live & pl.col("is_given"), _outside),
+        (live & (pl.col("distance") <= 4 * _GUARD_BYTES), _outside),
+    )
+    strays = arguments.filter(pl.col("buffer").is_null(), (start - address).abs() < _GUARD_BYTES)
+    stray = strays.row(0, named=True) if len(strays) else None
+    for condition, describe in choices:
+        if len(fitting := buffers.filter(condition)):
+            buffer = fitting.row(0, named=True)
+            given = arguments.filter(buffer=buffer["buffer"])
+            return describe(run, address, buffer, stray or (given.row(0, named=True) if len(given) else None))
+    return _nowhere(run, fault, stray)
+
+
+def _described(buffer: Row) -> str:
+    size = f"{naming.size(buffer['size_bytes'])} at " if buffer["size_bytes"] else ""
+    return f"buf {buffer['buffer']} ({size}{naming.address(buffer['address'])})"
+
+
+def _pointed(argument: Row | None) -> str:
+    if argument is None:
+        return "No logged argument points there, so the pointer may have come in a struct or a table."
+    where = "points into it" if argument["buffer"] else "is itself outside every buffer"
+    return f"The value of {argument_named(argument)}, {naming.address(argument['address'])}, {where}."
+
+
+def _near_null(address: int, arguments: pl.DataFrame) -> Place:
+    nulls = arguments.filter(pl.col("address").is_between(0, address + PAGE_BYTES - 1))
+    suspect = nulls.row(0, named=True) if len(nulls) else None
+    return Place(
+        "near a null pointer",
+        sentences(
+            "An address this low is a null pointer plus an offset.",
+            f"In the log, {argument_named(suspect)} is {naming.address(suspect['address'])}." if suspect else None,
+        ),
+        "Check that each pointer was allocated and that its allocation succeeded, those in structs and tables too.",
+        suspect=suspect,
+    )
+
+
+def _inside(_run: Run, _address: int, buffer: Row, argument: Row | None) -> Place:
+    return Place(
+        f"inside buf {buffer['buffer']}",
+        f"The address is inside {_described(buffer)}, which was allocated at the time. So the arguments fit: the "
+        "memory may be another GPU's, or read-only, or the fault may be the driver's.",
+        "If the buffer is on another GPU, call hipDeviceEnablePeerAccess. Otherwise look in dmesg for amdgpu errors.",
+        buffer,
+        argument,
+    )
+
+
+def _freed(run: Run, _address: int, buffer: Row, argument: Row | None) -> Place:
+    return Place(
+        f"in buf {buffer['buffer']}, which was freed",
+        f"The address is in {_described(buffer)}, which {call_named(run, buffer['freed'])} had released. "
+        + _pointed(argument),
+        "Free the buffer after its last use, and update every copy of the pointer when it is allocated again.",
+        buffer,
+        argument,
+    )
+
+
+def _outside(_run: Run, address: int, buffer: Row, argument: Row | None) -> Place:
+    beyond = address - buffer["address"] - (buffer["size_bytes"] or 0)
+    if address < buffer["address"]:
+        side, how_far = "before the start", f"{naming.size(buffer['address'] - address)} before the start"
+    else:
+        side = "past the end"
+        how_far = "the first page past the end" if beyond < PAGE_BYTES else f"{naming.size(beyond)} past the end"
+    return Place(
+        f"{side} of buf {buffer['buffer']}",
+        f"The address, which the GPU rounds down to a page, is {how_far} of {_described(buffer)}. {_pointed(argument)}",
+        "Check the kernel's indices, its bounds test and the grid against the size of that buffer.",
+        buffer,
+        argument,
+    )
+
+
+def _nowhere(run: Run, fault: Fault, stray: Row | None) -> Place:
+    if stray:
+        return Place(
+            "on a pointer that HIP did not allocate",
+            f"At {naming.address(stray['address'])}, {argument_named(stray)} is next to the address and in no known "
+            "buffer. It may be ordinary host memory, or a buffer that was freed before the log begins.",
+            "Give kernels only memory from hipMalloc, hipHostMalloc or hipMallocManaged, or register it first.",
+            suspect=stray,
+        )
+    knows_buffers = fault.process in allocations(run)["process"]
+    return Place(
+        "",
+        "The address is far from every buffer in the log, which suggests a wild or uninitialised pointer."
+        if knows_buffers
+        else "The input shows no allocations, so the buffer is unknown.",
+        "",
+    )

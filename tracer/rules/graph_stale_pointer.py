@@ -1,0 +1,116 @@
+"""A graph was replayed after a buffer that it uses had been freed."""
+
+import polars as pl
+
+from tracer import naming
+from tracer.events import Row
+from tracer.findings import Confidence, Evidence, Finding, MemoryPicture, Severity, Status
+from tracer.model.accesses import accesses
+from tracer.model.endings import open_calls
+from tracer.model.graphs import graphs
+from tracer.model.memory import allocations, resolve
+from tracer.model.pointer_uses import Use
+from tracer.rules import coverage, dangling, failing
+from tracer.rules.rule import Outcome, Rule
+from tracer.run import Run
+from tracer.tables.events import CALLS
+
+
+def _check(run: Run) -> Outcome:
+    launches = graphs(run).launches
+    if launches.is_empty() or not allocations(run)["destroyed"].count():
+        return coverage.needing_calls(run, [])
+    uses = dangling.first_of_each(_stale_uses(run, launches), "graph", "buffer")
+    outcome = coverage.needing_arguments(run, [_finding(run, use) for use in uses])
+    if outcome.status is Status.RAN and (launches["version"].has_nulls() or not launches["certain"].all()):
+        reason = "The log does not show what some graphs hold. Run the program under `hipscope record`."
+        return Outcome(outcome.findings, Status.PARTIAL, reason)
+    return outcome
+
+
+def _stale_uses(run: Run, launches: pl.DataFrame) -> pl.DataFrame:
+    """Pairs the pointers of each version of a graph with all its replays: before 6.2 a replay omits a freed one."""
+    replays = launches.drop_nulls("version").select("graph", "version", event="call")
+    held = (
+        accesses(run)
+        .filter(pl.col("use") != Use.HIDDEN)
+        .select("process", "name", "is_kernel", "position", "address", "since", event="tick")
+        .join(replays, on="event")
+        .group_by("process", "version", "name", "is_kernel", "position", "address")
+        .agg(pl.col("since").min())
+    )
+    held = held.hstack(resolve(run, held, at="since"))
+    # A copy's pointer into what was once a buffer may be the host's own by now.
+    held = held.filter(pl.col("is_kernel") | (pl.col("freed").is_null() & ~pl.lit(_edits_copies(run))))
+    ends = allocations(run).select("process", "buffer", "destroyed").drop_nulls()
+    first = (
+        held.join(ends, on=["process", "buffer"]).sort("since", "position").unique(["version", "buffer"], keep="first")
+    )
+    last_replay = replays.group_by("version").agg(last=pl.col("event").max())
+    first = first.join(last_replay, on="version").filter(pl.col("destroyed") < pl.col("last"))
+    first = first.sort("destroyed").filter(pl.int_range(pl.len()).over("process") < dangling.MOST_FINDINGS)
+    return first.join(replays, on="version").filter(pl.col("destroyed") < pl.col("event"))
+
+
+def _edits_copies(run: Run) -> bool:
+    """The new pointers of such a call are not followed."""
+    edits = pl.col("name").str.contains(r"^hipGraph(?:Exec)?(?:Memcpy|Memset|)NodeSetParams")
+    return bool(run.recorded(CALLS).select(edits.any()).collect().item())
+
+
+def _finding(run: Run, use: Row) -> Finding:
+    process, buffer = use["process"], dangling.buffer_of(run, use)
+    now = resolve(run, pl.DataFrame({"process": [process], "id": [use["event"]], "address": [use["address"]]}))
+    heir = now["buffer"][0] if now["freed"][0] is None else None
+    fault = None if heir else dangling.fault_after(run, use["event"], buffer)
+    name = naming.kernel(use["name"])
+    node = f"argument {use['position']} of {name}" if use["is_kernel"] else f"a pointer of its {name} node"
+    pointer = naming.pointer(run, process, use["address"], use["buffer"])
+    is_open = any(one.call["id"] == use["event"] for one in open_calls(run))
+    return Finding(
+        rule="graph-stale-pointer",
+        severity=Severity.WARNING if heir else Severity.ERROR,
+        confidence=Confidence.PROVEN if fault else Confidence.LIKELY,
+        title=f"Graph {use['graph']} was replayed after buf {use['buffer']}, which it uses, was freed",
+        subject=node,
+        explanation=failing.sentences(
+            f"A graph keeps the pointers that it was built with, and this one holds {pointer} as {node}.",
+            dangling.life_of(run, buffer),
+            f"Then {failing.call_named(run, use['event'])} replayed the graph.",
+            f"By then buf {heir} had the same address, so the graph uses that: right only by luck of the allocator."
+            if heir
+            else dangling.effect(fault),
+            "That launch never returned, as when it crashes." if is_open else None,
+        ),
+        fix="Keep the buffer as long as the graph. After reallocating it, capture again or update the node.",
+        evidence=(
+            Evidence("replayed", event=use["event"]),
+            Evidence("the graph takes the pointer", event=use["since"]),
+            *dangling.life_evidence(buffer["created"], buffer["destroyed"]),
+            *dangling.fault_evidence(fault),
+        ),
+        count=use["repeats"],
+        key=node,
+        processes=(process,),
+        event=use["event"],
+        explains=dangling.fault_and_aftermath(run, fault) | (frozenset([use["event"]]) if is_open else frozenset()),
+        picture=MemoryPicture(use["address"], buffer=use["buffer"]),
+    )
+
+
+RULE = Rule(
+    id="graph-stale-pointer",
+    summary="A graph was replayed after a buffer that it uses had been freed",
+    doc="""\
+A graph freezes its kernels' arguments and its copies' pointers. If a buffer is freed or reallocated afterwards, each
+replay still uses the old address. The finding shows where the graph took the pointer, the free, and the replay. If a
+new buffer has taken the same address it is a warning, since the program then works by luck.
+
+It needs `AMD_LOG_LEVEL=5`. Before ROCm 6.2 it sees a kernel's pointer only if the graph ran once before the free.
+
+It is silent without a logged free, so it does not see tensors that PyTorch's allocator recycles, and after the node
+has been updated.
+""",
+    check=_check,
+    rank=16,
+)

@@ -1,0 +1,109 @@
+"""The GPU touched an address that it has no access to."""
+
+import re
+
+import polars as pl
+
+from tracer import naming
+from tracer.error_codes import hsa_status_in
+from tracer.findings import Confidence, Evidence, Finding, MemoryPicture, Severity
+from tracer.model.faults import Fault, faults
+from tracer.rules import failing
+from tracer.rules.fault_places import Place, argument_named, arguments_of, place_of
+from tracer.rules.rule import Outcome, Rule
+from tracer.rules.suspects import suspects
+from tracer.run import Run
+
+_WITHOUT_CACHING = "PYTORCH_NO_HIP_MEMORY_CACHING=1"
+_GENERAL_FIX = (
+    "Rerun with serialised kernels and no caching allocator, so that the last kernel in the log is the one that "
+    "faults. Check its indices and pointers, and read the amdgpu lines of dmesg."
+)
+
+
+def _check(run: Run) -> Outcome:
+    return failing.needing_stderr(run, [_finding(run, fault) for fault in faults(run)])
+
+
+def _finding(run: Run, fault: Fault) -> Finding:
+    kernels = suspects(run, fault.process, fault.at, fault.lines)
+    arguments = arguments_of(run, kernels.rows)
+    place = _unplaced(arguments) if fault.address is None else place_of(run, fault, fault.address, arguments)
+    suspect = place.suspect or {}
+    culprit = kernels.culprit or (naming.kernel(suspect["kernel"]) if suspect else None)
+    gpu = failing.first_group(r"(GPU index: \d+|GPU node-\d+)", reversed(fault.lines))
+    evidence = [*failing.cited(fault.lines[:3], "the fault"), *kernels.evidence, *place.evidence]
+    if suspect:
+        evidence.append(Evidence("the argument", source=suspect["source"], line=suspect["line"]))
+    return Finding(
+        rule="memory-fault",
+        severity=Severity.ERROR,
+        confidence=Confidence.PROVEN,
+        title=failing.sentences(f"{culprit or 'The GPU'} faulted", place.summary or "on a bad address"),
+        subject="   ".join(filter(None, (None if fault.address is None else naming.address(fault.address), gpu))),
+        explanation=failing.sentences(_what_happened(run, fault), kernels.sentence, place.explanation),
+        fix=place.fix or _GENERAL_FIX,
+        evidence=(*evidence, *(failing.evidence_of(fault.failure)[-2:] if fault.failure else ())),
+        key=f"{culprit} {re.sub(r'buf [0-9]+', '', place.summary)}",
+        processes=(fault.process,),
+        event=fault.event,
+        explains=failing.aftermath(run, fault.process, min(fault.event, fault.at))
+        | {fault.failure.event if fault.failure else fault.event},
+        picture=None
+        if fault.address is None
+        else MemoryPicture(fault.address, buffer=(place.buffer or {}).get("buffer")),
+        reproduce=kernels.reproducer
+        or (None if suspect else failing.rerun(run, fault.process, f"{failing.SERIALISED} {_WITHOUT_CACHING}")),
+    )
+
+
+def _what_happened(run: Run, fault: Fault) -> str:
+    if not fault.lines and fault.failure:
+        return f"{failing.what_failed(run, fault.failure)} That is the fault of an earlier kernel, not of the call."
+    reason = failing.first_group(r"Reason: ([^.]+)", fault.lines)
+    code = next(filter(None, (hsa_status_in(line.text) for line in fault.lines)), None)
+    at = "an address, which the input does not give" if fault.address is None else naming.address(fault.address)
+    details = [detail for detail in (reason if reason != "Unknown" else None, code) if detail]
+    return failing.sentences(
+        f"The GPU could not access {at}{' (' + '; '.join(details) + ')' if details else ''}.",
+        "An aperture violation is an address beyond any that can be mapped: a garbage pointer, a huge or negative "
+        "index, or an overrun of shared or private memory."
+        if code and "APERTURE" in code
+        else None,
+        "This process cannot use the GPU again.",
+    )
+
+
+def _unplaced(arguments: pl.DataFrame) -> Place:
+    """Without an address, the arguments can only be checked by themselves."""
+    set_pointers = arguments.filter(pl.col("address") != 0)
+    strays = set_pointers.filter(pl.col("buffer").is_null())
+    if len(strays):
+        stray = strays.row(0, named=True)
+        said = f"At {naming.address(stray['address'])}, {argument_named(stray)} is in no buffer that the log shows."
+        return Place("", said, "Check where that pointer comes from, and that it is memory from HIP.", suspect=stray)
+    if set_pointers.is_empty():
+        return Place("", "", "")
+    nulls = "Some are null, as optional ones may be." if len(set_pointers) < len(arguments) else None
+    fit = "Every logged pointer that is set lies in a buffer, so suspect an index, or the driver."
+    return Place("", failing.sentences(fit, nulls), "")
+
+
+RULE = Rule(
+    id="memory-fault",
+    summary="The GPU touched an address that it has no access to",
+    doc="""\
+Finds `Memory access fault by GPU`, `Memory Fault Error`, aperture violations, `hipErrorIllegalAddress`, a
+framework's "illegal memory access", and the page faults in dmesg. All that one process prints is one finding, and
+its later errors and unfinished calls are left out as consequences.
+
+It needs no log level. With `AMD_LOG_LEVEL=5` it also names the kernels that no wait had covered, and places the
+address: past the end of a buffer, before its start, in a freed one, near null, or on a pointer that HIP did not
+allocate. It then names the argument that pointed there.
+
+Faults are reported late, so a kernel in flight is only a suspect unless it is the only one. A caching allocator
+such as PyTorch's hides the bounds of tensors. The rerun that the finding prints removes both doubts.
+""",
+    check=_check,
+    rank=40,
+)

@@ -1,0 +1,183 @@
+"""The program or a library holds no code for this GPU."""
+
+import re
+from dataclasses import dataclass
+
+from tracer.findings import Confidence, Evidence, Finding, Severity
+from tracer.hip_api import ACTIONS, Action
+from tracer.model.endings import How, open_calls
+from tracer.model.error_lines import Line, matching, texts_after
+from tracer.model.failures import WRONG_ISA, Failure, Kind, failures, failures_of
+from tracer.rules import failing, targets
+from tracer.rules.rule import Outcome, Rule
+from tracer.run import Run
+
+_LACKS_TARGET = r"\[Not Found\]|Cannot find CO in the bundle|No compatible code objects"
+_BUNDLED = r"\[code object \w+ is "
+_ABORTS = r"\"hipErrorNoBinaryForGpu|guarantee\(.*hipErrorNoBinaryForGpu"
+_NO_SYMBOL = r"Cannot find Symbol with name|Cannot create GlobalVar"
+_UNREADABLE = r"COMGR failed to get|[Cc]ode object version"
+
+
+@dataclass(frozen=True)
+class _Seen:
+    """What one process's log says of targets."""
+
+    lacking: list[Line]
+    mismatched: list[Line]
+    wanted: list[str]
+    shipped: list[str]
+    libraries: list[str]
+
+
+def _check(run: Run) -> Outcome:
+    lines = matching(run, "|".join((_LACKS_TARGET, _BUNDLED, _ABORTS, _NO_SYMBOL, _UNREADABLE, WRONG_ISA)))
+    failed = failures_of(run, Kind.CODE)
+    processes = sorted({line.process for line in lines} | {failure.process for failure in failed})
+    findings = (_of_process(run, one, [line for line in lines if line.process == one], lines) for one in processes)
+    return failing.needing_stderr(run, list(filter(None, findings)))
+
+
+def _of_process(run: Run, process: int, own: list[Line], everyones: list[Line]) -> Finding | None:
+    failed = [failure for failure in failures_of(run, Kind.CODE) if failure.process == process]
+    # A launcher may label the program's message and not the runtime's lines.
+    seen = _seen(run, process, own or (everyones if failed and not failed[0].name else []))
+    is_lacking = bool(seen.lacking or seen.mismatched)
+    aborts = [
+        line.event
+        for line in own
+        if re.search(_ABORTS, line.text) or (line.level == 0 and re.search(_NO_SYMBOL, line.text))
+    ]
+    aborts += (
+        one.call["id"]
+        for one in open_calls(run)
+        if is_lacking and one.call["process"] == process and one.ending.how is How.CRASHED
+        if ACTIONS.get(one.call["name"]) is Action.LAUNCH
+    )
+    if failed or aborts:
+        return _failure(run, process, seen, failed, aborts, own)
+    if seen.mismatched:
+        return _unconfirmed(process, seen, Severity.WARNING, seen.mismatched[0])
+    return _unconfirmed(process, seen, Severity.NOTE, seen.lacking[0]) if seen.lacking else None
+
+
+def _seen(run: Run, process: int, lines: list[Line]) -> _Seen:
+    lacking = [line for line in lines if re.search(_LACKS_TARGET, line.text)]
+    wanted = targets.named_in(re.sub(r"bundle .* for ISA", "", line.text) for line in lacking)
+    shipped = targets.named_in(line.text for line in lines if re.search(_BUNDLED, line.text))
+    mismatched = []
+    for line in lines:
+        program, device = _isas(run, line)
+        if program and device and not program.startswith(device):  # else another xnack variant, or a cut line
+            mismatched.append(line)
+            wanted, shipped = targets.named_in([*wanted, device]), targets.named_in([*shipped, program])
+    libraries = [found[1] for line in lacking if (found := re.search(r"bundle (?:.*[/\\])?(.+?) for ISA", line.text))]
+    return _Seen(lacking, mismatched, wanted or targets.of_devices(run, process), shipped, libraries)
+
+
+def _isas(run: Run, line: Line) -> tuple[str | None, str | None]:
+    isas = re.search(WRONG_ISA, line.text)
+    if not isas:
+        return None, None
+    device = isas[2] if "gfx" in isas[2] else isas[2] + "".join(texts_after(run, line, 1))  # a pager wrapped it
+    return next(iter(targets.named_in([isas[1]])), None), next(iter(targets.named_in([device])), None)
+
+
+def _targets(seen: _Seen) -> str:
+    wanted, shipped = failing.listed(seen.wanted), failing.listed(seen.shipped, 16)
+    if seen.mismatched:
+        return (
+            f"A code object for {shipped} was loaded on a {wanted} device. That is typical of a machine with GPUs of "
+            "two kinds, or of a wrong HSA_OVERRIDE_GFX_VERSION."
+        )
+    if not seen.lacking:
+        return f"The device is {wanted}." if wanted else "The input does not say which GPU this is."
+    return failing.sentences(
+        f"There is no code for {wanted or 'the GPU'} in {failing.listed(seen.libraries) or 'one of the binaries'}.",
+        f"It holds code for {shipped}." if shipped else None,
+    )
+
+
+def _fix(seen: _Seen) -> str:
+    wanted = next(iter(seen.wanted), None)
+    return failing.sentences(
+        f"Rebuild with --offload-arch={wanted}, or install a build that has it (PYTORCH_ROCM_ARCH for PyTorch)."
+        if wanted
+        else "Compare the GPU's target (`rocminfo | grep gfx`) with those of the build (for PyTorch, "
+        "`torch.cuda.get_arch_list()`), and rebuild or install for it.",
+        targets.workarounds(wanted, seen.shipped)
+        or "Hide any GPU that you do not mean to use with ROCR_VISIBLE_DEVICES.",
+    )
+
+
+def _failure(run: Run, process: int, seen: _Seen, failed: list[Failure], aborts: list[int], own: list[Line]) -> Finding:
+    first = failed[0] if failed else None
+    event = first.event if first else aborts[0]
+    told = [*seen.lacking, *seen.mismatched]
+    is_unreadable = not told and any(re.search(_UNREADABLE, line.text) for line in own)
+    is_sure = bool(aborts) or any(failure.is_fatal or failure.action is Action.LAUNCH for failure in failed)
+    return Finding(
+        rule="missing-code-object",
+        severity=Severity.ERROR if is_sure or seen.mismatched else Severity.WARNING,
+        confidence=Confidence.PROVEN if told or aborts else Confidence.LIKELY,
+        title="This runtime cannot read the program's GPU code"
+        if is_unreadable
+        else f"There is no GPU code for {failing.listed(seen.wanted) or 'this GPU'}",
+        explanation=failing.sentences(
+            failing.what_failed(run, first) if first else "The runtime aborted.",
+            f"{failing.what_the_runtime_said(first)} A newer compiler's code object does that."
+            if is_unreadable and first
+            else _targets(seen),
+            None if told or aborts or is_unreadable else "This nearly always means code built for another target.",
+            "Its kernels cannot run.",
+        ),
+        fix="Build with the compiler of this ROCm release, or with an older -mcode-object-version."
+        if is_unreadable
+        else _fix(seen),
+        evidence=(
+            *failing.cited([line for line in told if not first or line not in first.causes][-2:], "the missing target"),
+            *(failing.evidence_of(first) if first else (Evidence("the abort", event=event),)),
+        ),
+        count=sum(failure.repeats for failure in failed) or 1,
+        processes=(process,),
+        event=event,
+        explains=failing.aftermath(run, process, event)
+        if aborts
+        else frozenset(one.event for one in failures(run) if one.status == "hipErrorInvalidSymbol"),
+        reproduce=None if told else failing.rerun_if_unlogged(run, process),
+    )
+
+
+def _unconfirmed(process: int, seen: _Seen, severity: Severity, line: Line) -> Finding:
+    return Finding(
+        rule="missing-code-object",
+        severity=severity,
+        confidence=Confidence.LIKELY if seen.mismatched else Confidence.POSSIBLE,
+        title=f"Some GPU code is not for {failing.listed(seen.wanted) or 'this GPU'}",
+        explanation=failing.sentences(
+            _targets(seen),
+            "The load fails, and the input does not show what came of that."
+            if seen.mismatched
+            else "No launch is seen to fail. It does no harm while that library or that GPU goes unused.",
+        ),
+        fix=_fix(seen),
+        evidence=failing.cited([line], "the missing target"),
+        processes=(process,),
+        event=line.event,
+    )
+
+
+RULE = Rule(
+    id="missing-code-object",
+    summary="The program or a library holds no code for this GPU",
+    doc="""\
+Finds `hipErrorInvalidDeviceFunction`, `hipErrorNoBinaryForGpu`, `hipErrorInvalidImage`, a framework's "invalid device
+function", and code objects that are loaded on the wrong GPU. It gives the device's target, the targets present and
+the library, as far as the log has them: that takes `AMD_LOG_LEVEL=1`.
+
+`Cannot find CO in the bundle` and `[Not Found]` are only a note until a launch, a load or an abort follows, since
+unused libraries and integrated GPUs cause them too. It is silent when Tensile tries the wrong xnack variant first.
+""",
+    check=_check,
+    rank=14,
+)

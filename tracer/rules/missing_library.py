@@ -1,0 +1,149 @@
+"""rocBLAS or hipBLASLt cannot load its Tensile files for this GPU."""
+
+import re
+
+import polars as pl
+
+from tracer import naming
+from tracer.findings import Confidence, Evidence, Finding, Severity
+from tracer.hip_api import SUCCESS
+from tracer.model.error_lines import Line, by_process, matching, texts_after
+from tracer.model.failures import failures
+from tracer.model.gaps import has_gap
+from tracer.model.in_flight import END_OF_RUN
+from tracer.model.operations import operations
+from tracer.rules import failing, targets
+from tracer.rules.rule import Outcome, Rule
+from tracer.run import Run
+from tracer.tables.events import CALLS
+
+_NO_KERNEL = "kernel not found in any loaded module"
+_CANNOT_LOAD = rf"roc(?:BLAS|blaslt) error: (?:Cannot read|Could not load|Could not initialize Tensile)|{_NO_KERNEL}"
+_FALLS_BACK = r"No hipBLASLt solution found|(?i:falling back to tensile)"
+_PATH = r"(?:Cannot read|Could not load) \"?(.+?\.(?:dat|yaml|zlib))"
+_MOST_LISTED_FILES = 64
+
+
+def _check(run: Run) -> Outcome:
+    findings: list[Finding] = []
+    for lines in by_process([line for line in matching(run, _CANNOT_LOAD) if "No devices found" not in line.text]):
+        of_lt = [line for line in lines if "rocblaslt" in line.text]
+        of_rocblas = [line for line in lines if line not in of_lt]
+        findings += (
+            _unreadable(run, own, name) for own, name in ((of_rocblas, "rocBLAS"), (of_lt, "hipBLASLt")) if own
+        )
+    findings += map(_fallback, matching(run, _FALLS_BACK))
+    return failing.needing_stderr(run, findings + _never_found(run))
+
+
+def _unreadable(run: Run, lines: list[Line], library: str) -> Finding:
+    first = lines[0]
+    path = failing.first_group(_PATH, lines)
+    wanted = failing.first_group(r"\b(gfx[0-9a-f]+)", lines) or failing.first_group(r"_(gfx[0-9a-f]+)", lines)
+    wanted = wanted or next(iter(targets.of_devices(run, first.process)), None)
+    listing = texts_after(run, first, _MOST_LISTED_FILES)
+    shipped = targets.named_in(
+        text for text in listing if re.match(r'\s*"?\S.*TensileLibrary\w*_gfx\S+$', text) and "error" not in text
+    )
+    variable = f"{library.upper()}_TENSILE_LIBPATH"
+    is_unparsed = not any("Cannot read" in line.text for line in lines) and path is not None
+    # Callers of hipBLASLt, rocBLAS among them, may fall back to another library.
+    may_go_on = library == "hipBLASLt" and not any(failure.is_fatal for failure in failures(run))
+    if path is None and _NO_KERNEL in first.text:
+        seen = "Tensile chose a solution whose kernel is in none of its code objects, so its files are incomplete."
+    elif path is None:
+        seen = f"It said {failing.quoted(first.text)}."
+    elif is_unparsed:
+        seen = f"It could not load {path}. If the file exists it failed to parse, as one from another release does."
+    else:
+        seen = f"It cannot read {path}. The text after the path is a stale errno and says nothing about the cause."
+    return Finding(
+        rule="missing-library",
+        severity=Severity.WARNING if may_go_on else Severity.ERROR,
+        confidence=Confidence.PROVEN,
+        title=f"{library} has no usable TensileLibrary for {wanted or 'this GPU'}",
+        explanation=failing.sentences(
+            f"{library} loads its GEMM kernels from files, one set for each GPU target.",
+            seen,
+            f"This installation has files for {failing.listed(shipped, 16)}." if shipped else None,
+            "Its GEMMs fail, unless the caller falls back to another library." if may_go_on else "No GEMM can run.",
+        ),
+        fix=failing.sentences(
+            f"Install a {library} built for {wanted or 'this GPU'}, or set {variable} to the folder of its files.",
+            targets.workarounds(wanted, shipped),
+        ),
+        evidence=failing.cited(lines[:3], "the library's error"),
+        processes=(first.process,),
+        event=first.event,
+        explains=frozenset() if may_go_on else failing.aftermath(run, first.process, first.event),
+        reproduce=failing.rerun(run, first.process, "TENSILE_DB=0x1000") if is_unparsed else None,
+    )
+
+
+def _fallback(line: Line) -> Finding:
+    return Finding(
+        rule="missing-library",
+        severity=Severity.NOTE,
+        confidence=Confidence.PROVEN,
+        title="hipBLASLt had no solution for a GEMM, so rocBLAS used its own",
+        explanation="The result is right, but the GEMM may be slower.",
+        fix="Nothing, unless speed matters. Then install a hipBLASLt built for this GPU.",
+        evidence=failing.cited([line], "the fallback"),
+        count=line.repeats,
+        processes=(line.process,),
+        event=line.event,
+    )
+
+
+def _never_found(run: Run) -> list[Finding]:
+    """Tensile asks each module in turn, so a miss counts only if no module answers and the thread then moves on."""
+    if not any(failure.name == "hipModuleGetFunction" for failure in failures(run)):
+        return []
+    lookups = run.recorded(CALLS).filter(
+        pl.col("args").str.contains("Cijk_", literal=True), name="hipModuleGetFunction"
+    )
+    missed = (
+        lookups.group_by("process", "thread", kernel=pl.col("args").str.splitn(", ", 3).struct[2])
+        .agg(pl.col("id").max(), found=(pl.col("status") == SUCCESS).fill_null(True).any())
+        .filter(~pl.col("found").any().over("process", "kernel"))
+        .sort("id")
+        .head(8)
+    )
+    findings = []
+    for process, thread, kernel, event, _ in missed.collect().rows():
+        later = operations(run).filter(pl.col("id") > event, pl.col("thread").eq_missing(thread), process=process)
+        if len(later) and not has_gap(run, process, event, END_OF_RUN):
+            findings.append(_not_in_any_module(process, kernel, event))
+    return findings
+
+
+def _not_in_any_module(process: int, kernel: str, event: int) -> Finding:
+    return Finding(
+        rule="missing-library",
+        severity=Severity.WARNING,
+        confidence=Confidence.LIKELY,
+        title="A Tensile kernel is in none of the loaded code objects",
+        subject=naming.kernel(kernel),
+        explanation=f"Every module was asked for {naming.kernel(kernel)} and none had it, so that GEMM did not run.",
+        fix="Reinstall the library, and check ROCBLAS_TENSILE_LIBPATH and HIPBLASLT_TENSILE_LIBPATH.",
+        evidence=(Evidence("the last try", event=event),),
+        processes=(process,),
+        event=event,
+    )
+
+
+RULE = Rule(
+    id="missing-library",
+    summary="rocBLAS or hipBLASLt cannot load its Tensile files for this GPU",
+    doc="""\
+Finds `rocBLAS error: Cannot read`, `rocblaslt error: Could not load` and their like, and a Tensile kernel that no
+loaded module has. It gives the library, the path, the target that was wanted and the targets that are installed.
+
+It needs no log level. A failure of hipBLASLt alone is a warning, since its callers may fall back to rocBLAS.
+
+It is silent on `Cannot find the function: Cijk_…` and `hipErrorNotFound` while Tensile asks its modules in turn, and
+on the file names that it tries and does not find.
+""",
+    check=_check,
+    rank=12,
+)

@@ -1,0 +1,87 @@
+"""A HIP call took a second or more."""
+
+import polars as pl
+
+from tracer import naming
+from tracer.events import Row
+from tracer.findings import Confidence, Evidence, Finding, Severity
+from tracer.hip_api import ACTIONS, Action
+from tracer.model.endings import WAITING_CALLS
+from tracer.model.in_flight import in_flight
+from tracer.model.processes import messages, process_table, processes
+from tracer.rules import failing
+from tracer.rules.rule import Outcome, Rule
+from tracer.run import Run
+from tracer.tables.events import CALLS
+
+_SLOW_NS = 10**9
+_SLOW_START_NS = 10**10
+_MAY_LOAD_CODE = r"Launch(?:Cooperative)?Kernel|hipModule|hipFunc|StreamCreate|hipInit|hip[GS]etDevice|hipMemset"
+_MOST_FINDINGS = 5
+_TIMED_RETURN = r"^(_*hip\w+): Returned .*duration: (\d{7,15})d? us"
+
+
+def _check(run: Run) -> Outcome:
+    calls = run.recorded(CALLS).filter(domain="hip").with_columns(took_ns=pl.col("end_ns") - pl.col("start_ns"))
+    limit_ns = pl.when(pl.col("name").str.contains(_MAY_LOAD_CODE)).then(_SLOW_START_NS).otherwise(_SLOW_NS)
+    slow = calls.filter(pl.col("took_ns") >= _SLOW_NS).collect()
+    if len(lone := messages(run).filter(pl.col("text").str.contains(_TIMED_RETURN))):
+        name, took_us = (pl.col("text").str.extract(_TIMED_RETURN, group) for group in (1, 2))
+        timed = lone.select("id", "process", name=name, took_ns=took_us.cast(pl.Int64) * 1000)
+        slow = pl.concat([slow, timed], how="diagonal")
+    findings = []
+    if len(slow := slow.filter(pl.col("took_ns") >= limit_ns)):
+        slow = slow.sort("took_ns", descending=True).with_columns(repeats=pl.len().over("name"))
+        worst = slow.unique("name", keep="first", maintain_order=True).head(_MOST_FINDINGS)
+        findings = [_finding(run, call) for call in worst.iter_rows(named=True)]
+    if process_table(run)["profiled"].any() and calls.head(1).collect().height:
+        return Outcome(findings)
+    return failing.needing_statuses(run, findings)
+
+
+def _finding(run: Run, call: Row) -> Finding:
+    name, took = call["name"], naming.duration(call["took_ns"])
+    is_logged = processes(run)[call["process"]].logs_calls
+    queued = in_flight(run, call["process"], call["id"]) if is_logged and name in WAITING_CALLS else pl.DataFrame()
+    if len(queued):
+        why = f"It had to wait for earlier work: {failing.kernels_listed(queued)}."
+    elif name in WAITING_CALLS:
+        why = "This call waits for work that was queued before it, so the time may be that work's."
+    elif ACTIONS.get(name) in (Action.LAUNCH, Action.CREATE_STREAM) or name.startswith("hipModule"):
+        why = (
+            "A first launch, stream or module loads code and makes a queue. A later launch blocks if the queue is full."
+        )
+    else:
+        why = "The first call of a process also starts the runtime."
+    return Finding(
+        rule="slow-call",
+        severity=Severity.NOTE,
+        confidence=Confidence.PROVEN,
+        title=f"{name} took {took}",
+        explanation=failing.sentences(
+            f"{name}{failing.call_place(run, call)} took {took}"
+            + (f" for {naming.size(call['size_bytes'])}." if call["size_bytes"] else "."),
+            why,
+        ),
+        fix="Nothing, if that is expected. Otherwise profile the run to see what the GPU did meanwhile.",
+        evidence=(Evidence("the slowest", event=call["id"]),),
+        count=call["repeats"],
+        key=name,
+        processes=(call["process"],),
+        event=call["id"],
+    )
+
+
+RULE = Rule(
+    id="slow-call",
+    summary="A HIP call took a second or more",
+    doc="""\
+A note for each of the five slowest kinds of call, with its size and the kernels that were queued before it. A wait or
+a copy is often slow only because of that earlier work. Launches and other calls that load code on first use count
+from ten seconds.
+
+It needs `AMD_LOG_LEVEL=3` or a profiler's trace of HIP calls. It never fails a check.
+""",
+    check=_check,
+    rank=90,
+)

@@ -1,0 +1,38 @@
+"""GPU targets such as gfx90a: finding them in text, and what to do when a library lacks one."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from tracer.run import Run
+from tracer.tables.events import DEVICES
+
+# Families whose members run one member's code, and how HSA_OVERRIDE_GFX_VERSION spells that member.
+_STAND_INS = {
+    r"gfx103[1-6]": ("gfx1030", "10.3.0"),
+    r"gfx110[1-3]": ("gfx1100", "11.0.0"),
+    r"gfx90[29c]": ("gfx900", "9.0.0"),
+}
+_INTEGRATED = ("gfx902", "gfx909", "gfx90c", "gfx1033", "gfx1035", "gfx1036", "gfx1103", "gfx1150", "gfx1152")
+
+
+def named_in(texts: Iterable[str]) -> list[str]:
+    found = {target for text in texts for target in re.findall(r"gfx[0-9a-f]{3,4}(?![0-9a-z])", text)}
+    return sorted(found, key=lambda target: (len(target), target))
+
+
+def of_devices(run: Run, process: int) -> list[str]:
+    devices = run.recorded(DEVICES).filter(process=process).collect()
+    return named_in(devices["arch"].drop_nulls())
+
+
+def workarounds(wanted: str | None, shipped: Sequence[str]) -> str:
+    """`shipped` is empty if it is unknown."""
+    ways = []
+    if wanted in _INTEGRATED:
+        ways.append(f"{wanted} is an integrated GPU: if there is another, choose that with ROCR_VISIBLE_DEVICES.")
+    for family, (stand_in, version) in _STAND_INS.items():
+        if re.fullmatch(family, wanted or "") and (stand_in in shipped or not shipped):
+            ways.append(
+                f"HSA_OVERRIDE_GFX_VERSION={version} runs the code for {stand_in}, which is of the same family."
+            )
+    return " ".join(ways)

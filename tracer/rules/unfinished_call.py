@@ -1,0 +1,179 @@
+"""The log ends inside a HIP call: a crash, a hang or a cut."""
+
+import polars as pl
+
+from tracer import naming
+from tracer.events import Row
+from tracer.findings import Confidence, Evidence, Finding, Severity, Status
+from tracer.hip_api import ACTIONS, Action
+from tracer.model.endings import WAITING_CALLS, How, OpenCall, open_calls
+from tracer.model.in_flight import in_flight
+from tracer.model.operations import is_action, operations
+from tracer.model.processes import messages, process_table, processes
+from tracer.model.work import dispatches
+from tracer.rules import failing
+from tracer.rules.rule import Outcome, Rule
+from tracer.run import Run
+
+_LONG_WAIT_NS = 10 * 10**9
+_WORK = (Action.LAUNCH, Action.COPY, Action.FILL, Action.LAUNCH_GRAPH, Action.UNKNOWN_WAIT, Action.WAIT_EVENT)
+_STACKS = "While it hangs, take native stacks (`gdb -p PID -batch -ex 'thread apply all bt'`) and read dmesg."
+
+
+def _check(run: Run) -> Outcome:
+    if run.growing:
+        return Outcome((), Status.SKIPPED, "The program is still running, so the end of its log means nothing yet.")
+    calls = open_calls(run)
+    # A crash ends every thread, and is the likelier in one that was not waiting.
+    crashed = {
+        one.call["process"]: one
+        for one in sorted(calls, key=lambda one: one.call["name"] not in WAITING_CALLS)
+        if one.ending.how is How.CRASHED
+    }
+    kept = [one for one in calls if crashed.get(one.call["process"], one) is one]
+    return failing.needing_statuses(run, [_finding(run, one) for one in kept if one.ending.said != "exit status 0"])
+
+
+def _finding(run: Run, unfinished: OpenCall) -> Finding:
+    call, ended = unfinished.call, unfinished.ending
+    severity, title, seen, fix = _verdict(run, unfinished)
+    doing, evidence = _waits_for(run, call) if call["name"] in WAITING_CALLS else _was_doing(run, call)
+    is_recorded = process_table(run).filter(process=call["process"])["ending"].count()
+    return Finding(
+        rule="unfinished-call",
+        severity=severity,
+        confidence={Severity.ERROR: Confidence.PROVEN if is_recorded else Confidence.LIKELY}.get(
+            severity, Confidence.LIKELY if title.endswith("hang") else Confidence.POSSIBLE
+        ),
+        title=title,
+        subject=f"{call['name']} ( {(call['args'] or '')[:200]} )",
+        explanation=failing.sentences(
+            f"{call['name']}{failing.call_place(run, call)} was entered and did not return.",
+            seen,
+            doing,
+            _first_work(run, call),
+        ),
+        fix=fix,
+        evidence=(
+            Evidence("the call", event=call["id"]),
+            *evidence,
+            *([Evidence("how it ended", event=ended.event)] if ended.event else []),
+        ),
+        key=f"{title} {call['site']}",
+        processes=(call["process"],),
+        event=call["id"],
+        reproduce=None if is_recorded or severity is Severity.NOTE else "hipscope record -- ./app",
+    )
+
+
+def _verdict(run: Run, unfinished: OpenCall) -> tuple[Severity, str, str, str]:
+    """The severity, the title, what tells the ending, and the fix."""
+    name, ended = unfinished.call["name"], unfinished.ending
+    said = failing.quoted(ended.said) if ended.event else ended.said
+    if ended.how is How.CRASHED:
+        fix = "Check the pointers and handles given to the call. The stack shows where it died."
+        if ACTIONS.get(name) is Action.LAUNCH:
+            fix = "Check the stream, the function, and that the argument array has a live pointer for each parameter."
+        seen = failing.sentences(f"The process died: {said}.", failing.crash_details(run, unfinished.call["process"]))
+        return Severity.ERROR, f"The process crashed in {name}", seen, fix
+    if ended.how is How.STOPPED:
+        seen = f"The process was stopped from outside ({said}), so it hung there, or was merely waiting at that moment."
+        return Severity.WARNING, f"The process was stopped in {name}, as in a hang", seen, _STACKS
+    if ended.how is How.EXITED:
+        seen = f"The process then exited ({said}), from another thread or a handler."
+        return Severity.NOTE, f"A thread was in {name} at exit", seen, "Join threads that use HIP before exiting."
+    if unfinished.waited_ns >= _LONG_WAIT_NS:
+        seen = f"Other threads went on logging for {naming.duration(unfinished.waited_ns)}, so the process was alive."
+        return Severity.WARNING, f"{name} seems to hang", seen, _STACKS
+    is_brief = name not in ACTIONS and not name.startswith(("hipModule", "hipInit", "hipGetDeviceCount"))
+    is_busy = len(processes(run)) > 1 or unfinished.waited_ns > 0
+    return (
+        Severity.NOTE if is_brief and is_busy else Severity.WARNING,
+        f"The log stops inside {name}",
+        "The process may have crashed or hung there, or the log may have been cut: nothing in it says which.",
+        f"If the log is whole, record the run, which shows how it ends. {_STACKS}",
+    )
+
+
+def _waits_for(run: Run, call: Row) -> tuple[str, tuple[Evidence, ...]]:
+    process = call["process"]
+    earlier = operations(run).filter(pl.col("id") <= call["id"], pl.col("capture").is_null(), process=process)
+    stream, upto = call["stream"], call["id"]
+    if ACTIONS.get(call["name"]) is Action.SYNC_EVENT:
+        records = earlier.filter(is_action(Action.RECORD_EVENT), event_address=call["event_address"] or 0)
+        stream, upto = (records["stream"][-1], records["id"][-1]) if len(records) else (None, upto)
+    kernels = in_flight(run, process, upto)
+    on_stream = pl.lit(True) if not stream else pl.col("stream") == stream
+    synced = earlier.filter(
+        is_action(Action.SYNC_DEVICE) | (is_action(Action.SYNC_STREAM) & on_stream), "returned", ~pl.col("failed")
+    )
+    pending = earlier.filter(pl.col("id").is_between(synced["id"].max() or 0, upto, "none"))
+    own, blockers = kernels.filter(on_stream), pending.filter(on_stream, is_action(Action.UNKNOWN_WAIT)).tail(1)
+    follows_others = len(pending.filter(on_stream, is_action(Action.WAIT_EVENT))) and len(own) < len(kernels)
+    if follows_others:
+        own = kernels
+    target = "the whole device" if stream is None else naming.stream(run, process, stream)
+    said = failing.sentences(
+        f"It waits for {target}{', which waits for events of other streams' if follows_others else ''}.",
+        f"Not yet seen to finish: {failing.kernels_listed(own)}." if len(own) else "No logged kernel is outstanding.",
+        *(
+            f"{failing.call_named(run, event)} holds it back, until the host or another stream lets it go on."
+            for event in blockers["id"]
+        ),
+        "A collective ends only when every rank has launched it, so see what the other ranks were doing."
+        if own["kernel"].str.contains("nccl|rccl|mscc").any()
+        else None,
+    )
+    evidence = (
+        *(Evidence("holds the stream back", event=event) for event in blockers["id"]),
+        *(Evidence("the oldest kernel outstanding", event=event) for event in own["id"].head(1)),
+    )
+    return said, evidence
+
+
+def _was_doing(run: Run, call: Row) -> tuple[str, tuple[Evidence, ...]]:
+    kernels = dispatches(run).filter(call=call["id"])
+    if len(kernels):
+        return f"It had got as far as {failing.kernels_listed(kernels)}.", (
+            Evidence("its kernel", event=kernels["id"][0]),
+        )
+    if ACTIONS.get(call["name"]) is Action.LAUNCH:
+        return "It had not logged the kernel's name, which comes after it has read the arguments.", ()
+    return "", ()
+
+
+def _first_work(run: Run, call: Row) -> str | None:
+    process = call["process"]
+    if ACTIONS.get(call["name"]) not in (*_WORK, Action.CREATE_STREAM) or not _has_start(run, process):
+        return None
+    if len(operations(run).filter(is_action(*_WORK), pl.col("id") < call["id"], process=process)):
+        return None
+    return "This is the process's first work for the GPU, so suspect the platform too: driver, firmware or IOMMU."
+
+
+def _has_start(run: Run, process: int) -> bool:
+    texts = messages(run).filter(process=process)["text"]
+    return processes(run)[process].starts > 0 or bool(texts.str.contains("Direct Dispatch: ", literal=True).any())
+
+
+RULE = Rule(
+    id="unfinished-call",
+    summary="The log ends inside a HIP call: a crash, a hang or a cut",
+    doc="""\
+Finds a thread whose last call has no return. For a wait, it says which stream and which kernels are outstanding, and
+whether a host function holds them back.
+
+| What follows the call | Verdict |
+|---|---|
+| A crash signal, in the recording or in the words of a shell, debugger or launcher | Error: a crash |
+| A kill, an interrupt or a time limit, or ten seconds of other threads' calls | Warning: a hang |
+| Nothing | Warning: a crash, a hang or a cut log |
+
+It needs `AMD_LOG_LEVEL=3`. `hipscope record` adds the signal, the stack and the call site.
+
+It is silent on calls that log no return, such as `hipGetLastError` and captured ones, where lines are missing after
+the call, while the program is still running, and when another finding explains the end.
+""",
+    check=_check,
+    rank=80,
+)

@@ -1,0 +1,248 @@
+"""A buffer, stream, event, graph or library handle was used after its release."""
+
+import re
+
+import polars as pl
+
+from tracer import naming
+from tracer.events import Row, find_events
+from tracer.findings import Confidence, Evidence, Finding, MemoryPicture, Severity, Status
+from tracer.hip_api import Action
+from tracer.model.accesses import accesses
+from tracer.model.dead_handles import dead_handle_uses
+from tracer.model.gaps import has_gap
+from tracer.model.graphs import graphs
+from tracer.model.handles import handles
+from tracer.model.memory import allocations, resolve
+from tracer.model.missing_arguments import hiding_processes, vanished_arguments
+from tracer.model.operations import is_action, operations
+from tracer.model.pointer_uses import Use
+from tracer.model.processes import processes
+from tracer.rules import coverage, dangling, failing
+from tracer.rules.rule import Outcome, Rule
+from tracer.run import Run
+
+_KEEP_BUFFER = "Release the buffer after its last use, and update every copy of the pointer when it is allocated again."
+_OBJECTS = {"stream": "a stream", "event": "an event", "graph": "a graph exec", "handle": "a library handle"}
+_DEVICE_SIDES = {"dst": "[Tt]oD|Peer", "src": "DtoH|DtoD|DeviceTo|Peer"}
+
+
+def _check(run: Run) -> Outcome:
+    if not any(process.logs_calls for process in processes(run).values()):
+        return coverage.needing_arguments(run, [])
+    dead = dead_handle_uses(run)
+    findings = [_of_object(run, use) for use in dangling.first_of_each(dead, "kind", "destroyed")] if len(dead) else []
+    if allocations(run)["destroyed"].count():
+        findings += filter(None, (_of_kernel(run, use) for use in _kernel_uses(run)))
+        findings += filter(None, (_of_call(run, use) for use in _call_uses(run)))
+    if len(vanished := vanished_arguments(run)):
+        findings += (_of_vanished(run, use) for use in dangling.first_of_each(vanished, "name", "position"))
+    outcome = coverage.needing_arguments(run, findings)
+    if outcome.status is Status.RAN and hiding_processes(run):
+        reason = "Up to ROCm 6.3 the log leaves out a kernel's freed pointers. ROCm 6.4 and later print them."
+        return Outcome(findings, Status.PARTIAL, reason)
+    return outcome
+
+
+def _kernel_uses(run: Run) -> list[Row]:
+    stale = accesses(run).filter("is_kernel", pl.col("freed").is_not_null(), pl.col("use") != Use.HIDDEN)
+    if stale.is_empty():
+        return []
+    return dangling.first_of_each(
+        stale.filter(~pl.col("tick").is_in(graphs(run).launches["call"].implode())), "name", "position"
+    )
+
+
+def _call_uses(run: Run) -> list[Row]:
+    calls = operations(run).filter(
+        is_action(Action.COPY, Action.FILL, Action.FREE, Action.POOL_FREE), pl.col("size_bytes").fill_null(1) > 0
+    )
+    sides = pl.concat(
+        calls.select(
+            "process", "name", "failed", "returned", "size_bytes", "action", event="id", address=side, side=pl.lit(side)
+        )
+        for side in ("dst", "src")
+    ).drop_nulls("address")
+    stale = sides.hstack(resolve(run, sides, at="event")).drop_nulls("freed")
+    return dangling.first_of_each(stale, "name", "side", "failed") if len(stale) else []
+
+
+def _may_be_reallocated(run: Run, use: Row) -> bool:
+    """Whether the log may lack an allocation between the release and the use."""
+    between = operations(run).filter(pl.col("id").is_between(use["freed"], use["event"]), process=use["process"])
+    asked = between.filter(is_action(Action.ALLOCATE, Action.POOL_ALLOCATE), ~pl.col("failed"))
+    sized = allocations(run).drop_nulls("size_bytes")["created"].drop_nulls()
+    return not asked["id"].is_in(sized.implode()).all() or has_gap(run, use["process"], use["freed"], use["event"])
+
+
+def _may_be_an_end(run: Run, use: Row) -> bool:
+    """Buffers can touch, so the `end` of `kernel(begin, end)` may equal the start of a freed neighbour."""
+    own = accesses(run).filter(process=use["process"], name=use["name"])
+    before = own.filter(pl.col("freed").is_null(), event=use["event"], position=use["position"] - 1)
+    ends = allocations(run).filter(pl.col("address") + pl.col("size_bytes") == use["address"], process=use["process"])
+    was_given = own.filter(pl.col("freed").is_null(), buffer=use["buffer"])
+    return bool(before["buffer"].is_in(ends["buffer"].implode()).any()) and was_given.is_empty()
+
+
+def _of_kernel(run: Run, use: Row) -> Finding | None:
+    buffer = dangling.buffer_of(run, use)
+    fault = dangling.fault_after(run, use["event"], buffer)
+    # The runtime itself disowns any other freed pointer, but goes on printing a pool's blocks.
+    is_pooled = buffer["kind"] == "pool"
+    if not fault and ((is_pooled and _may_be_reallocated(run, use)) or _may_be_an_end(run, use)):
+        return None
+    kernel, pointer = naming.kernel(use["name"]), naming.pointer(run, use["process"], use["address"], use["buffer"])
+    owner = handles(run).filter(process=use["process"], buffer=use["buffer"])
+    is_thin = is_pooled and processes(run)[use["process"]].starts != 1
+    return Finding(
+        rule="use-after-free",
+        severity=Severity.WARNING if is_thin and not fault else Severity.ERROR,
+        confidence=Confidence.PROVEN if fault else Confidence.LIKELY,
+        title=f"{kernel} was given buf {use['buffer']} after it was freed",
+        subject=f"argument {use['position']}   {naming.stream(run, use['process'], use['stream'])}",
+        explanation=failing.sentences(
+            dangling.life_of(run, buffer),
+            f"It belonged to {owner['library'][0]} handle {owner['handle'][0]}." if len(owner) else None,
+            f"Then {failing.call_named(run, use['tick'])} gave {pointer} to {kernel} as argument {use['position']}.",
+            dangling.effect(fault),
+        ),
+        fix=_KEEP_BUFFER,
+        evidence=(
+            Evidence("used", event=use["event"]),
+            *dangling.life_evidence(buffer["created"], use["freed"]),
+            *dangling.fault_evidence(fault),
+        ),
+        count=use["repeats"],
+        key=f"{kernel} {use['position']}",
+        processes=(use["process"],),
+        event=use["event"],
+        explains=dangling.fault_and_aftermath(run, fault) | {use["event"]},
+        picture=MemoryPicture(use["address"], buffer=use["buffer"]),
+    )
+
+
+def _means_the_buffer(run: Run, use: Row, call: Row) -> bool:
+    """The host can get a freed buffer's addresses for itself, and the log may lack an allocation."""
+    if "Capture" in (call["status"] or "") or _may_be_reallocated(run, use):
+        return False
+    if use["buffer_kind"] == "pool":
+        return True
+    if use["action"] != Action.COPY:  # these succeed only on memory that the runtime knows
+        return use["failed"] or not use["returned"]
+    says_device = re.search(_DEVICE_SIDES[use["side"]], f"{call['name']} {call['args']}")
+    return bool(says_device) and use["buffer_kind"] != "pinned"
+
+
+def _of_call(run: Run, use: Row) -> Finding | None:
+    call = find_events(run, [use["event"]])[use["event"]]
+    if not _means_the_buffer(run, use, call):
+        return None
+    buffer = dangling.buffer_of(run, use)
+    pointer = naming.pointer(run, use["process"], use["address"], use["buffer"])
+    is_free = use["action"] in (Action.FREE, Action.POOL_FREE)
+    is_sure = use["failed"] or dangling.has_crashed_in(run, use["event"])
+    return Finding(
+        rule="use-after-free",
+        severity=Severity.ERROR if is_sure else Severity.WARNING,
+        confidence=Confidence.PROVEN if use["failed"] else Confidence.LIKELY,
+        title=f"buf {use['buffer']} was freed twice"
+        if is_free
+        else f"{use['name']} was given buf {use['buffer']} after it was freed",
+        explanation=failing.sentences(
+            dangling.life_of(run, buffer),
+            f"Then {failing.call_named(run, use['event'])} was given {pointer}.",
+            _outcome(use, call),
+        ),
+        fix="Release the buffer once, and set the pointer to null." if is_free else _KEEP_BUFFER,
+        evidence=(Evidence("used", event=use["event"]), *dangling.life_evidence(buffer["created"], use["freed"])),
+        count=use["repeats"],
+        key=f"{use['name']} {use['side']} {call['site']}",
+        processes=(use["process"],),
+        event=use["event"],
+        explains=frozenset([use["event"]]),
+        picture=MemoryPicture(use["address"], use["size_bytes"], use["buffer"]),
+    )
+
+
+def _outcome(use: Row, call: Row) -> str:
+    if use["failed"]:
+        return f"It returned {call['status']} and did nothing."
+    if use["returned"]:
+        return "The call did not notice, so it acted on whatever is at that address now."
+    return "The call never returned, as when it crashes."
+
+
+def _of_vanished(run: Run, use: Row) -> Finding:
+    buffer, kernel = dangling.buffer_of(run, use), naming.kernel(use["name"])
+    fault = dangling.fault_after(run, use["event"], buffer)
+    fault = fault if fault and fault.address is not None else None
+    return Finding(
+        rule="use-after-free",
+        severity=Severity.ERROR if fault else Severity.NOTE,
+        confidence=Confidence.LIKELY if fault else Confidence.POSSIBLE,
+        title=f"{kernel} {'was' if fault else 'may have been'} given buf {use['buffer']} after it was freed",
+        explanation=failing.sentences(
+            dangling.life_of(run, buffer),
+            f"It was argument {use['position']} of {kernel} before that, and a later launch logs no such argument.",
+            "Up to ROCm 6.3 the runtime leaves out a freed pointer, but also a null one.",
+            dangling.effect(fault) if fault else None,
+        ),
+        fix=_KEEP_BUFFER,
+        evidence=(
+            Evidence("the launch that lacks it", event=use["event"]),
+            *dangling.life_evidence(buffer["created"], buffer["destroyed"]),
+            *dangling.fault_evidence(fault),
+        ),
+        count=use["repeats"],
+        key=f"{kernel} {use['position']}",
+        processes=(use["process"],),
+        event=use["event"],
+        explains=dangling.fault_and_aftermath(run, fault),
+        picture=MemoryPicture(use["address"], buffer=use["buffer"]),
+    )
+
+
+def _of_object(run: Run, use: Row) -> Finding:
+    call = find_events(run, [use["event"]])[use["event"]]
+    what = _OBJECTS[use["kind"]]
+    is_sure = use["failed"] or dangling.has_crashed_in(run, use["event"])
+    later = dead_handle_uses(run).filter(process=use["process"], kind=use["kind"], destroyed=use["destroyed"])["event"]
+    return Finding(
+        rule="use-after-free",
+        severity=Severity.ERROR if is_sure else Severity.WARNING,
+        confidence=Confidence.PROVEN if is_sure else Confidence.LIKELY,
+        title=f"{use['name']} was given {what} that had been destroyed",
+        subject=f"{use['kind']} {naming.address(use['address'])}",
+        explanation=failing.sentences(
+            f"{failing.call_named(run, use['destroyed'])} destroyed {what}, {naming.address(use['address'])}.",
+            f"Then {failing.call_named(run, use['event'])} was given it, and the log shows no new one at that address.",
+            _outcome(use, call),
+        ),
+        fix="Destroy it after its last use. Look for a copied wrapper object, or a library that still holds it.",
+        evidence=(Evidence("used", event=use["event"]), *dangling.life_evidence(use["created"], use["destroyed"])),
+        count=use["repeats"],
+        key=f"{use['kind']} {use['name']} {call['site']}",
+        processes=(use["process"],),
+        event=use["event"],
+        explains=frozenset(later)
+        | (failing.aftermath(run, use["process"], use["event"]) if not use["returned"] and is_sure else frozenset()),
+    )
+
+
+RULE = Rule(
+    id="use-after-free",
+    summary="A buffer, stream, event, graph or library handle was used after its release",
+    doc="""\
+Finds a kernel, copy or fill that is given a freed buffer or pool block, a second free, and a call that is given a
+destroyed stream, event, graph exec or library handle. It shows the creation, the release and the use. The failed call,
+fault or crash that follows is part of the finding.
+
+It needs `AMD_LOG_LEVEL=5` for kernel arguments, and `hipscope record` for library handles. Up to ROCm 6.3 the log
+leaves a freed pointer out, just as it does a null one, so there a missing argument is a note.
+
+It is silent when the address has been given out again, and when lines that could show that are missing. `hipFree`
+while a kernel still runs is correct, as it waits. Frees inside a caching allocator such as PyTorch's are not logged.
+""",
+    check=_check,
+    rank=16,
+)
