@@ -2,17 +2,27 @@ from collections.abc import Sequence
 
 import click
 
+from tracer.errors import HipscopeError
 from views.cli._shared import inputs_argument, load
+from views.explorer import explore, has_terminal
 
 
 @click.command("open")
 @inputs_argument
-def command(inputs: tuple[str, ...]) -> None:
+@click.option("--follow", is_flag=True, help="Keep reading as the input grows. It need not exist yet.")
+@click.option("--compare", metavar="GOOD", type=click.Path(exists=True), help="A good run, for the Diff view.")
+def command(inputs: tuple[str, ...], follow: bool, compare: str | None) -> None:
     """Explore a run; without a terminal, print its report. The default command."""
-    show(inputs)
+    if (follow or compare) and not has_terminal():
+        instead = "`hipscope check` to report on the log so far" if follow else "`hipscope diff GOOD BAD`"
+        raise HipscopeError(f"{'--follow' if follow else '--compare'} needs a terminal. Without one, use {instead}.")
+    show(inputs, follow=follow, compare=[compare] if compare else [])
 
 
-def show(inputs: Sequence[str]) -> None:
+def show(inputs: Sequence[str], *, follow: bool = False, compare: Sequence[str] = ()) -> None:
+    if has_terminal():
+        explore(inputs, follow=follow, compare=compare)
+        return
     from tracer.checking import check
     from views.reports import print_report
 

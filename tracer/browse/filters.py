@@ -1,0 +1,188 @@
+"""The filter language: terms such as `stream:2 kernel:Cijk* grid.y=1`, all of which must hold."""
+
+import difflib
+import operator
+import re
+import shlex
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import polars as pl
+
+from tracer.browse.events import Kind, event_list
+from tracer.errors import HipscopeError
+from tracer.model.accesses import accesses
+from tracer.model.handles import handles
+from tracer.model.memory import allocations
+from tracer.model.processes import processes
+from tracer.run import Run
+from tracer.tables.events import CALLS
+
+_TERM = re.compile(r"([a-z][a-z.]*)(<=|>=|!=|[=<>]|:(?!:))(.*)", re.DOTALL)
+_COMPARISONS = {
+    ":": operator.eq,
+    "=": operator.eq,
+    "<": operator.lt,
+    ">": operator.gt,
+    "<=": operator.le,
+    ">=": operator.ge,
+}
+_UNITS = {"": 1, "ns": 1, "us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9, "b": 1}
+_UNITS |= {prefix + suffix: 1 << 10 * power for power, prefix in enumerate("kmg", 1) for suffix in ("", "b", "ib")}
+_NUMBER_COLUMNS = {
+    **{name: name for name in ("id", "process", "stream", "queue", "thread", "graph", "line")},
+    **{f"grid.{axis}": f"groups_{axis}" for axis in "xyz"},
+    **{f"block.{axis}": f"block_{axis}" for axis in "xyz"},
+    "size": "size_bytes",
+    "duration": "duration_ns",
+}
+_OBJECT_FIELDS = ("rank", "buffer", "pointer", "handle")
+_TEXT_FIELDS = ("kernel", "name", "status", "text")
+_CHOICES = {"kind": tuple(kind.value for kind in Kind), "is": ("finding", "failed", "routine")}
+FIELDS = (*_TEXT_FIELDS, *_CHOICES, *_NUMBER_COLUMNS, *_OBJECT_FIELDS)
+
+
+@dataclass(frozen=True)
+class Term:
+    field: str
+    """Empty for a bare word."""
+    comparison: str
+    values: tuple[str, ...]
+    """Any one of them will do."""
+    negated: bool = False
+
+
+def parse(text: str) -> tuple[Term, ...]:
+    lexer = shlex.shlex(text, posix=True)
+    lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""
+    try:
+        return tuple(_term(word) for word in list(lexer) if word)
+    except ValueError as error:
+        raise HipscopeError("A quotation mark is not closed.") from error
+
+
+def exactly(field: str, value: str) -> str:
+    """The term that matches this text and no other."""
+    return f"{field}={value if re.fullmatch(r'[A-Za-z0-9_:<>]+', value) else shlex.quote(value)}"
+
+
+def _term(word: str) -> Term:
+    negated = word.startswith("-") and len(word) > 1
+    word = word[negated:]
+    if not (match := _TERM.fullmatch(word)):
+        return Term("", ":", (word,), negated)
+    field, comparison, value = match.groups()
+    if comparison == "!=":
+        comparison, negated = "=", not negated
+    if field not in FIELDS:
+        close = difflib.get_close_matches(field, FIELDS, 1)
+        advice = f"Did you mean {close[0]}?" if close else f"To look for that text, write text:{word}"
+        raise HipscopeError(f"There is no field {field!r}. {advice}")
+    if not value:
+        raise HipscopeError(f"{field}{comparison} needs a value.")
+    if comparison not in (":", "=") and field not in _NUMBER_COLUMNS:
+        raise HipscopeError(f"{field} cannot be compared with {comparison}. Write {field}:{value}")
+    values = (value,) if field in _TEXT_FIELDS else tuple(value.split(","))
+    for one in values:
+        if field in _CHOICES and one not in _CHOICES[field]:
+            raise HipscopeError(f"{field}: takes {', '.join(_CHOICES[field])}, not {one!r}.")
+        if field in _NUMBER_COLUMNS or field in _OBJECT_FIELDS:
+            _number(one)
+    return Term(field, comparison, values, negated)
+
+
+def _number(text: str) -> int:
+    text = text.lower()
+    if re.fullmatch(r"0x[0-9a-f]{1,16}", text):
+        return (int(text, 16) + 2**63) % 2**64 - 2**63
+    match = re.fullmatch(r"([0-9]{1,19})(\.[0-9]+)?([a-zµ]*)", text)
+    if not match or match[3] not in _UNITS:
+        raise HipscopeError(f"{text!r} is not a number. These are: 16, 0x7f00, 4KiB, 1.5ms.")
+    return min(int(match[1]) * _UNITS[match[3]] + round(float(match[2] or 0) * _UNITS[match[3]]), 2**63 - 1)
+
+
+def expression(run: Run, terms: Sequence[Term], flagged: Collection[int] = ()) -> pl.Expr:
+    """Over the columns of the event list. `flagged` are the events that findings cite."""
+    tests = [pl.lit(True)]
+    for term in terms:
+        test = reduce(operator.or_, (_test(run, term, value, flagged) for value in term.values)).fill_null(False)
+        tests.append(~test if term.negated else test)
+    return reduce(operator.and_, tests)
+
+
+def _test(run: Run, term: Term, value: str, flagged: Collection[int]) -> pl.Expr:
+    if term.field in _NUMBER_COLUMNS:
+        test: pl.Expr = _COMPARISONS[term.comparison](pl.col(_NUMBER_COLUMNS[term.field]), _number(value))
+        return test
+    if term.field in _OBJECT_FIELDS:
+        return _OBJECT_TESTS[term.field](run, _number(value))
+    if term.field == "kind":
+        return pl.col("kind") == value
+    if term.field == "is":
+        return pl.col("id").is_in(list(flagged)) if value == "finding" else pl.col(value)
+    pattern = _pattern(value, exact=term.comparison == "=")
+    if term.field == "text":
+        return pl.col("text").str.contains(pattern)
+    frame = event_list(run).frame
+    if term.field == "name":
+        return _named(run, pattern)
+    if term.field == "kernel":
+        return _named(run, pattern) & pl.col("kind").is_in([Kind.KERNEL, Kind.NODE])
+    statuses = frame["status"].unique().cast(pl.String)
+    has_status = pl.col("status").is_in(statuses.filter(statuses.str.contains(pattern)).to_list())
+    if term.field == "status":
+        return has_status
+    return _named(run, pattern) | has_status | pl.col("text").str.contains(pattern)
+
+
+def _pattern(value: str, *, exact: bool) -> str:
+    """After `=` the whole text. After `:` any part of it in any case, or with `*` the whole."""
+    if exact:
+        return f"^{pl.escape_regex(value)}$"
+    pattern = ".*".join(map(pl.escape_regex, value.split("*")))
+    return f"(?i)^{pattern}$" if "*" in value else f"(?i){pattern}"
+
+
+def _named(run: Run, pattern: str) -> pl.Expr:
+    """Matches the distinct names and their labels, which are few however many events there are."""
+    events = event_list(run)
+    matching = events.names.str.contains(pattern) | events.names.replace(events.labels).str.contains(pattern)
+    return pl.col("name").is_in(events.names.filter(matching).to_list())
+
+
+def _among(*ids: pl.Series) -> pl.Expr:
+    return pl.col("id").is_in(pl.concat(ids).drop_nulls().implode())
+
+
+def _of_rank(run: Run, rank: int) -> pl.Expr:
+    return pl.col("process").is_in([number for number, process in processes(run).items() if process.rank == rank])
+
+
+def _of_buffer(run: Run, buffer: int) -> pl.Expr:
+    own = allocations(run).filter(buffer=buffer)
+    return _among(accesses(run).filter(buffer=buffer)["event"], own["created"], own["destroyed"])
+
+
+def _of_pointer(run: Run, address: int) -> pl.Expr:
+    in_arguments = pl.col("text").str.contains(rf"{address % 2**64:#x}\b")
+    return _among(
+        accesses(run).filter(address=address)["event"], allocations(run).filter(address=address)["created"]
+    ) | (in_arguments)
+
+
+def _of_handle(run: Run, handle: int) -> pl.Expr:
+    """The calls that name it, and the work that was given its workspace."""
+    own = handles(run).filter(handle=handle)
+    uses = accesses(run).join(own, on=["process", "buffer"], how="semi")
+    addresses = own.lazy().select("process", handle_address="address")
+    calls = run.recorded(CALLS).join(addresses, on=["process", "handle_address"], how="semi").select("id").collect()
+    return _among(uses["event"], calls["id"], own["created"], own["destroyed"])
+
+
+_OBJECT_TESTS: dict[str, Callable[[Run, int], pl.Expr]] = {
+    "rank": _of_rank,
+    "buffer": _of_buffer,
+    "pointer": _of_pointer,
+    "handle": _of_handle,
+}

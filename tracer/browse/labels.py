@@ -1,0 +1,68 @@
+"""Shortens kernel names to the part that tells them apart."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from tracer.model.signatures import short_name
+
+_MOST_WORDS = 3
+_LONGEST_WORD = 32
+_FILLER = frozenset({"void", "const", "std", "at", "native", "anonymous", "namespace", "operator", "lambda", "detail"})
+
+
+def labels(kernels: Iterable[str]) -> dict[str, str]:
+    """A short label for each name. No two are the same."""
+    families: dict[str, list[str]] = defaultdict(list)
+    for kernel in sorted(set(kernels)):
+        families[_stem(kernel)].append(kernel)
+    found = {}
+    for stem, members in families.items():
+        if len(members) == 1:
+            found[members[0]] = stem
+            continue
+        telling = [" ".join(words) for words in _telling_words(members)]
+        alike, seen = Counter(telling), Counter[str]()
+        for kernel, words in zip(members, telling, strict=True):
+            seen[words] += 1
+            suffix = f"{words} #{seen[words]}".strip() if alike[words] > 1 else words
+            found[kernel] = f"{stem}<{suffix}>" if suffix else stem
+    return found
+
+
+def _stem(kernel: str) -> str:
+    name = short_name(kernel)
+    return name.rsplit("::", 1)[-1] or name if len(name) > 32 else name
+
+
+def _telling_words(family: Sequence[str]) -> list[list[str]]:
+    """For each name its rarest words, for as long as they rule out more of the others."""
+    words = [_words(kernel) for kernel in family]
+    holders: dict[str, set[int]] = defaultdict(set)
+    for index, own in enumerate(words):
+        for word in own:
+            holders[word].add(index)
+    found = []
+    for own in words:
+        rivals: set[int] | None = None
+        chosen: list[str] = []
+        for word in sorted(own, key=lambda word: (not word[0].isalpha(), len(holders[word]))):
+            left = holders[word] if rivals is None else rivals & holders[word]
+            if len(left) < (len(family) if rivals is None else len(rivals)):
+                rivals = left
+                chosen.append(word)
+                if len(left) == 1 or len(chosen) == _MOST_WORDS:
+                    break
+        found.append([_clipped(word) for word in sorted(chosen, key=own.index)])
+    return found
+
+
+def _words(kernel: str) -> list[str]:
+    """A name without template arguments, such as Tensile's, has its parameters between underscores."""
+    words = re.findall(r"\w+" if "<" in kernel or "(" in kernel else r"[^\W_]+", kernel)
+    return [word for word in dict.fromkeys(words) if word not in _FILLER]
+
+
+def _clipped(word: str) -> str:
+    half = _LONGEST_WORD // 2
+    return word if len(word) <= _LONGEST_WORD else f"{word[:half]}…{word[-half:]}"

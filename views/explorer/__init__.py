@@ -1,0 +1,55 @@
+"""The terminal explorer. Importing this loads nothing heavy; `explore` does."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+
+StrPath = str | os.PathLike[str]
+
+# Python's default lets a busy worker keep the interpreter for 5 ms each time that drawing gives it up.
+_SWITCH_SECONDS = 0.0005
+
+
+def has_terminal() -> bool:
+    """Textual draws on standard error. Standard output says whether a person or a pipe is reading."""
+    if not (sys.stdout.isatty() and sys.stderr.isatty()) or os.environ.get("TERM") == "dumb":
+        return False
+    if sys.stdin and sys.stdin.isatty():
+        return True
+    try:
+        os.close(os.open("/dev/tty", os.O_RDWR))
+    except OSError:
+        return False
+    return True
+
+
+def explore(
+    paths: Sequence[StrPath],
+    *,
+    follow: bool = False,
+    finished: Callable[[], bool] | None = None,
+    compare: Sequence[StrPath] = (),
+) -> None:
+    """Shows the run in `paths` until the user quits. Raises `HipscopeError` if there is nothing to show.
+
+    With `follow` the paths may grow, or not exist yet. `finished` says when their writer has ended, after which the
+    checks judge how the log ends too. `compare` is a good run for the diff.
+    """
+    from views.explorer.app import Explorer
+    from views.explorer.loader import Loader
+    from views.explorer.pipes import Pipes
+
+    with Pipes(paths) as pipes:
+        if pipes.any and not follow:
+            follow, finished = True, pipes.drained
+        loader = Loader(pipes.paths, follow=follow, finished=finished)
+        app = Explorer(loader, compare=compare)
+        switch_seconds = sys.getswitchinterval()
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        try:
+            failure = app.run()
+        finally:
+            loader.stop()
+            sys.setswitchinterval(switch_seconds)
+        if failure := failure or pipes.failure:
+            raise failure

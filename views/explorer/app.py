@@ -1,0 +1,60 @@
+"""The Textual application: themes, the palette and the one screen."""
+
+import os
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+from textual import events
+from textual.app import App, SystemCommand
+from textual.screen import Screen
+
+from tracer.loading import StrPath
+from views.explorer import palette
+from views.explorer.commands import COMMANDS
+from views.explorer.help import own_bindings, spelled
+from views.explorer.loader import Loader
+from views.explorer.screen import MainScreen
+
+
+class Explorer(App[Exception]):
+    """Its result is what kept the input from loading, if anything did."""
+
+    TITLE = "hipscope"
+
+    def __init__(self, loader: Loader, *, compare: Sequence[StrPath] = ()) -> None:
+        colourless = bool(os.environ.get("NO_COLOR"))
+        super().__init__(ansi_color=colourless or None)
+        self.no_color = colourless
+        self.animation_level = "none"
+        self.register_theme(palette.DARK)
+        self.register_theme(palette.LIGHT)
+        self.theme = "ansi-dark" if colourless else (palette.LIGHT if _wants_light() else palette.DARK).name
+        self._loader, self._compare = loader, compare
+
+    def get_default_screen(self) -> Screen[None]:
+        self.main = MainScreen(self._loader, self._compare)
+        return self.main
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key) and not event.is_forwarded and self.main.session.message:
+            self.main.session.say("")
+        await super().on_event(event)
+
+    def on_unmount(self) -> None:
+        self._loader.stop()
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        main = self.main
+        for widget, binding in own_bindings(main.view):
+            yield SystemCommand(binding.tooltip, spelled(binding.key), partial(widget.run_action, binding.action))
+        for view in main.views.values():
+            yield SystemCommand(f"View: {view.TITLE}", view.KEY, partial(main.action_view, view.NAME))
+        for index, command in enumerate(COMMANDS):
+            yield SystemCommand(command.title, spelled(command.keys), partial(main.action_command, index))
+
+
+def _wants_light() -> bool:
+    """Some terminals give their background's colour number last in COLORFGBG."""
+    on_white = os.environ.get("COLORFGBG", "").rpartition(";")[2] in ("7", "15")
+    return os.environ.get("HIPSCOPE_THEME", "light" if on_white else "dark") == "light"

@@ -1,0 +1,153 @@
+"""The lines around the views: tabs above, status and keys below, and the prompt."""
+
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.suggester import Suggester
+from textual.widgets import Input, Label
+
+from tracer.errors import HipscopeError
+from views.explorer.ink import Line, cells, fit, spread, width_of
+from views.explorer.panels.view import View
+from views.explorer.widgets.surface import Surface
+
+
+class Bar(Surface):
+    DEFAULT_CSS = "Bar { height: 1; }"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.left: Line = []
+        self.right: Line = []
+
+    def show(self, left: Line, right: Line) -> None:
+        if (left, right) != (self.left, self.right):
+            self.left, self.right = left, right
+            self.redraw()
+
+    def paint(self, width: int, height: int) -> list[Line]:
+        return [spread(self.left, self.right, width, role="bar")]
+
+
+class KeyBar(Surface):
+    """As many of the keys as fit, and always those for help and for leaving."""
+
+    DEFAULT_CSS = "KeyBar { height: 1; }"
+    keys: Sequence[tuple[str, str]] = ()
+
+    def show(self, keys: Sequence[tuple[str, str]]) -> None:
+        if keys != self.keys:
+            self.keys = keys
+            self.redraw()
+
+    def paint(self, width: int, height: int) -> list[Line]:
+        hints: list[Line] = [[(f" {key}", "key"), (f" {text} ", "dim")] for key, text in self.keys]
+        left, right = [], [span for hint in hints[-2:] for span in hint]
+        for hint in hints[:-2]:
+            if width_of(left + hint + right) <= width:
+                left += hint
+        return [spread(left, right, width)]
+
+
+class Tabs(Surface):
+    DEFAULT_CSS = "Tabs { height: 1; }"
+
+    def __init__(self, views: Sequence[View], on_choose: Callable[[str], None]) -> None:
+        super().__init__()
+        self._views, self._on_choose = views, on_choose
+        self._active = ""
+        self._ends: list[tuple[int, str]] = []
+
+    def show(self, active: str) -> None:
+        if active != self._active:
+            self._active = active
+            self.redraw()
+
+    def paint(self, width: int, height: int) -> list[Line]:
+        for brevity in range(4):
+            tabs = [self._tab(view, brevity) for view in self._views]
+            if sum(map(width_of, tabs)) <= width:
+                break
+        line: Line = [(" hipscope  ", "bold")] if sum(map(width_of, tabs)) + 11 <= width else []
+        self._ends = []
+        for view, tab in zip(self._views, tabs, strict=True):
+            line += tab
+            self._ends.append((width_of(line), view.NAME))
+        return [[span if "active" in span[1] else (span[0], f"{span[1]} bar") for span in fit(line, width)]]
+
+    def _tab(self, view: View, brevity: int) -> Line:
+        """A key that is the title's first letter is shown in it."""
+        is_active = self._active == view.NAME
+        title = view.TITLE if brevity < 2 else view.SHORT if brevity == 2 or is_active else ""
+        gap = " " * (brevity == 0)
+        rest = title[1:] if title.startswith(view.KEY) else gap + title
+        if is_active:
+            return [(f"{gap}{view.KEY}{rest}{gap}", "active"), (" " * (brevity > 0), "")]
+        return [(gap + view.KEY, "key"), (f"{rest} ", "")]
+
+    def on_click(self, event: events.Click) -> None:
+        if name := next((name for end, name in self._ends if event.x < end), None):
+            self._on_choose(name)
+
+
+class _LastWord(Suggester):
+    def __init__(self, words: Sequence[str]) -> None:
+        super().__init__(use_cache=False, case_sensitive=True)
+        self._words = words
+
+    async def get_suggestion(self, value: str) -> str | None:
+        typed = value.rpartition(" ")[2].removeprefix("-")
+        return next((value + word[len(typed) :] for word in self._words if typed and word.startswith(typed)), None)
+
+
+class Prompt(Horizontal):
+    """One line of input in place of the keys. It stays open until what was typed is accepted."""
+
+    DEFAULT_CSS = """
+    Prompt { height: 1; display: none; }
+    Prompt Label { color: $primary; text-style: bold; padding: 0 1; }
+    Prompt Input { width: 1fr; background: $background; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "close"), Binding("tab", "complete")]
+
+    def __init__(self, on_close: Callable[[], None], on_error: Callable[[str], None]) -> None:
+        super().__init__()
+        self._on_close, self._on_error = on_close, on_error
+        self._accept: Callable[[str], None] = lambda _text: None
+        self.label = Label(markup=False)
+        self.input = Input(compact=True, select_on_focus=False)
+        self.input.cursor_blink = False
+
+    def compose(self) -> ComposeResult:
+        yield self.label
+        yield self.input
+
+    def ask(
+        self, label: str, accept: Callable[[str], None], *, text: str = "", example: str = "", words: Sequence[str] = ()
+    ) -> None:
+        self._accept, self.display = accept, True
+        self.label.update(label)
+        self.label.styles.width = cells(label) + 2
+        self.input.value, self.input.placeholder, self.input.suggester = text, example, _LastWord(words)
+        self.input.cursor_position = len(text)
+        self.screen.set_focus(self.input, scroll_visible=False)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self.action_close()
+        try:
+            self._accept(event.value.strip())
+        except HipscopeError as error:
+            self.display = True
+            self.screen.set_focus(self.input, scroll_visible=False)
+            self._on_error(str(error))
+
+    def action_complete(self) -> None:
+        self.input.action_cursor_right()
+
+    def action_close(self) -> None:
+        self.display = False
+        self._on_close()

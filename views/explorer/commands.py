@@ -1,0 +1,232 @@
+"""What a key does in every view. The bindings, the palette and the help are all made from this list."""
+
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from tracer.browse import filters
+from tracer.browse.events import Event
+from tracer.errors import HipscopeError
+from tracer.findings import Finding
+from views.explorer import menus, palette
+from views.explorer.help import help_page
+from views.explorer.jobs import Pending
+from views.explorer.pictures.choice import view_of
+from views.explorer.pictures.finding import as_text
+from views.explorer.session import Link, Session
+from views.explorer.widgets.dialogs import Menu, Reader
+from views.explorer.wording import log_text
+from views.text import printable
+
+if TYPE_CHECKING:
+    from views.explorer.screen import MainScreen
+
+_FILTER_WORDS = [f"{field}{'=' if '.' in field else ':'}" for field in filters.FIELDS]
+_FILTER_WORDS += ["is:finding", "is:failed", "is:routine", "kind:kernel", "kind:call", "kind:copy", "kind:message"]
+
+
+@dataclass(frozen=True)
+class Command:
+    keys: str
+    title: str
+    run: Callable[["MainScreen"], None]
+
+
+def _selected(session: Session) -> Event:
+    if session.event is None:
+        raise HipscopeError("No event is selected.")
+    return session.event
+
+
+def _finding(session: Session) -> Finding | None:
+    """Away from the list of findings, one that cites the selected event comes first."""
+    place = session.place
+    if place.view == "findings" or place.event is None:
+        return place.finding
+    if place.finding and place.event in (place.finding.event, *(item.event for item in place.finding.evidence)):
+        return place.finding
+    return session.snapshot.flagged.get(place.event, place.finding)
+
+
+def _picture(screen: "MainScreen") -> None:
+    session = screen.session
+    if session.snapshot.report is None:
+        raise Pending("checking")
+    finding = _finding(session)
+    event = session.snapshot.event_of(finding) if finding else session.event
+    session.marks = ()
+    session.go(view=view_of(session.snapshot, finding), finding=finding, event=event.id if event else None)
+
+
+def _search(screen: "MainScreen") -> None:
+    def accept(text: str) -> None:
+        screen.session.search = text
+        screen.action_command(next(index for index, command in enumerate(COMMANDS) if command.keys == "n"))
+
+    screen.prompt.ask("Search", accept)
+
+
+def _find(screen: "MainScreen", *, backwards: bool) -> None:
+    if screen.session.search:
+        screen.view.find(screen.session.search, backwards=backwards)
+    else:
+        screen.session.say("/ starts a search.")
+
+
+def _filter(screen: "MainScreen") -> None:
+    def accept(text: str) -> None:
+        filters.parse(text)
+        view = screen.session.place.view
+        screen.session.go(filter=text, view=view if screen.view.FILTERED else "events")
+
+    example = "stream:2 kernel:Cijk* grid.y=1"
+    screen.prompt.ask("Filter", accept, text=screen.session.place.filter, example=example, words=_FILTER_WORDS)
+
+
+def _escape(screen: "MainScreen") -> None:
+    session = screen.session
+    if session.jobs.running:
+        session.jobs.cancel()
+    elif screen.loader.busy and not screen.loader.following:
+        screen.loader.cancel()
+    elif session.search:
+        session.search = ""
+    elif session.place.filter:
+        session.go(filter="")
+    else:
+        session.go(view="findings")
+
+
+def _next_anomaly(screen: "MainScreen", *, backwards: bool) -> None:
+    session = screen.session
+    shown, flagged, after = session.shown, session.snapshot.flagged, session.place.event or 0
+    wanted = pl.col("failed") | pl.col("id").is_in(list(flagged))
+
+    def arrive(event: int | None) -> None:
+        if event is None:
+            session.say("No shown event failed or is cited by a finding.")
+        else:
+            session.go(event=event, finding=flagged.get(event, session.place.finding))
+
+    session.jobs.once("search", lambda: shown.next_match(wanted, after, backwards=backwards), arrive)
+
+
+def _uses(screen: "MainScreen") -> None:
+    session = screen.session
+    event = _selected(session)
+
+    def offer(choices: list[menus.Choice]) -> None:
+        screen.app.push_screen(Menu("Other uses of", choices))
+
+    session.jobs.once("uses", lambda: menus.uses(session, event), offer)
+
+
+def _bookmark(screen: "MainScreen") -> None:
+    session, event = screen.session, _selected(screen.session).id
+    session.bookmarks ^= {event}
+    session.say("Bookmarked. B lists the bookmarks." if event in session.bookmarks else "Bookmark removed.")
+
+
+def _bookmarks(screen: "MainScreen") -> None:
+    if not screen.session.bookmarks:
+        raise HipscopeError("There are no bookmarks. b sets one on the selected event.")
+    screen.app.push_screen(Menu("Bookmarks", menus.bookmarks(screen.session)))
+
+
+def _mark(screen: "MainScreen") -> None:
+    session, event = screen.session, _selected(screen.session).id
+    if session.marks == (event,):
+        session.marks = ()
+    elif len(session.marks) == 1:
+        session.marks = tuple(sorted((*session.marks, event)))
+        session.follow(Link("race", event))
+    else:
+        session.marks = (event,)
+        session.say("Marked. Mark a second event to see what orders the two.")
+
+
+def _processes(screen: "MainScreen") -> None:
+    process = screen.session.place.process
+    screen.app.push_screen(Menu("Show", menus.processes(screen.session), 0 if process is None else process + 1))
+
+
+def _next_process(screen: "MainScreen", step: int) -> None:
+    session = screen.session
+    ring = [None, *session.snapshot.processes]
+    if len(ring) < 3:
+        raise HipscopeError("This run has one process. Name a job's folder to see all of its ranks.")
+    session.show_process(ring[(ring.index(session.place.process) + step) % len(ring)])
+
+
+def _copy(screen: "MainScreen") -> None:
+    session, snapshot = screen.session, screen.session.snapshot
+    if text := screen.view.copied_text():
+        _to_clipboard(screen, text, "Copied")
+    elif (finding := _finding(session)) and (not screen.view.FILTERED or session.place.event in snapshot.flagged):
+        _to_clipboard(screen, as_text(snapshot, finding), "Copied the finding")
+    else:
+        event = _selected(session)
+        line = log_text(snapshot.run.line(event.source, event.line)) if event.line else ""
+        text = f"{snapshot.place(event.source, event.line)}  {line or f'{event.name} {event.text or str()}'}"
+        _to_clipboard(screen, text, "Copied the event")
+
+
+def _copy_command(screen: "MainScreen") -> None:
+    finding = _finding(screen.session)
+    again = shlex.join(["hipscope", "check", *map(str, screen.loader.paths)])
+    command = finding.reproduce if finding and finding.reproduce else again
+    _to_clipboard(screen, command, f"Copied: {command}")
+
+
+def _to_clipboard(screen: "MainScreen", text: str, message: str) -> None:
+    """OSC 52 reaches the clipboard of the machine that the user sits at. It gets no answer, so it may fail unseen."""
+    screen.app.copy_to_clipboard(printable(text, keep_newlines=True))
+    screen.session.say(message)
+
+
+def _follow(screen: "MainScreen") -> None:
+    screen.loader.set_following(not screen.loader.following)
+
+
+def _theme(screen: "MainScreen") -> None:
+    if screen.app.no_color:
+        raise HipscopeError("NO_COLOR is set, so the terminal's own colours are used.")
+    screen.app.theme = (palette.LIGHT if screen.app.current_theme.dark else palette.DARK).name
+
+
+def _help(screen: "MainScreen") -> None:
+    page = help_page(screen.view, [(command.keys, command.title) for command in COMMANDS])
+    screen.app.push_screen(Reader(f"Help: {screen.view.TITLE}", page))
+
+
+COMMANDS = (
+    Command("p", "Open the picture of the selected finding", _picture),
+    Command("slash", "Search this view", _search),
+    Command("n", "Next match", partial(_find, backwards=False)),
+    Command("N", "Previous match", partial(_find, backwards=True)),
+    Command("f", "Filter the events", _filter),
+    Command("full_stop", "Show or hide routine calls", lambda s: s.session.go(routine=not s.session.place.routine)),
+    Command("escape", "Cancel work, clear the search or the filter, or return to the findings", _escape),
+    Command("e", "Next event that failed or that a finding cites", partial(_next_anomaly, backwards=False)),
+    Command("E", "Previous event that failed or that a finding cites", partial(_next_anomaly, backwards=True)),
+    Command("left_square_bracket,backspace", "Back", lambda screen: screen.session.retrace()),
+    Command("right_square_bracket", "Forward", lambda screen: screen.session.retrace(forward=True)),
+    Command("u", "Other uses of this event's kernel, stream, pointers or handle", _uses),
+    Command("m", "Mark this event; with two, see what orders them", _mark),
+    Command("b", "Bookmark this event", _bookmark),
+    Command("B", "List the bookmarks", _bookmarks),
+    Command("greater_than_sign", "Next rank or process", partial(_next_process, step=1)),
+    Command("less_than_sign", "Previous rank or process", partial(_next_process, step=-1)),
+    Command("P", "Choose a rank or process", _processes),
+    Command("y", "Copy the finding, event or line", _copy),
+    Command("Y", "Copy a command that reproduces the finding", _copy_command),
+    Command("F", "Follow the input as it grows, or stop", _follow),
+    Command("T", "Light or dark theme", _theme),
+    Command("colon", "Command palette", lambda screen: screen.app.action_command_palette()),
+    Command("question_mark", "Help for this view", _help),
+    Command("q,ctrl+c", "Quit", lambda screen: screen.app.exit()),
+)

@@ -1,0 +1,67 @@
+"""Help for the current view, made from the same bindings that act."""
+
+from collections.abc import Iterator, Sequence
+
+from textual.binding import Binding
+from textual.keys import key_to_character
+from textual.widget import Widget
+
+from views.explorer.ink import pad
+from views.explorer.panels.view import View
+from views.explorer.widgets.sheet import Drawing, Page
+
+_NAMES = {"left": "←", "right": "→", "up": "↑", "down": "↓", "escape": "Esc", "space": "Space", "enter": "Enter"}
+_NAMES |= {"slash": "/", "backspace": "Bksp", "plus": "+", "minus": "-"}
+_MOVING = (
+    ("↑ ↓ j k", "Move; PgUp PgDn by a page, Home End g G to either end"),
+    ("Enter", "Open what is under the cursor"),
+    ("Tab", "The next pane"),
+    ("1-9 0 R D S", "The views, as in the top line"),
+)
+_FILTERS = (
+    ("gemm", "A word in the name, arguments or status, in any case"),
+    ("kernel:Cijk*", "Also name:, status:, text:. With = instead, exactly that"),
+    ("stream:1,2", "Also process, rank, thread, queue, graph, id, line, buffer, handle, pointer"),
+    ("grid.y=1", "Also block.x, size>1MiB, duration>=2ms, with = != < <= > >="),
+    ("kind:kernel", "Or call, copy, node, marker, memory, message"),
+    ("is:finding", "Or failed, routine"),
+    ("-name:hipEvent", "A minus leaves out what matches"),
+)
+
+
+def spelled(keys: str) -> str:
+    return " ".join(_NAMES.get(key) or key_to_character(key) or key for key in keys.split(","))
+
+
+def own_bindings(view: View) -> Iterator[tuple[Widget, Binding]]:
+    """The keys that only this view has."""
+    for widget in view.walk_children(Widget, with_self=True):
+        if type(widget).__module__.startswith("views."):
+            yield from ((widget, one) for one in widget.BINDINGS if isinstance(one, Binding) and one.tooltip)
+
+
+def keys_of(view: View) -> list[tuple[str, str]]:
+    """For the key bar, the most useful first."""
+    own = [(spelled(one.key.split(",")[0]), one.description) for _, one in own_bindings(view) if one.show]
+    first = [("p", "picture")] if view.NAME == "findings" else []
+    general = [("/", "search"), ("f", "filter"), ("[", "back"), ("u", "uses"), ("e", "next finding"), ("m", "mark")]
+    general += [("b", "bookmark"), ("y", "copy"), (":", "commands"), ("?", "help"), ("q", "quit")]
+    return [*first, ("Enter", view.ENTER), *own, *general]
+
+
+def help_page(view: View, commands: Sequence[tuple[str, str]]) -> Drawing:
+    sections = {
+        "Keys here": [(spelled(binding.key), binding.tooltip) for _, binding in own_bindings(view)],
+        "Keys everywhere": [*_MOVING, *((spelled(keys), title) for keys, title in commands)],
+        "Filters: all terms must hold": list(_FILTERS),
+    }
+
+    def draw(page: Page) -> None:
+        page.text(view.HELP)
+        for title, rows in sections.items():
+            if rows:
+                page.heading(title)
+            for keys, text in rows:
+                page.text(text, first=(pad(keys, 16), "key"))
+
+    return draw

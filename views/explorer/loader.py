@@ -1,0 +1,102 @@
+"""Reads the inputs on a thread, and when following reads them again whenever they have changed."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+from tracer.browse.events import event_list
+from tracer.checking import check
+from tracer.errors import HipscopeError
+from tracer.loading import StrPath, open_run
+from views.explorer.jobs import Cancelled
+from views.explorer.snapshot import Snapshot
+
+_POLL_SECONDS = 0.25
+_REST_PER_SECOND_OF_WORK = 2
+
+
+class Listener(Protocol):
+    """Called on the loader's thread."""
+
+    def progress(self, stage: str, share: float | None) -> None: ...
+    def loaded(self, snapshot: Snapshot) -> None: ...
+    def failed(self, error: Exception) -> None: ...
+
+
+class Loader:
+    def __init__(self, paths: Sequence[StrPath], *, follow: bool, finished: Callable[[], bool] | None = None) -> None:
+        self.paths = [Path(path) for path in paths]
+        self.following = follow
+        self.busy = True
+        self._finished = finished
+        self._cancelled = False
+        self._stopped = threading.Event()
+        self._shown = False
+
+    def start(self, listener: Listener) -> None:
+        threading.Thread(target=self._watch, args=(listener,), name="loader", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def cancel(self) -> None:
+        self._cancelled, self.following = True, False
+
+    def set_following(self, follow: bool) -> None:
+        self._cancelled, self.following = False, follow
+
+    def _watch(self, listener: Listener) -> None:
+        read: object = None
+        was_growing = True
+        while not self._stopped.is_set():
+            rest_seconds = _POLL_SECONDS
+            if self._finished and self._finished():
+                self._finished, self.following = None, False
+            growing = self.following
+            # Once the writer has ended, the end of the log means something, so it is checked once more.
+            if not self._cancelled and (growing or was_growing) and (state := (growing, self._sizes())) != read:
+                began = time.monotonic()
+                read, was_growing = state, growing
+                self._load(listener, growing)
+                if self._cancelled:
+                    read = None
+                rest_seconds += (time.monotonic() - began) * _REST_PER_SECOND_OF_WORK * growing
+            self._stopped.wait(rest_seconds)
+
+    def _sizes(self) -> list[tuple[Path, int, int]]:
+        found = []
+        for path in self.paths:
+            with suppress(OSError):  # a file may come and go while it is looked at
+                for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+                    status = file.stat()
+                    found.append((file, status.st_size, status.st_mtime_ns))
+        return found
+
+    def _load(self, listener: Listener, growing: bool) -> None:
+        def reach(stage: str, share: float | None = None) -> None:
+            if self._cancelled or self._stopped.is_set():
+                raise Cancelled("Loading was cancelled. F reads the input again and follows it; q quits.")
+            listener.progress(stage, share)
+
+        self.busy = True
+        try:
+            reach("Reading")
+            paths = [path for path in self.paths if not growing or path.exists()]
+            run = open_run(paths, lambda done, total: reach("Reading", done / max(total, 1)), growing=growing)
+            reach("Listing events")
+            events = event_list(run)
+            if not self._shown:
+                listener.loaded(Snapshot(run, events))
+                self._shown = True
+            reach("Checking")
+            listener.loaded(Snapshot(run, events, check(run)))
+        except Exception as error:
+            listener.failed(error)
+        except BaseException as panic:  # polars reports a failure of its own with one that is no Exception
+            listener.failed(HipscopeError(f"The input could not be read ({panic}). Please report it."))
+        finally:
+            self.busy = False
+            listener.progress("", None)

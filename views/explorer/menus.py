@@ -1,0 +1,66 @@
+"""The choices that menus offer."""
+
+from collections.abc import Callable
+from functools import partial
+
+from tracer import naming
+from tracer.browse.arguments import arguments
+from tracer.browse.events import Event, Kind
+from tracer.browse.filters import exactly
+from views.explorer.ink import Line, pad
+from views.explorer.pictures.event import thread_name
+from views.explorer.session import Link, Session
+from views.explorer.wording import sign, stream_name, title
+
+Choice = tuple[Line, Callable[[], None]]
+
+
+def uses(session: Session, event: Event) -> list[Choice]:
+    """Each is a filter, which the user can then change."""
+    snapshot, label = session.snapshot, session.snapshot.events.label(event)
+    field = "kernel" if event.kind in (Kind.KERNEL, Kind.NODE) else "name"
+    terms = {exactly(field, label): label}
+    if event.stream is not None:
+        terms[f"stream:{event.stream}"] = stream_name(event.stream)
+    if event.graph is not None:
+        terms[f"graph:{event.graph}"] = f"graph {event.graph}"
+    for argument in arguments(snapshot.run, event):
+        given_as = f" ({argument.name})" if argument.name else ""
+        if pointee := argument.pointee:
+            terms.setdefault(f"buffer:{pointee.buffer}", f"buf {pointee.buffer}{given_as}")
+            if pointee.handle:
+                terms[f"handle:{pointee.handle}"] = f"handle {pointee.handle}"
+        if argument.address and (not pointee or pointee.offset):
+            terms.setdefault(f"pointer:{naming.address(argument.address)}", f"{pointee or 'pointer'}{given_as}")
+    if event.thread is not None:
+        terms[f"thread:{thread_name(event.thread)}"] = "this thread"
+    within = f" process:{event.process}" if len(snapshot.processes) > 1 and session.place.process is None else ""
+    return [
+        (
+            [(pad(text, 36, middle=True), ""), (f"  {term}{within}", "dim")],
+            partial(session.follow, Link("events", event.id, filter=term + within)),
+        )
+        for term, text in terms.items()
+    ]
+
+
+def bookmarks(session: Session) -> list[Choice]:
+    snapshot = session.snapshot
+    view = session.place.view if session.place.view in ("timeline", "log", "replay") else "events"
+    return [
+        (
+            [(pad(snapshot.place(event.source, event.line), 24, middle=True), "dim"), *title(snapshot, event, 70)],
+            partial(session.follow, Link(view, event.id)),
+        )
+        for event in filter(None, map(snapshot.events.get, sorted(session.bookmarks)))
+    ]
+
+
+def processes(session: Session) -> list[Choice]:
+    choices: list[Choice] = [([("all processes", "")], partial(session.show_process, None))]
+    for number, process in session.snapshot.processes.items():
+        line: Line = [(pad(process.name, 16), "")]
+        if own := [finding for finding in session.snapshot.findings if number in finding.processes]:
+            line += [sign(own[0]), (f" {', '.join(dict.fromkeys(finding.rule for finding in own))}", "dim")]
+        choices.append((line, partial(session.show_process, number)))
+    return choices

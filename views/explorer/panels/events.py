@@ -1,0 +1,100 @@
+"""Every event in order, with the selected one's detail."""
+
+from collections.abc import Iterable
+
+from textual.containers import Container
+from textual.widget import Widget
+
+from tracer import naming
+from tracer.browse.events import Event, Subset
+from views.explorer.ink import Line, Span
+from views.explorer.panels.view import View
+from views.explorer.pictures.event import detail
+from views.explorer.session import Link, Session
+from views.explorer.widgets.columns import Column, heading, laid_out, row_line
+from views.explorer.widgets.rows import Rows
+from views.explorer.widgets.sheet import Sheet
+from views.explorer.wording import flags, highlighted, particulars, title
+
+
+class EventRows(Rows):
+    """The shown events, with its cursor on the selection."""
+
+    def __init__(self, session: Session, *, classes: str = "") -> None:
+        super().__init__(on_move=self._select, on_choose=self._open_log, classes=classes)
+        self.session = session
+        self._shown: Subset | None = None
+
+    def show_events(self, shown: Subset) -> Event:
+        """Returns the event at the cursor, which is the nearest to the selection."""
+        self._shown, columns = shown, self._columns(shown)
+
+        def lines(start: int, stop: int, width: int) -> list[Line]:
+            layout = laid_out(columns, width)
+            return [highlighted(row_line(layout, event), self.session.search) for event in shown.between(start, stop)]
+
+        cursor = shown.position(self.session.place.event or 0)
+        self.show(len(shown), lines, cursor, lambda width: [heading(laid_out(columns, width))])
+        return shown.between(cursor, cursor + 1)[0]
+
+    def _select(self, row: int) -> None:
+        if self._shown:
+            self.session.move(event=self._shown.id_at(row))
+
+    def _open_log(self, row: int) -> None:
+        if self._shown:
+            event = self._shown.between(row, row + 1)[0]
+            has_lines = event.line and self.session.snapshot.run.sources[event.source].lines
+            self.session.follow(Link("log" if has_lines else "timeline", event.id))
+
+    def _columns(self, shown: Subset) -> list[Column[Event]]:
+        snapshot, events = self.session.snapshot, shown.events
+
+        def seconds(event: Event, _width: int) -> Span:
+            time_ns = event.gpu_ns or event.host_ns
+            return "" if time_ns is None else f"{(time_ns - events.first_ns) / 1e9:.6f}", "dim"
+
+        def what(event: Event, width: int) -> Line:
+            more = particulars(event)
+            room = width if not more else max(width - 12, width * 2 // 3)
+            return [*title(snapshot, event, room), ("  ", ""), *more]
+
+        columns: list[Column[Event]] = [
+            Column("", 2, lambda event, _: flags(self.session, event)),
+            Column("id", max(len(str(events.ids[-1])), 2), lambda event, _: (str(event.id), "dim"), right=True),
+            Column("seconds", 10, seconds, right=True, needs=100),
+            Column("stream", 6, lambda e, _: "" if e.stream is None else str(e.stream or "null"), right=True),
+            Column("  event", 20, what, grow=1),
+            Column(
+                "took", 8, lambda e, _: (naming.duration(e.duration_ns) if e.duration_ns else "", "dim"), right=True
+            ),
+        ]
+        if len(snapshot.processes) > 1 and self.session.place.process is None:
+            width = max(len(process.name) for process in snapshot.processes.values())
+            columns.insert(2, Column("process", max(width, 7), lambda e, _: snapshot.process_name(e.process)))
+        return columns
+
+
+class EventsView(View):
+    NAME, KEY, TITLE, SHORT, ENTER = "events", "2", "Events", "Events", "log"
+    FILTERED = True
+    HELP = (
+        "Calls, kernels, copies and messages in the order of issue, with the selected one's arguments and source "
+        "lines. Tab goes to that detail, where Enter on a pointer opens its buffer.\n"
+        "▸ kernel   » copy   ◇ graph node   § marker   │ message\n"
+        "✖ ▲ • cited by a finding   ! failed   * bookmark   A B marked"
+    )
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.rows = EventRows(session, classes="main")
+        self.detail = Sheet(session.follow, classes="beside")
+        self.detail.title = "Detail"
+
+    def body(self) -> Iterable[Widget]:
+        yield Container(self.rows, self.detail, classes="split")
+
+    def update(self) -> None:
+        snapshot, event = self.session.snapshot, self.rows.show_events(self.shown_events())
+        self.session.settle_on(event.id)
+        self.fill(self.detail, "detail", event.id, lambda: detail(snapshot, event))

@@ -1,0 +1,115 @@
+"""The opening view: what is wrong, most important first."""
+
+from collections.abc import Iterable
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.containers import Container
+from textual.widget import Widget
+
+from tracer.findings import Finding, Report, Status
+from tracer.naming import counted
+from views.explorer.ink import Line, pad, spread
+from views.explorer.jobs import Pending
+from views.explorer.panels.view import Empty, View
+from views.explorer.pictures import finding as pages
+from views.explorer.pictures.choice import picture_of, view_of
+from views.explorer.session import Link, Session
+from views.explorer.widgets.rows import Rows
+from views.explorer.widgets.sheet import Sheet
+from views.explorer.wording import highlighted, sign
+
+
+class FindingsView(View):
+    NAME, KEY, TITLE, SHORT = "findings", "1", "Findings", "Finds"
+    HELP = (
+        "What is wrong, most important first, with the argument and evidence for the selected finding. On a wide "
+        "screen its picture is beside it. The last row says what could not be checked.\n"
+        "✖ error   ▲ warning   • note"
+    )
+    SCOPED_CSS = False
+    DEFAULT_CSS = """
+    FindingsView .list { max-height: 35%; }
+    FindingsView .beside { display: none; }
+    .-wide FindingsView .split > .beside { display: block; width: 3fr; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("space", "read_on", "read on", tooltip="Scroll the explanation by a page")
+    ]
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.rows = Rows(on_move=self._moved, on_choose=self._chosen, classes="list")
+        self.explanation = Sheet(session.follow, classes="main")
+        self.picture = Sheet(session.follow, classes="beside")
+        self._findings: list[Finding] = []
+
+    def body(self) -> Iterable[Widget]:
+        yield self.rows
+        yield Container(self.explanation, self.picture, classes="split")
+
+    def update(self) -> None:
+        snapshot, finding = self.session.snapshot, self.session.place.finding
+        if (report := snapshot.report) is None:
+            raise Pending("checking")
+        if not len(snapshot.events) and snapshot.run.growing:
+            raise Empty("Waiting for the first event…")
+        self._findings = self.session.findings
+        if finding not in self._findings:
+            finding = None
+        self.rows.styles.height = len(self._findings) + 1
+        self.rows.show(
+            len(self._findings) + 1,
+            lambda start, stop, width: [self._line(report, row, width) for row in range(start, stop)],
+            self._findings.index(finding) if finding else len(self._findings),
+        )
+        self.explanation.title = "Why" if finding else "What was checked"
+        drawing = pages.explanation(snapshot, finding) if finding else pages.coverage(snapshot, report)
+        self.explanation.draw(drawing, finding)
+        if self.screen.has_class("-wide"):
+            self.picture.title = f"{view_of(snapshot, finding).capitalize()} (p opens it)"
+            self.fill(self.picture, "picture", finding, lambda: picture_of(snapshot, finding))
+
+    def _line(self, report: Report, row: int, width: int) -> Line:
+        if row == len(self._findings):
+            ran = sum(check.status is Status.RAN for check in report.checks)
+            found = counted(len(self._findings), "finding") if self._findings else "No findings"
+            so_far = " so far" * self.session.snapshot.run.growing
+            text = f"  {found}{so_far}. {ran} of {len(report.checks)} checks ran in full."
+            return [(text, "dim" if self._findings else "bold")]
+        finding = self._findings[row]
+        glyph, role = sign(finding)
+        rule = pad(finding.rule, max(len(other.rule) for other in self._findings))
+        left = [(f"{glyph} {rule}  ", role), (finding.title, "bold")]
+        right = [
+            (f"  ×{finding.count:,}" * (finding.count > 1), "dim"),
+            (f"  {finding.confidence}" * (width > 90), "dim"),
+        ]
+        return spread(highlighted(left, self.session.search), right, width)
+
+    def _moved(self, row: int) -> None:
+        if row < len(self._findings):
+            self.session.choose_finding(self._findings[row])
+        else:
+            self.session.move(finding=None)
+
+    def _chosen(self, row: int) -> None:
+        event = self.session.snapshot.event_of(self._findings[row]) if row < len(self._findings) else None
+        self.session.follow(Link("events", event.id if event else None))
+
+    def action_read_on(self) -> None:
+        sheet = self.explanation
+        sheet.scroll_rows(-sheet.top if sheet.top + sheet.page_rows >= sheet.count else sheet.page_rows - 1)
+
+    def find(self, text: str, *, backwards: bool) -> None:
+        """A word that is in no finding is looked for among the events."""
+        snapshot = self.session.snapshot
+        hits = [row for row, f in enumerate(self._findings) if text.lower() in pages.as_text(snapshot, f).lower()]
+        if not self.rows.has_focus:
+            super().find(text, backwards=backwards)
+        elif hits:
+            ahead = [row for row in hits if (row < self.rows.cursor if backwards else row > self.rows.cursor)]
+            self.rows.move_to((ahead or hits)[-1 if backwards else 0])
+        else:
+            self.session.go(view="events")
+            super().find(text, backwards=backwards)

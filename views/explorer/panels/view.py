@@ -1,0 +1,142 @@
+"""What all views have in common."""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import ClassVar, TypeVar
+
+from textual.app import ComposeResult
+from textual.widget import Widget
+
+from tracer.browse import filters, search
+from tracer.browse.events import Subset
+from tracer.errors import HipscopeError
+from views.explorer.ink import Line, wrap
+from views.explorer.jobs import Pending, explained
+from views.explorer.session import Session
+from views.explorer.widgets.sheet import Drawing, Sheet
+from views.explorer.widgets.surface import Surface
+from views.explorer.widgets.table import Table
+from views.explorer.wording import RECORD
+
+T = TypeVar("T")
+
+
+class Empty(HipscopeError):
+    """The view has nothing to show. The message says what would fill it."""
+
+
+class Notice(Surface):
+    DEFAULT_CSS = "Notice { layer: notice; }"
+    text = ""
+
+    def paint(self, width: int, height: int) -> list[Line]:
+        room = min(width - 4, 72)
+        lines = wrap(self.text, room, "dim", first=(" " * ((width - room) // 2), ""))
+        return [[]] * ((height - len(lines)) // 3) + lines
+
+
+class View(Widget):
+    """A view draws the session's state, and changes it only through the session. Hidden views do no work."""
+
+    SCOPED_CSS = False
+    DEFAULT_CSS = """
+    View { width: 1fr; height: 1fr; layers: base notice; overflow: hidden hidden; }
+    .split > .main { height: 3fr; }
+    .split > .beside { height: 2fr; }
+    .-wide .split { layout: horizontal; }
+    .-wide .split > .main { width: 3fr; height: 1fr; }
+    .-wide .split > .beside { width: 2fr; height: 1fr; border-left: solid $panel; }
+    """
+    NAME: ClassVar[str]
+    KEY: ClassVar[str]
+    TITLE: ClassVar[str]
+    SHORT: ClassVar[str]
+    """The title on a narrow screen."""
+    HELP: ClassVar[str]
+    ENTER: ClassVar[str] = "event"
+    """What Enter opens, for the key bar."""
+    FILTERED: ClassVar[bool] = False
+    """Whether it shows only the events that pass the filter."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(id=self.NAME)
+        self.session = session
+        self.notice = Notice()
+        self.display = False
+
+    def body(self) -> Iterable[Widget]:
+        raise NotImplementedError
+
+    def update(self) -> None:
+        """Brings the widgets in line with the session. It may raise `Pending` or `Empty`."""
+        raise NotImplementedError
+
+    def compose(self) -> ComposeResult:
+        yield from self.body()
+        yield self.notice
+
+    def focus_first(self) -> None:
+        first = next((widget for widget in self.walk_children(Widget) if widget.can_focus), None)
+        self.screen.set_focus(first, scroll_visible=False)
+
+    def sync(self, waiting: str) -> None:
+        """While new content is pending the old stays, so that nothing flickers."""
+        text = ""
+        try:
+            self.update()
+        except Pending:
+            text = waiting if self.notice.display else ""
+        except Exception as error:
+            text = explained(error)
+        if text != self.notice.text or self.notice.display != bool(text):
+            self.notice.text, self.notice.display = text, bool(text)
+            self.notice.redraw()
+
+    def need(self, what: str, key: Hashable, compute: Callable[[], T]) -> T:
+        return self.session.jobs.need(what, key, compute)
+
+    def fill(self, sheet: Sheet, what: str, subject: Hashable, gather: Callable[[], Drawing], *more: Hashable) -> None:
+        """Has a worker gather a side pane, whose lateness or failure leaves the rest of the view alone."""
+        try:
+            sheet.draw(self.need(what, (self.session.snapshot, subject, *more), gather), subject)
+        except Pending:
+            pass
+        except Exception as error:
+            text = explained(error)
+            sheet.draw(lambda page: page.text(text, "dim"), subject)
+
+    def shown_events(self) -> Subset:
+        shown = self.session.shown
+        if len(shown):
+            return shown
+        if self.session.place.filter:
+            raise Empty(f"No event matches {self.session.place.filter}\n\nEsc clears the filter, and f changes it.")
+        if len(shown.events):
+            raise Empty("There are only routine calls here. The . key shows them.")
+        raise Empty("Waiting for the first event…" if self.session.snapshot.run.growing else f"No events. {RECORD}")
+
+    def copied_text(self) -> str | None:
+        """What `y` copies, if not the selected event."""
+        return None
+
+    def find(self, text: str, *, backwards: bool) -> None:
+        """Searches the focused table or page, or else the events."""
+        focused = self.screen.focused
+        if isinstance(focused, Table):
+            frame, row = focused.frame, focused.cursor
+            self.search(text, lambda: search.find_row(frame, text, row, backwards=backwards), focused.move_to)
+        elif isinstance(focused, Sheet):
+            if not focused.find(text, backwards=backwards):
+                self.session.say(f"Not found: {text}")
+        else:
+            run, shown, after = self.session.snapshot.run, self.session.shown, self.session.place.event or 0
+            terms = [filters.Term("", ":", (text,))]
+            self.search(
+                text,
+                lambda: shown.next_match(filters.expression(run, terms), after, backwards=backwards),
+                lambda event: self.session.go(event=event),
+            )
+
+    def search(self, text: str, look: Callable[[], int | None], arrive: Callable[[int], None]) -> None:
+        self.session.jobs.once(
+            "search", look, lambda found: self.session.say(f"Not found: {text}") if found is None else arrive(found)
+        )

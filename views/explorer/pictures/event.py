@@ -1,0 +1,104 @@
+"""Everything about one event: its facts, decoded arguments and source lines."""
+
+from tracer import naming
+from tracer.browse.arguments import Argument, arguments
+from tracer.browse.events import Event, Kind
+from views.explorer.ink import Span, clip, joined, pad, width_of
+from views.explorer.session import Link
+from views.explorer.snapshot import Snapshot
+from views.explorer.widgets.sheet import Drawing, Page
+from views.explorer.wording import log_text, sign, stream_name
+
+_LONGEST_TEXT = 6000
+_LINES_AROUND = 3
+
+
+def detail(snapshot: Snapshot, event: Event) -> Drawing:
+    decoded = arguments(snapshot.run, event)
+    source = source_lines(snapshot, event.source, event.line, _LINES_AROUND, _LINES_AROUND)
+    finding, label = snapshot.flagged.get(event.id), snapshot.events.label(event)
+    caller = snapshot.events.get(event.call) if event.call != event.id else None
+
+    def draw(page: Page) -> None:
+        page.text(label[:_LONGEST_TEXT], "bold")
+        _flow(page, _facts(snapshot, event))
+        if finding:
+            glyph, role = sign(finding)
+            page.text(finding.title, role, first=(f"{glyph} ", role))
+        if caller:
+            verb = "inside " if event.kind == Kind.CALL else "issued by "
+            page.add((verb, "dim"), (caller.name, "link"), link=Link("events", caller.id))
+        if event.text:
+            page.text(event.text[:_LONGEST_TEXT])
+        if decoded:
+            page.heading("Arguments" if event.launch is not None else "Pointers")
+            _arguments(page, event, decoded)
+        if label != event.name:
+            page.heading("Full name")
+            page.text(event.name[:_LONGEST_TEXT], "dim")
+        source(page)
+
+    return draw
+
+
+def _facts(snapshot: Snapshot, event: Event) -> list[Span]:
+    facts = [(event.status or "", "error" if event.failed else "good"), (stream_name(event.stream), "")]
+    if event.groups_x is not None:
+        facts.append((f"{naming.dim3(event.groups)} workgroups of {naming.dim3(event.block)}", ""))
+    if event.size_bytes is not None:
+        facts.append((naming.size(event.size_bytes), ""))
+    if event.duration_ns is not None:
+        facts.append((f"{naming.duration(event.duration_ns)} on the {'host' if event.gpu_ns is None else 'GPU'}", ""))
+    facts.append((f"graph {event.graph}" if event.graph else "", ""))
+    facts.append((snapshot.process_name(event.process) if len(snapshot.processes) > 1 else "", ""))
+    facts.append((f"thread {thread_name(event.thread)}" if event.thread is not None else "", "dim"))
+    return [*facts, (f"event {event.id}", "dim")]
+
+
+def thread_name(thread: int) -> str:
+    """Logs give a thread's address, and profilers its id."""
+    return str(thread) if 0 <= thread < 1 << 32 else naming.address(thread)
+
+
+def _flow(page: Page, facts: list[Span]) -> None:
+    row: list[Span] = []
+    for fact in facts:
+        if row and width_of(joined([*row, fact])) > page.width:
+            page.add(*joined(row))
+            row = []
+        row.append(fact)
+    page.add(*joined(row))
+
+
+def _arguments(page: Page, event: Event, decoded: list[Argument]) -> None:
+    name_width = min(max(len(argument.name) for argument in decoded), 22)
+    for argument in decoded:
+        name = (pad(argument.name, name_width) + "  " * bool(name_width), "dim")
+        if pointee := argument.pointee:
+            size = f"of {naming.size(pointee.size_bytes)}" if pointee.size_bytes else ""
+            facts = [(str(pointee), "link"), ("freed" * pointee.freed, "error"), (argument.value, ""), (size, "dim")]
+            facts += [(f"handle {pointee.handle}" if pointee.handle else "", ""), (argument.type, "dim")]
+            page.add(name, *joined(facts, "  "), link=Link("memory", event.id, buffer=pointee.buffer))
+        else:
+            page.add(name, *joined([(argument.value, ""), (clip(argument.type, 200), "dim")], "  "))
+
+
+def source_lines(snapshot: Snapshot, source: int, line: int | None, before: int, after: int) -> Drawing:
+    store = snapshot.run.sources[source].lines
+    if store is None or line is None:
+        return lambda _page: None
+    first = max(line - before, 1)
+    texts = [log_text(text) for text in store.lines(first, line + after + 1 - first)]
+
+    def draw(page: Page) -> None:
+        page.heading(snapshot.place(source, line))
+        digits = len(str(first + len(texts)))
+        for number, text in enumerate(texts, first):
+            cited = snapshot.flagged_lines.get((source, number))
+            mark = sign(cited[0]) if cited else (">" if number == line else " ", "key")
+            link = Link("log", line=(source, number)) if number == line else None
+            page.add(mark, (f" {number:>{digits}}  ", "dim"), (text, "bold" if link else "dim"), link=link)
+        if first + len(texts) > store.count:
+            page.add((f"  {'':>{digits}}  The file ends here.", "faint"))
+
+    return draw

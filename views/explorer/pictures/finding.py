@@ -1,0 +1,92 @@
+"""A finding's argument: what was seen, the fix and the evidence."""
+
+from collections import defaultdict
+
+from tracer.findings import Finding, Report, Status
+from tracer.model.processes import Process
+from views.explorer.ink import clip, joined
+from views.explorer.session import Link
+from views.explorer.snapshot import Snapshot
+from views.explorer.widgets.sheet import Drawing, Page
+from views.explorer.wording import log_text
+
+_MOST_PROCESSES = 12
+
+
+def explanation(snapshot: Snapshot, finding: Finding) -> Drawing:
+    def draw(page: Page) -> None:
+        page.text(finding.title, "bold")
+        facts = [(f"{finding.severity}[{finding.rule}]", finding.severity.value), (finding.confidence.value, "")]
+        page.add(
+            *joined([*facts, (f"{finding.count:,} times" * (finding.count > 1), ""), (_who(snapshot, finding), "")])
+        )
+        if finding.subject:
+            page.text(clip(finding.subject, 2 * page.width - 20, middle=True), "dim")
+        page.gap()
+        page.text(finding.explanation)
+        page.gap()
+        page.text(finding.fix, first=("Fix  ", "good bold"))
+        if finding.reproduce:
+            page.text(finding.reproduce, "link", first=("Run  ", "heading"))
+        for known in finding.references:
+            page.gap()
+            text = f"{known.title}. Affected: {known.affected}. Fixed: {known.fixed}. {known.url}"
+            page.text(text, "dim", first=("Known defect  ", "heading"))
+        _evidence(page, snapshot, finding)
+
+    return draw
+
+
+def _who(snapshot: Snapshot, finding: Finding) -> str:
+    if len(snapshot.processes) < 2:
+        return ""
+    named: list[Process] = [snapshot.processes[number] for number in finding.processes if number in snapshot.processes]
+    more = f" and {len(named) - _MOST_PROCESSES} more" * (len(named) > _MOST_PROCESSES)
+    return ", ".join(process.name for process in named[:_MOST_PROCESSES]) + more
+
+
+def _evidence(page: Page, snapshot: Snapshot, finding: Finding) -> None:
+    if finding.evidence:
+        page.heading("Evidence")
+    for item in finding.evidence:
+        line = (item.source, item.line) if item.source is not None and item.line else None
+        link = Link("log" if line else "events", item.event, line)
+        page.add((snapshot.place(item.source, item.line), "link"), (f"  {item.note}", ""), link=link)
+        page.add((f"  {log_text(item.text)}", "dim"))
+
+
+def coverage(snapshot: Snapshot, report: Report) -> Drawing:
+    """What was checked, what could not be, and what was read."""
+    rules: dict[tuple[Status, str], list[str]] = defaultdict(list)
+    for check in sorted(report.checks, key=lambda check: check.status is Status.RAN):
+        rules[check.status, check.reason].append(check.rule)
+    headings = {Status.RAN: "Checked in full", Status.PARTIAL: "Partly checked", Status.SKIPPED: "Not checked"}
+
+    def draw(page: Page) -> None:
+        for (status, reason), names in rules.items():
+            page.gap()
+            page.text(", ".join(names), first=(f"{headings[status]}: ", "good" if status is Status.RAN else "warning"))
+            if reason:
+                page.text(reason, "dim", first=("  ", ""))
+        page.heading("Input")
+        if snapshot.run.about:
+            page.text(snapshot.run.about)
+        for number, source in enumerate(snapshot.run.sources):
+            lines = f"{source.lines.count:,} lines" if source.lines else ""
+            unknown = f"{source.unknown:,} not understood" if source.unknown else ""
+            facts = [(snapshot.place(number, None), "link"), (source.format, "dim"), (lines, "dim"), (unknown, "dim")]
+            page.add(*joined(facts), link=Link("log", line=(number, 1)) if source.lines else None)
+            for sentence in source.damage:
+                page.text(sentence, "warning", first=("  ", ""))
+
+    return draw
+
+
+def as_text(snapshot: Snapshot, finding: Finding) -> str:
+    """For a bug report or a chat."""
+    lines = [f"{finding.severity}[{finding.rule}] {finding.title} ({finding.confidence})", finding.subject]
+    lines += [finding.explanation, f"fix: {finding.fix}", f"run: {finding.reproduce}" if finding.reproduce else ""]
+    lines += (f"known defect: {known.title}. {known.url}" for known in finding.references)
+    for item in finding.evidence:
+        lines += [f"{snapshot.place(item.source, item.line)}  {item.note}", f"  {log_text(item.text)}"]
+    return "\n".join(filter(None, lines))

@@ -1,0 +1,139 @@
+"""Puts the views and bars together, and redraws them when the session changes."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.message import Message
+from textual.screen import Screen
+
+from tracer.loading import StrPath
+from views.explorer import status
+from views.explorer.chrome import Bar, KeyBar, Prompt, Tabs
+from views.explorer.commands import COMMANDS
+from views.explorer.help import keys_of
+from views.explorer.jobs import Cancelled, Jobs, Pending, explained
+from views.explorer.loader import Loader
+from views.explorer.panels.listing import VIEWS
+from views.explorer.panels.view import View
+from views.explorer.session import Session
+from views.explorer.snapshot import Snapshot
+
+_WIDE_COLUMNS = 140
+_QUIET_SECONDS = 0.2
+
+
+class MainScreen(Screen[None]):
+    AUTO_FOCUS = ""
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *(Binding(view.KEY, f"view({view.NAME!r})") for view in VIEWS),
+        *(Binding(command.keys, f"command({index})") for index, command in enumerate(COMMANDS)),
+    ]
+
+    class Call(Message):
+        """Carries work from another thread to this one."""
+
+        def __init__(self, callback: Callable[[], None]) -> None:
+            super().__init__()
+            self.callback = callback
+
+    def __init__(self, loader: Loader, compare: Sequence[StrPath]) -> None:
+        super().__init__()
+        self.loader = loader
+        self.session = Session(Jobs(self._later), self.sync, compare)
+        self.views = {view.NAME: view(self.session) for view in VIEWS}
+        self.tabs = Tabs(list(self.views.values()), self.action_view)
+        self.status_bar, self.key_bar = Bar(), KeyBar()
+        self.prompt = Prompt(self._prompt_closed, self.session.say)
+        self._active: View | None = None
+        self._loading = "Reading…"
+        self._failure = ""
+        self._idle_at = time.monotonic()
+
+    @property
+    def view(self) -> View:
+        return self.views[self.session.place.view]
+
+    def compose(self) -> ComposeResult:
+        yield from (self.tabs, *self.views.values(), self.status_bar, self.prompt, self.key_bar)
+
+    def on_mount(self) -> None:
+        self.on_resize()
+        self.set_interval(_QUIET_SECONDS, self._show_status)
+        self.call_after_refresh(self.loader.start, self)
+
+    def on_resize(self) -> None:
+        self.set_class(self.app.size.width >= _WIDE_COLUMNS, "-wide")
+        self.sync()
+
+    def sync(self) -> None:
+        view = self.view
+        if view is not self._active:
+            if self._active:
+                self._active.display = False
+            self._active, view.display = view, True
+            if not self.prompt.display:
+                view.focus_first()
+            self.tabs.show(view.NAME)
+        view.sync(self._failure or self._loading or "Working…")
+        self.key_bar.display = not self.prompt.display
+        self.key_bar.show(keys_of(view))
+        self._show_status()
+
+    def _show_status(self) -> None:
+        """Work is mentioned once it has taken long enough to notice."""
+        running, now = self.session.jobs.running, time.monotonic()
+        if not running:
+            self._idle_at = now
+        activity = f"Working on {running[0]}…" if running and now - self._idle_at > _QUIET_SECONDS else ""
+        if not (self.loader.following and self.session.loaded):
+            activity = self._loading or activity
+        right = status.right(self.session, activity and f"{activity} Esc cancels", following=self.loader.following)
+        self.status_bar.show(status.left(self.session), right)
+
+    def _prompt_closed(self) -> None:
+        self.view.focus_first()
+        self.sync()
+
+    def action_view(self, name: str) -> None:
+        self.session.go(view=name)
+
+    def action_command(self, index: int) -> None:
+        self._guarded(lambda: COMMANDS[index].run(self))
+
+    def _guarded(self, work: Callable[[], None]) -> None:
+        try:
+            work()
+        except Pending:
+            self.session.message = "Still working. Try again in a moment."
+        except Exception as error:
+            self.session.message = explained(error)
+        self.sync()
+
+    def _later(self, callback: Callable[[], None]) -> None:
+        try:
+            self.post_message(self.Call(callback))
+        except RuntimeError:  # the event loop has closed
+            self.loader.stop()
+
+    def on_main_screen_call(self, message: Call) -> None:
+        self._guarded(message.callback)
+
+    def progress(self, stage: str, share: float | None) -> None:
+        self._later(lambda: setattr(self, "_loading", stage and status.progress_text(stage, share)))
+
+    def loaded(self, snapshot: Snapshot) -> None:
+        self._failure = ""
+        self._later(lambda: self.session.take(snapshot))
+
+    def failed(self, error: Exception) -> None:
+        def report() -> None:
+            has_events = self.session.loaded is not None and len(self.session.loaded.events) > 0
+            if not has_events and not self.loader.following and not isinstance(error, Cancelled):
+                self.app.exit(error)
+            else:
+                self._failure = self.session.message = explained(error)
+
+        self._later(report)

@@ -1,0 +1,207 @@
+"""What the user is looking at: one selection and one filter for all views, with their history."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from tracer.browse import filters
+from tracer.browse.events import Event, Subset
+from tracer.findings import Finding
+from tracer.loading import StrPath
+from views.explorer.jobs import Jobs, Pending
+from views.explorer.snapshot import Snapshot
+
+_LONGEST_HISTORY = 200
+
+
+@dataclass(frozen=True)
+class Place:
+    """Everything that going back restores."""
+
+    view: str = "findings"
+    event: int | None = None
+    finding: Finding | None = None
+    line: tuple[int, int] | None = None
+    """A source and line, if the selection is not the event's own line."""
+    buffer: int | None = None
+    filter: str = ""
+    process: int | None = None
+    """The one process that is shown, or None for all."""
+    routine: bool = False
+
+
+@dataclass(frozen=True)
+class Link:
+    """Where a row leads."""
+
+    view: str = "events"
+    event: int | None = None
+    line: tuple[int, int] | None = None
+    buffer: int | None = None
+    filter: str | None = None
+
+
+class Session:
+    def __init__(self, jobs: Jobs, on_change: Callable[[], None], compare: Sequence[StrPath] = ()) -> None:
+        self.jobs = jobs
+        self.changed = on_change
+        self.compare = tuple(compare)
+        """The good run, for the diff."""
+        self.loaded: Snapshot | None = None
+        self.place = Place()
+        self.marks: tuple[int, ...] = ()
+        self.bookmarks: set[int] = set()
+        self.search = ""
+        self.message = ""
+        """Shown in the status line until the next key."""
+        self._back: list[Place] = []
+        self._forward: list[Place] = []
+
+    @property
+    def snapshot(self) -> Snapshot:
+        if self.loaded is None:
+            raise Pending("loading")
+        return self.loaded
+
+    @property
+    def event(self) -> Event | None:
+        return self.loaded.events.get(self.place.event) if self.loaded else None
+
+    @property
+    def process(self) -> int:
+        """The process of views that show only one."""
+        event = self.event
+        return self.place.process if self.place.process is not None else event.process if event else 0
+
+    @property
+    def findings(self) -> list[Finding]:
+        process = self.place.process
+        return [f for f in self.snapshot.findings if process is None or not f.processes or process in f.processes]
+
+    @property
+    def shown(self) -> Subset:
+        """The events that pass the filter. A filter looks at routine events too."""
+        snapshot, place = self.snapshot, self.place
+
+        def select() -> Subset:
+            keep = filters.expression(snapshot.run, filters.parse(place.filter), snapshot.flagged)
+            if place.process is not None:
+                keep &= pl.col("process") == place.process
+            if not place.routine and not place.filter:
+                keep &= ~pl.col("routine") | pl.col("id").is_in(list(snapshot.flagged))
+            return Subset(snapshot.events, keep)
+
+        return self.jobs.need("filter", (snapshot, place.filter, place.process, place.routine), select)
+
+    def say(self, message: str) -> None:
+        self.message = message
+        self.changed()
+
+    def move(self, **changes: Any) -> None:
+        """A small step, which going back does not retrace."""
+        if "event" in changes:
+            changes = {"line": None, "buffer": None} | changes
+        self.place = replace(self.place, **changes)
+        self.changed()
+
+    def settle_on(self, event: int) -> None:
+        """A view that cannot show the selection takes the nearest event that it can."""
+        if event != self.place.event:
+            self.place = replace(self.place, event=event, line=None, buffer=None)
+
+    def go(self, **changes: Any) -> None:
+        before = self.place
+        self.jobs.forget_cancelled()
+        self.move(**changes)
+        if self.place != before:
+            self._back = [*self._back[-_LONGEST_HISTORY:], before]
+            self._forward.clear()
+
+    def follow(self, link: Link) -> None:
+        """Goes there, lifting whatever would hide it."""
+        changes: dict[str, Any] = {"view": link.view, "line": link.line, "buffer": link.buffer}
+        events = self.snapshot.events
+        event = events.get(events.at_line(*link.line) if link.event is None and link.line else link.event)
+        if event:
+            changes["event"] = event.id
+            if self.place.process not in (None, event.process):
+                changes["process"] = event.process
+        if link.filter is not None:
+            changes["filter"] = link.filter
+        elif event and link.view in ("events", "timeline") and not self._is_shown(event.id):
+            changes["filter"] = ""
+            changes["routine"] = self.place.routine or (event.routine and event.id not in self.snapshot.flagged)
+        self.go(**changes)
+
+    def _is_shown(self, event: int) -> bool:
+        try:
+            shown = self.shown
+        except Pending:
+            return False
+        return len(shown) > 0 and shown.id_at(shown.position(event)) == event
+
+    def choose_finding(self, finding: Finding) -> None:
+        event = self.snapshot.event_of(finding)
+        self.marks = ()
+        self.move(finding=finding, event=event.id if event else self.place.event)
+
+    def show_process(self, process: int | None) -> None:
+        """Keeps the finding if this process has it too, and lands as far into this process as into the last."""
+        finding, event = self.place.finding, self.event
+        own = [f for f in self.snapshot.findings if process is None or not f.processes or process in f.processes]
+        if process is not None and event and event.process != process:
+            event = self.snapshot.events.counterpart(event, process)
+        finding = finding if finding in own else next(iter(own), None)
+        self.go(process=process, finding=finding, event=event.id if event else None)
+
+    def retrace(self, *, forward: bool = False) -> None:
+        source, target = (self._forward, self._back) if forward else (self._back, self._forward)
+        if not source:
+            self.say(f"There is nothing to go {'forward' if forward else 'back'} to.")
+            return
+        target.append(self.place)
+        self.place = source.pop()
+        self.changed()
+
+    def take(self, snapshot: Snapshot) -> None:
+        """Swaps in a newer reading of the input, and keeps the user's place in it."""
+        older, self.loaded = self.loaded, snapshot
+        if older is not None:
+            self._carry_over(older, snapshot)
+        if self.place.event is None and len(snapshot.events):
+            notable = snapshot.events.frame["routine"].arg_min()
+            self.place = replace(self.place, event=snapshot.events.ids[notable or 0])
+        if self.place.finding is None and snapshot.findings and self.place.view == "findings":
+            self.choose_finding(snapshot.findings[0])
+        self.changed()
+
+    def _carry_over(self, older: Snapshot, newer: Snapshot) -> None:
+        causes = {_cause(finding): finding for finding in newer.findings}
+
+        def carried(place: Place) -> Place:
+            line = place.line if len(older.run.sources) == len(newer.run.sources) else None
+            finding = causes.get(_cause(place.finding)) if place.finding else None
+            return replace(place, event=newer.same_event(older, place.event), finding=finding, line=line)
+
+        at_end = self._is_at_end(older)
+        self.place = carried(self.place)
+        if at_end and older.events is not newer.events and len(newer.events):
+            self.place = replace(self.place, event=newer.events.ids[-1], line=None)
+        self._back, self._forward = list(map(carried, self._back)), list(map(carried, self._forward))
+        self.marks = tuple(filter(None, (newer.same_event(older, event) for event in self.marks)))
+        self.bookmarks = set(filter(None, (newer.same_event(older, event) for event in self.bookmarks)))
+        if older.report and (new := causes.keys() - set(map(_cause, older.findings))):
+            self.message = f"New finding: {next(f.title for cause, f in causes.items() if cause in new)}"
+
+    def _is_at_end(self, snapshot: Snapshot) -> bool:
+        """Like `tail -f`, a selection on the last event stays on the last."""
+        if self.place.view not in ("events", "log") or self.place.event is None:
+            return False
+        later = snapshot.events.frame.select(((pl.col("id") > self.place.event) & ~pl.col("routine")).any())
+        return not later.item()
+
+
+def _cause(finding: Finding) -> tuple[str, str]:
+    return finding.rule, finding.key or finding.title

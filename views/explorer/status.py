@@ -1,0 +1,43 @@
+"""The status line: what is selected or going on, and the state of the run."""
+
+from collections import Counter
+from contextlib import suppress
+
+from tracer.errors import HipscopeError
+from tracer.findings import Severity
+from tracer.naming import counted
+from views.explorer.ink import Line, Span, bar, joined
+from views.explorer.jobs import Pending
+from views.explorer.session import Session
+from views.explorer.wording import SIGNS
+
+
+def progress_text(stage: str, share: float | None) -> str:
+    return f"{stage}…" if share is None else f"{stage} ▕{bar(share, 20)}▏ {share:.0%}"
+
+
+def left(session: Session) -> Line:
+    if session.message:
+        return [(f" {session.message}", "bold")]
+    place, snapshot, event = session.place, session.loaded, session.event
+    parts: list[Span] = [(f"filter {place.filter}" if place.filter else "", "key")]
+    if snapshot:
+        with suppress(Pending, HipscopeError):
+            shown, total = len(session.shown), counted(len(snapshot.events), "event")
+            is_plain = not place.filter and place.process is None
+            parts.append((total if shown == len(snapshot.events) else f"{shown:,} of {total}", ""))
+            parts.append(("(. shows routine)" * (is_plain and shown < len(snapshot.events)), "dim"))
+        parts.append((snapshot.place(*(place.line or (event.source, event.line))) if event else "", "dim"))
+    return [(" ", ""), *joined(parts, "  ")]
+
+
+def right(session: Session, activity: str, *, following: bool) -> Line:
+    snapshot, process = session.loaded, session.place.process
+    parts: list[Span] = [(activity, "warning"), ("● following" * following, "good")]
+    if snapshot and len(snapshot.processes) > 1:
+        everyone = f"{len(snapshot.processes)} processes"
+        parts.append((everyone, "") if process is None else (f"{snapshot.process_name(process)} of {everyone}", "key"))
+    if snapshot:
+        found = Counter(finding.severity for finding in snapshot.findings)
+        parts += ((f"{SIGNS[level]} {counted(found[level], level)}", level.value) for level in Severity if found[level])
+    return [(" ", ""), *joined(parts, "  "), (" ", "")]

@@ -1,0 +1,1 @@
+"""Widgets that know nothing of HIP. Each draws only what is on screen."""

@@ -1,0 +1,93 @@
+"""A page of text and drawings, some of whose rows lead somewhere."""
+
+from collections.abc import Callable, Hashable, Iterable
+
+from views.explorer.ink import Line, Span, rule, wrap
+from views.explorer.session import Link
+from views.explorer.widgets.rows import Rows
+
+
+class Page:
+    def __init__(self, width: int, height: int) -> None:
+        self.width, self.height = width, height
+        self.lines: list[Line] = []
+        self.links: dict[int, Link] = {}
+
+    def add(self, *spans: Span, link: Link | None = None) -> None:
+        if link:
+            self.links[len(self.lines)] = link
+        self.lines.append(list(spans))
+
+    def extend(self, lines: Iterable[Line]) -> None:
+        self.lines += lines
+
+    def text(self, text: str, role: str = "", *, first: Span = ("", "")) -> None:
+        self.extend(wrap(text, min(self.width, 120), role, first=first))
+
+    def gap(self) -> None:
+        if self.lines and self.lines[-1]:
+            self.add()
+
+    def heading(self, title: str) -> None:
+        self.gap()
+        self.add(*rule(title, self.width))
+
+
+Drawing = Callable[[Page], None]
+"""Fills a page from what a worker has gathered. It runs on the UI thread, again at each change of size."""
+
+
+class Sheet(Rows):
+    """The arrow keys go from link to link, and scroll where there is none in sight."""
+
+    def __init__(self, follow: Callable[[Link], None], *, classes: str = "") -> None:
+        super().__init__(on_choose=self._follow_row, classes=classes)
+        self._follow = follow
+        self._drawing: Drawing = lambda _page: None
+        self._subject: Hashable = None
+        self.page = Page(0, 0)
+
+    def draw(self, drawing: Drawing, subject: Hashable = None) -> None:
+        """It scrolls back to the top when the subject changes."""
+        if subject != self._subject:
+            self.cursor = self.top = 0
+        if drawing is not self._drawing:
+            self._drawing, self._subject, self.page = drawing, subject, Page(0, 0)
+            self.redraw()
+
+    @property
+    def link(self) -> Link | None:
+        return self.page.links.get(self.cursor)
+
+    def has_cursor(self) -> bool:
+        return self.has_focus and self.link is not None
+
+    def paint(self, width: int, height: int) -> list[Line]:
+        size = width - 2, height - bool(self.title)
+        if (self.page.width, self.page.height) != size:
+            page = self.page = Page(*size)
+            self._drawing(page)
+            self.count, self._fetch = len(page.lines), lambda start, stop, _width: page.lines[start:stop]
+        return super().paint(width, height)
+
+    def _follow_row(self, _row: int) -> None:
+        """Without a cursor, Enter takes the first link in sight."""
+        in_sight = (link for row, link in self.page.links.items() if self.top <= row < self.top + self.page_rows)
+        if link := self.link or next(in_sight, None):
+            self._follow(link)
+
+    def action_step(self, rows: int) -> None:
+        in_sight = range(self.top - 1, self.top + self.page_rows + 1)
+        ahead = [row for row in self.page.links if row in in_sight and (row - self.cursor) * rows > 0]
+        if ahead:
+            self.move_to(ahead[0 if rows > 0 else -1])
+        else:
+            self.scroll_rows(rows)
+
+    def find(self, text: str, *, backwards: bool) -> bool:
+        rows = [(self.cursor + (-step if backwards else step)) % self.count for step in range(1, self.count + 1)]
+        for row in rows:
+            if text.lower() in "".join(own for own, _ in self.page.lines[row]).lower():
+                self.move_to(row)
+                return True
+        return False

@@ -1,0 +1,82 @@
+"""How events and findings are written in a row."""
+
+import re
+
+from tracer import naming
+from tracer.browse.events import Event, Kind
+from tracer.findings import Finding, Severity
+from tracer.readers.text.decoding import without_colours
+from views.explorer.ink import Line, Span, clip
+from views.explorer.session import Session
+from views.explorer.snapshot import Snapshot
+
+RECORD = "Record the program with `hipscope record -- ./app`, or run it with AMD_LOG_LEVEL=5."
+SIGNS = {Severity.ERROR: "✖", Severity.WARNING: "▲", Severity.NOTE: "•"}
+_KINDS: dict[str, Span] = {
+    Kind.KERNEL: ("▸ ", "kernel"),
+    Kind.COPY: ("» ", "copy"),
+    Kind.NODE: ("◇ ", "kernel"),
+    Kind.MARKER: ("§ ", "marker"),
+    Kind.MESSAGE: ("│ ", "dim"),
+}
+_PREFIX = re.compile(r":\d:[^:]{1,40}: *\d+ *: +\d+d? us: +(?:\d+ *: )?(?:\[(?:pid|tid):[^\]]*\])? *")
+_LONGEST_LINE = 20_000
+
+
+def sign(finding: Finding) -> Span:
+    return SIGNS[finding.severity], finding.severity.value
+
+
+def flags(session: Session, event: Event) -> Line:
+    """Two cells: what is wrong with it, and what the user has put on it."""
+    finding = session.snapshot.flagged.get(event.id)
+    own = "AB"[session.marks.index(event.id)] if event.id in session.marks else "*" * (event.id in session.bookmarks)
+    return [sign(finding) if finding else ("!", "warning") if event.failed else (" ", ""), (own or " ", "key")]
+
+
+def stream_name(stream: int | None) -> str:
+    return "" if stream is None else f"stream {stream}" if stream else "null stream"
+
+
+def title(snapshot: Snapshot, event: Event, width: int) -> Line:
+    """Its kind and name. The name of a message is its text."""
+    glyph, role = _KINDS.get(event.kind, ("  ", "dim" if event.routine else ""))
+    if finding := snapshot.flagged.get(event.id):
+        role = f"{finding.severity} bold"
+    if event.kind == Kind.MESSAGE:
+        return [(glyph, role), (clip(event.text or "", width - 2), role)]
+    return [(glyph, role), (clip(snapshot.events.label(event), width - 2, middle=True), role)]
+
+
+def particulars(event: Event) -> Line:
+    """What follows the name, the most telling first."""
+    line: Line = [(f"{event.status}  ", "error")] if event.failed else []
+    if event.kind in (Kind.KERNEL, Kind.NODE):
+        if event.groups_x is not None:
+            line += [
+                (naming.dim3(event.groups), ""),
+                (f" of {naming.dim3(event.block)}  " * bool(event.block_x), "dim"),
+            ]
+        line.append((f"graph {event.graph}" if event.graph else event.text or "", "dim"))
+    elif event.kind != Kind.MESSAGE:
+        if event.size_bytes is not None:
+            line.append((f"{naming.size(event.size_bytes)}  ", ""))
+        line.append((event.text or "", "dim"))
+    return line
+
+
+def log_text(line: str, *, prefix: bool = False) -> str:
+    """The runtime's prefix would fill a narrow screen."""
+    text = without_colours(line[:_LONGEST_LINE])
+    return text if prefix else _PREFIX.sub("", text, count=1)
+
+
+def highlighted(line: Line, wanted: str) -> Line:
+    if not wanted:
+        return line
+    pattern = re.compile(f"({re.escape(wanted)})", re.IGNORECASE)
+    return [
+        (piece, f"{role} match" if index % 2 else role)
+        for text, role in line
+        for index, piece in enumerate(pattern.split(text))
+    ]
