@@ -20,6 +20,23 @@ class Frame(NamedTuple):
     size_bytes: int
 
 
+def pieces(block: bytes) -> Iterator[bytes]:
+    """Cuts whole lines into the texts of frames."""
+    start = 0
+    while start < len(block):
+        end = block.find(b"\n", start + _FRAME_BYTES) + 1 or len(block)
+        yield block[start:end]
+        start = end
+
+
+def pack(piece: bytes) -> bytes:
+    return zstd.compress(piece, level=1)
+
+
+def line_count(piece: bytes) -> int:
+    return piece.count(b"\n") + (not piece.endswith(b"\n"))
+
+
 @dataclass(eq=False)
 class LineStore:
     """The frames are in the file `path`, which `zstd -d` can read too, or in memory if there is no path."""
@@ -31,17 +48,13 @@ class LineStore:
 
     def append(self, block: bytes) -> None:
         """Adds whole lines. Only the last block of a source may lack its final newline."""
-        start = 0
-        while start < len(block):
-            end = block.find(b"\n", start + _FRAME_BYTES) + 1 or len(block)
-            self._add_frame(block[start:end])
-            start = end
+        for piece in pieces(block):
+            self.add_frame(pack(piece), line_count(piece))
 
-    def _add_frame(self, text: bytes) -> None:
-        packed = zstd.compress(text, level=1)
+    def add_frame(self, packed: bytes, lines: int) -> None:
         offset = self.frames[-1].offset + self.frames[-1].size_bytes if self.frames else 0
         self.frames.append(Frame(self.count + 1, offset, len(packed)))
-        self.count += text.count(b"\n") + (not text.endswith(b"\n"))
+        self.count += lines
         if self.path is None:
             self._memory += packed
         else:

@@ -45,10 +45,11 @@ class Part:
         if rows.is_empty():
             return
         schema = table.recorded_schema
-        rows = rows[[name for name in schema if name in rows.schema]]
+        present = set(rows.columns)
+        rows = rows[[name for name in schema if name in present]]
         if wrong := {name: schema[name] for name, dtype in rows.schema.items() if dtype != schema[name]}:
             rows = rows.cast(wrong)  # type: ignore[arg-type]
-        for name in {"id", "end_id"} & set(rows.columns):
+        for name in {"id", "end_id"} & present & set(schema):
             self.id_limit = max(self.id_limit, int(rows[name].max() or 0) + 1)  # type: ignore[arg-type]
         self.add_batch(table.name, rows)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 
 import polars as pl
 
@@ -41,11 +42,11 @@ class Table:
     doc: str
     columns: tuple[Column, ...]
 
-    @property
+    @cached_property
     def recorded_schema(self) -> pl.Schema:
         return pl.Schema({column.name: column.kind.dtype for column in self.columns if not column.derived})
 
-    @property
+    @cached_property
     def schema(self) -> pl.Schema:
         return pl.Schema({column.name: column.kind.dtype for column in self.columns})
 

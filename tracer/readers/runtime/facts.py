@@ -5,8 +5,6 @@ from collections import defaultdict
 
 import polars as pl
 
-from tracer.readers.runtime.nesting import ENTRY, SHADER
-
 _FACTS = {
     "process": pl.Int64,
     "line": pl.Int64,
@@ -33,30 +31,22 @@ class Facts:
         self._processes: defaultdict[int, dict[str, int | str]] = defaultdict(dict)
         self._devices: defaultdict[int, list[tuple[str, int]]] = defaultdict(list)
 
-    def note(self, lines: pl.DataFrame) -> None:
-        text = pl.col("text")
-        is_graph_launch = (pl.col("kind") == ENTRY) & text.str.starts_with("hipGraphLaunch ")
-        is_shader = (pl.col("kind") == SHADER) & text.str.starts_with("ShaderName")
-        per_process = lines.group_by("process").agg(
-            pl.col("line").min(),
-            highest=pl.col("location").max(),
-            who=pl.col("who").drop_nulls().first(),
-            stray_d=pl.col("time").first().str.ends_with("d"),
-            shader_line=pl.col("location").filter(is_shader & ~pl.col("torn")).first(),
-            graph_launch_line=pl.col("location").filter(is_graph_launch).first(),
-        )
-        for row in per_process.iter_rows(named=True):
-            facts = self._processes[row["process"]]
-            facts.setdefault("line", row["line"])
-            facts["log_level"] = max(int(facts.get("log_level", 0)), int(row["highest"][1]))
-            if style := "6.3" if row["stray_d"] else _style(row["who"] or ""):
+    def note_senders(self, first_lines: pl.DataFrame) -> None:
+        for process, line, head, who, level in first_lines.select("process", "line", "head", "who", "level").rows():
+            facts = self._processes[process]
+            facts.setdefault("line", line)
+            facts["log_level"] = max(int(facts.get("log_level", 0)), int(level))
+            if style := "6.3" if head.endswith("d") else _style(who or ""):
                 facts["prefix_style"] = style
-            for name in ("shader_line", "graph_launch_line"):
-                if row[name]:
-                    facts[name] = int(row[name].split(":")[-2][:9])
+
+    def note_source_line(self, name: str, lines: pl.DataFrame) -> None:
+        """Where in the runtime's source these lines were printed, which hints at the release."""
+        if not lines.is_empty():
+            for process, head in lines.select("process", "head").unique("process").rows():
+                self._processes[process][name] = int(head.split(":")[3][:9])
 
     def note_messages(self, messages: pl.DataFrame) -> None:
-        telling = messages.filter(pl.col("text").str.contains_any(["Gfx Major/", "HIP Version: "]), ~pl.col("torn"))
+        telling = messages.filter(pl.col("text").str.contains("^Gfx Major/|^HIP Version: "), ~pl.col("torn"))
         for process, line, text in telling.select("process", "line", "text").iter_rows():
             if version := _VERSION.match(text):
                 self._processes[process]["hip_version"] = version[1]

@@ -3,28 +3,26 @@
 import polars as pl
 
 from tracer.readers.numbers import decimal, hexadecimal, little_endian, workgroups
+from tracer.readers.strings import after, before, by_distinct
 
 _TEXT = pl.col("text")
+_C_TYPE = r"^(?:u?(?:char|short|int|long)|void|float|double|size_t|u?int\d+_t)\S* "
 
 
-def _between(text: pl.Expr, before: str, after: str) -> pl.Expr:
-    return text.str.splitn(before, 2).struct[1].str.splitn(after, 2).struct[0]
+def _between(text: pl.Expr, start: str, end: str) -> pl.Expr:
+    return before(after(text, start), end)
 
 
-def symbol() -> pl.Expr:
-    name = _TEXT.str.splitn(" : ", 2).struct[1]
-    return name.str.splitn(", device id : ", 2).struct[0]
+def symbols(lines: pl.DataFrame) -> pl.DataFrame:
+    return lines.select(symbol=before(after(_TEXT, " : "), ", device id : "), is_replay=_TEXT.str.starts_with("Graph"))
 
 
-def arguments(lines: pl.LazyFrame) -> pl.LazyFrame:
+def arguments(lines: pl.DataFrame) -> pl.DataFrame:
     """Reads `ArgN: TYPE NAME = VALUE`, where VALUE is a pointer, a number, a dump of bytes or empty."""
-    halves = _TEXT.str.splitn("=", 2).struct.rename_fields(["declared", "shown"])
-    declared = pl.col("declared").str.splitn(":", 2).struct.rename_fields(["position", "name"])
-    shown, first = pl.col("shown"), pl.col("first")
+    shown, first, declared = pl.col("shown"), pl.col("first"), pl.col("declared")
     number = first.str.strip_prefix("val:")
     is_dump = shown.str.contains(r"^(?:val:)?0x[0-9a-f]{2} [0-9a-f]{2} ")
-    data = pl.when(is_dump).then(shown).str.extract(r"0x((?:[0-9a-f]{2} )+)").str.replace_all(" ", "", literal=True)
-    allocation = _between(shown, " obj:[", "]").str.splitn("-", 2).struct.rename_fields(["start", "end"])
+    data = pl.when(is_dump).then(before(after(shown, "0x"), "(")).str.replace_all(r"[ .]", "")
     unsigned = number.cast(pl.UInt64, strict=False).reinterpret(signed=True)
     value = (
         pl.when(first == "ptr:(nil)")
@@ -37,42 +35,38 @@ def arguments(lines: pl.LazyFrame) -> pl.LazyFrame:
         .then(hexadecimal(number))
         .otherwise(decimal(number).fill_null(unsigned))
     )
+    # Tensile's kernels have no TYPE, and blanks in some names.
+    name = pl.when(declared.str.contains(_C_TYPE)).then(after(declared, " ")).otherwise(declared)
     return (
-        lines.select("id", "line", "process", "key", halves.struct.unnest())
-        .with_columns(declared.struct.unnest(), shown.str.strip_chars_start())
+        lines.lazy()
         .with_columns(
-            allocation.struct.unnest(),
-            first=shown.str.splitn(" ", 2).struct[0],
-            is_pointer=shown.str.starts_with("ptr:"),
-            data=data,
+            shown=after(_TEXT, "=").str.strip_chars_start(), declared=_between(_TEXT, ":", "=").str.strip_chars()
+        )
+        .with_columns(
+            first=before(shown, " "), is_pointer=shown.str.starts_with("ptr:"), data=data, held=after(shown, "obj:[")
         )
         .select(
-            "id",
-            "line",
-            "process",
-            "key",
             "is_pointer",
             data=pl.when(pl.col("data").str.len_bytes() > 16).then("data"),
-            position=decimal(pl.col("position").str.strip_prefix("Arg")),
-            name=_argument_name(pl.col("name")),
+            position=decimal(_between(_TEXT, "Arg", ":")),
+            name=pl.when(declared != "").then(name),
             value=value,
             size_bytes=pl.when("is_pointer").then(8).otherwise(hexadecimal(_between(shown, "(size:", ")"))),
-            object_start=hexadecimal(pl.col("start")),
-            object_end=hexadecimal(pl.col("end")),
+            object_start=hexadecimal(before(pl.col("held"), "-")),
+            object_end=hexadecimal(_between(pl.col("held"), "-", "]")),
         )
+        .collect(engine="in-memory")
     )
 
 
-def _argument_name(declared: pl.Expr) -> pl.Expr:
-    """`declared` is ` TYPE NAME `. Tensile's kernels have no TYPE, and blanks in some names."""
-    trimmed = declared.str.strip_chars()
-    has_type = trimmed.str.contains(r"^(?:u?(?:char|short|int|long)|void|float|double|size_t|u?int\d+_t)\S* ")
-    name = pl.when(has_type).then(trimmed.str.splitn(" ", 2).struct[1]).otherwise(trimmed)
-    return pl.when(name != "").then(name)
+def packets(lines: pl.DataFrame) -> pl.DataFrame:
+    """Everything before the kernel's address is the same from launch to launch."""
+    kernarg = hexadecimal(_between(_TEXT, "kernarg_address=", ","))
+    return by_distinct(lines.select(text=before(_TEXT, " kernel_obj="), kernarg_address=kernarg), "text", _shapes)
 
 
-def packets(lines: pl.LazyFrame) -> pl.LazyFrame:
-    """Reads a dispatch packet for the kernel `owner`. Its `grid` counts work-items."""
+def _shapes(lines: pl.DataFrame) -> pl.DataFrame:
+    """A packet's `grid` counts work-items."""
     items, block = pl.col("items"), pl.col("block")
     shape = {}
     for index, axis in enumerate("xyz"):
@@ -84,9 +78,7 @@ def packets(lines: pl.LazyFrame) -> pl.LazyFrame:
         block=_between(_TEXT, "workgroup=[", "]").str.splitn(",", 3),
     ).select(
         **shape,
-        id="owner",
         queue=hexadecimal(_between(_TEXT, "HWq=", ",")),
-        kernarg_address=hexadecimal(_between(_TEXT, "kernarg_address=", ",")),
         scratch_bytes=decimal(_between(_TEXT, "private_seg_size=", ",")),
         shared_bytes=decimal(_between(_TEXT, "group_seg_size=", ",")),
     )

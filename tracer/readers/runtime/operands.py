@@ -25,19 +25,17 @@ def pointer(text: pl.Expr) -> pl.Expr:
     return pl.when(digits.is_in(["<null>", "(nil)"])).then(0).otherwise(hexadecimal(digits))
 
 
-def with_operands(calls: pl.DataFrame) -> pl.DataFrame:
-    """Adds the typed columns of `calls`, from `name` and `args`. A call whose `args` are not `whole` gets none."""
+def operands(calls: pl.DataFrame) -> pl.DataFrame:
+    """The typed columns of the `calls` table, row for row, from `name` and `args`."""
     names = [name for name in calls["name"].unique() if name.removesuffix("_spt") in ROLES]
     if not names:
-        return calls
-    positions = pl.DataFrame(
-        [{"name": name, **_positions(name.removesuffix("_spt"))} for name in names], infer_schema_length=None
-    )
-    known = calls.lazy().filter("whole").join(positions.lazy(), on="name")
+        return pl.DataFrame()
+    by_name = [{"name": name, **_positions(name.removesuffix("_spt"))} for name in names]
+    positions = pl.DataFrame(by_name, infer_schema_length=None)
     # A dim3 becomes three arguments like the others.
     flat = pl.col("args").str.replace_many(["{", "}", ", "], ["", "", ","]).str.split(",")
-    operands = known.with_columns(args=flat).select("id", "name", *_typed(set(positions.columns)))
-    return calls.lazy().join(adjusted(operands), on="id", how="left", maintain_order="left").collect()
+    known = calls.lazy().join(positions.lazy(), on="name", how="left", maintain_order="left").with_columns(args=flat)
+    return adjusted(known.select("name", *_typed(set(positions.columns)))).collect(engine="in-memory")
 
 
 @cache

@@ -1,78 +1,86 @@
 """Finds the runtime's lines and takes their prefix apart: `:LEVEL:FILE:LINE: TIME us: WHO MESSAGE`.
 
 A capturing regular expression costs several microseconds a line. So the usual spelling is only tested with one and
-then split at fixed strings; any other spelling is first rewritten to the usual one.
+then cut at fixed strings; any other spelling is first rewritten to the usual one.
 """
 
 import polars as pl
 
 from tracer.readers.numbers import decimal, hexadecimal
+from tracer.readers.strings import after, before, by_distinct
+from tracer.readers.text.decoding import COLOUR, undecorated
 from tracer.readers.text.wrappers import unwrap
 
-_USUAL = r"^:\d:[^:]*:\d+ *: \d+d? us: "
-_ANYWHERE = r":\d:(?:[A-Za-z]:)?[^:]*:\s*\d+\s*:\s*(?:\d+d? us|\d{8,}|\.\.\.(?: us)?):"
+_TEXT = pl.col("text")
+_USUAL = r":[0-9]:[^:]*:[0-9]+ *: [0-9]+d? us: "
+_ANY_SPELLING = r":\d:(?:[A-Za-z]:)?[^:]*:\s*\d+\s*:\s*(?:\d+d? us|\d{8,}|\.\.\.(?: us)?):"
 _PARTS = (
-    r"^(?P<before>.*?):(?P<level>\d):(?:[A-Za-z]:)?(?P<file>[^:]*):\s*(?P<number>\d+)\s*:\s*"
-    r"(?:(?P<us>\d+d?) us|(?P<ticks>\d{8,})\d|\.\.\.(?: us)?): ?(?P<rest>.*?)(?:\*\*)?$"
+    r"^(?P<before>.*?):(?P<level>[0-9]):(?:[A-Za-z]:)?(?P<file>[^:]*):\s*(?P<number>[0-9]+)\s*:\s*"
+    r"(?:(?P<us>[0-9]+d?) us|(?P<ticks>[0-9]{8,})[0-9]|\.\.\.(?: us)?): ?(?P<rest>.*)$"
 )
-_HAS_WHO = r"^\s*(?:\[pid:|(?:\d+ *: )?\[(?:tid:[0-9a-fx ]+|[0-9a-f]{8,16})\])"
+_HAS_WHO = r"^ *(?:\[pid:|(?:[0-9]+ *: )?\[(?:tid:[0-9a-fx ]+|[0-9a-f]{8,16})\])"
 _WHO = r"^\s*(?:\[pid:\s*)?(?:(?P<pid>\d+)\b)?[\s:]*\[?(?:tid:)?\s*(?:0x)?\s*(?P<thread>[0-9a-f]+)$"
 
 
 def split_runtime_lines(lines: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The runtime's lines, and the other lines unchanged.
+    """The runtime's lines, and the others without colours.
 
-    The former have `line`, `torn`, `label`, `location` (`:LEVEL:FILE:LINE: `), `time` (as text), `who`, `pid`,
-    `thread` and `text`, which is the message alone.
+    The former have `line`, `torn`, `label`, `head` (the prefix up to the time) and `rest`.
     """
-    is_usual = lines["text"].str.contains(_USUAL)
+    is_usual = lines["text"].str.contains(f"^{_USUAL}")
     usual = lines.filter(is_usual).with_columns(label=pl.lit(""))
-    others = lines.filter(~is_usual)
-    if not others.is_empty() and (is_unusual := others["text"].str.contains(_ANYWHERE)).any():
-        usual = pl.concat([usual, _respelled(others.filter(is_unusual))]).sort("line")
-        others = others.filter(~is_unusual)
-    return _with_ids(_fields(usual)), others
+    others = undecorated(lines.filter(~is_usual))
+    for pattern, rewrite in ((_USUAL, _unprefixed), (_ANY_SPELLING, _respelled)):
+        if not others.is_empty() and (matches := others["text"].str.contains(pattern)).any():
+            rewritten = by_distinct(rewrite(others.filter(matches)), "before", _label)
+            usual = pl.concat([usual, rewritten.select(usual.columns).drop_nulls("text")]).sort("line")
+            others = others.filter(~matches)
+    cut = usual.with_columns(at=_TEXT.str.find(" us: ", literal=True))
+    return cut.select(
+        "line", "torn", "label", head=_TEXT.str.head("at"), rest=_TEXT.str.slice(pl.col("at") + 5)
+    ), others
+
+
+def with_message(lines: pl.DataFrame) -> pl.DataFrame:
+    """Replaces `rest` with `who` and `text`, which is the message alone."""
+    rest, has_who = pl.col("rest"), pl.col("has_who")
+    message = pl.when(has_who).then(after(rest, "]")).otherwise(rest).fill_null("").str.strip_chars_start(" !\t")
+    fields = lines.with_columns(has_who=rest.str.contains(_HAS_WHO)).select(
+        pl.exclude("rest", "has_who"),
+        who=pl.when(has_who).then(before(rest, "]")),
+        text=message.str.strip_prefix("\x1b[32m").str.strip_suffix("\x1b[0m").str.strip_chars(),
+    )
+    if fields["text"].str.contains("[32m", literal=True).any():
+        return fields.with_columns(_TEXT.str.replace_all(COLOUR, "").str.strip_chars())
+    return fields
+
+
+def level(head: pl.Expr) -> pl.Expr:
+    return decimal(head.str.slice(1, 1))
+
+
+def time_ns(head: pl.Expr) -> pl.Expr:
+    microseconds = decimal(after(head.str.slice(3), ": ").str.strip_suffix("d"))
+    return pl.when(microseconds > 0).then(microseconds * 1000)
+
+
+def ids(who: pl.Expr) -> list[pl.Expr]:
+    groups = who.str.extract_groups(_WHO)
+    return [decimal(groups.struct["pid"]), hexadecimal(groups.struct["thread"])]
+
+
+def _label(prefixes: pl.DataFrame) -> pl.DataFrame:
+    return unwrap(prefixes.lazy().select(text="before")).select("label").collect()
+
+
+def _unprefixed(lines: pl.DataFrame) -> pl.DataFrame:
+    """After a launcher's prefix, other output, or Markdown's `**`."""
+    found = lines.with_columns(at=_TEXT.str.find(_USUAL))
+    return found.with_columns(before=_TEXT.str.head("at"), text=_TEXT.str.slice("at").str.strip_suffix("**"))
 
 
 def _respelled(lines: pl.DataFrame) -> pl.DataFrame:
-    """Handles a launcher's prefix, a start in mid-line, a Windows path, and the oldest clock's 100 ns ticks."""
-    parts = lines.lazy().select("line", "torn", pl.col("text").str.extract_groups(_PARTS).struct.unnest())
+    """With a Windows path, other padding, no time, or the oldest clock's 100 ns ticks."""
+    parts = lines.select("line", "torn", _TEXT.str.extract_groups(_PARTS).struct.unnest())
     time = pl.coalesce("us", "ticks", pl.lit("0"))
-    usual = pl.format(":{}:{}:{}: {} us: {}", "level", "file", "number", time, "rest")
-    labelled = unwrap(parts.with_columns(text="before"))
-    return labelled.select(usual.alias("text"), "line", "torn", "label").drop_nulls("text").collect()
-
-
-def _fields(lines: pl.DataFrame) -> pl.DataFrame:
-    halves = pl.col("text").str.splitn(" us: ", 2).struct.rename_fields(["head", "rest"])
-    has_who = pl.col("rest").str.contains(_HAS_WHO)
-    split = pl.col("rest").str.splitn("]", 2).struct.rename_fields(["who", "text"])
-    return (
-        lines.lazy()
-        .select("line", "torn", "label", halves.struct.unnest())
-        .with_columns(
-            split.struct.unnest(), has_who=has_who, location=pl.col("head").str.strip_chars_end("0123456789d")
-        )
-        .select(
-            "line",
-            "torn",
-            "label",
-            "location",
-            time=pl.col("head").str.strip_prefix(pl.col("location")),
-            who=pl.when("has_who").then("who"),
-            text=pl.when("has_who").then("text").otherwise("rest").fill_null("").str.strip_chars_start(" !\t"),
-        )
-        .collect()
-    )
-
-
-def _with_ids(lines: pl.DataFrame) -> pl.DataFrame:
-    threads = (
-        lines["who"]
-        .unique()
-        .to_frame()
-        .with_columns(pl.col("who").str.extract_groups(_WHO).alias("ids"))
-        .unnest("ids")
-        .with_columns(decimal(pl.col("pid")), hexadecimal(pl.col("thread")))
-    )
-    return lines.join(threads, on="who", how="left", maintain_order="left")
+    return parts.with_columns(text=pl.format(":{}:{}:{}: {} us: {}", "level", "file", "number", time, "rest"))

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 
 import polars as pl
 
-CHUNK_BYTES = 16 << 20
+CHUNK_BYTES = 7 << 20  # from 8 MiB up, polars gives each buffer back to the system at once
 MAX_LINE_BYTES = 16 << 20
 
 # An escape as it is, and as pagers, syslog, JSON and the Windows console spell it.
 _ESCAPES = ("\x1b", "^[", "ESC", "#033", "←", "\\u001b", "\\x1b", "\\033", "␛", "\ufffd")
-_COLOUR = rf"(?:{'|'.join(map(re.escape, _ESCAPES))})\[[0-9;]*[mK]|\[(?:32|0)m"
+COLOUR = rf"(?:{'|'.join(map(re.escape, _ESCAPES))})\[[0-9;]*[mK]|\[(?:32|0)m"
 _ANY_COLOUR = r"\[[0-9;]*[mK]"
 
 
@@ -64,18 +64,29 @@ def chunks(blocks: Iterable[bytes], on_damage: Callable[[str], None], size_bytes
 
 
 def split_lines(chunk: bytes, first_line: int) -> pl.DataFrame:
-    """The columns `line`, `text` (without colours) and `torn`, which marks a last line that may be cut."""
-    text = chunk.replace(b"\x1b[32m", b"").replace(b"\x1b[0m", b"").decode("utf-8", "replace")
-    lines = pl.Series("text", text.removesuffix("\n").split("\n"), dtype=pl.String).str.strip_chars_end()
-    if '{"log":"' in text:  # Docker's json-file driver
-        unwrapped = lines.str.json_path_match("$.log").str.strip_chars_end()
-        lines = unwrapped.zip_with(unwrapped.is_not_null(), lines)
-    if lines.str.contains(_ANY_COLOUR).any():
-        lines = lines.str.replace_all(_COLOUR, "").str.strip_chars_end()
+    """The columns `text`, `line` and `torn`, which marks a last line that may be cut. Blank lines are left out."""
+    if not chunk.isascii():
+        chunk = chunk.decode("utf-8", "replace").encode()
+    # polars takes bytes that begin like an archive for one, which a first blank line rules out.
+    may_seem_packed = chunk.startswith((b"x", b"\x1f", b"("))
+    lines = pl.read_lines(b"\n" + chunk if may_seem_packed else chunk, name="text").to_series()[int(may_seem_packed) :]
+    lines = lines.rechunk().str.strip_chars_end()
     number = pl.int_range(first_line, first_line + len(lines), dtype=pl.Int64)
-    torn_line = -1 if chunk.endswith(b"\n") else first_line + len(lines) - 1
-    return lines.to_frame().with_columns(line=number, torn=number == torn_line).filter(pl.col("text") != "")
+    torn_line = 0 if chunk.endswith(b"\n") else first_line + len(lines) - 1
+    numbered = lines.to_frame().with_columns(line=number, torn=number == torn_line)
+    return numbered.filter(pl.col("text") != "")
+
+
+def undecorated(lines: pl.DataFrame) -> pl.DataFrame:
+    """Takes colours, and the JSON of Docker's json-file driver, off `text`."""
+    text = lines["text"]
+    if text.str.starts_with('{"log":"').any():
+        unwrapped = text.str.json_path_match("$.log").str.strip_chars_end()
+        text = unwrapped.zip_with(unwrapped.is_not_null(), text)
+    if text.str.contains(_ANY_COLOUR).any():
+        text = text.str.replace_all(COLOUR, "").str.strip_chars_end()
+    return lines.with_columns(text)
 
 
 def without_colours(line: str) -> str:
-    return re.sub(_COLOUR, "", line).rstrip()
+    return re.sub(COLOUR, "", line).rstrip()
