@@ -53,7 +53,8 @@ def _with_calls(recording: Recording) -> pl.DataFrame:
 
 
 def _link_calls(recording: Recording, notes: pl.DataFrame) -> None:
-    sites = notes.lazy().join(recording[SITES], on=["process", "at"]).select(id="call", own_site="site")
+    places = recording[SITES].unique(["process", "at"])
+    sites = notes.lazy().join(places, on=["process", "at"]).select(id="call", own_site="site")
     made = notes.lazy().filter(kind="made").select(id="call", made="handle")
     library_calls = recording[CALLS].join(notes.lazy().filter(kind="enter"), on="id", how="semi").collect()
     added = (

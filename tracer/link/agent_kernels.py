@@ -28,13 +28,18 @@ def link_intended_nodes(recording: Recording, notes: pl.DataFrame) -> None:
 def link_packets(recording: Recording) -> None:
     packets = _with_dispatches(recording).collect().lazy()
     seen = packets.join(recording[PACKET_TIMES].unique(["process", "number"]), on=["process", "number"], how="left")
-    seen = seen.select(id="launch", sent_to="queue", ran_from="start_ns", ran_to="end_ns", has_args=pl.col("args").is_not_null())
+    seen = seen.select(
+        id="launch", sent_to="queue", ran_from="start_ns", ran_to="end_ns", has_args=pl.col("args").is_not_null()
+    )
     recording[KERNEL_ARGS] = _with_exact_bytes(recording, packets.drop_nulls("args"))
     recording[DISPATCHES] = (
         recording[DISPATCHES]
         .join(seen, on="id", how="left")
         .with_columns(
-            queue=pl.coalesce("queue", "sent_to"), start_ns=pl.coalesce("ran_from", "start_ns"), end_ns=pl.coalesce("ran_to", "end_ns"), exact_args="has_args"
+            queue=pl.coalesce("queue", "sent_to"),
+            start_ns=pl.coalesce("ran_from", "start_ns"),
+            end_ns=pl.coalesce("ran_to", "end_ns"),
+            exact_args="has_args",
         )
     )
 
@@ -47,7 +52,7 @@ def _with_dispatches(recording: Recording) -> pl.LazyFrame:
     """
     has_address = pl.col("kernarg_address").is_not_null()
     packets = recording[PACKETS]
-    dispatches = recording[DISPATCHES].select("process", "thread", "kernarg_address", launch="id")
+    dispatches = recording[DISPATCHES].select("process", "thread", "call", "kernarg_address", launch="id")
     return pl.concat(
         [
             _paired(packets.filter(has_address), dispatches.drop("thread"), ["process", "kernarg_address"]),
@@ -57,17 +62,12 @@ def _with_dispatches(recording: Recording) -> pl.LazyFrame:
 
 
 def _paired(packets: pl.LazyFrame, dispatches: pl.LazyFrame, key: list[str]) -> pl.LazyFrame:
-    """The nth with the nth. If one of them is missing the rest fall out of step, and are better left unpaired."""
-    launch = pl.col("launch")
-    dispatches = dispatches.sort("launch").with_columns(nth=_NTH.over(key), previous=launch.shift().over(key))
-    packets = packets.sort("id").with_columns(nth=_NTH.over(key), previous_packet=pl.col("id").shift().over(key))
-    in_step = (pl.col("previous").fill_null(0) < pl.col("id")) & (pl.col("previous_packet").fill_null(0) < launch)
-    # A graph's packets go out as one batch, after or before all its lines.
-    return (
-        packets.join(dispatches, on=[*key, "nth"])
-        .filter(in_step | pl.lit("thread" in key))
-        .select(*PACKETS.recorded_schema, "launch")
-    )
+    """A packet follows its kernel's name. A graph's packets go out as one batch, so within a call nth goes with nth."""
+    dispatches = dispatches.sort("launch").with_columns(pl.col("call").fill_null(pl.col("launch")))
+    latest = dispatches.select(*key, "call", named="launch")
+    placed = packets.sort("id").join_asof(latest, left_on="id", right_on="named", by=key, check_sortedness=False)
+    numbered = [rows.with_columns(nth=_NTH.over(*key, "call")) for rows in (placed, dispatches)]
+    return numbered[0].join(numbered[1], on=[*key, "call", "nth"]).select(*PACKETS.recorded_schema, "launch")
 
 
 def _arguments(described: pl.LazyFrame) -> pl.LazyFrame:

@@ -1,0 +1,43 @@
+"""Logs that the runtime writes by itself. A Python program stands in for it."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tracer.agent.keeper import Keeper
+
+LINES = 60_000
+# As the runtime does from ROCm 6.4, but with a smaller cap. It holds back at the cap, so no test depends on speed.
+WRITER = f"""
+import os, sys, time
+with open(f"{{sys.argv[1]}}/runtime_{{os.getpid()}}", "a", buffering=1) as log:
+    for number in range({LINES}):
+        while os.fstat(log.fileno()).st_size > int(sys.argv[2]):
+            time.sleep(0.001)
+        print(f"line {{number}}", file=log)
+"""
+
+
+def kept_lines(folder, keeper, cap_bytes):
+    with subprocess.Popen([sys.executable, "-c", WRITER, folder, str(cap_bytes)]) as writer:
+        while writer.poll() is None:
+            keeper.tend()
+    keeper.finish()
+    (log,) = folder.iterdir()
+    return log.read_text().split("\n")[:-1]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_log_is_kept_below_the_runtimes_cap_and_loses_nothing(tmp_path):
+    keeper = Keeper(tmp_path, limit_bytes=1 << 30, spill_bytes=50_000)
+    assert kept_lines(tmp_path, keeper, cap_bytes=100_000) == [f"line {number}" for number in range(LINES)]
+    assert not keeper.reached_limit
+
+
+def test_at_the_limit_a_log_keeps_its_start(tmp_path):
+    keeper = Keeper(tmp_path, limit_bytes=50_000)
+    lines = kept_lines(tmp_path, keeper, cap_bytes=1 << 30)
+    assert lines == [f"line {number}" for number in range(len(lines))]
+    assert 49_000 < sum(len(line) + 1 for line in lines) <= 50_000
+    assert keeper.reached_limit

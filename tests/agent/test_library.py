@@ -1,0 +1,146 @@
+"""The preloaded library without ROCm: how it is built, and that it leaves other programs alone."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tracer.agent import library
+from tracer.agent.library import NoLibraryError, preload_library
+from tracer.agent.variables import Layer, recording_variables
+from tracer.loading import open_run
+from tracer.tables.events import CALLS
+
+# The longest signature of rocBLAS has 29 parameters. rocSOLVER passes tolerances by value.
+STAND_IN = r"""
+#include <stdio.h>
+#include <stdlib.h>
+#include <signal.h>
+int rocblas_create_handle(long *handle) { *handle = 0xabc0; return 0; }
+int rocblas_gemm_strided_batched_ex(long handle, PARAMETERS) { return (SUM) == 406 ? 0 : 11; }
+int rocsolver_ssyevj(long handle, float tolerance) { return tolerance == 0.5f ? 0 : 11; }
+int rocblas_sgemm(long handle) {
+    if (getenv("TENSILE_DB")) fwrite("Kernel Cijk\n", 1, 12, stdout);
+    return 0;
+}
+int rocblas_sdot(long handle) { return raise(SIGKILL); }
+"""
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def python(compiler, tmp_path):
+    """Runs Python code under the library, with `blas` a stand-in for rocBLAS that it loads late."""
+    names = [f"p{number}" for number in range(1, 29)]
+    source = STAND_IN.replace("PARAMETERS", ", ".join(f"int {name}" for name in names)).replace("SUM", "+".join(names))
+    stand_in, folder = tmp_path / "librocblas.so", tmp_path / "recording"
+    subprocess.run([compiler, "-shared", "-fPIC", "-x", "c", "-", "-o", stand_in], input=source.encode(), check=True)
+    folder.mkdir()
+
+    def run(code, **more):
+        variables = recording_variables(os.environ | more, folder, Layer.GPU, preload_library())
+        start = f"from ctypes import *; import os; blas = CDLL({str(stand_in)!r}); handle = c_long()\n"
+        return subprocess.run([sys.executable, "-c", start + code], env=variables, capture_output=True, text=True)
+
+    run.folder = folder
+    return run
+
+
+def calls_in(folder):
+    return open_run([folder]).recorded(CALLS).sort("id").collect()
+
+
+def test_it_compiles_without_warnings(compiler):
+    command = [compiler, *library.FLAGS, "-Wall", "-Wextra", "-fsyntax-only", *library.SOURCES.glob("*.c")]
+    assert subprocess.run(command, capture_output=True, text=True).stderr == ""
+
+
+def test_it_is_built_once(compiler, monkeypatch):
+    built = preload_library()
+    monkeypatch.setenv("CC", "false")
+    assert preload_library() == built
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "advice"),
+    [("CC", "no-such-compiler", "Set CC"), ("CC", "false", "could not build"), ("PATH", "", "Install gcc or clang")],
+)
+def test_without_a_working_compiler(empty_cache, monkeypatch, variable, value, advice):
+    monkeypatch.delenv("CC", raising=False)
+    monkeypatch.setattr(library, "_COMPILERS", ("cc",))
+    monkeypatch.setenv(variable, value)
+    with pytest.raises(NoLibraryError, match=advice):
+        preload_library()
+
+
+def test_a_cache_that_cannot_be_named_in_ld_preload_is_not_used(compiler, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "my files"))
+    built = preload_library()
+    assert built.is_file()
+    assert " " not in str(built)
+
+
+def test_a_program_without_rocm_sees_nothing_of_it(python):
+    probed = ("hipMalloc", "rocblas_zhemm", "rocprofiler_configure", "printf")
+    result = python(f"print([hasattr(CDLL(None), name) for name in {probed}], len(os.listdir('/proc/self/task')))")
+    assert (result.stdout, result.stderr) == ("[False, False, False, True] 1\n", "")
+    assert not any(python.folder.iterdir())
+
+
+def test_arguments_pass_through_unchanged(python):
+    result = python(
+        "blas.rocblas_create_handle(byref(handle))\n"
+        "print(blas.rocblas_gemm_strided_batched_ex(handle, *range(1, 29)), blas.rocsolver_ssyevj(handle, c_float(.5)))\n"
+        "print(blas.rocsolver_ssyevj(handle, c_float(1)))"
+    )
+    assert result.stdout == "0 0\n11\n"
+    assert calls_in(python.folder)["domain", "handle_address", "status"].rows() == [
+        ("rocblas", 0xABC0, "rocblas_status_success"),
+        ("rocblas", 0xABC0, "rocblas_status_success"),
+        ("rocsolver", 0xABC0, "rocblas_status_success"),
+        ("rocsolver", 0xABC0, "rocblas_status_invalid_value"),
+    ]
+
+
+@pytest.mark.parametrize(("given", "shown"), [({}, ""), ({"TENSILE_DB": "0x40"}, "Kernel Cijk\n")])
+def test_tensiles_dump_reaches_stdout_only_if_the_user_asked_for_it(python, given, shown):
+    result = python("blas.rocblas_sgemm(handle); CDLL(None).puts(b'own')", **given)
+    assert result.stdout == f"{shown}own\n"
+    (log,) = python.folder.glob("hip_*.log")
+    assert "\nKernel Cijk\n" in log.read_text()
+
+
+def test_the_last_record_survives_sigkill(python):
+    python("blas.rocblas_sgemm(handle); blas.rocblas_sdot(handle)")
+    assert calls_in(python.folder)["name", "status"].rows() == [
+        ("rocblas_sgemm", "rocblas_status_success"),
+        ("rocblas_sdot", None),
+    ]
+
+
+def test_fork_and_exec_each_start_a_log(python):
+    python(
+        "import sys; blas.rocblas_sgemm(handle)\n"
+        "if os.fork() == 0:\n"
+        "    blas.rocblas_create_handle(byref(handle))\n"
+        "    again = f'import ctypes; ctypes.CDLL({blas._name!r}).rocsolver_ssyevj(0)'\n"
+        "    os.execv(sys.executable, [sys.executable, '-c', again])\n"
+        "os.wait(); blas.rocblas_sgemm(handle)"
+    )
+    by_file = calls_in(python.folder).group_by("source").agg("name")["name"].to_list()
+    assert sorted(by_file) == [["rocblas_create_handle"], ["rocblas_sgemm"] * 2, ["rocsolver_ssyevj"]]
+
+
+def test_threads_do_not_mix_their_records(python):
+    python(
+        "from concurrent.futures import ThreadPoolExecutor\n"
+        "list(ThreadPoolExecutor(4).map(lambda number: blas.rocblas_sgemm(c_long(number)), range(1, 3001)))"
+    )
+    calls = calls_in(python.folder)
+    assert sorted(calls["handle_address"]) == list(range(1, 3001))
+    assert (calls["status"].null_count(), calls["parent"].count()) == (0, 0)
