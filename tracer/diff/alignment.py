@@ -10,7 +10,7 @@ from tracer.diff.arguments import fingerprints
 from tracer.diff.pairing import contents, partners
 from tracer.diff.sequences import Pairs
 from tracer.diff.sides import Side
-from tracer.diff.steps import SHAPE, UNNAMED, Kind
+from tracer.diff.steps import IS_GEMM, SHAPE, UNNAMED, Kind
 from tracer.hip_api import Action
 from tracer.model.operations import is_action
 
@@ -33,6 +33,10 @@ def align(good: Side, bad: Side) -> Alignment:
     left, right = _comparable(good, bad), _comparable(bad, good)
     by_stream = _needs_stream_lanes(good, bad, left, right)
     by_thread = all(side["thread"].is_not_null().any() for side in (left, right))
+    if by_stream and any(side["device"].has_nulls() for side in (left, right)):
+        # Without thread ids the devices cannot be followed, and all null streams count as one.
+        one_null_stream = pl.when(stream_kind="null").then(0).otherwise("stream")
+        left, right = (side.with_columns(stream=one_null_stream) for side in (left, right))
     left, right = (_in_lanes(side, by_stream, by_thread) for side in (left, right))
     lanes = partners(left, right)
     left, right = (_numbered(side, [lane[index] for lane in lanes]) for index, side in enumerate((left, right)))
@@ -43,10 +47,14 @@ def _comparable(side: Side, other: Side) -> pl.DataFrame:
     steps = side.steps
     if other.polls or not other.is_whole_log:  # how often a poll succeeds is a matter of timing
         steps = steps.filter(pl.col("kind") != Kind.POLL)
+    if not (side.only_has_library_calls or other.only_has_library_calls):  # what they did on the GPU says more
+        steps = steps.filter(pl.col("kind") != Kind.LIBRARY)
     if other.has_calls and steps["in_graph"].any():  # the runtime chooses the order of a graph's branches
         steps = steps.sort("tick", "in_graph", pl.when("in_graph").then("kernel"), "id")
     unseen = [kind for kind in side.kinds if not other.would_show(kind, side)]
     hidden = pl.col("kind").is_in(unseen) | (pl.col("in_graph") & other.hides_graph_kernels)
+    if other.only_has_gemm_kernels:
+        hidden |= (pl.col("kind") == Kind.KERNEL) & ~IS_GEMM.fill_null(False)
     if other.unlogged_call:
         hidden |= (pl.int_range(pl.len()) == 0) & pl.col("name").eq_missing(other.unlogged_call)
     steps = steps.join(fingerprints(side.arguments), on="launch", how="left", maintain_order="left")
@@ -69,7 +77,7 @@ def _needs_stream_lanes(good: Side, bad: Side, left: pl.DataFrame, right: pl.Dat
 
 def _in_lanes(steps: pl.DataFrame, by_stream: bool, by_thread: bool) -> pl.DataFrame:
     """Adds `owner`, the lane's stream or thread, and `detail`, which tells apart steps with one `key`."""
-    plain = ["key", *SHAPE, "size_bytes", "arguments", "stream_kind"]
+    plain = ["key", *SHAPE, "size_bytes", "arguments", "stream_kind", "text"]
     if by_stream:
         owner = pl.when(pl.col("kind") != Kind.STREAM).then("stream").fill_null(_HOST_LANE)
         steps = steps.with_columns(owner=owner, detail=pl.struct(plain).hash())

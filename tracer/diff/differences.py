@@ -20,7 +20,7 @@ from tracer.tables.schema import BLOCK, GROUPS
 Row = dict[str, Any]
 
 MOST_LISTED = 100
-_WORK = (Kind.KERNEL, Kind.CAPTURED_KERNEL, Kind.COPY, Kind.FILL, Kind.GRAPH, Kind.OTHER)
+_WORK = (Kind.KERNEL, Kind.CAPTURED_KERNEL, Kind.COPY, Kind.FILL, Kind.GRAPH, Kind.LIBRARY, Kind.OTHER)
 _GROUP = ("field", "step", "label", "position")
 _FLOATS = {"float": "<f", "double": "<d"}
 
@@ -125,6 +125,9 @@ def in_words(group: Group) -> tuple[str, str, str]:
         other = "another record" if field == "event" else f"another {thing} (also called {other})"
     if field == "stream kind":
         return f"The kind of {good.value('stream')} differs: {one} in the good run, {other} in the bad", one, other
+    if field == "argument list":
+        parts = _unlike_parts(one, other)
+        return f"The arguments of {good.label} differ: {parts[0]} in the good run, {parts[1]} in the bad", one, other
     subject = good.argument_name if field == "argument" else f"The {field}"
     label = good.label if good["kernel"] or not bad["kernel"] else bad.label
     return f"{subject} of {label} differs: {one} in the good run, {other} in the bad", one, other
@@ -198,7 +201,7 @@ class _Step:
             return f"a record on {self._stream('waited')}"
         if field == "argument":
             return self._argument()
-        return str(self[{"call": "name", "stream kind": "stream_kind"}.get(field, field)])
+        return str(self[{"call": "name", "argument list": "text", "stream kind": "stream_kind"}.get(field, field)])
 
     def _stream(self, column: str) -> str:
         return naming.stream(self.side.run, self.side.process.number, self[column])

@@ -18,7 +18,7 @@ from tracer.tables.schema import BLOCK, GROUPS
 # In the order in which to report them, should one step differ in several.
 FIELDS = (
     *("kernel", "call", "grid", "block", "shared memory", "size", "device", "stream kind", "stream"),
-    *("argument", "destination", "source", "event", "status"),
+    *("argument", "argument list", "destination", "source", "event", "status"),
 )
 _CARRIED = (
     *(
@@ -35,7 +35,7 @@ _CARRIED = (
         "device",
         "status",
     ),
-    *("stream", "stream_kind", "waited", "record", "launch", "guessed", "hidden"),
+    *("stream", "stream_kind", "waited", "record", "launch", "text", "guessed", "hidden"),
     *(f"{side}{part}" for side in ("dst", "src") for part in ("", "_buffer", "_offset", "_freed")),
 )
 _WORD = ["row", "position", "word"]
@@ -237,6 +237,8 @@ def _verdicts(rows: pl.DataFrame, knows_buffers: bool, by_stream: bool) -> pl.Da
         "stream kind": (first_use & ~(of(Kind.STREAM) & by_stream), _differ("stream_kind")),
         "stream": (~of(Kind.STREAM) & (named("stream") | launches), ~pl.col("stream_paired")),
         "argument": (of(Kind.KERNEL), pl.col("arguments_differ")),
+        # Equal lists may still differ in their addresses, and lists of unlike length come from unlike kinds of log.
+        "argument list": (of(Kind.LIBRARY), pl.when(_differ("text") & _are_lists_alike()).then(True)),
         "destination": (of(Kind.COPY, Kind.FILL) | (of(Kind.FREE) & (not by_stream)), operand("dst")),
         "source": (of(Kind.COPY), operand("src")),
         "event": (
@@ -249,6 +251,11 @@ def _verdicts(rows: pl.DataFrame, knows_buffers: bool, by_stream: bool) -> pl.Da
         pl.when(pl.col("matched") & fields[name][0]).then(fields[name][1]).otherwise(False).alias(flag(name))
         for name in FIELDS
     )
+
+
+def _are_lists_alike() -> pl.Expr:
+    good, bad = (pl.col(name).str.count_matches("[, ]") for name in ("text", "text_bad"))
+    return good == bad
 
 
 def _uses_several_devices() -> pl.Expr:

@@ -6,12 +6,12 @@ from functools import cached_property
 import polars as pl
 
 from tracer.diff.arguments import argument_words
-from tracer.diff.steps import POLLS, Kind, steps
+from tracer.diff.steps import IS_GEMM, POLLS, Kind, steps
 from tracer.hip_api import SUCCESS, Action
 from tracer.model.gaps import gaps
 from tracer.model.memory import allocations
 from tracer.model.operations import is_action, operations
-from tracer.model.processes import Process, messages, processes
+from tracer.model.processes import Process, messages, process_table, processes
 from tracer.run import Run
 
 
@@ -29,6 +29,16 @@ class Side:
     @cached_property
     def has_calls(self) -> bool:
         return bool(self.steps["action"].is_not_null().any())
+
+    @property
+    def only_has_library_calls(self) -> bool:
+        return self.kinds == {Kind.LIBRARY}
+
+    @cached_property
+    def only_has_gemm_kernels(self) -> bool:
+        """Tensile's dumps are the only source, and they show no other kernel."""
+        profiled = process_table(self.run).filter(process=self.process.number)["profiled"].any()
+        return not (profiled or self.process.logs_calls or self.has_calls) and self.steps.select(IS_GEMM.all()).item()
 
     @property
     def is_whole_log(self) -> bool:
@@ -71,6 +81,8 @@ class Side:
 
     def would_show(self, kind: str, other: "Side") -> bool:
         """Whether a step of this kind would be here, had the program taken it."""
+        if kind == Kind.LIBRARY:
+            return kind in self.kinds
         if self.is_whole_log or kind in self.kinds:
             return True
         # Two traces of HIP calls are taken to leave out the same calls, if any.

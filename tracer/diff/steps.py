@@ -29,6 +29,7 @@ class Kind(StrEnum):
     FREE = "free"
     STREAM = "stream call"
     GRAPH = "graph call"
+    LIBRARY = "library call"
     OTHER = "call"
     """Other work on a stream, or any other call if it failed or never returned."""
 
@@ -49,6 +50,7 @@ _KINDS = {
     Kind.OTHER: (Action.OTHER_WORK, Action.RESET_DEVICE),
 }
 _KIND_OF_ACTION = {int(action): kind.value for kind, actions in _KINDS.items() for action in actions}
+_LIBRARIES = ("rocblas", "rocsolver", "hipblaslt")
 POLLS = ("hipEventQuery", "hipStreamQuery")
 # Failing is how these answer a question, and how often libraries ask depends on their release.
 _PROBES = (
@@ -66,6 +68,7 @@ _SYNONYMS = {
     "hipFreeHost": "hipHostFree",
 }
 _VERSION_NAMESPACE = re.compile(r"::v\d{5,}::|::ROCPRIM_\d+_NS::")
+IS_GEMM = pl.col("kernel").str.contains("Cijk_", literal=True)
 UNFINISHED = "never returned"
 UNNAMED = 0
 """The `key` of a launch whose kernel the source does not name."""
@@ -78,12 +81,13 @@ def steps(run: Run) -> pl.DataFrame:
 
     `name` is the kernel or else the call. `key` is what another run's step must share to be the same step, `family`
     what it must share to be a variant of it. `record` is the event record that a step is or waits for, and `waited`
-    the stream of that record. `dst` and `src` come with their `_buffer`, `_offset` and `_freed`.
+    the stream of that record. `dst` and `src` come with their `_buffer`, `_offset` and `_freed`. `text` is a library
+    call's arguments, less their addresses.
     """
     calls = _calls(run)
     kernels = _kernels(run, calls)
     shown = pl.col("id").is_in(kernels["call"].implode()) & (pl.col("kind") == Kind.KERNEL)
-    rows = pl.concat([calls.filter(~shown), kernels], how="diagonal").sort("tick", "id")
+    rows = pl.concat([calls.filter(~shown), kernels, _library_calls(run)], how="diagonal").sort("tick", "id")
     kinds = streams(run).filter(pl.col("kind") != StreamKind.UNKNOWN).select("process", "stream", stream_kind="kind")
     return _with_keys(rows.join(kinds, on=["process", "stream"], how="left", maintain_order="left"))
 
@@ -171,6 +175,21 @@ def _kernels(run: Run, calls: pl.DataFrame) -> pl.DataFrame:
         .filter(~pl.col("unsure").fill_null(False))
         .with_columns(thread=pl.coalesce("call_thread", "thread"), name="kernel", kind=pl.lit(Kind.KERNEL.value))
         .drop("call_thread", "unsure")
+        .collect()
+    )
+
+
+def _library_calls(run: Run) -> pl.DataFrame:
+    return (
+        run.recorded(CALLS)
+        .filter(pl.col("domain").is_in(_LIBRARIES))
+        .select(
+            *("id", "process", "thread", "name"),
+            text=pl.col("args").str.replace_all(r"0x[0-9a-fA-F]+", "0x…"),
+            kind=pl.lit(Kind.LIBRARY.value),
+            tick="id",
+            guessed=False,
+        )
         .collect()
     )
 

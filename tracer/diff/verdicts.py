@@ -10,6 +10,7 @@ _REASONS = {
     "kernel": "A side does not name the kernel in full, or does not say which thread launched it.",
     "argument": "A side hides some (AMD_LOG_LEVEL=5 shows most), they hold host addresses or padding, "
     "or the kernels take different ones.",
+    "argument list": "Addresses in a library's log are not compared, nor are lists from unlike kinds of log.",
     "destination": "A side does not show the pointer, or the allocation that it points into.",
     "source": "A side does not show the pointer, or the allocation that it points into.",
     "stream kind": "A side does not show how the stream was created.",

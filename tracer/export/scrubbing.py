@@ -53,7 +53,8 @@ _TELLING = "|".join(
         TELLS_OF_ENDING,
         TELLS_OF_GAP,
         r"grid=\[[\d, ]+\], workgroup=\[[\d, ]+\]|(?:private|group)_seg_size=\d+",
-        r"List of available TensileLibrary Files|TensileLibrary\w*gfx\w+\.\w+",
+        r"List of available TensileLibrary Files|/?TensileLibrary\w*gfx\w+\.\w+",
+        r"\bgfx[0-9a-f]{3,4}\b",  # the end of a line that a pager wrapped
     )
 )
 # The agent's records that hold the command line, a variable or a marker.
