@@ -12,6 +12,7 @@ import polars as pl
 
 from tracer.browse.events import Kind, event_list
 from tracer.errors import HipscopeError
+from tracer.gemm.table import gemms
 from tracer.model.accesses import accesses
 from tracer.model.handles import handles
 from tracer.model.memory import allocations
@@ -40,7 +41,8 @@ _NUMBER_COLUMNS = {
 _OBJECT_FIELDS = ("rank", "buffer", "pointer", "handle")
 _TEXT_FIELDS = ("kernel", "name", "status", "text")
 _CHOICES = {"kind": tuple(kind.value for kind in Kind), "is": ("finding", "failed", "routine")}
-FIELDS = (*_TEXT_FIELDS, *_CHOICES, *_NUMBER_COLUMNS, *_OBJECT_FIELDS)
+FIELDS = (*_TEXT_FIELDS, *_CHOICES, *_NUMBER_COLUMNS, *_OBJECT_FIELDS, "gemm")
+_GEMM_SIZES = re.compile("[x×]".join([r"([0-9]{1,18}|\*)"] * 3))
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,8 @@ def _term(word: str) -> Term:
             raise HipscopeError(f"{field}: takes {', '.join(_CHOICES[field])}, not {one!r}.")
         if field in _NUMBER_COLUMNS or field in _OBJECT_FIELDS:
             _number(one)
+        if field == "gemm" and not _GEMM_SIZES.fullmatch(one):
+            raise HipscopeError("gemm: takes M, N and K, each a number or *, as in gemm:4096x16x*")
     return Term(field, comparison, values, negated)
 
 
@@ -117,6 +121,8 @@ def _test(run: Run, term: Term, value: str, flagged: Collection[int]) -> pl.Expr
         return test
     if term.field in _OBJECT_FIELDS:
         return _OBJECT_TESTS[term.field](run, _number(value))
+    if term.field == "gemm":
+        return _of_gemm(run, value)
     if term.field == "kind":
         return pl.col("kind") == value
     if term.field == "is":
@@ -153,6 +159,12 @@ def _named(run: Run, pattern: str) -> pl.Expr:
 
 def _among(*ids: pl.Series) -> pl.Expr:
     return pl.col("id").is_in(pl.concat(ids).drop_nulls().implode())
+
+
+def _of_gemm(run: Run, sizes: str) -> pl.Expr:
+    given = zip("mnk", re.split("[x×]", sizes), strict=True)
+    own = gemms(run).filter(pl.lit(True), **{name: int(size) for name, size in given if size != "*"})
+    return _among(own["dispatch"], own["call"], own["mention"])
 
 
 def _of_rank(run: Run, rank: int) -> pl.Expr:

@@ -3,7 +3,7 @@ from collections.abc import Sequence
 import click
 
 from tracer.errors import HipscopeError
-from views.cli._shared import inputs_argument, load
+from views.cli._shared import inputs_argument, text_report
 from views.explorer import explore, has_terminal
 
 
@@ -23,8 +23,4 @@ def show(inputs: Sequence[str], *, follow: bool = False, compare: Sequence[str] 
     if has_terminal():
         explore(inputs, follow=follow, compare=compare)
         return
-    from tracer.checking import check
-    from views.reports import print_report
-
-    run = load(inputs)
-    print_report(run, check(run), "text")
+    click.echo(text_report(inputs))

@@ -1,9 +1,11 @@
 """What a key does in every view. The bindings, the palette and the help are all made from this list."""
 
+import os
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -188,6 +190,17 @@ def _to_clipboard(screen: "MainScreen", text: str, message: str) -> None:
     screen.session.say(message)
 
 
+def _compare(screen: "MainScreen") -> None:
+    def accept(text: str) -> None:
+        path = Path(os.path.expanduser(text))  # noqa: PTH111  Path's own raises for a user who does not exist
+        if not text or not (path.is_file() or path.is_dir()):
+            raise HipscopeError(f"{text or 'That'} is no file or folder. Name a log, a profiler file or a capture.")
+        screen.session.compare = (path.absolute(),)
+        screen.session.go(view="diff")
+
+    screen.prompt.ask("Good run", accept, example="a log, a profiler file, a capture or a folder")
+
+
 def _follow(screen: "MainScreen") -> None:
     screen.loader.set_following(not screen.loader.following)
 
@@ -224,6 +237,7 @@ COMMANDS = (
     Command("P", "Choose a rank or process", _processes),
     Command("y", "Copy the finding, event or line", _copy),
     Command("Y", "Copy a command that reproduces the finding", _copy_command),
+    Command("c", "Compare with a good run", _compare),
     Command("F", "Follow the input as it grows, or stop", _follow),
     Command("T", "Light or dark theme", _theme),
     Command("colon", "Command palette", lambda screen: screen.app.action_command_palette()),

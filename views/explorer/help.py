@@ -19,10 +19,11 @@ _MOVING = (
     ("1-9 0 R D S", "The views, as in the top line"),
 )
 _FILTERS = (
-    ("gemm", "A word in the name, arguments or status, in any case"),
+    ("memset", "A word in the name, arguments or status, in any case"),
     ("kernel:Cijk*", "Also name:, status:, text:. With = instead, exactly that"),
     ("stream:1,2", "Also process, rank, thread, queue, graph, id, line, buffer, handle, pointer"),
     ("grid.y=1", "Also block.x, size>1MiB, duration>=2ms, with = != < <= > >="),
+    ("gemm:4096x16x*", "Products of that M, N and K"),
     ("kind:kernel", "Or call, copy, node, marker, memory, message"),
     ("is:finding", "Or failed, routine"),
     ("-name:hipEvent", "A minus leaves out what matches"),

@@ -11,6 +11,7 @@ from tracer.browse.events import event_list
 from tracer.checking import check
 from tracer.errors import HipscopeError
 from tracer.loading import StrPath, open_run
+from tracer.settings_file import load_settings
 from views.explorer.jobs import Cancelled
 from views.explorer.snapshot import Snapshot
 
@@ -86,6 +87,7 @@ class Loader:
             reach("Reading")
             paths = [path for path in self.paths if not growing or path.exists()]
             run = open_run(paths, lambda done, total: reach("Reading", done / max(total, 1)), growing=growing)
+            run.settings = load_settings()
             reach("Listing events")
             events = event_list(run)
             if not self._shown:

@@ -66,5 +66,6 @@ class Pipes:
             os.close(descriptor)
         except OSError as error:
             self.failure = HipscopeError(
-                f"Only the start of the piped log was read: {error}. If the disk is full, set TMPDIR to a folder with room."
+                f"Only the start of the piped log was read: {error}. "
+                "If the disk is full, set TMPDIR to a folder with room."
             )

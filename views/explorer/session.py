@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
@@ -13,6 +13,7 @@ from tracer.loading import StrPath
 from views.explorer.jobs import Jobs, Pending
 from views.explorer.snapshot import Snapshot
 
+P = TypeVar("P")
 _LONGEST_HISTORY = 200
 
 
@@ -94,6 +95,13 @@ class Session:
             return Subset(snapshot.events, keep)
 
         return self.jobs.need("filter", (snapshot, place.filter, place.process, place.routine), select)
+
+    def picture(self, kind: type[P]) -> tuple[Finding, P] | None:
+        """The selected finding if it has this kind of picture, or else the first that has."""
+        for finding in filter(None, (self.place.finding, *self.findings)):
+            if isinstance(finding.picture, kind):
+                return finding, finding.picture
+        return None
 
     def say(self, message: str) -> None:
         self.message = message

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import PurePath
 
 from tracer.browse.events import Event, EventList
-from tracer.findings import Finding, Report
+from tracer.findings import Finding, RacePicture, Report
 from tracer.model.processes import Process, processes
 from tracer.run import Run
 
@@ -34,6 +34,12 @@ class Snapshot:
                 if event is not None:
                     found[event] = finding
         return found
+
+    @cached_property
+    def accused(self) -> frozenset[int | None]:
+        """The events that are wrong, unlike the allocations and waits that findings only cite."""
+        pairs = (finding.picture for finding in self.findings if isinstance(finding.picture, RacePicture))
+        return frozenset([*(finding.event for finding in self.findings), *(pair.first for pair in pairs)])
 
     @cached_property
     def flagged_lines(self) -> dict[tuple[int | None, int | None], tuple[Finding, str]]:

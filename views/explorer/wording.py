@@ -27,11 +27,17 @@ def sign(finding: Finding) -> Span:
     return SIGNS[finding.severity], finding.severity.value
 
 
+def cited(snapshot: Snapshot, event: int) -> Span:
+    if (finding := snapshot.flagged.get(event)) is None:
+        return " ", ""
+    return sign(finding) if event in snapshot.accused else ("◦", finding.severity.value)
+
+
 def flags(session: Session, event: Event) -> Line:
     """Two cells: what is wrong with it, and what the user has put on it."""
-    finding = session.snapshot.flagged.get(event.id)
+    mark = cited(session.snapshot, event.id)
     own = "AB"[session.marks.index(event.id)] if event.id in session.marks else "*" * (event.id in session.bookmarks)
-    return [sign(finding) if finding else ("!", "warning") if event.failed else (" ", ""), (own or " ", "key")]
+    return [("!", "warning") if event.failed and mark[0] == " " else mark, (own or " ", "key")]
 
 
 def stream_name(stream: int | None) -> str:
@@ -41,11 +47,11 @@ def stream_name(stream: int | None) -> str:
 def title(snapshot: Snapshot, event: Event, width: int) -> Line:
     """Its kind and name. The name of a message is its text."""
     glyph, role = _KINDS.get(event.kind, ("  ", "dim" if event.routine else ""))
-    if finding := snapshot.flagged.get(event.id):
+    if event.id in snapshot.accused and (finding := snapshot.flagged.get(event.id)):
         role = f"{finding.severity} bold"
     if event.kind == Kind.MESSAGE:
         return [(glyph, role), (clip(event.text or "", width - 2), role)]
-    return [(glyph, role), (clip(snapshot.events.label(event), width - 2, middle=True), role)]
+    return [(glyph, role), (clip(snapshot.events.label(event), width - 2, middle=event.launch is not None), role)]
 
 
 def particulars(event: Event) -> Line:

@@ -23,11 +23,11 @@ class EventRows(Rows):
     def __init__(self, session: Session, *, classes: str = "") -> None:
         super().__init__(on_move=self._select, on_choose=self._open_log, classes=classes)
         self.session = session
-        self._shown: Subset | None = None
+        self.shown: Subset | None = None
 
     def show_events(self, shown: Subset) -> Event:
         """Returns the event at the cursor, which is the nearest to the selection."""
-        self._shown, columns = shown, self._columns(shown)
+        self.shown, columns = shown, self._columns(shown)
 
         def lines(start: int, stop: int, width: int) -> list[Line]:
             layout = laid_out(columns, width)
@@ -38,12 +38,12 @@ class EventRows(Rows):
         return shown.between(cursor, cursor + 1)[0]
 
     def _select(self, row: int) -> None:
-        if self._shown:
-            self.session.move(event=self._shown.id_at(row))
+        if self.shown:
+            self.session.move(event=self.shown.id_at(row))
 
     def _open_log(self, row: int) -> None:
-        if self._shown:
-            event = self._shown.between(row, row + 1)[0]
+        if self.shown:
+            event = self.shown.between(row, row + 1)[0]
             has_lines = event.line and self.session.snapshot.run.sources[event.source].lines
             self.session.follow(Link("log" if has_lines else "timeline", event.id))
 
@@ -82,7 +82,7 @@ class EventsView(View):
         "Calls, kernels, copies and messages in the order of issue, with the selected one's arguments and source "
         "lines. Tab goes to that detail, where Enter on a pointer opens its buffer.\n"
         "▸ kernel   » copy   ◇ graph node   § marker   │ message\n"
-        "✖ ▲ • cited by a finding   ! failed   * bookmark   A B marked"
+        "✖ ▲ • a finding   ◦ its other evidence   ! failed   * bookmark   A B marked"
     )
 
     def __init__(self, session: Session) -> None:

@@ -68,7 +68,8 @@ class FindingsView(View):
         self.explanation.draw(drawing, finding)
         if self.screen.has_class("-wide"):
             self.picture.title = f"{view_of(snapshot, finding).capitalize()} (p opens it)"
-            self.fill(self.picture, "picture", finding, lambda: picture_of(snapshot, finding))
+            shown = self.session.shown
+            self.fill(self.picture, "picture", finding, lambda: picture_of(snapshot, finding, shown), shown)
 
     def _line(self, report: Report, row: int, width: int) -> Line:
         if row == len(self._findings):

@@ -1,10 +1,17 @@
 """Which picture goes with a finding."""
 
+from tracer.browse.buffers import Buffers
+from tracer.browse.events import Subset
+from tracer.browse.lanes import Lanes
 from tracer.findings import Finding, GraphPicture, GridPicture, MemoryPicture, RacePicture
 from views.explorer.pictures.event import source_lines
+from views.explorer.pictures.graphs import graphs
 from views.explorer.pictures.grid import grid
+from views.explorer.pictures.memory import memory
+from views.explorer.pictures.race import race
+from views.explorer.pictures.timeline import Chart, Window
 from views.explorer.snapshot import Snapshot
-from views.explorer.widgets.sheet import Drawing
+from views.explorer.widgets.sheet import Drawing, Page
 
 _VIEWS = {GridPicture: "grid", RacePicture: "race", MemoryPicture: "memory", GraphPicture: "graphs"}
 
@@ -17,10 +24,26 @@ def view_of(snapshot: Snapshot, finding: Finding | None) -> str:
     return "log" if event and event.line and snapshot.run.sources[event.source].lines else "timeline"
 
 
-def picture_of(snapshot: Snapshot, finding: Finding | None) -> Drawing:
-    event = snapshot.event_of(finding) if finding else None
-    if finding and isinstance(finding.picture, GridPicture):
-        return grid(snapshot, event, finding.picture)
-    if event:
-        return source_lines(snapshot, event.source, event.line, 20, 20)
-    return lambda _page: None
+def picture_of(snapshot: Snapshot, finding: Finding | None, shown: Subset) -> Drawing:
+    event, picture = (snapshot.event_of(finding), finding.picture) if finding else (None, None)
+    process = event.process if event else 0
+    if isinstance(picture, GridPicture):
+        return grid(snapshot, event, picture)
+    if isinstance(picture, RacePicture):
+        one, other = snapshot.events.get(picture.first), snapshot.events.get(picture.second)
+        if one and other:
+            return race(snapshot, one, other, picture)
+    if isinstance(picture, MemoryPicture):
+        return memory(snapshot, Buffers(snapshot.run, process), picture.buffer, picture, event.id if event else 0)
+    if isinstance(picture, GraphPicture) and event:
+        return graphs(snapshot, process, event.graph, picture.dispatches)
+    if event and view_of(snapshot, finding) == "log":
+        return source_lines(snapshot, event.source, event.line, 30, 12)
+    lanes = Lanes(snapshot.run, shown, timed=snapshot.events.has_gpu_times)
+
+    def overview(page: Page) -> None:
+        if lanes.lanes:
+            chart = Chart(snapshot, lanes, Window.of_all(lanes), (page.width, page.height), 0)
+            page.extend(chart.lines(lanes.spot(event)))
+
+    return overview

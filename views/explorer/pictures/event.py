@@ -7,7 +7,7 @@ from views.explorer.ink import Span, clip, joined, pad, width_of
 from views.explorer.session import Link
 from views.explorer.snapshot import Snapshot
 from views.explorer.widgets.sheet import Drawing, Page
-from views.explorer.wording import log_text, sign, stream_name
+from views.explorer.wording import cited, log_text, sign, stream_name
 
 _LONGEST_TEXT = 6000
 _LINES_AROUND = 3
@@ -23,7 +23,7 @@ def detail(snapshot: Snapshot, event: Event) -> Drawing:
         page.text(label[:_LONGEST_TEXT], "bold")
         _flow(page, _facts(snapshot, event))
         if finding:
-            glyph, role = sign(finding)
+            glyph, role = cited(snapshot, event.id)
             page.text(finding.title, role, first=(f"{glyph} ", role))
         if caller:
             verb = "inside " if event.kind == Kind.CALL else "issued by "
@@ -94,8 +94,8 @@ def source_lines(snapshot: Snapshot, source: int, line: int | None, before: int,
         page.heading(snapshot.place(source, line))
         digits = len(str(first + len(texts)))
         for number, text in enumerate(texts, first):
-            cited = snapshot.flagged_lines.get((source, number))
-            mark = sign(cited[0]) if cited else (">" if number == line else " ", "key")
+            quoting = snapshot.flagged_lines.get((source, number))
+            mark = sign(quoting[0]) if quoting else (">" if number == line else " ", "key")
             link = Link("log", line=(source, number)) if number == line else None
             page.add(mark, (f" {number:>{digits}}  ", "dim"), (text, "bold" if link else "dim"), link=link)
         if first + len(texts) > store.count:

@@ -15,7 +15,8 @@ _MOST_PROCESSES = 12
 
 def explanation(snapshot: Snapshot, finding: Finding) -> Drawing:
     def draw(page: Page) -> None:
-        page.text(finding.title, "bold")
+        if page.height > 30 or len(finding.rule + finding.title) + 10 > page.width:  # else the list shows all of it
+            page.text(finding.title, "bold")
         facts = [(f"{finding.severity}[{finding.rule}]", finding.severity.value), (finding.confidence.value, "")]
         page.add(
             *joined([*facts, (f"{finding.count:,} times" * (finding.count > 1), ""), (_who(snapshot, finding), "")])

@@ -11,9 +11,9 @@ from views.explorer.snapshot import Snapshot
 from views.explorer.widgets.sheet import Drawing, Page
 from views.explorer.wording import stream_name
 
-_RAN, _PARTLY, _MISSING, _EXTRA = ("■", "good"), ("▪", "warning"), ("·", "error"), ("+", "warning")
+_RAN, _PARTLY, _MISSING, _EXTRA = ("■", "good"), ("◧", "warning"), ("·", "error"), ("+", "warning")
 _LABEL_CELLS = 8
-_ROWS_FOR_TEXT = 5
+_ROWS_FOR_TEXT = 3
 
 
 def grid(snapshot: Snapshot, event: Event | None, picture: GridPicture) -> Drawing:
@@ -28,10 +28,13 @@ def grid(snapshot: Snapshot, event: Event | None, picture: GridPicture) -> Drawi
         steps = Page(page.width, 0)
         for step in picture.steps:
             steps.text(step, first=("  ", ""))
-        _map(page, picture, max(page.height - _ROWS_FOR_TEXT - len(steps.lines), 4))
-        if steps.lines:
-            page.heading("How the expected grid follows") if page.height > 30 else page.gap()
-            page.extend(steps.lines)
+        is_roomy = page.height > 30
+        if is_roomy:
+            page.gap()
+        _map(page, picture, max(page.height - _ROWS_FOR_TEXT - 3 * is_roomy - len(steps.lines), 4))
+        if is_roomy:
+            page.heading("How the expected grid follows")
+        page.extend(steps.lines)
 
     return draw
 
@@ -44,15 +47,10 @@ def _verdict(launched: Dim3, expected: Dim3) -> Line:
     return joined([(f"launched {naming.dim3(launched)}, expected {naming.dim3(expected)}", "bold"), (count, "error")])
 
 
-def _shape(picture: GridPicture) -> tuple[Dim3, Dim3, bool]:
-    """Launched and expected as they are drawn. A flat grid is folded into rows, so that its tail shows."""
+def _map(page: Page, picture: GridPicture, most_rows: int) -> None:
+    """A flat grid is folded into rows, so that its tail shows."""
     launched, expected = picture.launched, picture.expected
     is_flat = prod(launched[1:]) == prod(expected[1:]) == 1
-    return launched, expected, is_flat
-
-
-def _map(page: Page, picture: GridPicture, most_rows: int) -> None:
-    launched, expected, is_flat = _shape(picture)
     across, down, deep = (max(one, other, 1) for one, other in zip(launched, expected, strict=True))
     room = max(page.width - _LABEL_CELLS - 1, 8)
     if is_flat:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import polars as pl
 from textual.binding import Binding, BindingType
 
-from views.explorer.ink import Line
+from views.explorer.ink import Line, wrap
 from views.explorer.widgets.columns import GAP, Column, heading, laid_out, row_line
 from views.explorer.widgets.rows import Rows
 
@@ -45,6 +45,14 @@ class Table(Rows):
             self._given = frame
             self._sort()
         self.redraw()
+
+    def show_message(self, text: str) -> None:
+        """In place of rows."""
+        self.frame = self._given = pl.DataFrame()
+        self.show(0, self._lines, heading=lambda width: wrap(text, width, "error"))
+
+    def reset(self) -> None:
+        self.sorted_by, self.first_column, self.cursor, self.top = None, 0, 0, 0
 
     def select(self, column: str, value: object) -> None:
         """Puts the cursor on the first row that has the value."""

@@ -1,0 +1,80 @@
+"""A process's buffers over time and by address, and the uses of one."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+
+import polars as pl
+
+from tracer.browse.events import event_list
+from tracer.browse.integers import integers
+from tracer.model.accesses import accesses
+from tracer.model.handles import handles
+from tracer.model.memory import allocations
+from tracer.run import Run
+
+_STEPS = 1024
+_NEIGHBOURS = 2
+
+
+class Buffers:
+    """Time is the share of the process's events that have passed, from 0 to 1."""
+
+    def __init__(self, run: Run, process: int) -> None:
+        self.process = process
+        events = event_list(run).frame.lazy().filter(~pl.col("routine"), process=process).select("id").collect()["id"]
+        self._ids = integers(events)
+        self._uses = accesses(run).filter(process=process).drop_nulls("buffer").sort("buffer", maintain_order=True)
+        self._used = integers(self._uses["buffer"])
+        counts = self._uses.group_by("buffer").agg(uses=pl.len(), streams=pl.col("stream").drop_nulls().n_unique())
+        owners = handles(run).filter(process=process).select("buffer", "handle", "library").unique("buffer")
+        own = allocations(run).filter(process=process)
+        born, died = (
+            events.search_sorted(own[end].fill_null(fill)) for end, fill in (("since", 0), ("destroyed", 2**62))
+        )
+        self.table = (
+            own.with_columns(born=born / max(len(events), 1), died=died / max(len(events), 1))
+            .join(counts, on="buffer", how="left")
+            .join(owners, on="buffer", how="left")
+            .with_columns(pl.col("uses", "streams").fill_null(0))
+            .sort("buffer")
+        )
+        """`allocations`, with `born`, `died`, `uses`, `streams`, `handle` and `library`."""
+        self._live_bytes = self._peaks()
+        self.peak_bytes = max(self._live_bytes)
+
+    def time_of(self, event: int) -> float:
+        return bisect_left(self._ids, event) / max(len(self._ids), 1)
+
+    def live_bytes(self, steps: int) -> list[int]:
+        """The most that was allocated in each of `steps` equal stretches."""
+        edges = [step * _STEPS // steps for step in range(steps + 1)]
+        return [max(self._live_bytes[edges[i] : max(edges[i + 1], edges[i] + 1)]) for i in range(steps)]
+
+    def _peaks(self) -> Sequence[int]:
+        size = pl.col("size_bytes").fill_null(0)
+        freed = self.table.drop_nulls("destroyed").select(change=-size, at="destroyed", time="died")
+        changes = pl.concat([self.table.select(change=size, at="since", time="born"), freed]).sort("at")
+        steps = changes.with_columns(live=pl.col("change").cum_sum()).group_by((pl.col("time") * _STEPS).cast(int))
+        known = {step: rest for step, *rest in steps.agg(most=pl.col("live").max(), last=pl.col("live").last()).rows()}
+        peaks, level = [], 0
+        for step in range(_STEPS):
+            most, last = known.get(step, (level, level))
+            peaks.append(max(most, level))
+            level = last
+        return peaks
+
+    def uses(self, buffer: int) -> pl.DataFrame:
+        """Its rows of `accesses`."""
+        first = bisect_left(self._used, buffer)
+        return self._uses.slice(first, bisect_right(self._used, buffer) - first)
+
+    def neighbours(self, address: int, event: int, buffer: int | None) -> pl.DataFrame:
+        """By address: the nearest buffers that were live at `event`, and `buffer` whether it was or not."""
+        is_live = (pl.col("since") <= event) & (pl.col("destroyed").fill_null(2**62) >= event)
+        live = self.table.filter(is_live).sort("address")
+        after = bisect_right(integers(live["address"]), address)
+        first = max(after - _NEIGHBOURS - 1, 0)
+        near = live.slice(first, after + _NEIGHBOURS - first)
+        if buffer is None or buffer in near["buffer"]:
+            return near
+        return pl.concat([near, self.table.filter(buffer=buffer)]).sort("address", "buffer")

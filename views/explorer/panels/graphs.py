@@ -1,0 +1,65 @@
+"""Graphs, and their replays by argument."""
+
+from collections.abc import Iterable
+
+from textual.widget import Widget
+
+from tracer import catalog, naming
+from tracer.findings import GraphPicture
+from views.explorer.panels.view import Empty, View
+from views.explorer.pictures.graphs import graphs
+from views.explorer.session import Link, Session
+from views.explorer.widgets.columns import Column
+from views.explorer.widgets.sheet import Sheet
+from views.explorer.widgets.table import Record, Table
+from views.explorer.wording import RECORD
+
+_COLUMNS: list[Column[Record]] = [
+    Column("graph", 10, lambda row, _: f"graph {row['graph']}", sort="graph"),
+    Column("address", 14, lambda row, _: (naming.address(row["address"]) if row["address"] else "", "dim")),
+    Column("nodes", 7, lambda row, _: str(row["nodes"] or "?"), right=True, sort="nodes"),
+    Column("launches", 9, lambda row, _: f"{row['launches']:,}", right=True, sort="launches"),
+    Column("made at line", 12, lambda row, _: (str(row["line"] or ""), "dim"), right=True),
+]
+
+
+class GraphsView(View):
+    NAME, KEY, TITLE, SHORT, ENTER = "graphs", "8", "Graphs", "Graph", "replays"
+    HELP = (
+        "The graphs of the selected process. For each kernel of the selected graph: the arguments of every replay, "
+        "in this graph and in the others that run the kernel. = marks a node whose arguments are all another's. In "
+        "a recording, the intended arguments stand above the replayed ones, and ≠ marks those that a finding is about."
+    )
+    DEFAULT_CSS = "GraphsView Table { max-height: 25%; }"
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.table = Table(on_move=lambda _row: session.changed(), on_choose=self._list)
+        self.sheet = Sheet(session.follow)
+        self._followed: int | None = None
+
+    def body(self) -> Iterable[Widget]:
+        return self.table, self.sheet
+
+    def update(self) -> None:
+        snapshot, process, event = self.session.snapshot, self.session.process, self.session.event
+        table = self.need(
+            "graphs",
+            (snapshot, process),
+            lambda: catalog.table(snapshot.run, "graphs").filter(process=process).collect(),
+        )
+        if table.is_empty():
+            raise Empty(f"The input shows no graphs. If the program uses them: {RECORD}")
+        self.table.styles.height = len(table) + 1
+        self.table.show_frame(table, _COLUMNS)
+        if event and event.graph and event.id != self._followed:
+            self._followed = event.id
+            self.table.select("graph", event.graph)
+        graph = (self.table.record or {}).get("graph")
+        pictures = (finding.picture for finding in snapshot.findings)
+        suspects = {one for picture in pictures if isinstance(picture, GraphPicture) for one in picture.dispatches}
+        self.fill(self.sheet, "replays", (process, graph), lambda: graphs(snapshot, process, graph, suspects))
+
+    def _list(self, row: Record) -> None:
+        within = f" process:{row['process']}" * (len(self.session.snapshot.processes) > 1)
+        self.session.follow(Link("events", filter=f"graph:{row['graph']}{within}"))

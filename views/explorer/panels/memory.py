@@ -1,0 +1,93 @@
+"""Buffers over time and by address."""
+
+from collections.abc import Iterable
+
+from textual.containers import Container
+from textual.widget import Widget
+
+from tracer import naming
+from tracer.browse.arguments import arguments
+from tracer.browse.buffers import Buffers
+from tracer.findings import MemoryPicture, RacePicture
+from views.explorer.ink import Line, Span, sparkline
+from views.explorer.panels.view import Empty, View
+from views.explorer.pictures.memory import lifetime, memory, size_text
+from views.explorer.session import Link, Session
+from views.explorer.widgets.columns import Column
+from views.explorer.widgets.sheet import Sheet
+from views.explorer.widgets.table import Record, Table
+from views.explorer.wording import RECORD
+
+
+def _life(row: Record, width: int) -> Span:
+    return lifetime(row["born"], row["died"], width), "link" if row["destroyed"] else "dim"
+
+
+_COLUMNS: list[Column[Record]] = [
+    Column("buffer", 9, lambda row, _: f"buf {row['buffer']}", sort="buffer"),
+    Column("address", 14, lambda row, _: (naming.address(row["address"]), "dim"), sort="address"),
+    Column("size", 13, lambda row, _: size_text(row["size_bytes"]), right=True, sort="size_bytes"),
+    Column("kind", 9, lambda row, _: f"handle {row['handle']}" if row["handle"] else row["kind"], sort="kind"),
+    Column("uses", 6, lambda row, _: f"{row['uses']:,}", right=True, sort="uses"),
+    Column("streams", 8, lambda row, _: str(row["streams"] or ""), right=True, needs=95, sort="streams"),
+    Column("lifetime", 12, _life, grow=1, sort="died"),
+]
+
+
+class MemoryView(View):
+    NAME, KEY, TITLE, SHORT, ENTER = "memory", "7", "Memory", "Mem", "uses"
+    HELP = (
+        "The buffers of the selected process, each with its lifetime along the run, under a chart of the bytes "
+        "allocated. Sort by address to see them as they lie. For the selected buffer: every use by stream, the handle "
+        "that owns it and its neighbours. For a finding, the address in question is placed among them."
+    )
+    SCOPED_CSS = False
+    DEFAULT_CSS = """
+    MemoryView .split > .main { height: 1fr; }
+    .-wide MemoryView .split > .main { width: 2fr; }
+    """
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.table = Table(on_move=lambda row: session.move(buffer=row["buffer"]), on_choose=self._list, classes="main")
+        self.sheet = Sheet(session.follow, classes="beside")
+
+    def body(self) -> Iterable[Widget]:
+        yield Container(self.table, self.sheet, classes="split")
+
+    def update(self) -> None:
+        snapshot, process, event = self.session.snapshot, self.session.process, self.session.place.event or 0
+        buffers = self.need("memory", (snapshot, process), lambda: Buffers(snapshot.run, process))
+        buffer, fault = self._subject(buffers)
+        if buffers.table.is_empty() and not fault:
+            raise Empty(f"The input shows no allocations. {RECORD}")
+        self.table.above = lambda width: self._chart(buffers, width)
+        self.table.show_frame(buffers.table, _COLUMNS)
+        self.table.select("buffer", buffer or 0)
+        self.sheet.title = "" if self.screen.has_class("-wide") else "Buffer"
+        subject = process, buffer, fault
+        self.fill(self.sheet, "buffer", subject, lambda: memory(snapshot, buffers, buffer, fault, event), event)
+
+    def _subject(self, buffers: Buffers) -> tuple[int | None, MemoryPicture | None]:
+        """The chosen buffer; else that of the finding, if its event is selected; else the event's first."""
+        place, event, run = self.session.place, self.session.event, self.session.snapshot.run
+        finding = place.finding
+        picture = finding.picture if finding and self.session.snapshot.event_of(finding) == event else None
+        if isinstance(picture, MemoryPicture) and place.buffer in (None, picture.buffer):
+            return picture.buffer, picture
+        if place.buffer is not None:
+            return place.buffer, None
+        if isinstance(picture, RacePicture) and picture.buffer:
+            return picture.buffer, None
+        given = self.need("pointers", (run, event), lambda: arguments(run, event) if event else [])
+        first = buffers.table["buffer"][0] if len(buffers.table) else None
+        return next((argument.pointee.buffer for argument in given if argument.pointee), first), None
+
+    def _chart(self, buffers: Buffers, width: int) -> list[Line]:
+        label = f"{naming.counted(len(buffers.table), 'buffer')}, peak {naming.size(buffers.peak_bytes)}  "
+        rows = sparkline(buffers.live_bytes(max(width - len(label), 1)), 4 if self.table.size.height > 20 else 1)
+        return [[(label if row is rows[-1] else " " * len(label), "bold"), (row, "link")] for row in rows]
+
+    def _list(self, row: Record) -> None:
+        within = f" process:{row['process']}" * (len(self.session.snapshot.processes) > 1)
+        self.session.follow(Link("events", row["created"], filter=f"buffer:{row['buffer']}{within}"))

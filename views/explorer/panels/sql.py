@@ -1,0 +1,191 @@
+"""An SQL editor, with the schema beside it and rows that lead back to events."""
+
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
+from typing import Any, ClassVar
+
+import polars as pl
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical
+from textual.widget import Widget
+from textual.widgets import TextArea
+
+from tracer import naming
+from tracer.catalog import TABLES
+from tracer.errors import HipscopeError
+from tracer.query import address_columns, query
+from tracer.tables.schema import Kind
+from views.explorer import history
+from views.explorer.ink import Line, Span, cells
+from views.explorer.jobs import Pending
+from views.explorer.panels.view import View
+from views.explorer.session import Link, Session
+from views.explorer.widgets.columns import Column
+from views.explorer.widgets.dialogs import Menu
+from views.explorer.widgets.rows import Rows
+from views.explorer.widgets.table import Record, Table
+from views.text import printable
+
+_EXAMPLE = "SELECT id, kernel, stream, groups_x, groups_y FROM dispatches"
+_SAMPLE_ROWS = 200
+_WIDEST = 24
+"""Longer text gets a share of the width that is left."""
+_MOST_COPIED_ROWS = 1000
+
+
+class Editor(TextArea):
+    def __init__(self, submit: Callable[[], None]) -> None:
+        super().__init__(compact=True, placeholder=_EXAMPLE, highlight_cursor_line=False)
+        self.cursor_blink = False
+        self._submit = submit
+
+    def on_key(self, event: events.Key) -> None:
+        if event.key in ("enter", "escape", "ctrl+j", "shift+enter"):
+            event.stop()
+            event.prevent_default()
+        if event.key == "enter":
+            self._submit()
+        elif event.key == "escape":
+            self.screen.focus_next()
+        elif event.key in ("ctrl+j", "shift+enter"):
+            self.insert("\n")
+
+
+class Schema(Rows):
+    """The tables, and the columns of the one that is open."""
+
+    def __init__(self, insert: Callable[[str], None]) -> None:
+        super().__init__(on_choose=self._choose, classes="schema")
+        self.title, self._insert = "Tables", insert
+        self._open = ""
+        self._list()
+
+    def _list(self) -> None:
+        self._entries: list[tuple[str, bool, Line]] = []
+        for name, table in TABLES.items():
+            self._entries.append((name, True, [(f"{'▾' if name == self._open else '▸'} {name}", "bold")]))
+            for column in table.public_columns if name == self._open else ():
+                self._entries.append((column.name, False, [(f"  {column.name}", ""), (f"  {column.doc}", "dim")]))
+        self.show(len(self._entries), lambda start, stop, _width: [line for *_, line in self._entries[start:stop]])
+
+    def _choose(self, row: int) -> None:
+        name, is_table, _ = self._entries[row]
+        if is_table:
+            self._open = "" if name == self._open else name
+            self._list()
+            self.place_cursor(list(TABLES).index(name))
+        else:
+            self._insert(name)
+
+
+class SqlView(View):
+    NAME, KEY, TITLE, SHORT, ENTER = "sql", "S", "SQL", "SQL", "run, or open the row"
+    HELP = (
+        "Read-only SQL over the same tables as `hipscope query`. Enter runs the query and Ctrl-J adds a line. In the "
+        "editor, letters are text: Esc or Tab leaves it. Enter on a row opens its event, if it has a column such as "
+        "id, call or launch. Enter on a table lists its columns, and on a column puts it in the editor. y copies the "
+        "answer as CSV."
+    )
+    DEFAULT_CSS = """
+    SqlView Editor { height: auto; min-height: 3; max-height: 35%; padding: 0 1; background: $surface; }
+    SqlView .schema { width: 28%; border-left: solid $panel; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("ctrl+r", "history", "history", tooltip="Choose an earlier query"),
+        Binding("i", "edit", "edit", tooltip="Go to the editor"),
+        Binding("right,l", "sideways(1)", show=False, tooltip="Scroll the answer right"),
+        Binding("left,h", "sideways(-1)", show=False, tooltip="Scroll the answer left"),
+    ]
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.editor = Editor(self._run)
+        self.table = Table(on_move=lambda _row: None, on_choose=self._open)
+        self.table.title = "Enter runs the query, and Esc leaves the editor"
+        self._sql, self._runs = "", 0
+        self._answered = 0
+
+    def body(self) -> Iterable[Widget]:
+        yield Horizontal(Vertical(self.editor, self.table), Schema(self._insert))
+
+    def _run(self) -> None:
+        if not self.editor.text.strip():
+            self.editor.insert(_EXAMPLE)
+        self._sql, self._runs = self.editor.text.strip(), self._runs + 1
+        history.remember(self._sql)
+        self.session.jobs.cancel()
+        self.session.jobs.forget_cancelled()
+        self.session.changed()
+
+    def update(self) -> None:
+        run, sql = self.session.snapshot.run, self._sql
+        if not sql:
+            return
+        try:
+            answer = self.need("the query", self._runs, lambda: query(run, sql))
+        except Pending:
+            self.table.title = "Running…"
+        except HipscopeError as error:
+            self.table.title = "No answer"
+            self.table.show_message(str(error))
+        else:
+            if self._answered != self._runs:
+                self._answered, self.table.title = self._runs, naming.counted(len(answer), "row")
+                self.table.reset()
+                self.table.show_frame(answer, _columns(answer, address_columns(sql)))
+                self.screen.set_focus(self.table, scroll_visible=False)
+        self.table.redraw()
+
+    def _open(self, row: Record) -> None:
+        names = (column.name for table in TABLES.values() for column in table.columns if column.kind is Kind.EVENT)
+        for name in ("id", "event", *names):
+            if isinstance(row.get(name), int) and self.session.snapshot.events.get(row[name]):
+                self.session.follow(Link("events", row[name]))
+                return
+        self.session.say("This row names no event. Select a column such as id, call or launch.")
+
+    def _insert(self, text: str) -> None:
+        self.editor.insert(printable(text, keep_newlines=True))
+        self.action_edit()
+
+    def _recall(self, sql: str) -> None:
+        self.editor.clear()
+        self._insert(sql)
+
+    def action_edit(self) -> None:
+        self.screen.set_focus(self.editor, scroll_visible=False)
+
+    def action_history(self) -> None:
+        if past := history.past_queries():
+            self.app.push_screen(
+                Menu("Earlier queries", [([(sql, "")], partial(self._recall, sql)) for sql in past[::-1]])
+            )
+        else:
+            self.session.say("No query has been run yet.")
+
+    def action_sideways(self, step: int) -> None:
+        self.table.first_column = max(min(self.table.first_column + step, self.table.frame.width - 1), 0)
+        self.table.redraw()
+
+    def copied_text(self) -> str | None:
+        flat = self.table.frame.head(_MOST_COPIED_ROWS).select(~(pl.selectors.nested() | pl.selectors.binary()))
+        return flat.write_csv() if flat.width else None
+
+
+def _columns(answer: pl.DataFrame, addresses: Collection[str]) -> list[Column[Record]]:
+    def cell(name: str, row: Record, _width: int = 0) -> Span:
+        value: Any = row[name]
+        if value is None:
+            return "null", "faint"
+        return naming.address(value) if name in addresses and isinstance(value, int) else str(value), ""
+
+    sample = answer.gather_every(len(answer) // _SAMPLE_ROWS + 1).to_dicts() + answer.tail(1).to_dicts()
+    columns = []
+    for name, dtype in answer.schema.items():
+        width = max([cells(name) + 1, *(cells(cell(name, row)[0][: _WIDEST + 1]) for row in sample)])
+        sort = None if dtype.is_nested() else name
+        columns.append(
+            Column(name, min(width, _WIDEST), partial(cell, name), dtype.is_numeric(), grow=width > _WIDEST, sort=sort)
+        )
+    return columns

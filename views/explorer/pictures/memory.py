@@ -1,0 +1,151 @@
+"""One buffer or address: its neighbours, how far an access reaches, and every use by stream."""
+
+from typing import Any
+
+import polars as pl
+
+from tracer import naming
+from tracer.browse.buffers import Buffers
+from tracer.findings import MemoryPicture
+from tracer.model.pointer_uses import Use
+from views.explorer.ink import Line, clip, joined, pad
+from views.explorer.pictures.race import VERBS
+from views.explorer.session import Link
+from views.explorer.snapshot import Snapshot
+from views.explorer.widgets.sheet import Drawing, Page
+from views.explorer.wording import cited, stream_name
+
+_MOST_USES = 100
+_MOST_STREAMS = 16
+_STEPS = 240
+_LETTERS = {Use.HIDDEN: "?", Use.READ: "r", Use.UNKNOWN: "u", Use.OUTPUT: "W", Use.WRITE: "W"}
+Row = dict[str, Any]
+
+
+def memory(
+    snapshot: Snapshot, buffers: Buffers, buffer: int | None, fault: MemoryPicture | None, event: int
+) -> Drawing:
+    """`fault` is an access that a finding is about, made by `event`."""
+    own = next(iter(buffers.table.filter(pl.col("buffer") == (buffer or 0)).to_dicts()), None)
+    if own and not fault and not own["since"] <= event <= (own["destroyed"] or event):
+        event = own["since"]
+    near = buffers.neighbours(fault.address if fault else own["address"] if own else 0, event, buffer).to_dicts()
+    uses = buffers.uses(buffer or 0)
+    lanes = _lanes(buffers, uses)
+    first = max(min(int(uses["event"].search_sorted(event)) - _MOST_USES // 2, len(uses) - _MOST_USES), 0)
+    listed = uses.slice(first, _MOST_USES).to_dicts()
+
+    def draw(page: Page) -> None:
+        if own:
+            page.add(*_summary(own))
+        if fault and fault.size_bytes and fault.allowed_bytes is not None:
+            _reach(page, fault.size_bytes, fault.allowed_bytes)
+        if fault:
+            _neighbours(page, near, buffer, fault.address, event)
+        if own:
+            page.heading(f"{naming.counted(len(uses), 'use')}, by stream over the run")
+            _use_lanes(page, own, lanes)
+            _use_list(page, snapshot, own, listed, len(uses))
+        if not fault:
+            _neighbours(page, near, buffer, None, event)
+
+    return draw
+
+
+def size_text(size_bytes: int | None) -> str:
+    return "?" if size_bytes is None else naming.size(size_bytes)
+
+
+def _summary(own: Row) -> Line:
+    owner = f"of {own['library']} handle {own['handle']}" if own["handle"] else ""
+    facts = [(f"buf {own['buffer']}", "bold"), (f"{size_text(own['size_bytes'])} {own['kind']}", "")]
+    return joined([*facts, (naming.address(own["address"]), "dim"), (owner, "")])
+
+
+def _reach(page: Page, size_bytes: int, allowed_bytes: int) -> None:
+    room = max(min(page.width - 34, 100), 10)
+    scale = room / max(size_bytes, allowed_bytes, 1)
+    allowed, reached = (max(int(size * scale), size > 0) for size in (allowed_bytes, size_bytes))
+    over = max(reached - allowed, size_bytes > allowed_bytes)
+    page.gap()
+    page.add(("allowed  ", "dim"), ("█" * allowed, "good"), (f" {naming.size(allowed_bytes)}", ""))
+    beyond = [("▚" * over, "error"), (f" {naming.size(size_bytes)}", "")]
+    page.add(("reached  ", "dim"), ("█" * min(allowed, reached), "good"), *beyond)
+    if size_bytes > allowed_bytes:
+        page.add((" " * 9, ""), (f"{naming.size(size_bytes - allowed_bytes)} past the end", "error bold"))
+
+
+def _neighbours(page: Page, near: list[Row], buffer: int | None, fault: int | None, event: int) -> None:
+    page.heading("By address, at that moment")
+    end = None
+    for row in near:
+        if fault is not None and fault < row["address"]:
+            page.add(*_fault(fault, "in no live buffer" if end is None else f"{naming.size(fault - end)} past the end"))
+            fault = None
+        elif end is not None and row["address"] > end:
+            page.add((f"{'':18}┊ {naming.size(row['address'] - end)} between", "faint"))
+        is_freed = row["destroyed"] is not None and row["destroyed"] < event
+        role = "bold" if row["buffer"] == buffer else "dim"
+        facts = [(f"{'░' if is_freed else '█'} buf {row['buffer']}", role), (size_text(row["size_bytes"]), role)]
+        facts += [(row["kind"], "dim"), ("already freed" * is_freed, "error")]
+        link = Link("memory", buffer=row["buffer"])
+        page.add((f"{naming.address(row['address']):>16}  ", "dim"), *joined(facts, "  "), link=link)
+        end = row["address"] + (row["size_bytes"] or 1)
+        if fault is not None and fault < end:
+            page.add(*_fault(fault, f"buf {row['buffer']}+{fault - row['address']:#x}"))
+            fault = None
+    if fault is not None:
+        page.add(*_fault(fault, "no buffer is known" if end is None else f"{naming.size(fault - end)} past the end"))
+
+
+def _fault(address: int, where: str) -> Line:
+    return [(f"{naming.address(address):>16}  ✖ the access: {where}", "error bold")]
+
+
+def _lanes(buffers: Buffers, uses: pl.DataFrame) -> dict[int | None, list[tuple[float, int]]]:
+    """For each stream, the times of its uses with the strongest kind of each; thinned to what a row can show."""
+    nth = pl.int_range(pl.len()).over("stream") * _STEPS // pl.len().over("stream")
+    thinned = uses.group_by("stream", nth.alias("nth")).agg(pl.col("event").first(), pl.col("use").max())
+    lanes: dict[int | None, list[tuple[float, int]]] = {}
+    for stream, _, event, use in thinned.sort("stream", "use").iter_rows():
+        if stream in lanes or len(lanes) < _MOST_STREAMS:
+            lanes.setdefault(stream, []).append((buffers.time_of(event), use))
+    return lanes
+
+
+def lifetime(born: float, died: float, width: int, glyph: str = "━") -> str:
+    first = min(int(born * width), width - 1)
+    return (" " * first + glyph * max(int(died * width) - first, 1)).ljust(width)
+
+
+def _use_lanes(page: Page, own: Row, lanes: dict[int | None, list[tuple[float, int]]]) -> None:
+    width = max(page.width - 14, 1)
+    page.add((pad("allocated", 13), "dim"), (lifetime(own["born"], own["died"], width), "link"))
+    for stream, marks in lanes.items():
+        row: Line = [("·", "faint")] * width
+        for time, use in marks:
+            is_late = own["destroyed"] is not None and time > own["died"]
+            role = "error bold" if is_late else "warning" if use >= Use.OUTPUT else ""
+            row[min(int(time * width), width - 1)] = _LETTERS[Use(use)], role
+        page.add((pad(stream_name(stream) or "unknown", 13), ""), *row)
+    if lanes:
+        page.add((f"{'':13}W writes   r reads   u is given it   ? may be given it", "faint"))
+
+
+def _use_list(page: Page, snapshot: Snapshot, own: Row, listed: list[Row], count: int) -> None:
+    steps = [(own["created"], "allocates"), (own["destroyed"], "frees")]
+    for use in listed:
+        offset = f" +{use['buffer_offset']:#x}" if use["buffer_offset"] else ""
+        steps.append(
+            (use["event"], f"{VERBS[Use(use['use'])]}{offset}" + (f" as {use['role']}" if use["role"] else ""))
+        )
+    page.gap()
+    for event_id, verb in sorted(dict.fromkeys(step for step in steps if step[0]), key=lambda step: step[0]):
+        if event := snapshot.events.get(event_id):
+            start = [cited(snapshot, event_id), (f"{event.line or event.id:>8}  ", "dim")]
+            name = clip(snapshot.events.label(event), max(page.width - 26 - len(verb), 12), middle=True)
+            line = [*start, (pad(stream_name(event.stream), 13), ""), (name, "link"), (f"  {verb}", "")]
+            page.add(*line, link=Link("events", event_id))
+    if count > len(listed):
+        everything = Link("events", filter=f"buffer:{own['buffer']} process:{own['process']}")
+        page.add((f"  List all {count:,} uses", "link"), link=everything)

@@ -1,0 +1,188 @@
+"""Two events on their streams, side by side, with what orders them or where the wait is missing."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from tracer import naming
+from tracer.browse.arguments import pointees
+from tracer.browse.events import Event, Kind
+from tracer.findings import RacePicture
+from tracer.model.accesses import accesses
+from tracer.model.explain import Order, why_ordered
+from tracer.model.pointer_uses import Use
+from tracer.model.waits import HOST
+from tracer.model.work import streams
+from views.explorer.ink import Line, clip, fit, joined
+from views.explorer.session import Link
+from views.explorer.snapshot import Snapshot
+from views.explorer.widgets.sheet import Drawing, Page
+from views.explorer.wording import stream_name
+
+VERBS = {Use.HIDDEN: "may use", Use.READ: "reads", Use.UNKNOWN: "uses", Use.OUTPUT: "writes", Use.WRITE: "writes"}
+_MOST_AROUND = 12
+_ROWS_BESIDES_CONTEXT = 17
+_WIDEST_COLUMN = 60
+
+
+@dataclass(frozen=True)
+class _Pair:
+    first: Event
+    second: Event
+    order: Order
+    before: list[Event]
+    between: list[Event]
+    between_count: int
+    after: list[Event]
+    waits: list[Event]
+
+
+def race(snapshot: Snapshot, one: Event, other: Event, picture: RacePicture | None) -> Drawing:
+    first, second = sorted((one, other), key=lambda event: (event.tick, event.id))
+    pair = _gathered(snapshot, first, second)
+    shared, verbs = _shared(snapshot, pair, picture)
+    kinds = dict(streams(snapshot.run).filter(process=first.process).select("stream", "kind").iter_rows())
+
+    def draw(page: Page) -> None:
+        verdicts = {
+            True: ("✔ Ordered", "good bold"),
+            False: ("✖ Not ordered", "error bold"),
+            None: ("? Cannot tell", "warning bold"),
+        }
+        verdict = (
+            verdicts[pair.order.ordered]
+            if picture or shared or pair.order.ordered is not False
+            else ("∥ Not ordered", "bold")
+        )
+        page.add(*joined([verdict, (shared or "no memory is known to be shared", "" if shared else "dim")]))
+        _Ladder(
+            page, snapshot, pair, verbs, kinds, needs_wait=pair.order.ordered is False and bool(picture or shared)
+        ).draw()
+        page.gap()
+        for sentence in pair.order.sentences:
+            page.text(sentence)
+        if pair.order.ordered is False and not pair.order.waits:
+            page.text("No earlier wait orders them either.", "dim")
+
+    return draw
+
+
+def _gathered(snapshot: Snapshot, first: Event, second: Event) -> _Pair:
+    events, order = snapshot.events, why_ordered(snapshot.run, first.id, second.id)
+    on_streams = pl.col("stream").is_in([event.stream for event in (first, second) if event.stream is not None])
+    orders = [name for name in events.names if name.startswith(("hipEventRecord", "hipStreamWait", "hipStreamSync"))]
+    is_step = pl.col("kind").is_in([Kind.KERNEL, Kind.COPY]) | pl.col("name").is_in(orders)
+    ids = events.frame.lazy().filter(on_streams, is_step, process=first.process).select("id").collect()["id"]
+    between = ids.filter((ids > first.id) & (ids < second.id))
+
+    def found(chosen: pl.Series | list[int]) -> list[Event]:
+        return list(filter(None, map(events.get, chosen)))
+
+    return _Pair(
+        *(first, second, order),
+        before=found(ids.filter(ids < first.id).tail(_MOST_AROUND)),
+        between=found(between.head(_MOST_AROUND)),
+        between_count=len(between),
+        after=found(ids.filter(ids > second.id).head(_MOST_AROUND)),
+        waits=found([wait.call for wait in order.waits] + [wait.upto for wait in order.waits if wait.cause == "event"]),
+    )
+
+
+def _shared(snapshot: Snapshot, pair: _Pair, picture: RacePicture | None) -> tuple[str, dict[int, str]]:
+    """The memory that both are given, and what each does with it."""
+    first, second = pair.first, pair.second
+    uses = accesses(snapshot.run).filter(pl.col("event").is_in([first.id, second.id]), process=first.process)
+    common = uses.drop_nulls("buffer").filter(pl.col("event").n_unique().over("buffer") == 2)
+    if picture:
+        address, size_bytes, uses = (
+            picture.address,
+            picture.size_bytes,
+            uses.filter(pl.col("buffer") == (picture.buffer or 0)),
+        )
+    elif common.is_empty():
+        return "", {}
+    else:
+        top = common.sort("use", maintain_order=True).row(-1, named=True)
+        address, size_bytes, uses = top["address"], top["size_bytes"], common.filter(buffer=top["buffer"])
+    pointee = pointees(snapshot.run, second, [address]).get(address)
+    where = str(pointee) if pointee else "it"
+    verbs = {event: f"{VERBS[Use(use)]} {where}" for event, use in uses.sort("use").select("event", "use").iter_rows()}
+    span = naming.address(address) + (f", {naming.size(size_bytes)}" if size_bytes else "")
+    owner = f" of handle {pointee.handle}" if pointee and pointee.handle else ""
+    return f"both use {pointee}{owner} ({span})" if pointee else f"both use {span}", verbs
+
+
+class _Ladder:
+    """Issue order runs down the page."""
+
+    def __init__(
+        self,
+        page: Page,
+        snapshot: Snapshot,
+        pair: _Pair,
+        verbs: dict[int, str],
+        kinds: dict[int, str],
+        *,
+        needs_wait: bool,
+    ) -> None:
+        self._page, self._snapshot, self._pair, self._verbs, self._kinds = page, snapshot, pair, verbs, kinds
+        self._needs_wait = needs_wait
+        self._digits = len(str(max((pair.after or [pair.second])[-1].id, pair.second.line or 0, 1000)))
+        self._column = min((page.width - self._digits - 2) // 2, _WIDEST_COLUMN)
+
+    def draw(self) -> None:
+        pair, page = self._pair, self._page
+        spare = max(page.height - _ROWS_BESIDES_CONTEXT - len(pair.waits), 2)
+        between = pair.between[: max(spare // 2, 1)]
+        around = (spare - len(between)) // 2
+        context = [*pair.before[::-1][:around], *between, *pair.after[:around]]
+        steps = {event.id: event for event in (*context, *pair.waits, pair.first, pair.second)}
+        page.gap()
+        unit = "line" if pair.second.line else "id"
+        self._row(unit, *(self._heading(event) for event in (pair.first, pair.second)))
+        for event in sorted(steps.values(), key=lambda event: (event.tick, event.id)):
+            if event.id == pair.second.id:
+                shown = sum(pair.first.id < other < event.id for other in steps)
+                if (hidden := pair.between_count - shown) > 0:
+                    self._row("", [(f"⋮ {hidden:,} more", "dim")], [("⋮", "dim")])
+                self._missing_wait()
+            self._event(event)
+
+    def _heading(self, event: Event) -> Line:
+        kind = self._kinds.get(HOST if event.stream is None else event.stream, "")
+        return [(stream_name(event.stream) or "host", "heading"), (f"  {kind}" * (kind != "null"), "dim")]
+
+    def _row(self, number: str, left: Line | None, right: Line | None, link: Link | None = None) -> None:
+        rail = [("│", "faint")]
+        sides = (*fit(left or rail, self._column - 1), (" ", ""), *fit(right or rail, self._column))
+        self._page.add((f"{number:>{self._digits}}  ", "dim"), *sides, link=link)
+
+    def _event(self, event: Event) -> None:
+        pair, name = self._pair, clip(self._snapshot.events.label(event), self._column - 3, middle=True)
+        is_own, is_wait = event.id in (pair.first.id, pair.second.id), event in pair.waits
+        role = ("error bold" if self._needs_wait else "key") if is_own else "good" if is_wait else "dim"
+        glyph = ("A" if event.id == pair.first.id else "B") if is_own else "◆" if is_wait else "·"
+        lines = [[(f"{glyph} {name}", role)]]
+        if is_own and event.id in self._verbs:
+            lines.append([("┃ ", role), (self._verbs[event.id], "bold")])
+        elif is_wait and not pair.order.ordered and event.id == pair.order.waits[-1].call:
+            lines.append([("│ ", "faint"), ("the last wait: too early", "good")])
+        on_right = event.id == pair.second.id or (
+            event.id != pair.first.id and event.stream == pair.second.stream != pair.first.stream
+        )
+        for index, line in enumerate(lines):
+            number, link = ("", None) if index else (str(event.line or event.id), Link("events", event.id))
+            self._row(number, None if on_right else line, line if on_right else None, link)
+
+    def _missing_wait(self) -> None:
+        if not self._needs_wait:
+            return
+        calls = self._pair.order.missing.split(" and ")
+        if len(calls) == 2:
+            self._row("add", [(f"+ {calls[0]}", "good bold")], None)
+            reach = min(self._column, self._page.width - self._digits - len(calls[1]) - 4)
+            arrow = "╰" + "┄" * (reach - 3) + "▸ "
+            line = [(f"{'add':>{self._digits}}  ", "dim"), (arrow, "good"), (f"+ {calls[1]}", "good bold")]
+            self._page.add(*line)
+        else:
+            self._row("add", None, [(f"+ {calls[0]}", "good bold")])

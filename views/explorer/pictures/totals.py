@@ -1,0 +1,55 @@
+"""The columns and the histogram that kernels and GEMMs have in common."""
+
+from tracer import naming
+from tracer.browse.totals import Totals
+from views.explorer.ink import Span, bar, sparkline
+from views.explorer.widgets.columns import Column
+from views.explorer.widgets.sheet import Page
+from views.explorer.widgets.table import Record
+
+
+def spelled(totals: Totals, measure: float | None) -> str:
+    return "" if measure is None else naming.duration(measure) if totals.timed else f"{measure:,.0f}"
+
+
+def total_columns(totals: Totals, room: int = 0) -> list[Column[Record]]:
+    """`room` is how much more the columns before these need than a name does."""
+    weight = "total_ns" if totals.timed else "launches"
+    whole = float(totals.table[weight].sum()) or 1
+
+    def measure(name: str, title: str, needs: int) -> Column[Record]:
+        return Column(title, 9, lambda row, _: spelled(totals, row[name]), right=True, needs=needs + room, sort=name)
+
+    def share(row: Record, width: int) -> Span:
+        return f"{row[weight] / whole:>4.0%} {bar(row[weight] / whole, width - 5)}", "link"
+
+    def spread(row: Record, width: int) -> Span:
+        step = len(row["bins"]) // width
+        bins = [sum(row["bins"][index : index + step]) for index in range(0, width * step, step)]
+        return sparkline(bins)[0] if row["least"] != row["most"] else "", "kernel"
+
+    total = Column[Record]("total", 8, lambda row, _: naming.duration(row["total_ns"]), right=True, sort="total_ns")
+    return [
+        Column("count", 9, lambda row, _: f"{row['launches']:,}", right=True, sort="launches"),
+        *([total] if totals.timed else []),
+        Column("share", 10, share),
+        measure("least", "least", 130),
+        measure("median", "median" if totals.timed else "groups", 100 if totals.timed else 70),
+        measure("most", "most", 130),
+        Column("spread", 8, spread, needs=70 + room),
+        Column("streams", 8, lambda row, _: str(row["streams"] or ""), right=True, needs=110 + room, sort="streams"),
+    ]
+
+
+def histogram(page: Page, totals: Totals, row: Record) -> None:
+    unit = "on the GPU" if totals.timed else "workgroups"
+    least, most = spelled(totals, row["least"]), spelled(totals, row["most"])
+    if row["least"] != row["most"]:
+        cell = max(min(page.width - 8, 100) // len(row["bins"]), 1)
+        for index, text in enumerate(sparkline(row["bins"], max(page.height // 3, 2))):
+            peak = f" {max(row['bins']):,}" * (index == 0)
+            page.add(("".join(level * cell for level in text), "kernel"), (peak, "dim"))
+        median = f"median {spelled(totals, row['median'])} {unit}"
+        page.add((least + median.center(cell * len(row["bins"]) - len(least) - len(most)) + most, "dim"))
+    elif least:
+        page.add((f"{naming.counted(row['launches'], 'launch', 'launches')}, each {least} {unit}", "dim"))
