@@ -100,7 +100,7 @@ def _guesses(logged: pl.DataFrame, traced: pl.DataFrame) -> list[int]:
         places = sorted({1 + (min(len(one), _SAMPLE_CALLS * 50) - 2) * step // 7 for step in range(8)})
         for probes in (one[places], one[1:_FEWEST_CALLS], one[-_FEWEST_CALLS:]):
             offsets = other.filter(name=probes["name"][0]).select(offset=_START - probes["start_ns"][0])
-            for name, start_ns in probes["name", "start_ns"][1:].iter_rows():
+            for name, start_ns in probes.select("name", "start_ns")[1:].iter_rows():
                 alike = other.filter(name=name).select(offset=_START - start_ns, met=True)
                 near = offsets.join_asof(alike, on="offset", strategy="nearest", tolerance=_OFFSET_ERROR_NS)
                 offsets = near.filter("met").drop("met")
@@ -147,11 +147,11 @@ def paired_calls(log: Timeline, profile: Timeline, offset_ns: int) -> pl.DataFra
         threads = found.group_by("thread").agg(pl.col("tid").mode().first())
         found = pairs(logged.join(threads, on="thread", maintain_order="left"), ["name", "tid"])
     # Of like calls that overlap, the earlier ones are left over.
-    rounds = [found["kept", "dropped"]]
+    rounds = [found.select("kept", "dropped")]
     for _ in range(3):
         logged = logged.join(rounds[-1], on="kept", how="anti", maintain_order="left")
         traced = traced.join(rounds[-1], on="dropped", how="anti", maintain_order="left")
-        rounds.append(pairs(logged, ["name"])["kept", "dropped"])
+        rounds.append(pairs(logged, ["name"]).select("kept", "dropped"))
     return pl.concat(rounds)
 
 
@@ -166,7 +166,7 @@ def paired_kernels(log: Timeline, profile: Timeline, calls: pl.DataFrame, offset
     for key in (["call", "name"], ["call"]):  # a packet can be logged without a name
         nth = pl.int_range(pl.len()).over(key)
         met = logged.with_columns(nth=nth).join(traced.with_columns(nth=nth), on=[*key, "nth"])
-        found.append(met.filter(_SAME_GRID | pl.lit("name" in key))["kept", "dropped"])
+        found.append(met.filter(_SAME_GRID | pl.lit("name" in key)).select("kept", "dropped"))
         logged = logged.join(found[-1], on="kept", how="anti", maintain_order="left")
         traced = traced.join(found[-1], on="dropped", how="anti", maintain_order="left")
     if not (loose.is_empty() or logged.is_empty()):
@@ -188,7 +188,7 @@ def _paired_in_order(logged: pl.DataFrame, traced: pl.DataFrame, log_end_ns: int
     met = _aligned(logged.with_columns(line=0), traced.with_columns(line=0), log_end_ns)
     if met.is_empty() or not met.select(((pl.col("name") == pl.col("name_right")) & _SAME_GRID).all()).item():
         met = _aligned(logged.with_columns(line="name"), traced.with_columns(line="name"), log_end_ns)
-    return met.filter(_SAME_GRID)["kept", "dropped"]
+    return met.filter(_SAME_GRID).select("kept", "dropped")
 
 
 def _aligned(logged: pl.DataFrame, traced: pl.DataFrame, log_end_ns: int) -> pl.DataFrame:

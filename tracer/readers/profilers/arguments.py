@@ -64,7 +64,7 @@ def _dim3(names: str, axis: str) -> pl.Expr:
 
 
 def _shape() -> list[pl.Expr]:
-    shape = []
+    shape: list[pl.Expr] = []
     for axis in "xyz":
         letter = axis.upper()
         grid = _dim3("numBlocks|gridDim|grid", axis).fill_null(_number(f"(?:gridDim|globalWorkSize){letter}"))

@@ -33,6 +33,7 @@ def assemble(profile: Profile) -> None:
     for kind, usual in _ISSUED_BY.items():
         records[kind] = _with_facts_of_owner(with_owners(records[kind], calls, usual), calls)
     records["kernels"] = with_kernel_names(_with_shape_of_owner(records["kernels"], calls))
+    records["copies"] = _whole_copies(records["copies"], calls)
     records["calls"] = _with_memory_results(calls, records["memory"])
 
     devices = _devices(profile, records)
@@ -72,7 +73,9 @@ def _with_sound_times(profile: Profile, rows: pl.DataFrame) -> pl.DataFrame:
 
 def _of_owners(work: pl.DataFrame, calls: pl.DataFrame, *columns: str) -> pl.DataFrame:
     return (
-        work.select(row="owner").join(calls["row", *columns], on="row", how="left", maintain_order="left").drop("row")
+        work.select(row="owner")
+        .join(calls.select("row", *columns), on="row", how="left", maintain_order="left")
+        .drop("row")
     )
 
 
@@ -91,6 +94,17 @@ def _with_shape_of_owner(kernels: pl.DataFrame, calls: pl.DataFrame) -> pl.DataF
     is_internal = kernels["symbol"].str.starts_with("__amd_rocclr").fill_null(False)
     takes = kernels["groups_y"].is_null() & asked["groups_y"].is_not_null() & ~is_internal
     return kernels.with_columns(column.zip_with(takes, kernels[column.name]) for column in asked)
+
+
+def _whole_copies(copies: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
+    """The runtime sends a large copy in pieces. They are one row, from the first's start to the last's end."""
+    is_piece = (_of_owners(copies, calls, "action")["action"] == int(Action.COPY)) & copies["owner"].is_duplicated()
+    if not is_piece.any():
+        return copies
+    size = pl.when(~pl.col("size_bytes").has_nulls()).then(pl.col("size_bytes").sum())
+    first = pl.exclude("end_ns", "size_bytes").first()
+    whole = copies.filter(is_piece).sort("start_ns").group_by("owner").agg(first, _END.max(), size)
+    return pl.concat([copies.filter(~is_piece.fill_null(False)), whole.select(copies.columns)])
 
 
 def _with_memory_results(calls: pl.DataFrame, memory: pl.DataFrame) -> pl.DataFrame:
@@ -112,7 +126,7 @@ def _with_memory_results(calls: pl.DataFrame, memory: pl.DataFrame) -> pl.DataFr
 def _devices(profile: Profile, records: _Records) -> pl.DataFrame:
     """Agents count CPUs too. Where the file does not say which is which GPU, those that ran work count from 0."""
     stated = profile.take("devices")
-    used = pl.concat([records[kind]["agent", "source"] for kind in ("kernels", "copies")]).drop_nulls()
+    used = pl.concat([records[kind].select("agent", "source") for kind in ("kernels", "copies")]).drop_nulls()
     used = used.unique("agent").sort("agent")
     if stated["agent"].has_nulls():
         return pl.concat([frame.with_row_index("device") for frame in (stated.drop("agent"), used)], how="align")

@@ -27,6 +27,8 @@ def with_owners(work: pl.DataFrame, calls: pl.DataFrame, usual: Action) -> pl.Da
     if work["issued_ns"].is_not_null().any():
         issuing = calls.filter(pl.col("action").is_in([int(action) for action in _ISSUING]))
         owner = owner.fill_null(_enclosing(work, "issued_ns", issuing))
+    if usual is Action.COPY and work["correlation"].is_null().all() and owner.has_nulls():
+        owner = _with_blocking_copies(owner, work, calls)
     return work.with_columns(owner=owner)
 
 
@@ -68,3 +70,13 @@ def _enclosing(rows: pl.DataFrame, time: str, calls: pl.DataFrame) -> pl.Series:
         .filter(pl.col("at") < pl.col("end_ns") + 1000)
     )
     return asked.join(found, on="place", how="left", maintain_order="left").select("row").collect().to_series()
+
+
+def _with_blocking_copies(owner: pl.Series, copies: pl.DataFrame, calls: pl.DataFrame) -> pl.Series:
+    """Some rocprof v1 files draw no flow to a copy. Their GPU clock can be 10 ms off, so order is the better clue."""
+    is_blocking = (pl.col("action") == int(Action.COPY)) & ~pl.col("name").str.contains("Async", literal=True)
+    free = calls.filter(is_blocking, ~pl.col("row").is_in(owner.drop_nulls().implode())).sort("start_ns")
+    loose = copies.with_row_index("place").filter(owner.is_null()).sort("start_ns")
+    if len(free) == len(loose):
+        return owner.scatter(loose["place"], free["row"])
+    return owner.fill_null(_enclosing(copies, "start_ns", free))

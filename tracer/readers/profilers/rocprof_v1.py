@@ -8,7 +8,7 @@ import polars as pl
 
 from tracer.readers.profilers.database import Database
 from tracer.readers.profilers.frames import Batches, columns, frame, integer
-from tracer.readers.profilers.profile import Profile, direction
+from tracer.readers.profilers.profile import COPY_KINDS, Profile, direction
 
 _INTEGERS = {
     "start_ns": "BeginNs",
@@ -29,6 +29,7 @@ _INTEGERS = {
 _TEXTS = {"name": "Name", "symbol": "KernelName", "args": "args"}
 _KEYS = [*_INTEGERS.values(), *_TEXTS.values()]
 TABLES = ("HIP", "HSA", "OPS", "COPY", "KERN")
+_KINDS = {f"kind({number})": f"kind({name})" for number, name in COPY_KINDS.items()}
 _NOT_KERNELS = r"^(?:Copy\w+|Fill(?:Buffer|Image)|async-copy|Marker|Barrier|<.*>)$"
 
 
@@ -75,7 +76,7 @@ def _add(profile: Profile, rows: pl.DataFrame) -> None:
     profile.add_regions(
         rows.filter(is_call).with_columns(
             domain=name.str.strip_chars_start("_"),
-            args=pl.col("args").str.replace(r"(?s)^\( ?(.*)\)(?: = \S+)?\s*$", "$1"),
+            args=pl.col("args").str.replace(r"(?s)^\( ?(.*)\)(?: = \S+)?\s*$", "$1").str.replace_many(_KINDS),
         )
     )
     others = rows.filter(~is_call)

@@ -1,0 +1,278 @@
+"""The summary for people: a few narrow tables, each with its long text last."""
+
+import shutil
+import textwrap
+from collections.abc import Callable
+from pathlib import PurePath
+from typing import Any
+
+import polars as pl
+from rich.cells import cell_len, set_cell_size
+
+from tracer import naming
+from tracer.summary.overview import Summary
+from views.kernel_labels import kernel_labels
+from views.reports.text import styled
+from views.text import printable
+
+_NARROWEST, _WIDEST = 60, 160
+_WIDE = 110
+_USUAL_WIDTH = 120
+_MOST_ROWS = 15
+_MOST_KERNELS_WITH_GRIDS = 8
+_MOST_GRIDS = 3
+_UNKNOWN = "-"
+
+_Row = dict[str, Any]
+_Columns = dict[str, Callable[[_Row], str]]
+"""By heading. One that begins with `<` is set to the left."""
+
+
+def render(summary: Summary) -> str:
+    width = min(max(shutil.get_terminal_size((_USUAL_WIDTH, 24)).columns, _NARROWEST), _WIDEST)
+    page = _Page(summary, width)
+    sections = (
+        *(page.inputs, page.processes, page.devices, page.kernels, page.grids, page.gemms, page.streams),
+        *(page.host_waits, page.copies, page.memory, page.not_understood),
+    )
+    return "\n\n".join(filter(None, (section() for section in sections)))
+
+
+def _cell(key: str, spell: Callable[[Any], str] = "{:,}".format) -> Callable[[_Row], str]:
+    return lambda row: _UNKNOWN if row[key] is None else spell(row[key])
+
+
+def _time(key: str) -> Callable[[_Row], str]:
+    return _cell(key, naming.duration)
+
+
+def _size(key: str) -> Callable[[_Row], str]:
+    return _cell(key, _bytes)
+
+
+def _bytes(size_bytes: int) -> str:
+    return f"{size_bytes / 1024:,.0f} KiB" if 10_000 <= size_bytes < 1 << 20 else naming.size(size_bytes)
+
+
+def _busy_share(row: _Row) -> str:
+    span_ns = (row["busy_ns"] or 0) + (row["idle_ns"] or 0)
+    return f"{row['busy_ns'] / span_ns:.0%}" if span_ns else _UNKNOWN
+
+
+_BUSY: _Columns = {"busy": _time("busy_ns"), "idle": _time("idle_ns"), "busy %": _busy_share}
+
+
+def _grid(grid: _Row) -> str:
+    """Some profilers give only the product of the axes."""
+    groups, block = ([size for size in grid[key] if size is not None] or [None] for key in ("groups", "block"))
+    return f"{naming.dim3(groups)} of {naming.dim3(block)}"
+
+
+def _stream(row: _Row) -> str:
+    if row["stream"] is None:
+        queue = row["queue"]
+        return "unknown" if queue is None else f"queue {queue if 0 <= queue < 1 << 16 else naming.address(queue)}"
+    return f"stream {row['stream']}" + ("" if row["kind"] in (None, "unknown") else f" ({row['kind']})")
+
+
+def _file_name(file: str) -> str:
+    return PurePath(file).name
+
+
+def _fitted(text: str, width: int) -> str:
+    """Both ends stay, since names differ at either."""
+    if cell_len(text) <= width:
+        return text
+    tail = text[-(width // 2) :] if cell_len(text) == len(text) else ""
+    return f"{set_cell_size(text, width - len(tail) - 1)}…{tail}"
+
+
+class _Page:
+    def __init__(self, summary: Summary, width: int) -> None:
+        self._summary, self._width = summary, width
+        labels = kernel_labels(summary.kernels["kernel"].to_list())
+        self._kernel: Callable[[_Row], str] = lambda row: labels.get(row["kernel"]) or naming.kernel(row["kernel"])
+        self._process: _Columns = {"process": _cell("process")} if len(summary.processes) > 1 else {}
+
+    def inputs(self) -> str:
+        columns = {"<format": _cell("format", str), "<file": _cell("file", str)}
+        return self._table("Inputs", self._summary.sources.filter("recognised"), columns)
+
+    def processes(self) -> str:
+        is_seen = pl.any_horizontal(pl.col("calls", "kernels") > 0, pl.col("pid", "rank", "log_level").is_not_null())
+        columns = {
+            **self._process,
+            **{key: _cell(key, str) for key in ("pid", "rank")},
+            "log level": _cell("log_level"),
+            "HIP calls": _cell("calls"),
+            "kernels": _cell("kernels"),
+            "<HIP": _cell("hip_version", str),
+            "<ROCm": _cell("rocm", str),
+        }
+        return self._table("Processes", self._summary.processes.filter(is_seen), columns)
+
+    def devices(self) -> str:
+        devices = self._summary.devices
+        used = devices.drop_nulls("kernels")
+        shown = used if len(used) else devices.unique(["arch", "name"], keep="first", maintain_order=True)
+        columns = {
+            **self._process,
+            "GPU": _cell("device"),
+            **_BUSY,
+            "CUs": _cell("compute_units"),
+            "memory": _size("memory_bytes"),
+            "<target": _cell("arch", str),
+            "<name": _cell("name", str),
+        }
+        others = len(devices) - len(shown)
+        return self._table(
+            "Devices", shown, columns, f"{others:,} more, on which no kernel is known." if others else ""
+        )
+
+    def kernels(self) -> str:
+        kernels = self._summary.kernels
+        total_ns, count, timed = (int(kernels[key].sum()) for key in ("total_ns", "count", "timed"))
+        title = f"Kernels: {naming.counted(count, 'launch', 'launches')} of {naming.counted(len(kernels), 'kernel')}"
+        columns = {
+            "count": _cell("count"),
+            "total": _time("total_ns"),
+            "share": _cell("total_ns", lambda own_ns: f"{own_ns / max(total_ns, 1):.0%}"),
+            **{
+                key: _time(f"{key}_ns")
+                for key in (("p50", "p90", "p99", "max") if self._width >= _WIDE else ("p50", "p99"))
+            },
+            "<kernel": self._kernel,
+        }
+        if not timed:
+            note = "The input has no GPU times. Add the output of `rocprofv3 --kernel-trace` from the same run."
+            return self._table(title, kernels, columns, note)
+        note = f"{count - timed:,} of the launches have no GPU time." if timed < count else ""
+        return self._table(f"{title}, {naming.duration(total_ns)} in all", kernels, columns, note)
+
+    def grids(self) -> str:
+        rows = [
+            {"kernel": kernel, "first": not place, "grid": _grid(grid), "count": grid["count"], "distinct": distinct}
+            for kernel, distinct, grids in self._summary.kernels.select("kernel", "distinct_grids", "grids")
+            .head(_MOST_KERNELS_WITH_GRIDS)
+            .iter_rows()
+            for place, grid in enumerate(grids[:_MOST_GRIDS])
+        ]
+        columns: _Columns = {
+            "grids": lambda row: f"{row['distinct']:,}" if row["first"] else "",
+            "count": _cell("count"),
+            "<workgroups of work-items": _cell("grid", str),
+            "<kernel": lambda row: self._kernel(row) if row["first"] else "",
+        }
+        return self._table("Commonest grids of the first kernels", pl.DataFrame(rows), columns, most=len(rows))
+
+    def gemms(self) -> str:
+        columns: _Columns = {
+            "count": _cell("count"),
+            "total": _time("total_ns"),
+            "TFLOP/s": _cell("tflops", lambda rate: f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"),
+            "<M×N×K": lambda row: _UNKNOWN if row["m"] is None else naming.dim3([row["m"], row["n"], row["k"]]),
+            "batch": _cell("batch", lambda batch: f"{batch:,}" if batch != 1 else _UNKNOWN),
+            "<op": _cell("transposes", str),
+            "<types": _cell("types", str),
+            "<tile": _cell("tile", str),
+            "split": _cell("split_k", lambda slices: str(slices) if slices > 1 else _UNKNOWN),
+        }
+        if self._width >= _WIDE:
+            columns["<kernel"] = lambda row: self._kernel(row) if row["kernel"] else _UNKNOWN
+        gemms = self._summary.gemms
+        note = "For the sizes, add a log of the same run with AMD_LOG_LEVEL=5 TENSILE_DB=0x40."
+        return self._table("GEMMs", gemms, columns, note if gemms["k"].has_nulls() else "")
+
+    def streams(self) -> str:
+        rows = self._summary.streams
+        if len(rows) > _MOST_ROWS:
+            rows = rows.sort("busy_ns", "kernels", descending=True, nulls_last=True, maintain_order=True)
+        columns = {**self._process, "kernels": _cell("kernels"), "copies": _cell("copies"), **_BUSY, "<stream": _stream}
+        return self._table("Streams", rows, columns)
+
+    def host_waits(self) -> str:
+        waits = self._summary.host_waits
+        total = f": {naming.duration(int(waits['total_ns'].sum()))}" if waits["total_ns"].count() else ""
+        columns = {
+            "count": _cell("count"),
+            "total": _time("total_ns"),
+            "max": _time("max_ns"),
+            "<call": _cell("call", str),
+        }
+        return self._table(f"Host time in calls that wait{total}", waits, columns)
+
+    def copies(self) -> str:
+        def partial(key: str, known: str, spell: Callable[[Any], str]) -> Callable[[_Row], str]:
+            return lambda row: ("≥ " if 0 < row[known] < row["count"] else "") + _cell(key, spell)(row)
+
+        columns: _Columns = {
+            "count": _cell("count"),
+            "size": partial("size_bytes", "sized", _bytes),
+            "GPU time": partial("total_ns", "timed", naming.duration),
+            "GB/s": _cell("bytes_per_second", lambda rate: f"{rate / 1e9:,.2f}"),
+            "<direction": lambda row: row["direction"] or "unknown",
+        }
+        return self._table("Copies and fills", self._summary.copies, columns)
+
+    def memory(self) -> str:
+        memory = self._summary.memory
+        columns: _Columns = {
+            **self._process,
+            "buffers": _cell("allocations"),
+            "in all": _size("allocated_bytes"),
+            "peak": _size("peak_bytes"),
+            "unfreed" if memory["caveat"].count() else "leaked": lambda row: (
+                f"{_size('unfreed_bytes')(row)} in {row['unfreed']:,}" if row["unfreed"] else _cell("unfreed")(row)
+            ),
+            "<memory": _cell("kind", str),
+        }
+        return self._table("Memory", memory, columns, *memory["caveat"].drop_nulls().unique(maintain_order=True))
+
+    def not_understood(self) -> str:
+        sources = self._summary.sources
+        notes = [f"{file}: {damage}" for file, damage in sources.select("file", "damage").drop_nulls().iter_rows()]
+        if passed := [*map(_file_name, sources.filter(~pl.col("recognised"), pl.col("damage").is_null())["file"])]:
+            more = f" and {len(passed) - 3:,} more" if len(passed) > 3 else ""
+            notes.append(f"Nothing from ROCm in {', '.join(passed[:3])}{more}.")
+        unknown = int(sources.filter("recognised")["unknown"].sum())
+        if not (unknown or notes):
+            return ""
+        title = "Not understood" + (
+            f": {naming.counted(unknown, 'line or record', 'lines or records')}" if unknown else ""
+        )
+        columns = {
+            "count": _cell("count"),
+            "<first at": lambda row: f"{_file_name(row['file'])}:{row['line']}",
+            "<text (may be the program's own)": _cell("text", str),
+        }
+        table = self._table(title, self._summary.not_understood.head(5), columns, *notes)
+        return table or "\n".join([_heading(title), *map(self._note, notes)])
+
+    def _table(self, title: str, rows: pl.DataFrame, columns: _Columns, *notes: str, most: int = _MOST_ROWS) -> str:
+        """Leaves out the columns in which nothing is known, and shortens the last one to fit."""
+        if rows.is_empty():
+            return ""
+        shown = rows.head(most).to_dicts()
+        cells = {heading: [printable(spell(row)) for row in shown] for heading, spell in columns.items()}
+        cells = {heading: texts for heading, texts in cells.items() if set(texts) != {_UNKNOWN}}
+        lines = [""] * (len(shown) + 1)
+        for place, (heading, texts) in enumerate(cells.items(), 1):
+            room = self._width - cell_len(lines[0]) - 2
+            texts = [heading.removeprefix("<"), *texts]
+            width = min(max(map(cell_len, texts)), max(room if place == len(cells) else room // 2, 12))
+            for index, text in enumerate(_fitted(text, width) for text in texts):
+                padding = " " * (width - cell_len(text))
+                lines[index] += f"  {text}{padding}" if heading.startswith("<") else f"  {padding}{text}"
+        if len(rows) > most:
+            notes = (f"{len(rows) - most:,} more with --format json.", *notes)
+        body = [styled(lines[0].rstrip(), dim=True), *(line.rstrip() for line in lines[1:])]
+        return "\n".join([_heading(title), *body, *map(self._note, filter(None, notes))])
+
+    def _note(self, text: str) -> str:
+        return textwrap.fill(
+            printable(text), self._width, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False
+        )
+
+
+def _heading(title: str) -> str:
+    return styled(title, bold=True)
