@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from tracer.errors import HipscopeError
@@ -11,19 +11,33 @@ from tracer.findings import Finding, Severity
 _VERSION_KEY, _VERSION = "hipscope_baseline", 1
 
 
-def is_accepted(finding: Finding, accepted: Mapping[str, Severity]) -> bool:
-    """A finding that has become more severe is new again."""
-    severity = accepted.get(finding.fingerprint)
-    return severity is not None and finding.severity.weight <= severity.weight
+def accepted_among(findings: Iterable[Finding], accepted: Mapping[str, Sequence[Severity]]) -> set[str]:
+    """The fingerprints of `findings`, which are merged, that are no more and no worse than in the baseline.
+
+    Causes that differ only in their source line share a fingerprint. If there is one more, there is no telling which.
+    """
+    return {
+        fingerprint
+        for fingerprint, now in _by_fingerprint((one.fingerprint, one.severity) for one in findings).items()
+        if len(now) <= len(before := accepted.get(fingerprint, ()))
+        and all(new.weight <= old.weight for new, old in zip(now, before, strict=False))
+    }
 
 
-def read_baseline(path: Path) -> dict[str, Severity]:
+def _by_fingerprint(entries: Iterable[tuple[str, Severity]]) -> dict[str, list[Severity]]:
+    """The most severe first."""
+    severities: dict[str, list[Severity]] = {}
+    for fingerprint, severity in sorted(entries, key=lambda entry: -entry[1].weight):
+        severities.setdefault(fingerprint, []).append(severity)
+    return severities
+
+
+def read_baseline(path: Path) -> dict[str, list[Severity]]:
     try:
         document = json.loads(path.read_bytes())
         if document[_VERSION_KEY] > _VERSION:
             raise HipscopeError(f"The baseline {path} is from a newer hipscope. Upgrade hipscope.")
-        entries = [(entry["fingerprint"], Severity(entry["severity"])) for entry in document["findings"]]
-        return dict(sorted(entries, key=lambda entry: entry[1].weight))
+        return _by_fingerprint((entry["fingerprint"], Severity(entry["severity"])) for entry in document["findings"])
     except OSError as error:
         raise HipscopeError(
             f"Cannot read the baseline {path}: {error.strerror}. To make it, pass --write-baseline {path}"
@@ -37,9 +51,9 @@ def read_baseline(path: Path) -> dict[str, Severity]:
 
 def require_replaceable(path: Path) -> None:
     """`--write-baseline *.log` must not cost the user a log."""
-    if path.exists() and (not path.is_file() or path.stat().st_size):
-        if not path.is_file():
-            raise HipscopeError(f"{path} is not a file. Give --write-baseline a file's name.")
+    if path.exists() and not path.is_file():
+        raise HipscopeError(f"{path} is not a file. Give --write-baseline a file's name.")
+    if path.exists() and path.stat().st_size:
         read_baseline(path)
 
 

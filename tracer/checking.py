@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from tracer.baseline import is_accepted
+from tracer.baseline import accepted_among
 from tracer.crashes import RULE_CRASHES, described
 from tracer.errors import HipscopeError
 from tracer.findings import Check, Finding, ProcessName, Report, Severity
@@ -15,6 +15,8 @@ from tracer.rules.registry import all_rules, is_among
 from tracer.rules.rule import Outcome, Rule, skipped
 from tracer.run import Run, per_run
 from tracer.settings import Settings
+
+_being_checked: set[Run] = set()
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,14 @@ def check(run: Run) -> Report:
 
 def examine(run: Run, *, is_whole: bool = True) -> Examination:
     """Unless the run `is_whole`, it is some ranks of a job, and will be compared with the others."""
+    if run in _being_checked:
+        raise HipscopeError("A rule cannot call check(), or read `findings`: the findings are not known yet.")
     names = _process_names(run)
-    outcomes = _outcomes(run)
+    _being_checked.add(run)
+    try:
+        outcomes = _outcomes(run)
+    finally:
+        _being_checked.discard(run)
     found = ranked(finding for outcome in outcomes.values() for finding in outcome.findings)
     findings = with_sources(run, _without_consequences(found))
     examination = Examination(
@@ -56,8 +64,9 @@ def examine(run: Run, *, is_whole: bool = True) -> Examination:
 
 def conclude(examination: Examination, settings: Settings) -> Report:
     """Merges equal causes, sets aside those in the baseline, and puts the odd rank's first."""
-    new = [finding for finding in examination.findings if not is_accepted(finding, settings.accepted)]
-    accepted = [finding for finding in examination.findings if is_accepted(finding, settings.accepted)]
+    known = accepted_among(merged(examination.findings), settings.accepted)
+    new = [finding for finding in examination.findings if finding.fingerprint not in known]
+    accepted = [finding for finding in examination.findings if finding.fingerprint in known]
     findings = merged(ranked(new))
     if odd := suspect(findings, len(examination.processes), examination.courses, examination.moments):
         findings = merged(ranked(new, first_process=odd.process))

@@ -130,8 +130,9 @@ class Finding:
 
     @property
     def fingerprint(self) -> str:
-        """The same for this cause in another run. Without a `key`, the title stands in, less its numbers."""
+        """The same for this cause in another run or build. Without a `key`, the title stands in, less its numbers."""
         cause = self.key or re.sub(r"\b(?:0x[0-9a-f]+|\d[\d,.]*)", "#", self.title)
+        cause = re.sub(r"\b0x[0-9a-f]+|(?<=\w):\d+\b", "", cause)  # a call site's offset or line moves with every edit
         return hashlib.sha256(f"{self.rule}\0{cause}".encode(errors="replace")).hexdigest()[:16]
 
 

@@ -1,6 +1,6 @@
 """What the user asks of a check. The defaults run every rule."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,6 +20,6 @@ class Settings:
     ignore: tuple[str, ...] = ()
     fail_on: Severity | None = Severity.ERROR
     baseline: Path | None = None
-    accepted: Mapping[str, Severity] = field(default_factory=dict)
+    accepted: Mapping[str, Sequence[Severity]] = field(default_factory=dict)
     """What `baseline` holds, by fingerprint."""
     expectations: tuple["Expectation", ...] = ()

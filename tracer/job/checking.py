@@ -40,15 +40,18 @@ def check_job(
     has_pipe = any(path == "-" or not (Path(path).is_file() or Path(path).is_dir()) for path in paths)
     if scheduler is not None and has_pipe:
         raise HipscopeError("A cluster's workers cannot read a pipe. Save the log where they can reach it.")
-    if scheduler is None and (has_pipe or len(paths) < 2 or (jobs is None and _is_small(paths))):
+    can_split = len(paths) > 1 and not has_pipe
+    worth_it = scheduler is not None or (can_split and (jobs is not None or not _is_small(paths)))
+    guessed = guessed_groups(paths) if worth_it else []
+    if scheduler is None and len(guessed) < 2:
         try:
             return _report(_as_one_run(paths or inputs, settings, on_progress), paths, [], settings)
         except HipscopeError as error:
-            if has_pipe or len(paths) < 2 or isinstance(error, NothingRecognised):
+            if not can_split or isinstance(error, NothingRecognised):
                 raise
-        jobs = 1  # to find the file at fault, and check the others
+        guessed, jobs = guessed_groups(paths), 1  # to find the file at fault, and check the others
     with _executor(jobs, scheduler) as execute:
-        shares = _shares(paths, settings, execute, on_progress)
+        shares = _shares(paths, guessed, settings, execute, on_progress)
     failed = [share for share in shares if share.failure]
     if not (examined := [share.examination for share in shares if share.examination]):
         if failed:
@@ -115,7 +118,13 @@ def _default_workers() -> int:
     return max(min(pl.thread_pool_size(), memory_bytes // 2 // _WORKER_BYTES), 1)
 
 
-def _shares(paths: Sequence[str], settings: Settings, execute: Executor, on_progress: OnProgress | None) -> list[Share]:
+def _shares(
+    paths: Sequence[str],
+    guessed: Sequence[Group],
+    settings: Settings,
+    execute: Executor,
+    on_progress: OnProgress | None,
+) -> list[Share]:
     """In the order of the input. The few groups that were guessed wrong are done again."""
     sizes = {path: _size_bytes(path) for path in paths}
     done: dict[Group, Share] = {}
@@ -133,7 +142,6 @@ def _shares(paths: Sequence[str], settings: Settings, execute: Executor, on_prog
                 on_progress(done_bytes, total_bytes)
         return [done[group] for group in groups]
 
-    guessed = guessed_groups(paths)
     outlines = [outline for share in work_on(guessed) for outline in share.outlines]
     return work_on(confirmed_groups(paths, outlines, guessed))
 

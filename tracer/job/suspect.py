@@ -31,23 +31,40 @@ def suspect(
     """`findings` are merged and ranked. None if the ranks are alike, or if nothing is wrong."""
     if process_count < 2 or not findings:
         return None
-    stopped = next((one for one in findings if (one.rule, one.key) == (odd_rank.ID, odd_rank.STOPPED_EARLY)), None)
-    worst = [one for one in findings if one.severity is findings[0].severity is not Severity.NOTE]
-    faults = [
-        _Fault(process, finding, moments.get((cause_of(finding), process)))
-        for finding in worst
-        for process in finding.processes
-    ]
+    errors, warnings = (
+        [
+            _Fault(process, finding, moments.get((cause_of(finding), process)))
+            for finding in findings
+            if finding.severity is severity
+            for process in finding.processes
+        ]
+        for severity in (Severity.ERROR, Severity.WARNING)
+    )
+    return (
+        _rare(errors or warnings, process_count, courses)
+        or _stopped(findings)
+        or _rare(warnings, process_count, courses)
+        or _spared(findings, courses)
+        or _first(errors, courses)
+    )
+
+
+def _rare(faults: Sequence[_Fault], process_count: int, courses: Mapping[int, Course]) -> Suspect | None:
+    """Of the ranks with a fault that most do not have, the first; or else the only one with a fault of its own."""
     rare = [fault for fault in faults if 2 * len(fault.finding.processes) <= process_count]
-    if len({fault.process for fault in rare}) == 1:
-        return Suspect(rare[0].process, f"It alone has {_label(rare[0].finding)}.")
     if first := _first(rare, courses):
         return first
-    if stopped and len(stopped.processes) == 1:
-        return Suspect(stopped.processes[0], "It stopped earlier than the others.")
-    if worst and worst[0].severity is Severity.ERROR:
-        return _first(faults, courses) or _spared(worst, courses)
-    return _spared(worst, courses)
+    own = [fault for fault in rare if len(fault.finding.processes) == 1]
+    if len({fault.process for fault in own}) == 1:
+        return Suspect(own[0].process, f"It alone has {_label(own[0].finding)}.")
+    return None
+
+
+def _stopped(findings: Sequence[Finding]) -> Suspect | None:
+    for finding in findings:
+        if (finding.rule, finding.key) == (odd_rank.ID, odd_rank.STOPPED_EARLY) and len(finding.processes) == 1:
+            return Suspect(finding.processes[0], "It stopped earlier than the others.")
+    return None
 
 
 def _first(faults: Sequence[_Fault], courses: Mapping[int, Course]) -> Suspect | None:
@@ -73,9 +90,9 @@ def _share_a_clock(courses: Sequence[Course]) -> bool:
     return len(starts) == len(courses) and max(starts) - min(starts) <= _SAME_START_NS
 
 
-def _spared(alarms: Sequence[Finding], courses: Mapping[int, Course]) -> Suspect | None:
+def _spared(findings: Sequence[Finding], courses: Mapping[int, Course]) -> Suspect | None:
     """The one rank that is not stuck is often the one that the others wait for."""
-    for finding in alarms:
+    for finding in findings:
         others = set(courses) - set(finding.processes)
         if finding.rule == "unfinished-call" and len(others) == 1 and len(finding.processes) > 1:
             return Suspect(others.pop(), "Every other rank ends inside a call, and may have been waiting for it.")

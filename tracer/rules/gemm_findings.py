@@ -1,6 +1,8 @@
 """What the rules about GEMM launches share: where a finding points, and what they could not check."""
 
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import polars as pl
 
@@ -10,6 +12,7 @@ from tracer.findings import Evidence, Finding, Status
 from tracer.gemm.launch import Launch
 from tracer.gemm.launches import launches
 from tracer.gemm.requests import requests
+from tracer.model.gaps import gaps
 from tracer.model.memory import resolve
 from tracer.model.processes import processes
 from tracer.model.work import dispatches
@@ -20,7 +23,18 @@ from tracer.tables.gemm import BLAS_LINES, TENSILE_ARGS, TENSILE_DUMPS
 
 RERUN = "Rerun with AMD_LOG_LEVEL=5 TENSILE_DB=0x40 HIPBLASLT_LOG_LEVEL=2, or under `hipscope record`."
 MOST_FINDINGS = 20
+UNSPLICED = "the lines that are missing from the log are not in the middle of this launch"
 UPSTREAM_URL = "https://github.com/ROCm/rocm-libraries/pull/12797"
+_Verdict = TypeVar("_Verdict")
+
+
+def bounded(cases: Iterable[tuple[Row, _Verdict]]) -> Iterator[tuple[Row, _Verdict]]:
+    """The first few of each process, so that a job's later ranks are not crowded out."""
+    seen: Counter[int] = Counter()
+    for row, verdict in cases:
+        seen[row["process"]] += 1
+        if seen[row["process"]] <= MOST_FINDINGS:
+            yield row, verdict
 
 
 def sightings(run: Run, decoded: Collection[int]) -> pl.DataFrame:
@@ -30,6 +44,24 @@ def sightings(run: Run, decoded: Collection[int]) -> pl.DataFrame:
     rows = found.rows.filter(pl.col("kind") != "node").join(kernels, on="decoded", maintain_order="left")
     is_sent = pl.col("kind") == "dispatch"
     return rows.filter(is_sent | ~is_sent.any().over("process", "kernel"))
+
+
+def may_be_spliced(run: Run, row: Row) -> bool:
+    """In a log with lines missing, one launch's start and another's end can read as one launch.
+
+    So there a launch needs a dump that agrees with it, or else all its arguments, in order, and no dump to the contrary.
+    """
+    if row["dump"] is not None or not (gaps(run)["process"] == row["process"]).any():
+        return False
+    found = launches(run)
+    name = found.decoded[row["decoded"]].name
+    unpaired = found.rows.filter(kind="dump", process=row["process"])["decoded"].unique()
+    if any(found.decoded[index].name == name for index in unpaired):
+        return True
+    arguments = run.recorded(KERNEL_ARGS).filter(pl.col("launch") == (row["launch"] or 0)).sort("line").collect()
+    if arguments.is_empty():
+        return not name.is_legacy
+    return arguments["position"].to_list() != list(range(len(arguments)))
 
 
 def event_of(row: Row) -> int | None:

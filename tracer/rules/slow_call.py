@@ -31,8 +31,9 @@ def _check(run: Run) -> Outcome:
         slow = pl.concat([slow, timed], how="diagonal")
     findings = []
     if len(slow := slow.filter(pl.col("took_ns") >= limit_ns)):
-        slow = slow.sort("took_ns", descending=True).with_columns(repeats=pl.len().over("name"))
-        worst = slow.unique("name", keep="first", maintain_order=True).head(_MOST_FINDINGS)
+        slow = slow.sort("took_ns", descending=True).with_columns(repeats=pl.len().over("process", "name"))
+        worst = slow.unique(["process", "name"], keep="first", maintain_order=True)
+        worst = worst.filter(pl.int_range(pl.len()).over("process") < _MOST_FINDINGS)
         findings = [_finding(run, call) for call in worst.iter_rows(named=True)]
     if process_table(run)["profiled"].any() and calls.head(1).collect().height:
         return Outcome(findings)

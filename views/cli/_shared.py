@@ -19,9 +19,22 @@ force_option = click.option("--force", is_flag=True, help="Replace what an earli
 
 def load(inputs: Sequence[str]) -> "Run":
     from tracer.loading import open_run
+    from tracer.settings_file import load_settings
+
+    settings = load_settings()
+    with progress() as on_progress:
+        run = open_run(inputs, on_progress)
+    run.settings = settings
+    return run
+
+
+def text_report(inputs: Sequence[str]) -> str:
+    from tracer.job.checking import check_job
+    from tracer.settings_file import load_settings
+    from views.reports import rendered
 
     with progress() as on_progress:
-        return open_run(inputs, on_progress)
+        return rendered(check_job(inputs, load_settings(), on_progress), "text")
 
 
 @contextmanager

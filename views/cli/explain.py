@@ -1,4 +1,3 @@
-import inspect
 import sys
 
 import click
@@ -9,9 +8,9 @@ import click
 def command(rule_id: str) -> None:
     """Say what a rule finds, why it matters and what it needs."""
     from tracer.rules.registry import rule_named
+    from views.manual import rule_page
 
-    rule = rule_named(rule_id)
-    page = f"# {rule.id}\n\n{rule.summary}\n\n{inspect.cleandoc(rule.doc)}"
+    page = rule_page(rule_named(rule_id))
     if sys.stdout.isatty():
         from rich.console import Console
         from rich.markdown import Markdown

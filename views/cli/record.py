@@ -14,7 +14,7 @@ import click
 
 from tracer.agent.variables import Layer
 from tracer.errors import HipscopeError
-from views.cli._shared import force_option
+from views.cli._shared import force_option, text_report
 
 if TYPE_CHECKING:
     from tracer.agent.recorder import Recorder
@@ -118,17 +118,12 @@ def _run_live(recorder: "Recorder", force: bool) -> None:
 
 
 def _report(recorder: "Recorder", output: Path) -> None:
-    from tracer.checking import check
-    from tracer.loading import open_run
-    from views.reports import print_report
-
     outcome = recorder.finish()
     _say("\n".join([f"{Path(recorder.command[0]).name} {outcome.ending}.", *outcome.notices]))
     if not outcome.has_capture:
         return
     try:
-        run = open_run([output])
-        print_report(run, check(run), "text", err=True)
+        click.echo(text_report([str(output)]), err=True)
     except HipscopeError as error:
         _say(str(error))
     _say(f"Explore the capture with: hipscope {shlex.quote(str(output))}")
