@@ -95,10 +95,10 @@ def test_a_program_without_rocm_sees_nothing_of_it(python):
 def test_arguments_pass_through_unchanged(python):
     result = python(
         "blas.rocblas_create_handle(byref(handle))\n"
-        "print(blas.rocblas_gemm_strided_batched_ex(handle, *range(1, 29)), blas.rocsolver_ssyevj(handle, c_float(.5)))\n"
-        "print(blas.rocsolver_ssyevj(handle, c_float(1)))"
+        "print(blas.rocblas_gemm_strided_batched_ex(handle, *range(1, 29)))\n"
+        "print(*(blas.rocsolver_ssyevj(handle, c_float(tolerance)) for tolerance in (0.5, 1)))"
     )
-    assert result.stdout == "0 0\n11\n"
+    assert result.stdout == "0\n0 11\n"
     assert calls_in(python.folder)["domain", "handle_address", "status"].rows() == [
         ("rocblas", 0xABC0, "rocblas_status_success"),
         ("rocblas", 0xABC0, "rocblas_status_success"),
@@ -113,6 +113,19 @@ def test_tensiles_dump_reaches_stdout_only_if_the_user_asked_for_it(python, give
     assert result.stdout == f"{shown}own\n"
     (log,) = python.folder.glob("hip_*.log")
     assert "\nKernel Cijk\n" in log.read_text()
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 15), reason="the library does not know this Python's frames")
+def test_a_call_from_python_has_the_programs_own_line(python):
+    python(
+        "blas.rocblas_sgemm(handle)\n"
+        "import heapq\n"
+        "heapq.nsmallest(1, [1], key=blas.rocblas_sgemm)\n"
+        "def inner():\n"
+        "    return [blas.rocblas_sgemm(handle) for _ in range(2)]\n"
+        "inner()"
+    )
+    assert calls_in(python.folder)["site"].to_list() == ["<string>:2", "<string>:4", "<string>:6", "<string>:6"]
 
 
 def test_the_last_record_survives_sigkill(python):

@@ -5,7 +5,7 @@
  *   stdio.c     takes the runtime's log, Tensile's dump and ROCm's last words into the sink
  *   hooks.c     stands between the program and any ROCm function, linked or found with dlsym
  *   hip.c, blas.c, roctx.c   which functions, and what is recorded of each
- *   sites.c     addresses in the program's code
+ *   sites.c     addresses in the program's code;  python.c, in its Python code
  *   kernels.c   the layout of each kernel's arguments
  *   hsa.c       packets on their way to the GPU;  timing.c, when they ran
  *   sdk.c       the rocprofiler-sdk tool
@@ -85,6 +85,16 @@ void record_marker(enum marker kind, const char *text, word range);
 struct module { const char *path; word bias; };
 struct module module_at(word address); /* its path is NULL outside any module */
 word call_site(word return_address); /* the program's own, if a ROCm library lies between */
+
+/* python.c */
+struct python_place {
+    word address;     /* of the instruction */
+    const char *file; /* NULL if this thread runs no Python */
+    const void *code;
+    int offset;
+};
+struct python_place python_place(void); /* the innermost outside installed packages, if there is one */
+int python_line(struct python_place place);
 
 /* map.c: from a key other than 0 to a pointer. Its user does the locking. */
 struct map {

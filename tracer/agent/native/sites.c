@@ -63,28 +63,52 @@ static void forget_sites(void)
 
 __attribute__((constructor)) static void prepare(void) { pthread_atfork(NULL, NULL, forget_sites); }
 
-/* Describes an address of the program when it first comes up. */
-static bool is_in_program(word address)
+static char *owner_of(word address)
 {
     pthread_mutex_lock(&lock);
     char *owner = map_get(&owners, address);
     pthread_mutex_unlock(&lock);
-    if (owner)
-        return owner == &program;
+    return owner;
+}
 
-    struct module module = module_at(address);
-    owner = module.path && is_rocm_module(module.path) ? &rocm : &program;
-    if (owner == &program && module.path)
-        record("code at=%lx offset=%lx text=%s", address, address - module.bias, module.path);
+static void set_owner(word address, char *owner)
+{
     pthread_mutex_lock(&lock);
     map_put(&owners, address, owner);
     pthread_mutex_unlock(&lock);
+}
+
+/* Describes an address of the program when it first comes up. */
+static bool is_in_program(word address)
+{
+    char *owner = owner_of(address);
+    if (!owner) {
+        struct module module = module_at(address);
+        owner = module.path && is_rocm_module(module.path) ? &rocm : &program;
+        if (owner == &program && module.path)
+            record("code at=%lx offset=%lx text=%s", address, address - module.bias, module.path);
+        set_owner(address, owner);
+    }
     return owner == &program;
+}
+
+static word python_site(void)
+{
+    char file[1024];
+    struct python_place place = python_place();
+    if (place.file && !owner_of(place.address)) {
+        record("line at=%lx text=%s:%d", place.address, one_line(place.file, file, sizeof file), python_line(place));
+        set_owner(place.address, &program);
+    }
+    return place.address;
 }
 
 /* One is taken off, because a return address may lie on the line after its call. */
 word call_site(word return_address)
 {
+    word in_python = python_site();
+    if (in_python)
+        return in_python;
     if (is_in_program(return_address - 1))
         return return_address - 1;
     void *frames[32];
