@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tracer.errors import HipscopeError, NothingRecognised
-from tracer.readers.inputs import Input, Job
+from tracer.readers.inputs import Input, Job, Progress
 from tracer.readers.plan import plan
 from tracer.run import Run
 from tracer.storage.bundle import is_bundle, read_bundle
@@ -53,7 +53,14 @@ def open_run(paths: Sequence[StrPath], on_progress: OnProgress | None = None, *,
     """Reads logs, profiler files, captures and folders of them as one run. `-` is standard input."""
     try:
         found = _find(paths)
-        parts = _read(found, on_progress, lambda _index, job: found.new_folder() if _is_large(job) else None)
+
+        def read(_index: int, job: Job, progress: Progress) -> Part:
+            if not _is_large(job):
+                return _read_into(None, job, progress)
+            is_lasting = not growing and all(file.name == str(file.path) for file in job.inputs)
+            return (_read_cached if is_lasting else _read_into)(found.new_folder(), job, progress)
+
+        parts = _read(found, on_progress, read)
     except OSError as error:
         raise HipscopeError(
             f"Cannot read the input: {error}. If the disk is full, set TMPDIR to a folder with room."
@@ -77,17 +84,16 @@ def save_capture(
     with new_capture(capture, overwrite=overwrite) as draft:
         found = _find(paths, ignore=draft.parent)
 
-        def place(index: int, _job: Job) -> Path:
-            folder = part_folder(draft, index)
-            folder.mkdir()
-            return folder
+        def read(index: int, job: Job, progress: Progress) -> Part:
+            part_folder(draft, index).mkdir()
+            return _read_into(part_folder(draft, index), job, progress)
 
-        parts = _read(found, on_progress, place)
+        parts = _read(found, on_progress, read)
         _require_something(parts)
         write_capture(parts, draft, about or "\n".join(found.about))
 
 
-def _read(found: _Found, on_progress: OnProgress | None, place: Callable[[int, Job], Path | None]) -> list[Part]:
+def _read(found: _Found, on_progress: OnProgress | None, read: Callable[[int, Job, Progress], Part]) -> list[Part]:
     total_bytes = sum(file.path.stat().st_size for file in found.files)
     read_bytes = 0
 
@@ -99,9 +105,26 @@ def _read(found: _Found, on_progress: OnProgress | None, place: Callable[[int, J
 
     parts = list(found.captured)
     for job in plan(found.files):
-        parts.append(Part(place(len(parts), job)))
-        job.read(job.inputs, parts[-1], progress)
+        parts.append(read(len(parts), job, progress))
     return parts
+
+
+def _read_into(folder: Path | None, job: Job, progress: Progress) -> Part:
+    part = Part(folder)
+    job.read(job.inputs, part, progress)
+    return part
+
+
+def _read_cached(folder: Path, job: Job, progress: Progress) -> Part:
+    from tracer.storage.cache import Entry
+
+    entry = Entry([(file.path, file.name) for file in job.inputs])
+    if part := entry.load(folder):
+        progress(sum(file.path.stat().st_size for file in job.inputs))
+        return part
+    part = _read_into(folder, job, progress)
+    entry.save(part)
+    return part
 
 
 def _is_large(job: Job) -> bool:

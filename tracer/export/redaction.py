@@ -14,7 +14,7 @@ from tracer.errors import HipscopeError
 from tracer.export.scrubbing import REMOVED, Scrubber, names_in, telling_words
 from tracer.link.processes import link_processes
 from tracer.readers.runtime.prefix import split_runtime_lines
-from tracer.readers.text.decoding import split_lines
+from tracer.readers.text.decoding import split_lines, undecorated
 from tracer.readers.text.wrappers import unwrap
 from tracer.run import Run
 from tracer.storage.part import Part, Source
@@ -64,7 +64,7 @@ def _batches(part: Part) -> Iterator[tuple[str, pl.DataFrame]]:
 def _lines(source: Source) -> Iterator[tuple[pl.DataFrame, range]]:
     """The lines that are not blank, a block at a time, and the numbers of all in the block."""
     for first, block in source.lines.blocks() if source.lines else ():
-        yield split_lines(block, first), range(first, first + block.removesuffix(b"\n").count(b"\n") + 1)
+        yield undecorated(split_lines(block, first)), range(first, first + block.removesuffix(b"\n").count(b"\n") + 1)
 
 
 def _all_text(run: Run) -> Iterator[pl.Series]:

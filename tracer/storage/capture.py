@@ -1,10 +1,11 @@
 """The capture folder: a manifest, and a subfolder per part. docs/capture-format.md describes it."""
 
 import json
-import shutil
 import tempfile
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from tracer.storage.part import Part, Source
 
 FORMAT_VERSION = 1
 MANIFEST = "hipscope.json"
+_CHECKSUMS = "checksums.json"
 
 
 def is_capture(path: Path) -> bool:
@@ -59,24 +61,31 @@ def write_capture(parts: Sequence[Part], folder: Path, about: str = "") -> None:
     """Makes `folder` a capture of `parts`. A part that was read straight into its `part_folder` is not copied."""
     for index, part in enumerate(parts):
         if part.folder != part_folder(folder, index):
-            _copy_part(part, part_folder(folder, index))
+            copy_part(part, part_folder(folder, index))
     manifest = {"format_version": FORMAT_VERSION, "about": about, "parts": [_describe(part) for part in parts]}
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", "utf-8")
+    checksums = {path.relative_to(folder).as_posix(): _checksum(path) for path in sorted(folder.glob("part-*/*"))}
+    (folder / _CHECKSUMS).write_text(json.dumps(checksums, indent=1) + "\n", "utf-8")
 
 
-def _copy_part(part: Part, folder: Path) -> None:
-    folder.mkdir()
-    copy = Part(folder)
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
+
+
+def copy_part(part: Part, folder: Path) -> Part:
+    folder.mkdir(exist_ok=True)
+    copy = Part(folder, id_limit=part.id_limit)
     for name, batches in part.batches.items():
-        for index, batch in enumerate(batches):
-            if isinstance(batch, Path):
-                shutil.copyfile(batch, folder / f"{name}-{index}.arrow")
-            else:
-                copy.add_batch(name, batch)
+        for batch in batches:
+            copy.add_batch(name, batch)
     for index, source in enumerate(part.sources):
-        if source.lines is not None:
-            with (folder / f"source-{index}.zst").open("wb") as file:
-                file.writelines(source.lines.packed())
+        lines = source.lines and source.lines.copied_to(folder / f"source-{index}.zst")
+        copy.sources.append(replace(source, lines=lines))
+    return copy
 
 
 def _describe(part: Part) -> dict[str, Any]:
@@ -108,9 +117,22 @@ def read_capture(folder: Path) -> tuple[list[Part], str]:
                 f"format {FORMAT_VERSION}. Upgrade hipscope."
             )
         parts = [_read_part(folder, index, entry) for index, entry in enumerate(manifest["parts"])]
+        _verify(folder)
         return parts, str(manifest["about"])
     except (OSError, ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
-        raise HipscopeError(f"The capture {folder} is damaged ({error!r}). Copy or import it again.") from error
+        reason = error if type(error) is ValueError else f"its manifest is unreadable: {error!r:.200}"
+        raise HipscopeError(f"The capture {folder} is damaged ({reason}). Copy or import it again.") from error
+
+
+def _verify(folder: Path) -> None:
+    """Tables are read lazily, so without this a bad copy would show only in the middle of the work.
+
+    An unpacked bundle has no checksums: its zip file has its own.
+    """
+    if (folder / _CHECKSUMS).exists():
+        for name, expected in json.loads(_member(folder, folder / _CHECKSUMS).read_bytes()).items():
+            if _checksum(_member(folder, folder / name)) != expected:
+                raise ValueError(f"{name} has changed")
 
 
 def _read_part(capture: Path, index: int, entry: dict[str, Any]) -> Part:
@@ -134,6 +156,8 @@ def _read_part(capture: Path, index: int, entry: dict[str, Any]) -> Part:
                 [str(sentence) for sentence in source["damage"]],
             )
         )
+    if not part.sources:
+        raise ValueError(f"{folder.name} has no source")
     return part
 
 

@@ -61,8 +61,10 @@ class LineStore:
             with self.path.open("ab") as file:
                 file.write(packed)
 
-    def packed(self) -> Iterator[bytes]:
-        return (self._packed(frame) for frame in self.frames)
+    def copied_to(self, path: Path) -> "LineStore":
+        with path.open("wb") as file:
+            file.writelines(map(self._packed, self.frames))
+        return LineStore(path, list(self.frames), self.count)
 
     def _packed(self, frame: Frame) -> bytes:
         if self.path is None:

@@ -1,5 +1,6 @@
 """A part is what one reader made of one file, or of one profiler's set of files."""
 
+import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -53,13 +54,16 @@ class Part:
             self.id_limit = max(self.id_limit, int(rows[name].max() or 0) + 1)  # type: ignore[arg-type]
         self.add_batch(table.name, rows)
 
-    def add_batch(self, table_name: str, rows: pl.DataFrame) -> None:
+    def add_batch(self, table_name: str, rows: pl.DataFrame | Path) -> None:
         batches = self.batches.setdefault(table_name, [])
         if self.folder is None:
             batches.append(rows)
         else:
             path = self.folder / f"{table_name}-{len(batches)}.arrow"
-            rows.write_ipc(path, compression="zstd")
+            if isinstance(rows, Path):
+                shutil.copyfile(rows, path)
+            else:
+                rows.write_ipc(path, compression="zstd")
             batches.append(path)
 
     def scan(self, table: Table) -> pl.LazyFrame | None:

@@ -74,8 +74,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _PIPE_CLOSED
     except HipscopeError as error:
         return _complain(str(error))
-    except Exception as error:
-        if os.environ.get("HIPSCOPE_TRACEBACK"):
+    except BaseException as error:  # a panic in polars is no Exception
+        if isinstance(error, SystemExit) or os.environ.get("HIPSCOPE_TRACEBACK"):
             raise
         return _complain(
             f"An internal error stopped the work: {type(error).__name__}: {error}\n"
