@@ -13,6 +13,7 @@ from tracer.model.conflicts import DOUBTS, Grade, conflicts
 from tracer.model.explain import Order, why_ordered
 from tracer.model.memory import allocations
 from tracer.model.pointer_uses import Use
+from tracer.model.processes import process_table
 from tracer.model.races import BUFFER
 from tracer.model.streams import StreamKind
 from tracer.model.work import streams
@@ -57,6 +58,8 @@ class Race:
     doubt: str
     count: int
     both_ways: bool
+    is_recorded: bool
+    """The agent wrote the log, so no line was lost. Any other log may have been through `grep`."""
     order: Order
     evidence: tuple[Evidence, ...]
 
@@ -71,7 +74,11 @@ class Race:
 
     @property
     def assumption(self) -> str:
-        unseen = "that the log has every wait, and that the host does not order them unseen, as by polling memory."
+        unseen = "that the host does not order them unseen, as by polling memory."
+        if not self.is_recorded:
+            unseen = f"that the log has every wait, and {unseen}"
+        elif self.grade is Grade.PROVEN:
+            return ""
         if self.grade is Grade.POSSIBLE:
             return self.doubt
         if self.grade is Grade.INFERRED_WRITE:
@@ -91,7 +98,7 @@ class Race:
             Grade.POSSIBLE: (Severity.NOTE, Confidence.POSSIBLE),
             Grade.INFERRED_WRITE: (Severity.WARNING, Confidence.LIKELY),
             Grade.KNOWN_WRITE: (Severity.ERROR, Confidence.LIKELY),
-            Grade.PROVEN: (Severity.ERROR, Confidence.PROVEN),
+            Grade.PROVEN: (Severity.ERROR, Confidence.PROVEN if self.is_recorded else Confidence.LIKELY),
         }[self.grade]
         first, second = self.first, self.second
         return {
@@ -187,6 +194,7 @@ def _race(run: Run, row: dict[str, Any]) -> Race:
         doubt=DOUBTS.get(row["doubt"], ""),
         count=row["count"],
         both_ways=row["both_ways"],
+        is_recorded=process_table(run).filter(process=process)["ending"].item() is not None,
         order=order,
         evidence=tuple(evidence),
     )

@@ -41,7 +41,7 @@ RULE = Rule(
 
     | Evidence | Reported as |
     |---|---|
-    | Two copies, fills or pool operations whose ranges overlap | error, proven |
+    | Two copies, fills or pool operations whose ranges overlap | error; proven in a recording, else likely |
     | A copy, fill, pool free or GEMM output writes where a kernel's pointer points | error, likely |
     | A kernel's only pointer that is not const, against a copy or another kernel's use | warning, likely |
     | No evidence of a write; atomics or offset arguments could explain it; lines are missing | note, possible |

@@ -1,0 +1,289 @@
+"""Each faulty program beside its repaired twin, and the correct programs that look most like a race."""
+
+import pytest
+
+from tests.support.hiplog import NULL, HipLog, Value
+from tracer.checking import check
+
+PRODUCE = "produce(float*, int)"
+CONSUME = "consume(float*, float const*)"
+DOT = "void rocblas_dot_kernel_reduce<512, 4, float, float>(int, float*, float*)"
+TRSM = "void rocblas_copy_matrix_trsm<128, 8, float, float*, float*>(float*, float*)"
+
+
+def verdicts(log):
+    return [(finding.severity, finding.rule, finding.confidence) for finding in log.alarms()]
+
+
+def upload_then_kernel(log, repair=None):
+    upload, compute = log.stream(), log.stream()
+    source, data, out = log.pinned(), log.malloc(), log.malloc()
+    log.copy(data, source, stream=upload)
+    if repair:
+        repair(log, upload, compute)
+    log.launch(CONSUME, out, data + 64, stream=compute)
+
+
+def poll(status):
+    def repair(log, upload, _compute):
+        event = log.event()
+        log.record(event, upload)
+        log.call("hipEventQuery", log.handle("event", event), status=status)
+
+    return repair
+
+
+def test_a_kernel_that_does_not_wait_for_its_upload(log):
+    upload_then_kernel(log)
+    (finding,) = log.alarms()
+    assert (finding.severity, finding.rule) == ("error", "stream-race")
+    assert "buf 2+0x40" in finding.explanation
+    assert "hipStreamWaitEvent(stream 2, event)" in finding.fix
+    assert "hipMemcpyAsync" in finding.evidence[0].text
+
+
+@pytest.mark.parametrize(
+    "repair",
+    [
+        HipLog.order,
+        poll("hipSuccess"),
+        lambda log, upload, _: log.sync(upload),
+        lambda log, *_: log.sync(),
+        lambda log, *_: log.free(log.malloc()),
+    ],
+)
+def test_any_wait_repairs_it(log, repair):
+    upload_then_kernel(log, repair)
+    assert log.findings() == []
+
+
+@pytest.mark.parametrize(
+    "repair",
+    [
+        poll("hipErrorNotReady"),
+        lambda log, upload, compute: log.order(compute, upload),
+        lambda log, _, compute: log.wait(compute, log.event()),
+        lambda log, *_: log.sync(NULL),
+        lambda log, *_: log.free(0),
+    ],
+)
+def test_what_only_looks_like_a_wait_does_not(log, repair):
+    upload_then_kernel(log, repair)
+    assert verdicts(log) == [("error", "stream-race", "likely")]
+
+
+def test_a_gap_in_the_log_leaves_only_a_note(log):
+    upload_then_kernel(log, lambda log, *_: log.print("--"))
+    (finding,) = log.findings()
+    assert finding.severity == "note"
+    assert "missing from the log" in finding.explanation
+
+
+@pytest.mark.parametrize(("offset", "expected"), [(2047, [("error", "stream-race", "likely")]), (2048, [])])
+def test_copies_race_only_where_their_ranges_overlap(log, offset, expected):
+    data, host = log.malloc(), log.pinned(8192)
+    log.copy(data, host, 2048, log.stream())
+    log.copy(host + 4096, data + offset, 100, log.stream())
+    assert verdicts(log) == expected
+
+
+@pytest.mark.parametrize("repaired", [False, True])
+def test_producer_and_consumer_kernels(log, repaired):
+    first, second, data, out = log.stream(), log.stream(), log.malloc(), log.malloc()
+    for step in range(3):
+        log.launch(PRODUCE, data, Value(step), stream=first)
+        if repaired:
+            log.order(first, second)
+        log.launch(CONSUME, out, data, stream=second)
+        log.order(second, first)
+    assert [(f.severity, f.count) for f in log.alarms()] == ([] if repaired else [("warning", 3)])
+
+
+@pytest.mark.parametrize("repaired", [False, True])
+def test_a_pool_block_freed_under_its_reader(log, repaired):
+    first, second, out = log.stream(), log.stream(), log.malloc()
+    block = log.malloc_async(first)
+    log.order(first, second)
+    log.launch(CONSUME, out, block, stream=second)
+    if repaired:
+        log.order(second, first)
+    log.free_async(block, first)
+    assert verdicts(log) == ([] if repaired else [("error", "stream-race", "likely")])
+
+
+@pytest.mark.parametrize("repaired", [False, True])
+def test_a_graph_launch_uses_its_nodes_memory(tmp_path, repaired):
+    log = HipLog(tmp_path / "run.log", "7.2")
+    first, second, data, out = log.stream(), log.stream(), log.malloc(), log.malloc()
+    log.begin_capture(first)
+    log.launch(None, stream=first)
+    log.end_capture(first)
+    graph = log.instantiate((CONSUME, out, data))
+    log.memset(data, stream=second)
+    if repaired:
+        log.order(second, first)
+    log.launch_graph(graph, first)
+    assert verdicts(log) == ([] if repaired else [("error", "stream-race", "likely")])
+
+
+def test_a_pytorch_kernel_holds_its_tensors_in_a_struct(tmp_path):
+    log = HipLog(tmp_path / "run.log", "7.2")
+    segment, host = log.malloc(20 << 20), log.pinned()
+    log.copy(segment + 8192, host, stream=log.stream())
+    log.enter_launch(log.stream())
+    pointers = (segment.to_bytes(8, "little") + (segment + 8192).to_bytes(8, "little")).hex(" ")
+    log.say(f"Arg1:   = 0x{pointers}  (size:0x10)")
+    log.kernel("void at::native::vectorized_elementwise_kernel<4>(int, std::array<char*, 2ul>)")
+    log.leave("hipLaunchKernel")
+    assert verdicts(log) == [("error", "stream-race", "likely")]
+
+
+def shared_input(log, streams, data):
+    for stream in streams:
+        log.launch("blend(float*, float*)", log.malloc(), data, stream=stream)
+
+
+def sub_allocator(log, streams, data):
+    for index, stream in enumerate(streams):
+        log.memset(data + 8192 * index, stream=stream)
+        log.launch(PRODUCE, data + 8192 * index, Value(1024), stream=stream)
+
+
+def slices_by_offset_argument(log, streams, data):
+    host = log.pinned(1 << 20)
+    for index, stream in enumerate(streams):
+        log.copy(data + 4096 * index, host + 4096 * index, stream=stream)
+        log.launch(PRODUCE, data, Value(1024 * index), stream=stream)
+        log.copy(host + 4096 * index, data + 4096 * index, stream=stream)
+
+
+def two_stages_by_offset_argument(log, streams, data):
+    out = log.malloc(1 << 20)
+    for index in range(3):
+        log.launch(PRODUCE, data, Value(1024 * index), stream=streams[0])
+        log.order(streams[0], streams[1])
+        log.launch("finish(float*, float const*, int)", out, data, Value(1024 * index), stream=streams[1])
+
+
+def atomic_total(log, streams, data):
+    total = log.malloc(4)
+    for stream in streams:
+        log.launch(CONSUME, total, data, stream=stream)
+
+
+def halo_beside_interior(log, streams, data):
+    old = log.malloc(1 << 20)
+    log.launch("interior(float*, float const*)", data, old, stream=streams[0], grid=(1024, 1, 1))
+    log.launch("edges(float*, float const*)", data, old, stream=streams[1])
+    log.copy(log.pinned(), data, stream=streams[1])
+
+
+def bandwidth_test(log, streams, data):
+    host = log.pinned()
+    for stream in streams:
+        log.copy(data, host, stream=stream)
+
+
+def collectives(log, streams, data):
+    log.memset(data, stream=streams[0])
+    log.launch("ncclDevKernel_Generic(ncclDevComm*)", data, stream=streams[1])
+
+
+def captured_work(log, streams, data):
+    log.memset(data, stream=streams[0])
+    log.begin_capture(streams[1])
+    log.copy(log.pinned(), data, stream=streams[1])
+    log.end_capture(streams[1])
+
+
+def signalled_through_memory(log, streams, data):
+    flag = f"{log.malloc():#x}"
+    log.call("hipStreamWaitValue32", log.handle("stream", streams[1]), flag, 1, 0, 0)
+    log.copy(log.pinned(), data, stream=streams[1])
+    log.memset(data, stream=streams[0])
+    log.call("hipStreamWriteValue32", log.handle("stream", streams[0]), flag, 1, 0)
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        *(shared_input, sub_allocator, slices_by_offset_argument, two_stages_by_offset_argument, atomic_total),
+        *(halo_beside_interior, bandwidth_test, collectives, captured_work, signalled_through_memory),
+    ],
+)
+def test_correct_programs_raise_no_alarm(log, program):
+    program(log, [log.stream() for _ in range(3)], log.malloc(1 << 20))
+    assert log.alarms() == []
+
+
+@pytest.mark.parametrize(
+    ("release", "blocking", "races"), [("6.4", False, True), ("6.4", True, False), ("5.2.3", False, False)]
+)
+def test_hipmemset_before_a_non_blocking_stream(tmp_path, release, blocking, races):
+    log = HipLog(tmp_path / "run.log", release)
+    stream, data = log.stream(blocking), log.malloc()
+    log.memset(data)
+    log.launch(PRODUCE, data, Value(0), stream=stream)
+    assert verdicts(log) == ([("error", "null-stream-race", "likely")] if races else [])
+
+
+def test_a_stream_of_unknown_flags_is_taken_as_blocking(tmp_path):
+    log = HipLog(tmp_path / "tail.log", start=False)
+    data = log.malloc()
+    log.memset(data)
+    log.launch(PRODUCE, data, Value(0), stream=log.new_handle())
+    assert log.findings() == []
+
+
+def test_null_stream_work_in_a_workspace_is_the_librarys(tmp_path):
+    log = HipLog(tmp_path / "run.log", "5.2.1")
+    workspace, stream = log.rocblas_handle(), log.stream()
+    log.launch(TRSM, log.malloc(), workspace + 64, stream=stream)
+    log.memset(workspace + 64, 8)
+    (finding,) = log.alarms()
+    assert finding.rule == "null-stream-race"
+    assert "the fault is the library's" in finding.fix
+    assert finding.references[0].fixed == "ROCm 5.3"
+
+
+def rocblas_calls(log, kernel, repair, with_arguments=True):
+    workspace, streams = log.rocblas_handle(), [log.stream(), log.stream()]
+    for stream in streams:
+        if repair == "handles":
+            workspace = log.rocblas_handle()
+        arguments = (Value(512), workspace, log.malloc()) if kernel == DOT else (log.malloc(), workspace + 256)
+        log.launch(kernel, *(arguments if with_arguments else ()), stream=stream)
+        if repair == "event":
+            log.order(stream, streams[1])
+
+
+@pytest.mark.parametrize("kernel", [DOT, TRSM])
+def test_one_workspace_on_two_streams(log, kernel):
+    rocblas_calls(log, kernel, None)
+    (finding,) = log.alarms()
+    assert (finding.severity, finding.rule) == ("error", "workspace-overlap")
+    assert "stream 1 and stream 2 share the workspace of rocBLAS handle 1" in finding.title
+
+
+@pytest.mark.parametrize("with_arguments", [True, False])
+@pytest.mark.parametrize("repair", ["event", "handles"])
+def test_a_wait_or_a_handle_each_repairs_it(log, repair, with_arguments):
+    rocblas_calls(log, DOT, repair, with_arguments)
+    assert log.findings() == []
+
+
+def test_without_arguments_the_switch_is_a_warning_and_the_check_partial(log):
+    rocblas_calls(log, DOT, None, with_arguments=False)
+    assert verdicts(log) == [("warning", "handle-stream-switch", "likely")]
+    (overlap,) = (item for item in check(log.run()).checks if item.rule == "workspace-overlap")
+    assert overlap.status == "partial"
+    assert "AMD_LOG_LEVEL=5" in overlap.reason
+
+
+@pytest.mark.parametrize(("routine", "expected"), [("sdot", [("note", "handle-stream-switch")]), ("sscal", [])])
+def test_rocblas_own_log_gives_at_most_a_note(tmp_path, routine, expected):
+    log = HipLog(tmp_path / "rocblas.log", start=False)
+    for stream in ("0x55d97d453a60", "0x55d97d5aad00"):
+        log.print(f"rocblas_set_stream,{stream},atomics_allowed")
+        log.print(f"rocblas_{routine},1048576,0x7f6199800000,1,0x7f6199200000,1,atomics_allowed")
+    assert [(finding.severity, finding.rule) for finding in log.findings()] == expected
