@@ -1,5 +1,6 @@
 """Runs the rules, and turns what they found into a report."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -49,7 +50,7 @@ def examine(run: Run, *, is_whole: bool = True) -> Examination:
     finally:
         _being_checked.discard(run)
     found = ranked(finding for outcome in outcomes.values() for finding in outcome.findings)
-    findings = with_sources(run, _without_consequences(found))
+    findings = with_sources(run, _without_consequences(found, names))
     examination = Examination(
         findings,
         [Check(rule, outcome.status, outcome.reason) for rule, outcome in outcomes.items()],
@@ -133,13 +134,17 @@ def ranked(findings: Iterable[Finding], first_process: int | None = None) -> lis
     return sorted(findings, key=place)
 
 
-def _without_consequences(findings: Iterable[Finding]) -> list[Finding]:
+def _without_consequences(findings: Iterable[Finding], names: Sequence[ProcessName]) -> list[Finding]:
+    """A cause explains only processes that share its log: the others may be checked apart, and must read the same."""
+    logs = {name.process: name.file for name in names}
     kept = []
-    explained: set[int] = set()
+    explained: defaultdict[str | None, set[int]] = defaultdict(set)
     for finding in findings:
-        if finding.event not in explained:
+        own = {logs.get(process) for process in finding.processes} or {None}
+        if not any(finding.event in explained[log] for log in own):
             kept.append(finding)
-            explained |= finding.explains
+            for log in {*own, None}:
+                explained[log] |= finding.explains
     return kept
 
 

@@ -87,6 +87,32 @@ def test_a_kernel_of_one_rank_alone_is_a_note(hipscope):
     assert "in rank 3" in result.out
 
 
+def test_the_ranks_that_wait_come_after_the_one_that_faulted(report):
+    def program(log, rank):
+        train(log)
+        log.launch("step(float*)", *log.buffers)
+        log.enter("hipDeviceSynchronize")
+        if rank == 2:
+            log.print(FAULT)
+
+    write_job(LOGS, 4, program)
+    expected = [("memory-fault", [2]), ("unfinished-call", [0, 1, 3])]
+    assert summary(report()) == summary(report(LOGS, "--jobs", "1")) == expected
+
+
+def test_the_one_rank_that_is_not_stuck_is_the_suspect(report):
+    def program(log, rank):
+        train(log)
+        if rank != 1:
+            log.enter("hipDeviceSynchronize")
+
+    write_job(LOGS, 3, program)
+    assert report()["suspect"] == {
+        "process": 1,
+        "reason": "Every other rank ends inside a call, and may have been waiting for it.",
+    }
+
+
 def test_the_stages_of_a_pipeline_are_not_odd(report):
     write_job(LOGS, 4, lambda log, rank: [log.launch(f"stage{rank}()") for _ in range(rank + 1)])
     assert report()["findings"] == []

@@ -43,7 +43,7 @@ def suspect(
     return (
         _rare(errors or warnings, process_count, courses)
         or _stopped(findings)
-        or _rare(warnings, process_count, courses)
+        or _rare(warnings if _is_in_all(errors, process_count) else [], process_count, courses)
         or _spared(findings, courses)
         or _first(errors, courses)
     )
@@ -58,6 +58,10 @@ def _rare(faults: Sequence[_Fault], process_count: int, courses: Mapping[int, Co
     if len({fault.process for fault in own}) == 1:
         return Suspect(own[0].process, f"It alone has {_label(own[0].finding)}.")
     return None
+
+
+def _is_in_all(faults: Sequence[_Fault], process_count: int) -> bool:
+    return all(len(fault.finding.processes) == process_count for fault in faults)
 
 
 def _stopped(findings: Sequence[Finding]) -> Suspect | None:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from statistics import median_high
 
 from tracer import naming
 from tracer.findings import Confidence, Evidence, Finding, Severity
@@ -39,7 +38,7 @@ def _stopped_early(ranks: Mapping[int, Course]) -> list[Finding]:
     """Launches measure progress better than calls, whose number varies with polling."""
     by_launches = any(course.launches for course in ranks.values())
     progress = {number: course.launches if by_launches else course.calls for number, course in ranks.items()}
-    usual = median_high(progress.values())
+    usual = sorted(progress.values())[len(ranks) // 2]
     in_step = 2 * sum(done == usual for done in progress.values()) > len(ranks)
     least = usual if in_step else usual * (1 - _USUAL_SPREAD)
     unit = "launches" if by_launches else "HIP calls"
