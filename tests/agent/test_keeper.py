@@ -1,5 +1,6 @@
 """Logs that the runtime writes by itself. A Python program stands in for it."""
 
+import errno
 import subprocess
 import sys
 
@@ -32,7 +33,7 @@ def kept_lines(folder, keeper, cap_bytes):
 def test_a_log_is_kept_below_the_runtimes_cap_and_loses_nothing(tmp_path):
     keeper = Keeper(tmp_path, limit_bytes=1 << 30, spill_bytes=50_000)
     assert kept_lines(tmp_path, keeper, cap_bytes=100_000) == [f"line {number}" for number in range(LINES)]
-    assert not keeper.reached_limit
+    assert keeper.cut is None
 
 
 def test_at_the_limit_a_log_keeps_its_start(tmp_path):
@@ -40,4 +41,20 @@ def test_at_the_limit_a_log_keeps_its_start(tmp_path):
     lines = kept_lines(tmp_path, keeper, cap_bytes=1 << 30)
     assert lines == [f"line {number}" for number in range(len(lines))]
     assert 49_000 < sum(len(line) + 1 for line in lines) <= 50_000
-    assert keeper.reached_limit
+    assert keeper.cut == "--max-size was reached"
+
+
+def test_once_the_disk_has_been_full_later_lines_are_dropped(tmp_path, monkeypatch):
+    """Those in between are lost, and a log with a hole could show a race that is not there."""
+
+    def full(**_options):
+        raise OSError(errno.EDQUOT, "Disk quota exceeded")
+
+    keeper, log = Keeper(tmp_path, limit_bytes=1 << 30), tmp_path / "runtime_1"
+    log.write_text("before\n")
+    with monkeypatch.context() as patch:
+        patch.setattr("tempfile.TemporaryFile", full)
+        keeper.tend()
+    log.write_text("before\nafter\n")
+    keeper.finish()
+    assert (log.read_text(), keeper.cut) == ("before\n", "No space left on device")

@@ -1,8 +1,10 @@
 """Looks after logs that the runtime writes by itself, without the preloaded library in between."""
 
+import errno
 import os
 import shutil
 import signal
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 from time import sleep
@@ -11,6 +13,7 @@ from tracer.agent.variables import RUNTIME_LOG
 
 SPILL_BYTES = 1 << 30
 """From ROCm 6.4 the runtime empties its log at 2 GiB, and ignores the variable that should raise that."""
+_TRIAL_BYTES = 8192
 
 
 def pid_of(log: Path) -> int | None:
@@ -26,27 +29,41 @@ class Keeper:
         self._folder = folder
         self._limit_bytes = limit_bytes
         self._spill_bytes = spill_bytes
-        self._kept_bytes: dict[Path, int] | None = None
-
-    @property
-    def reached_limit(self) -> bool:
-        return self._kept_bytes is not None
+        self._kept_bytes: dict[Path, int] = {}
+        self.cut: str | None = None
+        """Why the logs are no longer allowed to grow."""
 
     def logs(self) -> list[Path]:
         return sorted(self._folder.glob(f"{RUNTIME_LOG}*"))
 
     def tend(self) -> None:
-        with suppress(OSError):  # such as a full disk, which the runtime meets too
+        with suppress(OSError):  # such as a process that ends just now
             sizes = {log: log.stat().st_size for log in self.logs()}
-            spilled_bytes = sum(_head(log).stat().st_size for log in sizes if _head(log).exists())
-            if self._kept_bytes is None and spilled_bytes + sum(sizes.values()) > self._limit_bytes:
-                share = max(self._limit_bytes - spilled_bytes, 0) / max(sum(sizes.values()), 1)
-                self._kept_bytes = {log: min(int(size * share), self._spill_bytes) for log, size in sizes.items()}
+            if sizes and not self.cut:
+                self._cut_if_out_of_room(sizes)
             for log, size_bytes in sizes.items():
-                if self._kept_bytes is not None:
+                if self.cut:
                     os.truncate(log, min(size_bytes, self._kept_bytes.get(log, 0)))
                 elif size_bytes > self._spill_bytes and (pid := _appender(log)):
                     _spill(log, pid)
+
+    def _cut_if_out_of_room(self, sizes: dict[Path, int]) -> None:
+        """On a full disk the runtime drops lines without a word, and would go on if some room came free."""
+        room_bytes = self._limit_bytes - sum(_head(log).stat().st_size for log in sizes if _head(log).exists())
+        if sum(sizes.values()) > room_bytes:
+            self.cut = "--max-size was reached"
+            share = max(room_bytes, 0) / max(sum(sizes.values()), 1)
+            self._kept_bytes = {log: min(int(size * share), self._spill_bytes) for log, size in sizes.items()}
+        elif not self._can_write():
+            self.cut, self._kept_bytes = "No space left on device", sizes
+
+    def _can_write(self) -> bool:
+        """Tried, because a quota does not show in the free space."""
+        try:
+            with tempfile.TemporaryFile(dir=self._folder, prefix=".", buffering=0) as file:
+                return file.write(bytes(_TRIAL_BYTES)) == _TRIAL_BYTES
+        except OSError as error:
+            return error.errno not in (errno.ENOSPC, errno.EDQUOT)
 
     def finish(self) -> None:
         self.tend()

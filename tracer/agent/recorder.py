@@ -20,7 +20,7 @@ from tracer.agent.probe import Probe, probe
 from tracer.agent.variables import KEPT, VISIBILITY, Layer, recording_variables
 from tracer.errors import HipscopeError
 
-_TEND_EVERY_S = 0.05
+_TEND_EVERY_S = 0.1
 _LOGS_SHARE = 0.75
 """Of the size limit. The rest is for the capture, which lies beside the logs while it is made."""
 _WITHOUT_LIBRARY = (
@@ -130,6 +130,7 @@ class Recorder:
     def finish(self) -> Outcome:
         outcome = Outcome(self.wait())
         try:
+            self._keeper.tend()
             raw.release_reserve(self.folder)
             self._keeper.finish()
             logs = raw.logs_in(self.folder)
@@ -148,9 +149,9 @@ class Recorder:
         for log in ended:
             raw.complete(log)
         notes = {log: raw.read_notes(log) for log in ended}
-        if self._keeper.reached_limit:
+        if self._keeper.cut:
             for log in self._keeper.logs():
-                notes[log].cut = "--max-size was reached"
+                notes[log].cut = self._keeper.cut
                 raw.add_records(log, [f"cut text={notes[log].cut}"])
         self._add_endings(ended, outcome)
         self._add_details(notes)

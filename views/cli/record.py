@@ -62,8 +62,9 @@ def command(output: Path | None, live: bool, max_size: int, layer: str, force: b
     The program needs no rebuild. Its input, output and exit status are its own; the report goes to stderr.
     """
     from tracer.agent.recorder import Recorder
+    from views.explorer import has_terminal
 
-    if live and not (sys.stdin.isatty() and sys.stdout.isatty()):
+    if live and not has_terminal():
         raise HipscopeError("--live needs a terminal. Record without it, and open the folder from another terminal.")
     output = output or _free_name(program[0])
     recorder = Recorder(program, output, layer=Layer(layer), limit_bytes=max_size)
@@ -99,9 +100,9 @@ def _run_live(recorder: "Recorder", force: bool) -> None:
         held = stack.enter_context(tempfile.TemporaryFile("ab+"))
         nothing = stack.enter_context(Path(os.devnull).open("rb"))
         stack.enter_context(recorder.passing_signals())
-        recorder.start(overwrite=force, streams=(nothing, held, held if sys.stderr.isatty() else None))
+        recorder.start(overwrite=force, streams=(nothing if sys.stdin.isatty() else None, held, held))
         try:
-            explore([str(recorder.folder)], follow=True)
+            explore([str(recorder.folder)], follow=True, finished=lambda: not recorder.is_running)
         except HipscopeError as error:
             _say(str(error))
         if recorder.is_running:
