@@ -90,6 +90,8 @@ class OpenCall:
 def open_calls(run: Run) -> list[OpenCall]:
     """The calls that the log ends inside, by id. Those that are known to log no return are left out."""
     logged = [number for number, process in processes(run).items() if process.logs_calls]
+    # A recording that ran out of room stops inside whatever call came next.
+    logged = sorted(set(logged) - set(process_table(run).filter("is_cut")["process"]))
     if run.growing or not logged:
         return []
     calls = run.recorded(CALLS).filter(pl.col("domain") == "hip", pl.col("process").is_in(logged))
