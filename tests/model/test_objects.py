@@ -52,7 +52,7 @@ def test_a_handle_keeps_its_number_when_its_workspace_grows(log):
 
 
 def test_signatures():
-    kernel = "void ns::(anonymous namespace)::k<4, F<(char)78>>(float const* restrict, std::pair<int, int>, int* const*, long)"
+    kernel = "void ns::(anonymous namespace)::k<F<(char)78>>(float const* restrict, pair<int, int>, int* const*, long)"
     declared = parameters(kernel)
     assert [(p.is_pointer, p.is_read_only, p.size_bytes) for p in declared] == [
         (True, True, 8),

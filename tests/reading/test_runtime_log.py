@@ -190,3 +190,21 @@ def test_the_size_of_chunks_changes_nothing(log, monkeypatch):
     monkeypatch.setattr(inputs, "_READ_BYTES", 100)
     monkeypatch.setattr(decoding, "CHUNK_BYTES", 100)
     assert [name for name, frame in everything().items() if not frame.equals(whole[name])] == []
+
+
+@pytest.mark.parametrize(("second_grid", "expected"), [(2, [(1, 1), (2, 2)]), (1, [(1, None), (1, None)])])
+def test_a_worker_threads_kernels_get_a_stream_only_if_just_one_fits(log, second_grid, expected):
+    log.say("Direct Dispatch: 0")
+    for grid in (1, second_grid):
+        log.launch(None, stream=log.stream(), grid=(grid, 1, 1))
+    for grid in (1, second_grid):
+        log.thread += 1
+        log.kernel("late")
+        log.say(PACKET.format(f"{256 * grid}, 1, 1", "256, 1, 1"), level=4)
+    assert rows(log.run(), "dispatches", "groups_x", "stream") == expected
+
+
+def test_with_kernel_lines_masked_a_successful_launch_is_a_dispatch(log):
+    log.launch(None, grid=(7, 1, 1))
+    log.launch(None, status="hipErrorInvalidValue")
+    assert rows(log.run(), "dispatches", "kernel", "groups_x", "stream") == [(None, 7, 0)]

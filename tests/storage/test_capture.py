@@ -124,7 +124,8 @@ def test_the_cache_is_used_until_the_file_or_hipscope_changes(log, parses, monke
 
 def test_the_cache_keeps_the_latest_entries_that_fit(log, parses, monkeypatch, tmp_path):
     runs = [pipeline(log, waits=True).run()]
-    monkeypatch.setattr(cache, "_limit_bytes", lambda size=cache._size_bytes(tmp_path / "cache"): int(size * 2.5))
+    entry_bytes = cache._size_bytes(tmp_path / "cache")
+    monkeypatch.setattr(cache, "_limit_bytes", lambda: int(entry_bytes * 2.5))
     runs += (open_run([shutil.copy(log.path, tmp_path / f"copy{index}.log")]) for index in range(4))
     assert len(list((tmp_path / "cache/hipscope/parts").iterdir())) == 2
     assert len(table(runs[0], "dispatches").collect()) == 3

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from tracer.link.agent import link_agent
 from tracer.link.blas import link_blas_logs
+from tracer.link.launches import link_unnamed_kernels, link_worker_kernels
 from tracer.link.processes import link_processes
 from tracer.link.profiles import link_profiles
 from tracer.link.recording import Recording
@@ -12,7 +13,14 @@ from tracer.storage.part import Part
 from tracer.tables.events import PROCESSES
 
 # Each step merges what one kind of source adds into the shared tables, so that no rule asks where a row came from.
-STEPS: tuple[Callable[[Recording], None], ...] = (link_agent, link_profiles, link_tensile_dumps, link_blas_logs)
+STEPS: tuple[Callable[[Recording], None], ...] = (
+    link_worker_kernels,
+    link_agent,
+    link_profiles,
+    link_tensile_dumps,
+    link_unnamed_kernels,
+    link_blas_logs,
+)
 
 
 def link(parts: Sequence[Part]) -> Recording:
