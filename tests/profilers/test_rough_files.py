@@ -73,6 +73,21 @@ def test_a_name_that_lost_its_quotes_is_not_read_askew(tmp_path):
     assert "line 3" in damage(run)
 
 
+def test_a_row_of_totals_is_no_kernel(tmp_path):
+    path = profiles.kernel_csv(tmp_path / "k.csv")
+    path.write_text(path.read_text() + "Total" + "," * 9 + "5,9" + ",1" * 11 + "\n")
+    run = open_run([path])
+    assert len(table(run, "dispatches").collect()) == 2
+    assert "line 4" in damage(run)
+
+
+def test_a_missing_column_is_named(tmp_path):
+    path = profiles.kernel_csv(tmp_path / "k.csv")
+    path.write_text(path.read_text().replace("Kernel_Name", "Renamed"))
+    with pytest.raises(HipscopeError, match="Kernel_Name"):
+        open_run([path])
+
+
 def test_a_start_long_before_the_launch_is_no_time(tmp_path):
     run = open_run([profiles.rocprof_v1_csv(tmp_path, [replace(LAUNCHES[0], start_ns=T0 - 661 * 10**9)])])
     assert table(run, "dispatches").collect()["start_ns"].to_list() == [None]

@@ -37,7 +37,12 @@ def read(inputs: tuple[Input, ...], part: Part, progress: Progress, *, beside_tr
         profile.source = part.add_source(file.name, f"{header.tool} CSV", has_lines=is_read)
         if pid := _PID_IN_NAME.match(PurePath(file.name).name):
             profile.pid = int(pid[1])
-        if not header.rows.is_trace and not beside_trace:
+        if header.rows is Rows.INCOMPLETE:
+            profile.refuse(
+                "It has a profiler's columns, but not those of a kernel trace (Kernel_Name), an API trace (Domain, "
+                "Function) or a copy trace (Direction). Give the file as the profiler wrote it."
+            )
+        elif not header.rows.is_trace and not beside_trace:
             profile.refuse(_NO_TRACE.format(_HOLDS[header.rows]))
         if is_read:
             reader.read(file, header, progress)

@@ -55,11 +55,12 @@ class Rows(Enum):
     CALLS = "domain name start_ns end_ns"
     COPIES = "direction start_ns end_ns"
     MEMORY = "operation address start_ns"
-    KERNELS = "symbol queue"
+    KERNELS = "symbol queue | symbol start_ns end_ns"
+    INCOMPLETE = "correlation start_ns | issued_ns start_ns"
 
     @property
     def is_trace(self) -> bool:
-        return self not in (Rows.STATISTICS, Rows.AGENTS, Rows.SCRATCH)
+        return self not in (Rows.STATISTICS, Rows.AGENTS, Rows.SCRATCH, Rows.INCOMPLETE)
 
 
 @dataclass(frozen=True)
@@ -82,9 +83,9 @@ def head_text(head: bytes) -> str:
 
 
 def find_header(head: str) -> Header | None:
+    if _RUNTIME_LINE.search(head):
+        return None
     for number, line in enumerate(head.split("\n", _MOST_TITLE_LINES)[:_MOST_TITLE_LINES], 1):
-        if _RUNTIME_LINE.search(line):
-            return None
         separator = max(",;\t|", key=line.count)
         if line.count(separator) < 2:
             continue
@@ -92,7 +93,7 @@ def find_header(head: str) -> Header | None:
         named = reversed(list(enumerate(map(column_name, fields))))
         columns = {name: position for position, name in named if name}
         for rows in Rows:
-            if columns.keys() >= set(rows.value.split()):
+            if any(columns.keys() >= set(telling.split()) for telling in rows.value.split("|")):
                 return Header(number, separator, len(fields), columns, rows, _tool(columns, line))
     return None
 

@@ -17,7 +17,7 @@ _TIMES = {"start_ns", "end_ns", "issued_ns"}
 _END_MARK = "\x03"
 _GROUPED = r"^\d{1,3}(?:[,.' \u00a0\u202f]\d{3})+$"
 # A spreadsheet keeps 15 digits. With fewer than 14, no duration is left.
-_PRECISE = r"^\d[.,]\d{13,}[eE]\+?\d\d$"
+_PRECISE_DECIMALS = 13
 _TEXT = pl.col("text")
 
 
@@ -33,14 +33,16 @@ def read_rows(file: Input, header: Header, profile: Profile, progress: Progress)
         has_values = _TEXT.str.contains(rf'[^\s"{re.escape(header.separator)}]')
         lines = lines.filter(pl.col("line") > header.line, has_values)
         fields = _fields(lines, header)
+        fields = fields.filter(_is_record(fields))
         unreadable.append(lines.join(fields, on="line", how="anti")["line"])
         if not (fields := _without_repeated_header(fields)).is_empty():
             yield _typed(fields, profile)
     if count := sum(map(len, unreadable)):
         profile.about.unknown += count
         profile.note(
-            f"Left out {count:,} of its lines, from line {pl.concat(unreadable).sort()[0]:,} on: they are cut off, or "
-            f"do not have the header's {header.width} columns. A name with the separator in it needs quotes."
+            f"Left out {count:,} of its lines, from line {pl.concat(unreadable).sort()[0]:,} on: they are cut off, "
+            f"are no records, or do not have the header's {header.width} columns. "
+            "A name with the separator in it needs quotes."
         )
 
 
@@ -72,6 +74,18 @@ def _fields(lines: pl.DataFrame, header: Header) -> pl.DataFrame:
         pl.nth(position).str.strip_chars().replace("", None).alias(name) for name, position in header.columns.items()
     )
     return table.select(*named, line=lines["line"], is_whole=beyond & ~is_short).filter("is_whole").drop("is_whole")
+
+
+def _is_record(fields: pl.DataFrame) -> pl.Expr:
+    """Not a row of totals or of units that someone added. A repeated header passes, and is dropped without a word."""
+    if "start_ns" not in fields.columns:
+        return pl.lit(True)
+    start = pl.col("start_ns")
+    is_record = start.str.contains(r"\d|(?i:start|begin)").fill_null(True)
+    if "symbol" in fields.columns and "operation" not in fields.columns:
+        is_dispatch = pl.col("kind").eq_missing("KERNEL_DISPATCH") if "kind" in fields.columns else pl.lit(False)
+        is_record = is_dispatch | (is_record & pl.col("symbol").is_not_null())
+    return is_record
 
 
 def _without_repeated_header(fields: pl.DataFrame) -> pl.DataFrame:
@@ -106,6 +120,8 @@ def _integers(text: pl.Series, groups_digits: bool) -> pl.Series:
     whole = decimal(value if groups_digits else value.str.replace(r"[.,]0+$", ""))
     value = value.str.replace(r"[.,]0{1,2}$", "")
     ungrouped = decimal(pl.when(value.str.contains(_GROUPED)).then(value.str.replace_all(r"\D", "")))
+    decimals = value.str.extract(r"^\d[.,](\d+)[eE]").str.len_bytes()
+    exponent = decimal(value.str.extract(r"[eE]\+?(\d+)$"))
     scientific = value.str.replace(",", ".").cast(pl.Float64, strict=False).round().cast(pl.Int64, strict=False)
     return (
         text.to_frame()
@@ -114,7 +130,7 @@ def _integers(text: pl.Series, groups_digits: bool) -> pl.Series:
                 whole,
                 ungrouped,
                 pl.when(value.str.contains("^0[xX]")).then(hexadecimal(value.str.to_lowercase())),
-                pl.when(value.str.contains(_PRECISE)).then(scientific),
+                pl.when(decimals >= exponent.clip(upper_bound=_PRECISE_DECIMALS)).then(scientific),
             )
         )
         .to_series()

@@ -43,7 +43,7 @@ def integer(value: Any) -> int | None:
     """Also from decimal or `0x` text. From 2**63 up it reads as negative, as addresses do."""
     if isinstance(value, str):
         try:
-            value = int(value, 16 if value.startswith("0x") else 10)
+            value = int(value, 16) if value.startswith("0x") else int(value.removesuffix(".0"))
         except ValueError:
             return None
     if type(value) is not int or not -(1 << 63) <= value < 1 << 64:
