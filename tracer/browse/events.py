@@ -23,6 +23,8 @@ _ROUTINE_CALLS = (
 )
 _FAILURE = r"(?i)error|invalid|fail"
 _CHATTY_LEVEL = 3
+_NEARBY_ROWS = 1000
+_MOST_LAUNCHED = 4
 
 
 class Kind(StrEnum):
@@ -119,6 +121,14 @@ class EventList:
 
     def label(self, event: Event) -> str:
         return self.labels.get(event.name, event.name)
+
+    def launched_by(self, call: Event) -> list[Event]:
+        """The first few kernels of a launch call. In a log they follow it closely, so nothing else is looked at."""
+        if call.kind != Kind.CALL or "Launch" not in call.name:
+            return []
+        row = bisect_left(self.ids, call.id)
+        near = self.frame["call"].slice(row, len(self) if self.has_gpu_times else _NEARBY_ROWS)
+        return self.at([row + found for found in (near == call.id).arg_true().head(_MOST_LAUNCHED)])
 
     def counterpart(self, event: Event, process: int) -> Event | None:
         """The other process's event of the same name and turn, as ranks mostly do alike; else its last."""

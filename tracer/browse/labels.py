@@ -22,6 +22,10 @@ def labels(kernels: Iterable[str]) -> dict[str, str]:
             found[members[0]] = stem
             continue
         telling = [" ".join(words) for words in _telling_words(members)]
+        for words in [words for words, count in Counter(telling).items() if count > 1]:
+            twins = [index for index, own in enumerate(telling) if own == words]
+            for index, parting in zip(twins, _where_they_part([members[index] for index in twins]), strict=True):
+                telling[index] = f"{words} {parting}".strip()
         alike, seen = Counter(telling), Counter[str]()
         for kernel, words in zip(members, telling, strict=True):
             seen[words] += 1
@@ -55,6 +59,19 @@ def _telling_words(family: Sequence[str]) -> list[list[str]]:
                     break
         found.append([_clipped(word) for word in sorted(chosen, key=own.index)])
     return found
+
+
+def _where_they_part(twins: Sequence[str]) -> list[str]:
+    """For names that have the same words in another order: those at the first few places where any two differ."""
+    words = [re.findall(r"\w+", kernel) for kernel in twins]
+    places: list[int] = []
+    kinds = 1
+    for place in range(max(map(len, words))):
+        if (more := len({tuple(tuple(own[at : at + 1]) for at in (*places, place)) for own in words})) > kinds:
+            places, kinds = [*places, place], more
+        if kinds == len(twins) or len(places) == _MOST_WORDS:
+            break
+    return [",".join(_clipped(own[place]) for place in places if place < len(own)) for own in words]
 
 
 def _words(kernel: str) -> list[str]:

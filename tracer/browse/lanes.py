@@ -16,7 +16,8 @@ from tracer.model.processes import processes
 from tracer.model.waits import HOST
 from tracer.run import Run
 
-_KEY = ["process", "role", "key"]
+_KEY = ["process", "role", "key", "depth"]
+_DEEPEST = 3
 
 
 class Role(IntEnum):
@@ -34,6 +35,7 @@ class Lane:
     process: int
     role: Role
     key: int | None
+    depth: int
     ids: Sequence[int]
     starts: Sequence[int]
     ends: Sequence[int]
@@ -78,22 +80,25 @@ class Lanes:
         self.untimed = placed["start"].null_count()
         """Events that are left out because the source gives no time for them."""
         placed = placed.drop_nulls("start") if self.untimed else placed
+        placed = _with_depths(placed) if timed else placed
         self.end: int = placed["end"].max() or 1  # type: ignore[assignment]
         self.start: int = placed["start"].min() or 0  # type: ignore[assignment]
         self._ids, self._starts = integers(placed["id"]), integers(placed["start"])
-        groups = placed.partition_by(_KEY, as_dict=True)
-        keys = sorted(groups, key=lambda key: (key[0], key[1], key[2] or 0))
-        self._numbers = {key: number for number, key in enumerate(keys)}
+        keys = placed.select(_KEY).unique().sort("process", pl.col("role").clip(1), "key", "role", "depth")
+        keys = keys.with_columns(lane=pl.int_range(pl.len()))
+        placed = placed.join(keys, on=_KEY, nulls_equal=True, maintain_order="left")
+        self._numbers = integers(placed["lane"])
         finished = {} if timed else _finished(run, placed)
-        self.lanes = [_lane(key, groups[key], finished.get(key), self.end) for key in keys]
-        self._links = _links(run, placed, self._numbers)
+        groups = placed.select("lane", "id", "tick", "start", "end").partition_by("lane", as_dict=True)
+        self.lanes = [_lane(key, groups[key[-1],], finished.get(key[:3]), self.end) for key in keys.iter_rows()]
+        self._links = _links(run, placed)
         self._link_places = integers(self._links["to_at"])
 
     def spot(self, event: Event | None) -> Spot | None:
         row = bisect_left(self._ids, event.id) if event else len(self._ids)
         if event is None or row == len(self._ids) or self._ids[row] != event.id:
             return None
-        number = self._numbers[_key_of(event)]
+        number = self._numbers[row]
         lane = self.lanes[number]
         first = bisect_left(lane.starts, self._starts[row])
         return Spot(number, next(index for index in range(first, len(lane.ids)) if lane.ids[index] == event.id))
@@ -109,22 +114,25 @@ class Lanes:
         return map(WaitLink._make, rows.iter_rows())
 
 
-def _key_of(event: Event) -> tuple[int, int, int | None]:
-    if event.kind in (Kind.KERNEL, Kind.COPY):
-        return (
-            (event.process, Role.QUEUE, event.queue)
-            if event.stream is None
-            else (event.process, Role.STREAM, event.stream)
-        )
-    return event.process, Role.MARKERS if event.kind == Kind.MARKER else Role.THREAD, event.thread
+def _with_depths(placed: pl.DataFrame) -> pl.DataFrame:
+    """A marker inside another goes on a lane below it."""
+    markers = placed.filter(role=int(Role.MARKERS)).sort("start", "end", descending=[False, True])
+    if markers.is_empty():
+        return placed
+    open_before = pl.int_range(pl.len()) - pl.col("end").sort().search_sorted(pl.col("start"), side="right")
+    depths = markers.select("id", nested=open_before.over("process", "key").clip(0, _DEEPEST))
+    placed = placed.join(depths, on="id", how="left", maintain_order="left")
+    return placed.with_columns(depth=pl.coalesce("nested", "depth")).drop("nested")
 
 
 def _placed(shown: Subset, *, timed: bool) -> pl.DataFrame:
-    """`id`, `tick`, the lane's key as `_key_of` gives it, `start` and `end`, by id."""
+    """`id`, `tick`, the lane's key, `start` and `end`, by id."""
     kind, has_stream = pl.col("kind"), pl.col("stream").is_not_null()
     is_work = kind.is_in([Kind.KERNEL, Kind.COPY])
     role = pl.when(is_work & has_stream).then(int(Role.STREAM)).when(is_work).then(int(Role.QUEUE))
-    start = pl.int_range(pl.len()).over("process")
+    # In issue order, a kernel stands under the call that launched it.
+    follows_its_call = (is_work & (pl.col("call") == pl.col("id").shift())).fill_null(False)
+    start = ((~follows_its_call).cast(pl.Int64).cum_sum() - 1).over("process")
     length = pl.lit(1)
     if timed:
         # Among GPU times, the moment that work was issued would pass for the moment that it ran.
@@ -141,6 +149,7 @@ def _placed(shown: Subset, *, timed: bool) -> pl.DataFrame:
             tick=pl.coalesce("call", "id"),
             role=role.when(kind == Kind.MARKER).then(int(Role.MARKERS)).otherwise(int(Role.THREAD)),
             key=pl.when(is_work).then(pl.coalesce("stream", "queue")).otherwise("thread"),
+            depth=pl.lit(0, pl.Int8),
             start=start,
             length=length,
         )
@@ -158,30 +167,31 @@ def _lane(key: tuple[int, ...], rows: pl.DataFrame, finished: pl.DataFrame | Non
         done = integers(places.gather(finished["upto"].search_sorted(rows["tick"])))
     columns = rows["id"], rows["start"], rows["end"], rows["end"].cum_max(), (rows["end"] - rows["start"]).cum_sum()
     ids, starts, ends, reach, busy = map(integers, columns)
-    return Lane(key[0], Role(key[1]), key[2], ids, starts, ends, reach, busy, done)
+    return Lane(key[0], Role(key[1]), key[2], key[3], ids, starts, ends, reach, busy, done)
 
 
 def _finished(run: Run, placed: pl.DataFrame) -> dict[tuple[int, ...], pl.DataFrame]:
     """For each stream whose waits are logged: `upto`, and the `place` at which the host had seen that finish."""
     found: dict[tuple[int, ...], pl.DataFrame] = {}
-    for (process,), own in placed.select("process", "id", "role", "key").partition_by("process", as_dict=True).items():
+    for (process,), own in (
+        placed.select("process", "id", "role", "key", "end").partition_by("process", as_dict=True).items()
+    ):
         if process in processes(run) and processes(run)[process].logs_calls:
             steps = ordering(run, process).finished
-            steps = steps.with_columns(place=own["id"].search_sorted(steps["at"]).cast(pl.Int64))
+            returned = own["id"].search_sorted(steps["at"]).clip(1) - 1
+            steps = steps.with_columns(place=own["end"].gather(returned))
             by_stream = defaultdict(steps.clear, steps.partition_by("stream", as_dict=True))
             for stream in own.filter(role=int(Role.STREAM))["key"].unique():
                 found[process, Role.STREAM, stream] = by_stream[stream,]
     return found
 
 
-def _links(run: Run, placed: pl.DataFrame, numbers: dict[tuple[int, ...], int]) -> pl.DataFrame:
-    own = [ordering(run, n).waits.with_columns(process=pl.lit(n, pl.Int64)) for n in {key[0] for key in numbers}]
+def _links(run: Run, placed: pl.DataFrame) -> pl.DataFrame:
+    own = [ordering(run, n).waits.with_columns(process=pl.lit(n, pl.Int64)) for n in placed["process"].unique()]
     if not any(map(len, own)):
         return pl.DataFrame(schema=dict.fromkeys(WaitLink._fields, pl.Int64))
     waits = pl.concat(own).lazy().filter(pl.col("cause") != "assumed")
-    schema = {name: placed.schema[name] for name in _KEY} | {"lane": pl.Int64()}
-    lanes = pl.LazyFrame([(*key, number) for key, number in numbers.items()], schema, orient="row")
-    work = placed.lazy().filter(role=int(Role.STREAM)).join(lanes, on=_KEY).sort("tick", "id")
+    work = placed.lazy().filter(role=int(Role.STREAM)).sort("tick", "id")
     ends = work.select("process", waited="key", upto="tick", from_at=pl.col("end") - 1, from_lane="lane")
     waits = waits.sort("upto").join_asof(ends, on="upto", by=["process", "waited"], check_sortedness=False)
     starts = work.select("process", waiter="key", at="tick", to_at="start", to_lane="lane")
@@ -189,7 +199,7 @@ def _links(run: Run, placed: pl.DataFrame, numbers: dict[tuple[int, ...], int]) 
         starts, on="at", by=["process", "waiter"], strategy="forward", check_sortedness=False
     )
     calls = placed.lazy().join(waits.filter(waiter=HOST), left_on="id", right_on="call")
-    of_host = calls.join(lanes, on=_KEY, nulls_equal=True).with_columns(to_at=pl.col("end") - 1, to_lane="lane")
+    of_host = calls.with_columns(to_at=pl.col("end") - 1, to_lane="lane")
     links = pl.concat([part.select(WaitLink._fields) for part in (of_streams, of_host)]).drop_nulls()
     latest = links.group_by("to_at", "to_lane", "from_lane").agg(pl.col("from_at").max())
     return latest.select(WaitLink._fields).sort(WaitLink._fields).collect()

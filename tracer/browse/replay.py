@@ -79,6 +79,7 @@ class Replay:
         if None in self._work:
             self._streams.append((None, "unknown", None, None))
         self._buffers = allocations(run).filter(process=process).reverse()
+        self.knows_buffers = not self._buffers.is_empty()
         self._handles = handles(run).filter(process=process).to_dicts()
         moves = _handle_moves(run, process).partition_by("handle", as_dict=True) if self._handles else {}
         self._moves = {key[0]: (integers(own["at"]), integers(own["stream"])) for key, own in moves.items()}

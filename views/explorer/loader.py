@@ -29,6 +29,7 @@ class Listener(Protocol):
 
 class Loader:
     def __init__(self, paths: Sequence[StrPath], *, follow: bool, finished: Callable[[], bool] | None = None) -> None:
+        self._settings = load_settings()
         self.paths = [Path(path) for path in paths]
         self.following = follow
         self.busy = True
@@ -88,6 +89,7 @@ class Loader:
             paths = [path for path in self.paths if not growing or path.exists()]
             run = open_run(paths, lambda done, total: reach("Reading", done / max(total, 1)), growing=growing)
             run.settings = load_settings()
+            run.settings = self._settings
             reach("Listing events")
             events = event_list(run)
             if not self._shown:

@@ -31,7 +31,7 @@ _ROLES = {
     "copy": ("#d7afff", "#8700af", "none"),
     "marker": ("#d7d787", "#878700", "none"),
     "bar": ("on #262626", "on #e4e4e4", "none"),
-    "cursor": ("on #005f87", "on #afd7ff", "reverse"),
+    "cursor": ("on #3a3a3a", "on #d0d0d0", "reverse"),
     "resting": ("on #262626", "on #eeeeee", "underline"),
     "active": ("bold #121212 on #5fafff", "bold #ffffff on #005faf", "bold reverse"),
     "match": ("#121212 on #ffd75f", "#121212 on #ffd75f", "underline bold"),

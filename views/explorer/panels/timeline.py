@@ -12,13 +12,13 @@ from tracer.browse.lanes import Lanes, Spot
 from views.explorer.ink import Line
 from views.explorer.panels.view import Empty, View
 from views.explorer.pictures.event import detail
-from views.explorer.pictures.timeline import HEADING_ROWS, Chart, Window
+from views.explorer.pictures.timeline import HEADING_ROWS, Chart, Window, rows_of
 from views.explorer.session import Link, Session
 from views.explorer.widgets.sheet import Sheet
 from views.explorer.widgets.surface import Surface
 from views.explorer.wording import RECORD
 
-_CELLS_PER_EVENT = 12
+_CELLS_PER_EVENT = 9
 
 
 class Timeline(Surface, can_focus=True):
@@ -53,6 +53,8 @@ class Timeline(Surface, can_focus=True):
         if lanes is not before and (not before or before.timed != lanes.timed or self.window == Window.of_all(before)):
             self.window = Window.of_all(lanes)
         self.lanes, self.spot = lanes, spot
+        if before is None and self.session.place.event in self.session.snapshot.accused:
+            self.window = self._close_up(lanes)
         self._look(self.window.showing(*self._extent(lanes)) if moved else self.window)
 
     def _extent(self, lanes: Lanes) -> tuple[int, int]:
@@ -69,7 +71,7 @@ class Timeline(Surface, can_focus=True):
             return []
         top = self._chart.top if self._chart else 0
         chart = self._chart = Chart(self.session.snapshot, self.lanes, self.window, (width, height), top)
-        chart.top = max(min(chart.top, self.spot.lane), self.spot.lane - chart.room + 1)
+        chart.scroll_to(self.spot.lane)
         return chart.lines(self.spot)
 
     def action_zoom(self, factor: float) -> None:
@@ -79,11 +81,14 @@ class Timeline(Surface, can_focus=True):
             self._look(window.zoomed(factor, start if is_in_sight else window.start + window.span / 2))
 
     def action_fit(self) -> None:
-        if self.lanes and self._chart:
-            start, end = self._extent(self.lanes)
-            span = max(end - start, 1000 * self.lanes.timed) * self._chart.columns / _CELLS_PER_EVENT
-            close = Window((start + end - span) / 2, span).within(self.lanes)
+        if self.lanes:
+            close = self._close_up(self.lanes)
             self._look(Window.of_all(self.lanes) if self.window == close else close)
+
+    def _close_up(self, lanes: Lanes) -> Window:
+        start, end = self._extent(lanes)
+        span = max(end - start, 1000 * lanes.timed) * max(self.app.size.width // _CELLS_PER_EVENT, 1)
+        return Window((start + end - span) // 2, span).within(lanes)
 
     def action_pan(self, share: float) -> None:
         self._look(replace(self.window, start=self.window.start + share * self.window.span))
@@ -177,7 +182,7 @@ class TimelineView(View):
         event = snapshot.events.get(lanes.nearest_event(self.session.place.event or 0))
         if event and (spot := lanes.spot(event)):
             self.session.settle_on(event.id)
-            self.timeline.styles.height = HEADING_ROWS + 2 * len(lanes.lanes)
+            self.timeline.styles.height = HEADING_ROWS + len(rows_of(lanes)) + 1
             self.timeline.show(lanes, spot)
             self.fill(self.detail, "detail", event.id, lambda: detail(snapshot, event))
 

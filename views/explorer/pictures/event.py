@@ -17,6 +17,7 @@ def detail(snapshot: Snapshot, event: Event) -> Drawing:
     decoded = arguments(snapshot.run, event)
     source = source_lines(snapshot, event.source, event.line, _LINES_AROUND, _LINES_AROUND)
     finding, label = snapshot.flagged.get(event.id), snapshot.events.label(event)
+    launched = snapshot.events.launched_by(event)
     caller = snapshot.events.get(event.call) if event.call != event.id else None
 
     def draw(page: Page) -> None:
@@ -28,6 +29,8 @@ def detail(snapshot: Snapshot, event: Event) -> Drawing:
         if caller:
             verb = "inside " if event.kind == Kind.CALL else "issued by "
             page.add((verb, "dim"), (caller.name, "link"), link=Link("events", caller.id))
+        for work in launched:
+            page.add(("launches ", "dim"), (snapshot.events.label(work), "link"), link=Link("events", work.id))
         if event.text:
             page.text(event.text[:_LONGEST_TEXT])
         if decoded:
@@ -49,6 +52,8 @@ def _facts(snapshot: Snapshot, event: Event) -> list[Span]:
         facts.append((naming.size(event.size_bytes), ""))
     if event.duration_ns is not None:
         facts.append((f"{naming.duration(event.duration_ns)} on the {'host' if event.gpu_ns is None else 'GPU'}", ""))
+    if (time_ns := event.gpu_ns or event.host_ns) is not None:
+        facts.append((f"at {(time_ns - snapshot.events.first_ns) / 1e9:.6f} s", "dim"))
     facts.append((f"graph {event.graph}" if event.graph else "", ""))
     facts.append((snapshot.process_name(event.process) if len(snapshot.processes) > 1 else "", ""))
     facts.append((f"thread {thread_name(event.thread)}" if event.thread is not None else "", "dim"))

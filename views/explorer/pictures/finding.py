@@ -11,6 +11,7 @@ from views.explorer.widgets.sheet import Drawing, Page
 from views.explorer.wording import log_text
 
 _MOST_PROCESSES = 12
+_ORDER = (Status.SKIPPED, Status.PARTIAL, Status.RAN)
 
 
 def explanation(snapshot: Snapshot, finding: Finding) -> Drawing:
@@ -59,7 +60,7 @@ def _evidence(page: Page, snapshot: Snapshot, finding: Finding) -> None:
 def coverage(snapshot: Snapshot, report: Report) -> Drawing:
     """What was checked, what could not be, and what was read."""
     rules: dict[tuple[Status, str], list[str]] = defaultdict(list)
-    for check in sorted(report.checks, key=lambda check: check.status is Status.RAN):
+    for check in sorted(report.checks, key=lambda check: _ORDER.index(check.status)):
         rules[check.status, check.reason].append(check.rule)
     headings = {Status.RAN: "Checked in full", Status.PARTIAL: "Partly checked", Status.SKIPPED: "Not checked"}
 

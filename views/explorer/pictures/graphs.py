@@ -51,6 +51,10 @@ def graphs(snapshot: Snapshot, process: int, graph: int | None, suspects: Collec
             page.text(f"The input does not show this graph’s kernels being replayed. {RECORD}", "dim")
         for kernel, (names, nodes) in tables.items():
             count = len(by_kernel[kernel,])
+            if not names and nodes:
+                line = [(f"{counted(count, 'replay'):>16}  ", ""), (snapshot.events.labels.get(kernel, kernel), "link")]
+                page.add(*line, ("  no arguments logged", "faint"), link=Link("events", nodes[0].event.id))
+                continue
             limit = f", the first {_MOST_REPLAYS} shown" * (count > _MOST_REPLAYS)
             label = clip(snapshot.events.labels.get(kernel, kernel), page.width - 40, middle=True)
             page.heading(f"{label}   {counted(count, 'replay')}{limit}")

@@ -31,7 +31,8 @@ def state_at(snapshot: Snapshot, replay: Replay, event: Event) -> Drawing:
             workspace = f"workspace buf {handle.buffer}, {size_text(handle.workspace_bytes)}" if handle.buffer else ""
             facts = [(f"handle {handle.handle} {handle.library}", ""), (on, "bold"), (workspace, "link")]
             page.add(*joined(facts, "  "), link=Link("memory", buffer=handle.buffer) if handle.buffer else None)
-        _heading(page, f"{naming.counted(len(state.buffers), 'live buffer')}, {naming.size(live_bytes)}")
+        live = f"{naming.counted(len(state.buffers), 'live buffer')}, {naming.size(live_bytes)}"
+        _heading(page, live if replay.knows_buffers else "The input shows no allocations")
         for row in newest:
             facts = [(pad(f"buf {row['buffer']}", 11), "link"), (pad(size_text(row["size_bytes"]), 14, right=True), "")]
             facts += [(f"  {naming.address(row['address'])}  {row['kind']}", "dim")]

@@ -44,6 +44,17 @@ class Window:
         )
 
 
+def rows_of(lanes: Lanes) -> list[int | None]:
+    """The lane on each row. Above each stream is a gutter, None, for the links."""
+    rows: list[int | None] = []
+    for number, lane in enumerate(lanes.lanes):
+        before = lanes.lanes[number - 1]
+        if number and (Role.STREAM in (lane.role, before.role) or lane.process != before.process):
+            rows.append(None)
+        rows.append(number)
+    return rows
+
+
 class Chart:
     """One frame of the timeline. It also maps the mouse back to lanes and times."""
 
@@ -53,11 +64,15 @@ class Chart:
         self.margin = 13 + max((len(p.name) + 1 for p in snapshot.processes.values()), default=0) * self._is_job()
         self.columns = max(self._width - self.margin - 1, 1)
         self._links = lanes.count_links(window.start, window.start + window.span)
-        self.pitch = (
-            2 if lanes.count_links(lanes.start, lanes.end) or len(lanes.lanes) * 2 + HEADING_ROWS <= height else 1
-        )
-        self.room = max((height - HEADING_ROWS) // self.pitch, 1)
-        self.top = max(min(top, len(lanes.lanes) - self.room), 0)
+        self._room = max(height - HEADING_ROWS, 1)
+        self._rows = rows_of(lanes)
+        if len(self._rows) > self._room and not lanes.count_links(lanes.start, lanes.end):
+            self._rows = list(range(len(lanes.lanes)))
+        self._row_of = {lane: row for row, lane in enumerate(self._rows) if lane is not None}
+        self.top = max(min(top, len(self._rows) - self._room), 0)
+
+    def scroll_to(self, lane: int) -> None:
+        self.top = max(min(self.top, self._row_of[lane]), self._row_of[lane] - self._room + 1)
 
     def _is_job(self) -> bool:
         return self._lanes.lanes[0].process != self._lanes.lanes[-1].process
@@ -66,8 +81,8 @@ class Chart:
         return self._window.start + (x - self.margin) / self.columns * self._window.span
 
     def lane_at(self, y: int) -> int | None:
-        number = self.top + (y - HEADING_ROWS) // self.pitch
-        return number if y >= HEADING_ROWS and number < len(self._lanes.lanes) else None
+        row = self.top + y - HEADING_ROWS
+        return self._rows[row] if y >= HEADING_ROWS and row < len(self._rows) else None
 
     def _column(self, at: float) -> int:
         return floor((at - self._window.start) / self._window.span * self.columns)
@@ -77,20 +92,20 @@ class Chart:
         return max(min(self._column(at + 0.5), self.columns - 1), 0)
 
     def lines(self, selected: Spot | None) -> list[Line]:
-        visible = self._lanes.lanes[self.top : self.top + self.room]
-        rows = [[_BLANK] * self.columns for _ in range(len(visible) * self.pitch)]
-        for offset, lane in enumerate(visible):
-            chosen = selected.index if selected and selected.lane == self.top + offset else None
-            self._draw_lane(rows[offset * self.pitch], lane, chosen)
-        if self.pitch == 2 and self._links <= self.columns // _CELLS_PER_LINK:
+        visible = self._rows[self.top : self.top + self._room]
+        rows = [[_BLANK] * self.columns for _ in visible]
+        for row, number in zip(rows, visible, strict=True):
+            if number is not None:
+                chosen = selected.index if selected and selected.lane == number else None
+                self._draw_lane(row, self._lanes.lanes[number], chosen)
+        if self._links <= self.columns // _CELLS_PER_LINK:
             for link in self._lanes.links(self._window.start, self._window.start + self._window.span):
                 self._draw_link(rows, link)
         self._draw_marks(rows)
-        lines = [self._title(len(visible)), self._axis(selected)]
-        for number, row in enumerate(rows):
-            offset, is_gutter = divmod(number, self.pitch)
-            is_selected = selected is not None and selected.lane == self.top + offset
-            label = [(" " * self.margin, "")] if is_gutter else self._label(visible[offset], is_selected)
+        lines = [self._title([number for number in visible if number is not None]), self._axis(selected)]
+        for row, number in zip(rows, visible, strict=True):
+            is_selected = selected is not None and selected.lane == number
+            label = [(" " * self.margin, "")] if number is None else self._label(self._lanes.lanes[number], is_selected)
             lines.append(label + [("".join(t for t, _ in run), role) for role, run in groupby(row, itemgetter(1))])
         return lines
 
@@ -102,11 +117,12 @@ class Chart:
         else:
             kind = "host" if lane.role is Role.THREAD else "marks"
             text = kind if lane.key is None else f"{kind} {thread_name(lane.key)[-5:]}"
+        text = "" if lane.depth else text
         process = pad(self._snapshot.process_name(lane.process), self.margin - 13)
         role = "key" if is_selected else "dim" if lane.role < Role.STREAM else ""
         return [("▌" if is_selected else " ", "link"), (process, "dim"), (pad(text, 12), role)]
 
-    def _title(self, visible: int) -> Line:
+    def _title(self, visible: list[int]) -> Line:
         lanes, window = self._lanes, self._window
         if not lanes.timed:
             left = [(" Issue order", "bold"), (", not time", "dim")]
@@ -118,8 +134,8 @@ class Chart:
         left.append((f"   {shown}", ""))
         if self._links > self.columns // _CELLS_PER_LINK:
             left.append((f"   zoom in for {self._links:,} waits", "dim"))
-        if visible < len(lanes.lanes):
-            left.append((f"   lanes {self.top + 1}-{self.top + visible} of {len(lanes.lanes)}", "dim"))
+        if 0 < len(visible) < len(lanes.lanes):
+            left.append((f"   lanes {visible[0] + 1}-{visible[-1] + 1} of {len(lanes.lanes)}", "dim"))
         room, whole = min(self._width - width_of(left) - 4, 40), Window.of_all(lanes)
         if room < 8 or window.span >= whole.span:
             return left
@@ -154,7 +170,7 @@ class Chart:
     def _draw_lane(self, row: list[Span], lane: Lane, chosen: int | None) -> None:
         """A cell shows the one event in it, or by its height how full it is of several."""
         start, step = self._window.start, self._window.span / self.columns
-        dense_role = "kernel" if lane.role >= Role.STREAM else "marker" if lane.role is Role.MARKERS else "dim"
+        dense_role = "kernel" if lane.role >= Role.STREAM else "marker" if lane.role is Role.MARKERS else "heading"
         owners: list[int | None] = [None] * self.columns
         first = bisect_left(lane.starts, start)
         for column in range(self.columns):
@@ -193,6 +209,8 @@ class Chart:
         if outside > max(length - 1, 5) and len(name) >= length:
             row[first + length : first + length + min(len(name), outside)] = [(c, "dim") for c in clip(name, outside)]
             name = ""
+        if event.kind == "kernel" and len(name) >= length:  # kernels of one library begin alike
+            name = f"…{name[2 - length :]}" if length < 16 else clip(name, length - 1, middle=True)
         text = ("◆" if is_chosen else "▏") + (clip(name, length - 1) if length > 3 else "")
         row[first : first + length] = [(letter, role) for letter in text.ljust(length)]
 
@@ -202,12 +220,15 @@ class Chart:
             return
         down = link.to_lane > link.from_lane
         towards = 1 if down else -1
-        first_row, last_row = (link.from_lane - self.top) * 2 + towards, (link.to_lane - self.top) * 2 - towards
+        first_row = self._row_of[link.from_lane] - self.top + towards
+        last_row = self._row_of[link.to_lane] - self.top - towards
         end = self._middle(link.to_at)
         begin = min(self._middle(link.from_at), end)
 
         def put(y: int, x: int, glyph: str) -> None:
-            if 0 <= y < len(rows) and (rows[y][x] in (_BLANK, _IN_FLIGHT) or (y % 2 and glyph not in "─│")):
+            if 0 <= y < len(rows) and (
+                rows[y][x][1] in ("", "faint", "dim") or (rows[y][x][1] == "link" and glyph not in "─│")
+            ):
                 rows[y][x] = glyph, "link"
 
         for x in range(begin + 1, end):
@@ -222,7 +243,7 @@ class Chart:
     def _draw_marks(self, rows: list[list[Span]]) -> None:
         for event in list(self._snapshot.flagged)[-_MOST_MARKS:]:
             spot = self._lanes.spot(self._snapshot.events.get(event))
-            if spot and 0 <= (y := (spot.lane - self.top) * self.pitch) < len(rows):
+            if spot and 0 <= (y := self._row_of[spot.lane] - self.top) < len(rows):
                 column = self._column(self._lanes.lanes[spot.lane].starts[spot.index])
                 if 0 <= column < self.columns:
                     glyph, role = cited(self._snapshot, event)

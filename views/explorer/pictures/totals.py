@@ -45,9 +45,9 @@ def histogram(page: Page, totals: Totals, row: Record) -> None:
     unit = "on the GPU" if totals.timed else "workgroups"
     least, most = spelled(totals, row["least"]), spelled(totals, row["most"])
     if row["least"] != row["most"]:
-        cell = max(min(page.width - 8, 100) // len(row["bins"]), 1)
+        cell = max(min(page.width - 22, 100) // len(row["bins"]), 1)
         for index, text in enumerate(sparkline(row["bins"], max(page.height // 3, 2))):
-            peak = f" {max(row['bins']):,}" * (index == 0)
+            peak = f" ─ {naming.counted(max(row['bins']), 'launch', 'launches')}" * (index == 0)
             page.add(("".join(level * cell for level in text), "kernel"), (peak, "dim"))
         median = f"median {spelled(totals, row['median'])} {unit}"
         page.add((least + median.center(cell * len(row["bins"]) - len(least) - len(most)) + most, "dim"))
