@@ -73,7 +73,7 @@ _HIP = {
         "hipErrorStreamCaptureWrongThread",
         "attempt to terminate a thread-local capture sequence from another thread",
     ),
-    910: ("hipErrorGraphExecUpdateFailure", "the graph update was not performed"),
+    910: ("hipErrorGraphExecUpdateFailure", "the graph update was not performed because it included changes"),
     911: ("hipErrorInvalidChannelDescriptor", "invalid resource description of texture passed to the api"),
     912: ("hipErrorInvalidTexture", "invalid texture object passed to the api"),
     999: ("hipErrorUnknown", "unknown error"),
@@ -111,7 +111,8 @@ _OTHER_NAMES = {
 _WORDINGS = {meaning.lower(): name for name, meaning in HIP_MEANINGS.items()} | {
     "no hip gpus are available": "hipErrorNoDevice"
 }
-_LONGEST_FIRST = sorted(_WORDINGS, key=len, reverse=True)
+# A meaning counts where it ends a phrase, and not as mere words of a sentence.
+_WORDING = rf"({'|'.join(sorted(_WORDINGS, key=len, reverse=True))})(?! ?(?!(?:at|in|on|for|wh\w+|during)\b)[a-z])"
 
 
 def hip_status_in(text: str) -> str | None:
@@ -121,8 +122,8 @@ def hip_status_in(text: str) -> str | None:
         if name in HIP_MEANINGS:
             return name
     lower = text.lower()
-    if wording := next((wording for wording in _LONGEST_FIRST if wording in lower), None):
-        return _WORDINGS[wording]
+    if wording := re.search(_WORDING, lower):
+        return _WORDINGS[wording[1]]
     number = re.search(r"(?:hiperror_t\(|hip error:? |\bcode[:= ]+)(\d{1,4})\b", lower)
     return _HIP[int(number[1])][0] if number and int(number[1]) in _HIP else None
 

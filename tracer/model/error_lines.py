@@ -11,7 +11,7 @@ from tracer.run import Run, per_run
 
 _KEPT_AT_EACH_END = 200
 _LONGEST_TEXT = 4200
-_VARYING = r"0x[0-9a-fA-F]+|\b\d{4,}\b|Cijk_\w+"
+_VARYING = r"0x[0-9a-fA-F]+|\b\d{4,}\b|Cijk_\w+|duration: \d+"
 
 
 class Line(NamedTuple):

@@ -93,6 +93,8 @@ _BY_STATUS = {
     "IllegalAddress": Kind.BAD_ADDRESS,
     **dict.fromkeys(("Assert", "LaunchFailure", "LaunchTimeOut", "ECCNotCorrectable"), Kind.EXCEPTION),
 }
+_ERROR_WORDS = r"error|fail|abort|fatal|exception|out of memory|search for `"
+_MILD_WORDS = r"\bwarn(?:ing)?\b|userwarning|\bexpected\b|ignor|falling back"
 _RETURN = re.compile(r"(?:^|\s)(_*hip\w+): Returned (hipError\w+)")
 # What is left of a runtime line whose beginning was cut, source code in a traceback, and Tensile trying file names.
 _NO_REPORT = re.compile(
@@ -118,11 +120,7 @@ def failures_of(run: Run, kind: Kind) -> list[Failure]:
 def _failed_calls(run: Run) -> list[Failure]:
     name = pl.col("name")
     failed = run.recorded(CALLS).filter(pl.col("domain") == "hip", pl.col("status") != SUCCESS)
-    ids = failed.select(
-        "id", "process", "name", "status", "site", "args", "object_address", *GROUPS, *BLOCK, "shared_bytes"
-    )
-    rows = ids.collect()
-    if rows.is_empty():
+    if failed.select("id").head(1).collect().is_empty():
         return []
     subject = (
         pl.when(name.is_in(names_of(Action.LAUNCH)))
@@ -132,7 +130,7 @@ def _failed_calls(run: Run) -> list[Failure]:
         .alias("subject")
     )
     alike = ("process", "name", "status", "site", subject, *GROUPS, *BLOCK, "shared_bytes")
-    firsts = rows.lazy().group_by(alike).agg(pl.col("id").min(), repeats=pl.len()).sort("id")
+    firsts = failed.group_by(alike).agg(pl.col("id").min(), repeats=pl.len()).sort("id")
     firsts = firsts.filter(pl.int_range(pl.len()).over("process", "name") < _MOST_PER_PROCESS)
     calls = failed.join(firsts.select("id", "repeats"), on="id").collect()
     return [
@@ -194,15 +192,13 @@ def _reports(run: Run) -> dict[tuple[int, str], Line]:
 
 
 def _says_error(text: str) -> bool:
-    words = re.sub(r"hipError[A-Z]\w+", "", text).lower()
-    return bool(re.search("error|fail|abort|fatal|exception|out of memory", words)) and not re.search(
-        r"\bwarn(?:ing)?\b|userwarning|\bexpected\b|ignor|falling back", words
-    )
+    words = re.sub(r"hipError[A-Z]\w+|NCCL WARN", "", text).lower()  # RCCL calls its errors warnings
+    return bool(re.search(_ERROR_WORDS, words)) and not re.search(_MILD_WORDS, words)
 
 
 def _only_reported(run: Run, status: str, line: Line) -> Failure | None:
     process = processes(run)[line.process]
-    if process.logs_calls and not _says_error(line.text):
+    if (process.logs_calls or status in _ANSWERS) and not _says_error(line.text):
         return None
     earlier = [] if process.logs_calls else error_lines_between(run, line.process, 0, line.event)
     causes = _telling([cause for cause in earlier if not hip_status_in(cause.text) and "Cijk_" not in cause.text])

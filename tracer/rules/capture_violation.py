@@ -4,10 +4,11 @@ import polars as pl
 
 from tracer import naming
 from tracer.events import Row
-from tracer.findings import Confidence, Evidence, Finding, Severity
+from tracer.findings import Confidence, Evidence, Finding, Reference, Severity
 from tracer.hip_api import Action
 from tracer.model.failures import Failure, Kind, failures, failures_of
 from tracer.model.operations import is_action, operations
+from tracer.model.processes import processes
 from tracer.rules import failing
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
@@ -16,6 +17,18 @@ _INVALIDATED = "hipErrorStreamCaptureInvalidated"
 _FORBIDDEN = (Action.ALLOCATE, Action.FREE, Action.SYNC_DEVICE, Action.SYNC_STREAM, Action.SYNC_EVENT)
 _MODES = {0: "global", 1: "thread-local", 2: "relaxed"}
 _WARM_UP = "Run the work once before capturing it, so that libraries start up and allocate outside the capture."
+_HOST_FUNCTIONS = Reference(
+    "hipLaunchHostFunc is refused during a capture, although it is allowed",
+    "https://github.com/ROCm/ROCm/issues/5337",
+    affected="ROCm 7.0.0",
+    fixed="the report names no release",
+)
+_STALE_STATE = Reference(
+    "A capture fails on state left by the stream's previous capture",
+    "https://github.com/ROCm/ROCm/issues/4614",
+    affected="ROCm 6.4.0",
+    fixed="the report names no release",
+)
 # By status: what went wrong, and the fix.
 _MEANINGS = {
     "hipErrorStreamCaptureUnsupported": (
@@ -90,9 +103,7 @@ def _finding(run: Run, failure: Failure) -> Finding:
             meaning,
             streams and f"Here that is {streams}.",
             _who_began(run, failure, begin),
-            "hipFree(NULL) is how libraries start the runtime, so one was probably used for the first time here."
-            if failure.name == "hipFree" and failure.call.get("dst") == 0
-            else None,
+            _usual_cause(failure),
             "The capture gives no graph, or one that lacks this work.",
         ),
         fix=fix,
@@ -112,8 +123,27 @@ def _finding(run: Run, failure: Failure) -> Finding:
             if later.process == failure.process and later.event > failure.event
             if later.kind is Kind.OTHER and ("Graph" in later.name or "Capture" in later.name)
         ),
+        references=() if offender else _known_defects(run, failure, calls),
         reproduce=failing.rerun_if_unlogged(run, failure.process),
     )
+
+
+def _usual_cause(failure: Failure) -> str | None:
+    if failure.name == "hipFree" and failure.call.get("dst") == 0:
+        return "hipFree(NULL) is how libraries start the runtime, so one was probably used for the first time here."
+    if failure.report and "watchdog" in failure.report.text:
+        return "The watchdog thread queries events while another thread captures, which ROCm refuses from 7.0."
+    return None
+
+
+def _known_defects(run: Run, failure: Failure, earlier: pl.DataFrame) -> tuple[Reference, ...]:
+    releases = processes(run)[failure.process].releases
+    if failure.name.startswith("hipLaunchHostFunc") and releases.may_be_from(7, 0) and releases.may_be_before(7, 1):
+        return (_HOST_FUNCTIONS,)
+    is_again = len(earlier.filter(is_action(Action.END_CAPTURE)))
+    if failure.status == _INVALIDATED and is_again and releases.may_be_from(6, 4) and releases.may_be_before(6, 4, 1):
+        return (_STALE_STATE,)
+    return ()
 
 
 def _begin(earlier: pl.DataFrame, failure: Failure) -> Row | None:

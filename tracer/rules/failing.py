@@ -50,7 +50,12 @@ def aftermath(run: Run, process: int, event: int) -> frozenset[int]:
         if (failure.event > event and (failure.process == process or not failure.name))
         or (not failure.name and failure.kind in (Kind.BAD_ADDRESS, Kind.EXCEPTION))
     )
-    waiting = (c.call["id"] for c in open_calls(run) if c.call["process"] == process or c.ending.how is not How.CRASHED)
+    # A shell's word of a crash names no pid, so it may be about this process whichever it was filed under.
+    waiting = (
+        one.call["id"]
+        for one in open_calls(run)
+        if one.call["process"] == process or one.ending.how is not How.CRASHED or one.ending.event
+    )
     return frozenset({*failed, *waiting, last_call(run, process) or event})
 
 

@@ -3,11 +3,13 @@
 import re
 from dataclasses import dataclass
 
-from tracer.findings import Confidence, Evidence, Finding, Severity
+from tracer.findings import Confidence, Evidence, Finding, Reference, Severity
 from tracer.hip_api import ACTIONS, Action
-from tracer.model.endings import How, open_calls
+from tracer.model.endings import How, ending, open_calls
 from tracer.model.error_lines import Line, matching, texts_after
 from tracer.model.failures import WRONG_ISA, Failure, Kind, failures, failures_of
+from tracer.model.processes import processes
+from tracer.model.work import dispatches
 from tracer.rules import failing, targets
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
@@ -15,8 +17,16 @@ from tracer.run import Run
 _LACKS_TARGET = r"\[Not Found\]|Cannot find CO in the bundle|No compatible code objects"
 _BUNDLED = r"\[code object \w+ is "
 _ABORTS = r"\"hipErrorNoBinaryForGpu|guarantee\(.*hipErrorNoBinaryForGpu"
-_NO_SYMBOL = r"Cannot find Symbol with name|Cannot create GlobalVar"
+_ABORTS_AT_LEVEL_0 = rf"{_ABORTS}|Cannot find Symbol with name|Cannot create GlobalVar"
 _UNREADABLE = r"COMGR failed to get|[Cc]ode object version"
+
+
+_CRASHES = Reference(
+    "A launch crashes when the program has no code for a device",
+    "https://github.com/ROCm/clr/issues/4",
+    affected="reported on ROCm 5.6.0",
+    fixed="the report names no release",
+)
 
 
 @dataclass(frozen=True)
@@ -31,10 +41,10 @@ class _Seen:
 
 
 def _check(run: Run) -> Outcome:
-    lines = matching(run, "|".join((_LACKS_TARGET, _BUNDLED, _ABORTS, _NO_SYMBOL, _UNREADABLE, WRONG_ISA)))
+    lines = matching(run, "|".join((_LACKS_TARGET, _BUNDLED, _ABORTS_AT_LEVEL_0, _UNREADABLE, WRONG_ISA)))
     failed = failures_of(run, Kind.CODE)
-    processes = sorted({line.process for line in lines} | {failure.process for failure in failed})
-    findings = (_of_process(run, one, [line for line in lines if line.process == one], lines) for one in processes)
+    told_of = sorted({line.process for line in lines} | {failure.process for failure in failed})
+    findings = (_of_process(run, one, [line for line in lines if line.process == one], lines) for one in told_of)
     return failing.needing_stderr(run, list(filter(None, findings)))
 
 
@@ -42,23 +52,52 @@ def _of_process(run: Run, process: int, own: list[Line], everyones: list[Line]) 
     failed = [failure for failure in failures_of(run, Kind.CODE) if failure.process == process]
     # A launcher may label the program's message and not the runtime's lines.
     seen = _seen(run, process, own or (everyones if failed and not failed[0].name else []))
-    is_lacking = bool(seen.lacking or seen.mismatched)
-    aborts = [
-        line.event
-        for line in own
-        if re.search(_ABORTS, line.text) or (line.level == 0 and re.search(_NO_SYMBOL, line.text))
-    ]
-    aborts += (
-        one.call["id"]
-        for one in open_calls(run)
-        if is_lacking and one.call["process"] == process and one.ending.how is How.CRASHED
-        if ACTIONS.get(one.call["name"]) is Action.LAUNCH
-    )
+    aborts = [line.event for line in own if re.search(_ABORTS if line.level else _ABORTS_AT_LEVEL_0, line.text)]
     if failed or aborts:
         return _failure(run, process, seen, failed, aborts, own)
-    if seen.mismatched:
-        return _unconfirmed(process, seen, Severity.WARNING, seen.mismatched[0])
-    return _unconfirmed(process, seen, Severity.NOTE, seen.lacking[0]) if seen.lacking else None
+    if not seen.lacking and not seen.mismatched:
+        return None
+    return _crash(run, process, seen) or _unconfirmed(run, process, seen)
+
+
+def _crash(run: Run, process: int, seen: _Seen) -> Finding | None:
+    """Some releases follow a null pointer when a launch finds no code, before they log the kernel's name."""
+    line = (seen.lacking or seen.mismatched)[-1]
+    launches = [
+        one.call["id"]
+        for one in open_calls(run)
+        if one.call["process"] == process and ACTIONS.get(one.call["name"]) is Action.LAUNCH
+        if one.call["id"] not in dispatches(run)["call"]
+    ]
+    ended = ending(run, process, line.event)
+    has_crashed = ended.how is How.CRASHED and "abort" not in ended.said.lower() and ended.said != "SIGABRT"
+    is_inside = bool(launches) and launches[0] < line.event
+    if not is_inside and not (has_crashed and (launches or not processes(run)[process].logs_calls)):
+        return None
+    is_sure = bool(launches) and has_crashed
+    return Finding(
+        rule="missing-code-object",
+        severity=Severity.ERROR if is_sure else Severity.WARNING,
+        confidence=Confidence.LIKELY,
+        title=f"There is no GPU code for {failing.listed(seen.wanted) or 'this GPU'}",
+        explanation=failing.sentences(
+            _targets(seen),
+            "The process then crashed" + (" in a launch." if launches else ".")
+            if has_crashed
+            else "The launch never returned.",
+            "Some releases crash there, where others return hipErrorInvalidDeviceFunction.",
+        ),
+        fix=_fix(seen),
+        evidence=(
+            *failing.cited([line], "the missing target"),
+            *(Evidence("the launch", event=event) for event in launches[:1]),
+            *([Evidence("how it ended", event=ended.event)] if ended.event else []),
+        ),
+        processes=(process,),
+        event=line.event,
+        explains=frozenset(launches),
+        references=(_CRASHES,) if processes(run)[process].releases.within((5, 0, 0), (5, 6, 99)) else (),
+    )
 
 
 def _seen(run: Run, process: int, lines: list[Line]) -> _Seen:
@@ -148,10 +187,11 @@ def _failure(run: Run, process: int, seen: _Seen, failed: list[Failure], aborts:
     )
 
 
-def _unconfirmed(process: int, seen: _Seen, severity: Severity, line: Line) -> Finding:
+def _unconfirmed(run: Run, process: int, seen: _Seen) -> Finding:
+    line = (seen.mismatched or seen.lacking)[0]
     return Finding(
         rule="missing-code-object",
-        severity=severity,
+        severity=Severity.WARNING if seen.mismatched else Severity.NOTE,
         confidence=Confidence.LIKELY if seen.mismatched else Confidence.POSSIBLE,
         title=f"Some GPU code is not for {failing.listed(seen.wanted) or 'this GPU'}",
         explanation=failing.sentences(
@@ -164,6 +204,7 @@ def _unconfirmed(process: int, seen: _Seen, severity: Severity, line: Line) -> F
         evidence=failing.cited([line], "the missing target"),
         processes=(process,),
         event=line.event,
+        reproduce=failing.rerun_if_unlogged(run, process),
     )
 
 

@@ -56,7 +56,7 @@ def _unreadable(run: Run, lines: list[Line], library: str) -> Finding:
     elif is_unparsed:
         seen = f"It could not load {path}. If the file exists it failed to parse, as one from another release does."
     else:
-        seen = f"It cannot read {path}. The text after the path is a stale errno and says nothing about the cause."
+        seen = f"It cannot read {path}. The errno after the path is often stale, and is no guide to the cause."
     return Finding(
         rule="missing-library",
         severity=Severity.WARNING if may_go_on else Severity.ERROR,

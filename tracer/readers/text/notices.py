@@ -43,4 +43,6 @@ _FROM_PROGRAMS = (
     r"no ROCm-capable device",
 )
 
-NOTICES = "|".join((*_FROM_THE_RUNTIME, *_WITHOUT_THEIR_PREFIX, *_FROM_THE_DRIVER, *_FROM_LIBRARIES, *_FROM_PROGRAMS))
+_ALL = (*_FROM_THE_RUNTIME, *_WITHOUT_THEIR_PREFIX, *_FROM_THE_DRIVER, *_FROM_LIBRARIES, *_FROM_PROGRAMS)
+# A Unicode word boundary takes polars off its fast engine on lines that are not ASCII, such as progress bars.
+NOTICES = "|".join(_ALL).replace(r"\b", r"(?-u:\b)")

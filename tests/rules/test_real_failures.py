@@ -1,0 +1,39 @@
+"""Faulty programs and their twins on real ROCm, from the plain log. `NULLGPU_STACK` picks the release."""
+
+import pytest
+
+from tracer.checking import check
+from tracer.findings import Severity
+from tracer.loading import open_run
+
+pytestmark = pytest.mark.nullgpu
+
+CASES = {
+    "stale_graph ok": None,
+    "stale_graph kernel": "graph-stale-pointer",
+    "stale_graph copy": "graph-stale-pointer",
+    "released_objects ok": None,
+    **{f"released_objects {what}": "use-after-free" for what in ("stream", "event", "graph", "copy", "twice", "pool")},
+    "busy_capture ok": None,
+    **{f"busy_capture {call}": "capture-violation" for call in ("malloc", "sync", "copy")},
+    "stuck_stream ok": None,
+    "stuck_stream bug": "unfinished-call",
+    "past_the_end ok": None,
+    "past_the_end copy": "api-error",
+    "past_the_end kernel": "memory-fault",
+    "missing_waits memset ok": None,
+    "missing_waits memset bug": "null-stream-race",
+    "missing_waits handover bug": "stream-race",
+    "missing_waits rerecord bug": "stream-race",
+}
+
+
+@pytest.mark.parametrize(("command", "rule"), CASES.items())
+def test_a_program_gets_the_one_alarm_that_it_deserves(nullgpu, tmp_path, command, rule):
+    if nullgpu.release < (5, 7):
+        pytest.skip("these programs have been tried from ROCm 5.7")
+    faults = str(int(command.startswith("past_the_end")))
+    result = nullgpu.run(command, {"AMD_LOG_LEVEL": "5", "DEBUG_HIP_MEM_POOL_VMHEAP": "0", "NULLGPU_FAULTS": faults})
+    (tmp_path / "run.log").write_text(result.stderr)
+    findings = check(open_run([tmp_path / "run.log"])).findings
+    assert [finding.rule for finding in findings if finding.severity is not Severity.NOTE] == ([rule] if rule else [])
