@@ -1,5 +1,5 @@
 // A buffer is handled in slices. `copy` clears more than the buffer holds, which the runtime refuses. `kernel` takes
-// the wrong stride, and launches on an address beyond the buffer's end.
+// the wrong stride, and launches on an address outside the buffer, as a rule 2 MiB past its end.
 //   past_the_end ok|copy|kernel
 #include "common.h"
 
@@ -15,7 +15,7 @@ int main(int argc, char** argv) {
     CHECK(hipFree(above.ptr));
 
     (void)hipMemset(data + kSlice, 0, (mode == "copy" ? 2 : 1) * kSlice * sizeof(float));
-    size_t stride = mode == "kernel" ? 3 * kSlice : kSlice;
-    for (size_t slice = 0; slice < 2; slice++) scale_slice<<<1, 256>>>(data + slice * stride);
+    ptrdiff_t stride = mode == "kernel" ? static_cast<float*>(above.ptr) - data : kSlice;
+    for (int slice = 0; slice < 2; slice++) scale_slice<<<1, 256>>>(data + slice * stride);
     CHECK(hipDeviceSynchronize());
 }
