@@ -72,9 +72,13 @@ def decode(name: KernelName, arguments: Sequence[Argument], *, dumped: bool) -> 
         fields = _by_offset(name, arguments)
     else:
         fields = _by_name(arguments, dumped)
+        is_verified = dumped or "gemm_count" in fields or "tiles_m" in fields or name.is_classic or name.is_legacy
+        if not is_verified and not _strides_cover_rows(name, fields):
+            return {}  # a header was passed that the labels leave out
     if is_grouped(fields):  # the runtime logs the declared arguments, which lie beyond those that were passed
         return {field: fields[field] for field in (*_HEADER, "problem_table") if field in fields}
-    if name.types and (type_bytes(name.types.compute) or 4) <= 4:
+    compute_bytes = type_bytes(name.types.compute) if name.types else 8 if name.has("[DCZ]") else 4
+    if (compute_bytes or 4) <= 4:
         fields |= {scalar: fields[scalar] & _WORD for scalar in ("alpha", "beta") if scalar in fields}
     return fields
 
@@ -139,7 +143,7 @@ def _words(arguments: Sequence[Argument]) -> list[int | None]:
 
 def _strides_cover_rows(name: KernelName, fields: Fields) -> bool:
     """Guards a layout that was inferred and not read."""
-    a, b = name.transposes or "NN"
+    a, b = tuple(name.transposes or "NN")
     rows = {"ldd": "m", "lda": "m" if a == "N" else "k", "ldb": "k" if b == "N" else "n"}
     return "ldd" in fields and all(fields.get(ld, _WORD) >= fields.get(size, 0) for ld, size in rows.items())
 
@@ -175,7 +179,7 @@ def _layouts(name: KernelName) -> list[tuple[str, ...]]:
     if name.has(r"Bias\w*|Scale\w*|HAS?"):
         return []
     pointers: tuple[str, ...] = ("d", "c")
-    rest = (*_STRIDES[:4], *_SIZES[:3], "beta")
+    rest: tuple[str, ...] = (*_STRIDES[:4], *_SIZES[:3], "beta")
     if name.role is Role.REDUCTION:
         pointers = ("d", "partials", "c")
         rest = (*scalars, "ldd", "stride_d", "", "", "ldc", "stride_c", *_SIZES[:3], "split_k")

@@ -44,7 +44,7 @@ def _of_main(launch: Launch, groups: Dim3) -> GridPicture | None:
     if launch.is_grouped:
         return _of_group(launch, groups)
     counts, split = tiles(launch), launch.split
-    if not counts or (split is None and "tiles_m" not in launch.fields):
+    if not counts or not ("tiles_m" in launch.fields or (split and launch.sizes)):
         return None
     x, y = counts
     batch = launch.fields.get("batch", groups[2])
@@ -76,14 +76,11 @@ def _tile_steps(launch: Launch, x: int, y: int) -> Iterator[str]:
         yield f"{x}×{y} tiles (the arguments NumWorkGroups0 and NumWorkGroups1)"
 
 
-def takes_either_shape(launch: Launch) -> bool:
-    """TensileLite's kernels with a full header are launched flat, but some releases keep 3-D on gfx12."""
-    return "internal1" in launch.fields or "groups" in launch.fields
-
-
 def _is_flat(launch: Launch, groups: Dim3, tiles_m: int) -> bool:
-    if not takes_either_shape(launch) or groups[1:] != (1, 1):
+    if groups[1:] != (1, 1) or launch.name.is_classic or launch.name.is_legacy:
         return False
+    if not launch.has_full_header:
+        return groups[0] > tiles_m  # then lines of its header are missing
     return not (launch.name.has(r"ISA12\w+") and groups[0] == tiles_m)
 
 

@@ -61,6 +61,11 @@ class Launch:
         return self.is_stream_k or self.name.has_free_grid or "persistent" in self.fields or "packed" in self.fields
 
     @property
+    def has_full_header(self) -> bool:
+        """TensileLite's layouts from v1 on. They are launched flat, but some releases keep 3-D on gfx12."""
+        return "internal1" in self.fields or "groups" in self.fields
+
+    @property
     def has_pointer_arrays(self) -> bool:
         return "pointer_arrays" in self.fields or self.name.has("GB") or self.fields.get("gemm_count", 1) >> 30 == 3
 
@@ -71,9 +76,9 @@ class Launch:
             return None
         if (packed := self.fields.get("internal")) is not None:
             # Before `internalArgs1` was added, bits 8 to 15 held the workgroup mapping.
-            slices = packed & (0xFFF if "internal1" in self.fields else 0xFF)
+            slices = packed & (0xFFF if self.has_full_header else 0xFF)
             return Split(1 if self.name.has("GSU0") else slices or 1, f"internalArgs {packed:#x}")
-        if "split_k" in self.fields:
+        if "split_k" in self.fields and not self.name.is_classic:
             return Split(self.fields["split_k"] or 1, "the argument gsu")
         slices_named = self.name.number("GSU")
         if slices_named and (self.name.is_classic or "tiles_m" in self.fields):

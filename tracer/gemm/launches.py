@@ -32,8 +32,8 @@ class Launches:
     decoded: tuple[Launch, ...]
 
     def of(self, event: int) -> Launch | None:
-        found = self.rows.filter(id=event)["decoded"] if self.decoded else ()
-        return self.decoded[found[0]] if len(found) else None
+        found: list[int] = self.rows.filter(id=event)["decoded"].to_list() if self.decoded else []
+        return self.decoded[found[0]] if found else None
 
 
 @per_run
@@ -46,7 +46,7 @@ def launches(run: Run) -> Launches:
     alone = [_decoded(*row) for row in distinct.iter_rows()]
     rows, distinct = _numbered(_with_neighbours(rows, alone), ["alone", "after_beta_only", "reduction"], "decoded")
     decoded = tuple(
-        replace(alone[own], after_beta_only=after_beta_only, reduction=None if reduction is None else alone[reduction])
+        _in_context(alone[own], after_beta_only, None if reduction is None else alone[reduction])
         for own, after_beta_only, reduction in distinct.iter_rows()
     )
     kept = ("id", "decoded", "launch", "dump", "kind", "placed", "process", "call", "stream", "source", "line")
@@ -166,6 +166,17 @@ def _decoded(
         (rows, columns) if rows and columns else None,
         problems if len(problems) == fields.get("gemm_count", 0) & 0x3FFFFFFF else (),
     )
+
+
+def _in_context(launch: Launch, after_beta_only: bool, reduction: Launch | None) -> Launch:
+    """A reduction of another workspace is another thread's. Its own has the sizes that ROCm 6 omits from the log."""
+    fields = launch.fields
+    written = fields.get("partials", fields.get("d"))
+    if reduction and written and reduction.fields.get("partials", written) != written:
+        reduction = None
+    if reduction and written and reduction.sizes and "m" not in fields:
+        fields = fields | dict(zip(("m", "n", "batch"), reduction.sizes, strict=True))
+    return replace(launch, fields=fields, after_beta_only=after_beta_only, reduction=reduction)
 
 
 def _with_neighbours(rows: pl.DataFrame, alone: list[Launch]) -> pl.DataFrame:

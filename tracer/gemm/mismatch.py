@@ -4,10 +4,12 @@ from dataclasses import dataclass, replace
 from math import prod
 
 from tracer.findings import Confidence, Dim3, GridPicture, Severity
-from tracer.gemm.grid import ceil_div, elements_per_group, expected_grid, takes_either_shape
+from tracer.gemm.grid import ceil_div, elements_per_group, expected_grid
 from tracer.gemm.launch import Launch
 from tracer.gemm.names import Role
 from tracer.gemm.products import Product
+
+_WHOLE_CALL = "this launch is the whole of the logged call"
 
 
 @dataclass(frozen=True)
@@ -37,12 +39,19 @@ def _is_short(picture: GridPicture) -> bool:
 
 
 def mismatch(launch: Launch, asked: Product | None = None) -> Mismatch | None:
-    """`asked` is what hipBLASLt logged for it, which stands in for arguments that are missing."""
+    """`asked` is what a BLAS log says of it, which stands in for arguments that are missing."""
     if picture := expected_grid(launch):
-        return _exact(launch, picture)
+        if found := _exact(launch, picture):
+            return found
+        if launch.sizes or launch.is_grouped:
+            return None
+    if asked and asked.batch and not launch.sizes and (found := _as_asked(launch, asked, asked.batch)):
+        return found
+    if picture:
+        return None
     if launch.name.role is not Role.MAIN or not launch.groups or launch.has_free_grid or launch.is_grouped:
         return None
-    if launch.split and launch.split.slices == 1:
+    if launch.split and (launch.split.slices == 1 or (asked and launch.name.is_classic)):
         return None
     groups = launch.groups
     return _by_name(launch, groups) or _by_sizes(launch, groups, asked) or _by_reduction(launch, groups)
@@ -56,9 +65,19 @@ def _exact(launch: Launch, picture: GridPicture) -> Mismatch | None:
     if _is_short(picture):
         return Mismatch(Severity.ERROR, Confidence.PROVEN, picture)
     # Newer libraries may pad a grid on purpose.
-    if launch.name.role is not Role.MAIN or takes_either_shape(launch):
+    if launch.name.role is not Role.MAIN or launch.has_full_header:
         return Mismatch(Severity.NOTE, Confidence.POSSIBLE, picture)
     return Mismatch(Severity.WARNING, Confidence.LIKELY, picture, assumption="the library does not pad this grid")
+
+
+def _as_asked(launch: Launch, asked: Product, batch: int) -> Mismatch | None:
+    """A classic kernel's name gives the tile and the split-K factor, so the logged sizes complete the sum."""
+    if not (launch.name.is_classic and launch.split):
+        return None
+    picture = expected_grid(replace(launch, fields=launch.fields | {"m": asked.m, "n": asked.n, "batch": batch}))
+    if picture is None or not _is_short(picture):
+        return None
+    return Mismatch(Severity.WARNING, Confidence.LIKELY, picture, assumption=_WHOLE_CALL)
 
 
 def _by_name(launch: Launch, groups: Dim3) -> Mismatch | None:
@@ -93,12 +112,15 @@ def _by_sizes(launch: Launch, groups: Dim3, asked: Product | None) -> Mismatch |
     slices = max(ceil_div(prod(groups), x * y * batch), least)
     if prod(groups) == x * y * batch * slices:
         return None
-    steps = (f"{m}/{tile_m} × {n}/{tile_n} = {x}×{y} tiles", f"times a split-K factor of {slices} or more")
+    steps: tuple[str, ...] = (
+        f"{m}/{tile_m} × {n}/{tile_n} = {x}×{y} tiles",
+        f"times a split-K factor of {slices} or more",
+    )
     steps += (f"times a batch of {batch}",) * (batch > 1)
     is_flat = groups[1:] == (1, 1) and not (launch.name.is_legacy or launch.name.is_classic)
     picture = GridPicture(groups, (x * y * batch * slices, 1, 1) if is_flat else (x, y * slices, batch), steps, slices)
     found = Mismatch(Severity.WARNING, Confidence.LIKELY, picture, True, "the grid is made of whole tiles")
-    return found if launch.sizes else replace(found, assumption="this launch is the whole of the logged call")
+    return found if launch.sizes else replace(found, assumption=_WHOLE_CALL)
 
 
 def _by_reduction(launch: Launch, groups: Dim3) -> Mismatch | None:

@@ -36,7 +36,7 @@ def _of_main(launch: Launch) -> Iterator[Operand]:
     if launch.is_grouped:
         yield Operand("workspace", fields.get("problem_table", 0), False)
         return
-    a, b = launch.name.transposes or "??"
+    a, b = tuple(launch.name.transposes or "??")
     if fields.get("alpha") != 0 and fields.get("k") != 0:
         yield _matrix(launch, "a", {"N": "mk", "?": ""}.get(a, "km"), types and types.a)
         yield _matrix(launch, "b", {"N": "kn", "?": ""}.get(b, "nk"), types and types.b)

@@ -36,6 +36,11 @@ class Product:
     count: int = 1
     """A profile line stands for many calls."""
 
+    @property
+    def is_huge(self) -> bool:
+        """rocBLAS may split it among launches, to keep within 32-bit sizes and the grid's limits."""
+        return max(self.m, self.n, self.batch or 1) > 0xFFFF or max(self.m, self.n) * self.k >= 1 << 28
+
 
 def products(domain: str, form: str, name: str, args: str) -> list[Product]:
     """Empty for another routine or a damaged line. A grouped GEMM has several."""

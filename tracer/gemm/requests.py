@@ -2,7 +2,6 @@
 
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
-from heapq import merge
 from typing import NamedTuple
 
 import polars as pl
@@ -57,7 +56,7 @@ def requests(run: Run) -> Requests:
     if found.decoded:
         # A captured call is logged once, and its replays are launches of their own.
         rows = found.rows.filter(pl.col("kind") == "dispatch").select("id", "process", "source", "decoded")
-        mains = [_Main(*row[:3], found.decoded[row[3]]) for row in rows.iter_rows()]
+        mains = [_Main(event, process, source, found.decoded[index]) for event, process, source, index in rows.rows()]
         mains = [main for main in mains if main.launch.name.role is Role.MAIN]
     by_launch = _in_one_file(asked, mains)
     shared = {request.source for request in asked} & {main.source for main in mains}
@@ -98,8 +97,8 @@ def _in_one_file(asked: list[Request], mains: list[_Main]) -> dict[int, Request]
     by_launch: dict[int, Request] = {}
     waiting: dict[tuple[int, int], deque[Request]] = defaultdict(lambda: deque(maxlen=_MOST_WAITING))
     latest: dict[tuple[int, int], Request] = {}
-    events: list[list[Request] | list[_Main]] = [asked, mains]
-    for event in merge(*events, key=lambda event: event.id):
+    events: list[Request | _Main] = [*asked, *mains]
+    for event in sorted(events, key=lambda event: event.id):
         place = event.process, event.source
         if isinstance(event, Request):
             waiting[place].append(event)
@@ -147,6 +146,8 @@ def _fits(request: Request, launch: Launch) -> bool:
     if launch.problems:
         return [(one.m, one.n, one.k) for one in request.products] == [(m, n, k) for m, n, _, k in launch.problems]
     stated = {"m": product.m, "n": product.n, "batch": product.batch, "a": product.a}
+    if launch.tile and "m" not in fields:
+        stated |= {"tiles_m": -(-product.m // launch.tile[0]), "tiles_n": -(-product.n // launch.tile[1])}
     # With alpha = 0 there is nothing to sum.
     return (
         all(value is None or fields.get(name, value) == value for name, value in stated.items())
@@ -156,10 +157,9 @@ def _fits(request: Request, launch: Launch) -> bool:
 
 
 def _is_piece(product: Product, launch: Launch) -> bool:
-    """rocBLAS splits a call that is too large for 32-bit sizes or for the grid."""
     whole = (product.m, product.n, product.batch or 1)
-    is_large = max(whole) > 0xFFFF or max(product.m, product.n) * product.k >= 1 << 28
-    if not (is_large and launch.sizes and launch.fields.get("k") == product.k and _same_transposes(product, launch)):
+    is_alike = launch.fields.get("k") == product.k and _same_transposes(product, launch)
+    if not (product.is_huge and is_alike and launch.sizes):
         return False
     return launch.sizes != whole and all(part <= size for part, size in zip(launch.sizes, whole, strict=True))
 

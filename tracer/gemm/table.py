@@ -63,7 +63,13 @@ def _sizes(launch: Launch) -> list[tuple[int | None, ...]]:
 def _about(launch: Launch) -> tuple[str | int | None, ...]:
     name = launch.name
     tile = "x".join(map(str, launch.tile)) if launch.tile else None
-    return name.transposes, name.types and str(name.types), name.text, tile, launch.split and launch.split.slices
+    return (
+        name.transposes,
+        name.types and str(name.types),
+        name.text,
+        tile,
+        launch.split.slices if launch.split else None,
+    )
 
 
 def _asked(run: Run) -> pl.LazyFrame | None:

@@ -28,12 +28,17 @@ class Pair(NamedTuple):
 _Match = tuple[Sighting, Sighting, bool]
 _Key = Callable[[Sighting], tuple[object, ...]]
 
+
+def _kernel_and_shape(seen: Sighting) -> tuple[object, ...]:
+    return seen.kernel, seen.shape
+
+
 # From the most evidence to the least. A sighting that lacks part of a key waits for a later one.
 _KEYS: tuple[_Key, ...] = (
     lambda seen: (seen.kernel, seen.shape, seen.pointers, seen.depth),
     lambda seen: (seen.kernel, seen.shape, seen.pointers),
     lambda seen: (seen.kernel, seen.shape, seen.pointer),
-    lambda seen: (seen.kernel, seen.shape),
+    _kernel_and_shape,
     lambda seen: (seen.kernel,),
     lambda seen: (seen.shape,),
 )
@@ -61,6 +66,16 @@ def _pair_process(dumps: list[Sighting], sent: list[Sighting]) -> Iterator[Pair]
                 if _may_be_same(dump, launch):
                     taken |= {dump.id, launch.id}
                     yield Pair(dump.id, launch.id, certain and _agree(dump, launch))
+    if taken:
+        yield from _by_count(*([seen for seen in side if seen.id not in taken] for side in (dumps, sent)))
+
+
+def _by_count(dumps: list[Sighting], sent: list[Sighting]) -> Iterator[Pair]:
+    """Without thread ids, a launch may be logged with another's arguments. It is still not a second launch."""
+    candidates = _grouped(sent, _kernel_and_shape)
+    for value, alike in _grouped(dumps, _kernel_and_shape).items():
+        if len(alike) == len(launches := candidates.get(value, [])):
+            yield from (Pair(dump.id, launch.id, False) for dump, launch in zip(alike, launches, strict=True))
 
 
 def _aligned(dumps: list[Sighting], sent: list[Sighting]) -> list[tuple[Sighting, Sighting]]:

@@ -20,7 +20,7 @@ _SHAPE = pl.concat_str(*GROUPS, *BLOCK, separator=",")
 def link_tensile_dumps(recording: Recording) -> None:
     if not recording.has(TENSILE_DUMPS):
         return
-    dumps = _with_marks(recording[TENSILE_DUMPS], recording[TENSILE_ARGS]).sort("id").collect()
+    dumps = _with_marks(_untangled(recording), recording[TENSILE_ARGS]).sort("id").collect()
     sent = _sent(recording, dumps["kernel"].drop_nulls().unique())
     dumps = _placed(recording, dumps, sent)
     launched = dumps.filter(pl.col("kernel").is_not_null(), ~pl.col("skipped"))
@@ -33,6 +33,26 @@ def link_tensile_dumps(recording: Recording) -> None:
     if not alone.is_empty():
         recording[DISPATCHES] = pl.concat([recording[DISPATCHES], DISPATCHES.conform(alone.lazy())])
     _supply_arguments(recording, known.join(dumps.select("id", "process"), on="id").drop_nulls("dispatch"))
+
+
+def _untangled(recording: Recording) -> pl.LazyFrame:
+    """Where threads have mixed their lines, only a dump among whole neighbours is believed."""
+    dumps = recording[TENSILE_DUMPS].sort("id").collect()
+    if not dumps["mixed"].any():
+        return dumps.lazy()
+
+    def is_near(flaw: pl.Expr) -> pl.Expr:
+        nearby = pl.any_horizontal(flaw.shift(offset, fill_value=False) for offset in range(-2, 3))
+        return (nearby & pl.col("mixed").any()).over("process", "source")
+
+    lacks_shape = pl.col("groups_x").is_null() & pl.col("kernel").is_not_null()
+    dumps = dumps.with_columns(
+        *(pl.when(~is_near(lacks_shape)).then(name) for name in (*GROUPS, *BLOCK)),
+        doubtful=is_near(pl.col("mixed") | pl.col("has_gaps").fill_null(True) | lacks_shape),
+    )
+    doubtful = dumps.filter("doubtful")["id"].implode()
+    recording[TENSILE_ARGS] = recording[TENSILE_ARGS].filter(~pl.col("launch").is_in(doubtful))
+    return dumps.lazy()
 
 
 def _with_marks(launches: pl.LazyFrame, arguments: pl.LazyFrame) -> pl.LazyFrame:

@@ -49,7 +49,7 @@ def sightings(run: Run, decoded: Collection[int]) -> pl.DataFrame:
 def may_be_spliced(run: Run, row: Row) -> bool:
     """In a log with lines missing, one launch's start and another's end can read as one launch.
 
-    So there a launch needs a dump that agrees with it, or else all its arguments, in order, and no dump to the contrary.
+    There a launch needs a dump that agrees with it, or all its arguments in order and no dump to the contrary.
     """
     if row["dump"] is not None or not (gaps(run)["process"] == row["process"]).any():
         return False
@@ -106,7 +106,7 @@ def evidence(run: Run, row: Row, arguments: dict[str, str]) -> tuple[Evidence, .
     named = run.recorded(table).filter(pl.col("launch") == (key or 0)).drop_nulls(["name", "line"]).collect()
     for pattern, note in arguments.items():
         matching = named.filter(pl.col("name").str.contains(f"^(?:{pattern})$")).head(1)
-        found += [Evidence(note, source=source, line=line) for source, line in matching["source", "line"].iter_rows()]
+        found += [Evidence(note, source=source, line=line) for source, line in matching.select("source", "line").rows()]
     if request := requests(run).by_launch.get(row["id"]):
         found.append(Evidence("the library call", event=request.call, source=request.source, line=request.line))
     return tuple(found)

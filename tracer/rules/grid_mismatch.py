@@ -1,12 +1,13 @@
 """A GEMM kernel launched with another grid than its sizes, tile and split-K factor need."""
 
+from dataclasses import replace
 from math import prod
 
 import polars as pl
 
 from tracer import naming
 from tracer.events import Row
-from tracer.findings import Finding, Reference
+from tracer.findings import Confidence, Finding, Reference, Severity
 from tracer.gemm.bench import reproducer
 from tracer.gemm.grid import expected_grid
 from tracer.gemm.launch import Launch, Sums
@@ -56,7 +57,7 @@ def _check(run: Run) -> Outcome:
         cause = _key(found.decoded[row["decoded"]], verdict), verdict.severity, row["process"]
         first, _ = causes.setdefault(cause, (row | {"count": 0}, verdict))
         first["count"] += row["count"]
-    findings = [_finding(run, *case) for case in list(causes.values())[: shared.MOST_FINDINGS]]
+    findings = [_finding(run, *case) for case in shared.bounded(causes.values())]
     if inexact and all(found.decoded[index].has_free_grid for index in inexact):
         return shared.outcome(run, findings, inexact, "are stream-K or persistent, whose grid the sizes do not decide.")
     lacking = f"do not show the sizes and split-K factor that decide their grid. {shared.RERUN}"
@@ -64,7 +65,8 @@ def _check(run: Run) -> Outcome:
 
 
 def _is_inexact(launch: Launch) -> bool:
-    return launch.name.role is Role.MAIN and expected_grid(launch) is None
+    is_complete = launch.split and (launch.sizes or launch.problems) and expected_grid(launch)
+    return launch.name.role is Role.MAIN and not is_complete
 
 
 def _distinct(rows: pl.DataFrame) -> list[Row]:
@@ -72,14 +74,14 @@ def _distinct(rows: pl.DataFrame) -> list[Row]:
 
 
 def _by_logged_sizes(run: Run, inexact: list[int]) -> list[tuple[Row, Mismatch]]:
-    """rocBLAS may split a call among launches, so only hipBLASLt's sizes are those of the launch."""
+    """The sizes in a BLAS log stand in for arguments that are missing."""
     if not inexact or not (by_launch := requests(run).by_launch):
         return []
     decoded = launches(run).decoded
     cases = []
     for row in shared.sightings(run, inexact).iter_rows(named=True):
         request = by_launch.get(row["id"])
-        if request and request.domain == "hipblaslt" and len(request.products) == 1:
+        if request and len(request.products) == 1 and not (request.domain == "rocblas" and request.products[0].is_huge):
             verdict = mismatch(decoded[row["decoded"]], request.products[0])
             cases += [(row | {"count": 1}, verdict)] if verdict else []
     return cases
@@ -91,6 +93,8 @@ def _key(launch: Launch, verdict: Mismatch) -> str:
 
 def _finding(run: Run, row: Row, verdict: Mismatch) -> Finding:
     launch, picture = launches(run).decoded[row["decoded"]], verdict.picture
+    if shared.may_be_spliced(run, row):
+        verdict = replace(verdict, severity=Severity.NOTE, confidence=Confidence.POSSIBLE, assumption=shared.UNSPLICED)
     expected = ("at least " if verdict.is_lower_bound else "") + naming.dim3(picture.expected)
     arithmetic = ", ".join(picture.steps)
     sentences = [f"{arithmetic[0].upper() if arithmetic[1] != ' ' else arithmetic[0]}{arithmetic[1:]}."]
@@ -133,7 +137,7 @@ def _effect(run: Run, row: Row, launch: Launch, verdict: Mismatch) -> str:
     if launch.sums is Sums.ONE_KERNEL:
         return f"{lost}, so {output} is not written, {unnoticed}"
     if launch.sums is Sums.BUFFERS:
-        return f"{lost}, so the PostGSU kernel sums whatever the workspace held into {output}, although every call succeeded."
+        return f"{lost}, so the PostGSU kernel adds stale workspace into {output}, although every call succeeded."
     return f"{lost}, so {output} holds only part of each sum, although every call succeeded."
 
 
@@ -142,7 +146,7 @@ def _fix(launch: Launch, verdict: Mismatch, is_upstream: bool) -> str:
     if is_upstream:
         return (
             "Use a hipBLASLt and kernel library that include rocm-libraries#12797. Until then, choose another "
-            f"solution for this size (--algo_method all lists them), or offer no workspace, which rules out split-K.{confirm}"
+            f"solution for this size, or ask the heuristic for one that needs no workspace.{confirm}"
         )
     library = "rocBLAS" if launch.name.is_classic else "hipBLASLt"
     return (

@@ -1,6 +1,6 @@
 """A split-K kernel that writes beyond the workspace that it was given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -62,13 +62,15 @@ def _check(run: Run) -> Outcome:
     causes: dict[tuple[object, ...], tuple[Row, _Verdict]] = {}
     for row in _with_limits(run, list(extents)):
         launch, reach = decoded[row["decoded"]], extents[row["decoded"]]
-        if row["offered"] is None and (row["room"] is None or _exceeds_request(reach)):
+        verdict = _judge(row, reach)
+        is_settled = row["offered"] is not None or (verdict and verdict.severity is Severity.ERROR)
+        if not is_settled and (row["room"] is None or _exceeds_request(reach)):
             unchecked.add(row["decoded"])
-        if verdict := _judge(row, reach):
+        if verdict:
             cause = naming.kernel(launch.name.text), verdict.severity, row["process"]
             first, _ = causes.setdefault(cause, (row | {"count": 0}, verdict))
             first["count"] += row["count"]
-    worst = sorted(causes.values(), key=lambda case: -case[1].severity.weight)[: shared.MOST_FINDINGS]
+    worst = shared.bounded(sorted(causes.values(), key=lambda case: -case[1].severity.weight))
     findings = [_finding(run, row, extents[row["decoded"]], verdict) for row, verdict in worst]
     if unchecked and all(decoded[index].has_free_grid or decoded[index].is_grouped for index in unchecked):
         return shared.outcome(run, findings, unchecked, "are stream-K or grouped, whose workspace use is not modelled.")
@@ -155,6 +157,9 @@ def _finding(run: Run, row: Row, reach: Extent, verdict: _Verdict) -> Finding:
         sentences += _victims(launch, row["address"] + verdict.allowed_bytes, row["address"] + reach.size_bytes)
     if reach.slices_overlap:
         sentences.append("Each slice reaches into the next, so D is wrong however large the workspace is.")
+    if shared.may_be_spliced(run, row):
+        verdict = replace(verdict, severity=Severity.NOTE, confidence=Confidence.POSSIBLE)
+        sentences.append(f"This assumes that {shared.UNSPLICED}.")
     evidence = shared.evidence(run, row, _ARGUMENTS)
     if buffer is not None and row["allocated"] is not None:
         evidence += (Evidence("the workspace's allocation", event=row["allocated"]),)
@@ -187,8 +192,8 @@ def _victims(launch: Launch, start: int, end: int) -> list[str]:
 def _fix(reach: Extent, is_upstream: bool) -> str:
     if not is_upstream:
         return "Allocate the workspace size that the library reports for this solution, and pass its true size."
-    larger = "" if reach.slices_overlap else f"offer a workspace of {reach.size_bytes:,} bytes or more, "
-    return f"Pack C and D (ldc = ldd = M, no gap between batches), {larger}or choose a solution that is not CustomGSUs."
+    larger = "" if reach.slices_overlap else f"offer a workspace of {reach.size_bytes:,} bytes or more, or "
+    return f"Either {larger}pack C and D (ldc = ldd = M, no gap between batches), or choose another solution."
 
 
 RULE = Rule(

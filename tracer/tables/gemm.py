@@ -13,6 +13,8 @@ TENSILE_DUMPS = Table(
         *LAUNCH_SHAPE,
         Column("tile", Kind.TEXT, "The `Macrotile:` of a custom call, such as `64, 16, 64`"),
         Column("skipped", Kind.BOOLEAN, "`TENSILE_DB2` kept it from being launched"),
+        Column("mixed", Kind.BOOLEAN, "Lines of another launch are among its own"),
+        Column("has_gaps", Kind.BOOLEAN, "Arguments are missing before its last; null if it has none"),
         Column("dispatch", Kind.EVENT, "Set by linking: the dispatch that it is known to describe"),
         Column("call", Kind.EVENT, "Set by linking: the launch call that it is known to describe"),
         *ORIGIN,

@@ -57,7 +57,7 @@ def _kind() -> pl.Expr:
 
 
 class TensileReader:
-    """Holds back each process's last two dumps: the last may go on, and may show that the one before it is mixed."""
+    """Holds back each process's last dump, which the next chunk may continue."""
 
     signature = "|".join(
         (
@@ -77,26 +77,22 @@ class TensileReader:
         own = read.filter(_KIND < _CHATTER).drop("torn")
         if not own.is_empty():
             rows = _in_dumps(own if self._held.is_empty() else pl.concat([self._held.select(own.columns), own]))
-            is_recent = pl.col("nth") + 2 > pl.col("nth").max().over("process")
-            self._held = rows.filter(is_recent).tail(_MOST_HELD_LINES)
-            self._add(rows, until=2)
+            is_last = pl.col("nth") == pl.col("nth").max().over("process")
+            self._held = rows.filter(is_last).tail(_MOST_HELD_LINES)
+            self._add(rows.filter(~is_last))
         return lines.filter(read["kind"].is_null())
 
     def finish(self) -> None:
-        if not self._held.is_empty():
-            self._add(self._held, until=0)
+        self._add(self._held)
 
-    def _add(self, rows: pl.DataFrame, until: int) -> None:
-        """Adds all but each process's last `until` dumps."""
-        if rows.is_empty() or rows.select(pl.col("nth").max() <= until).item():
+    def _add(self, rows: pl.DataFrame) -> None:
+        if rows.is_empty():
             return
         arguments = _arguments(rows.lazy().filter(_KIND == _ARGUMENT)).collect()
-        dumps = _dumps(rows.lazy(), arguments.lazy())
-        done = dumps.filter(pl.col("nth") + until <= pl.col("nth").max().over("process"), pl.col("id").is_not_null())
-        added = done.collect()
-        self._source.add(TENSILE_DUMPS, added)
-        trusted = added.filter(~pl.col("mixed")).select("process", "nth", launch="id")
-        self._source.add(TENSILE_ARGS, arguments.join(trusted, on=["process", "nth"], maintain_order="left"))
+        dumps = _dumps(rows.lazy(), arguments.lazy()).collect()
+        self._source.add(TENSILE_DUMPS, dumps)
+        owners = dumps.select("process", "nth", launch="id")
+        self._source.add(TENSILE_ARGS, arguments.join(owners, on=["process", "nth"], maintain_order="left"))
 
 
 def _in_dumps(rows: pl.DataFrame) -> pl.DataFrame:
@@ -132,32 +128,34 @@ def _arguments(lines: pl.LazyFrame) -> pl.LazyFrame:
 
 
 def _dumps(rows: pl.LazyFrame, arguments: pl.LazyFrame) -> pl.LazyFrame:
-    """Threads print without a lock. A dump with offsets out of order is `mixed`, and so may be the one before it."""
+    """A shape counts only right after its name, as threads print without a lock."""
 
     def first(kind: int, column: pl.Expr = _TEXT) -> pl.Expr:
-        return column.filter(kind == _KIND).first()
+        return column.filter(_KIND.eq(kind)).first()
 
     key = ["process", "nth"]
-    disordered = arguments.group_by(key).agg(disordered=(pl.col("offset").diff() <= 0).any())
+    gap_bytes = pl.col("offset") - (pl.col("offset") + pl.col("size_bytes")).shift(fill_value=0)
+    is_padding = (gap_bytes < pl.col("size_bytes")) | (gap_bytes < 4)
+    order = arguments.group_by(key).agg(disordered=(gap_bytes < 0).any(), has_gaps=~is_padding.all())
     dumps = rows.group_by(key).agg(
         id=pl.col("id").filter(_KIND.is_in([_KERNEL, _GROUP])).first(),
         kernel=first(_KERNEL),
-        shape=first(_SHAPE),
+        shape=first(_SHAPE, pl.when(_KIND.shift() == _KERNEL).then(_TEXT)),
         shapes=(_KIND == _SHAPE).sum(),
         tile=first(_TILE),
         skipped=(_KIND == _SKIPPED).any(),
     )
     numbers = pl.col("numbers").struct
-    doubtful = pl.col("disordered").fill_null(False) | (pl.col("shapes") > 1)
     return (
-        dumps.join(disordered, on=key, how="left")
+        dumps.drop_nulls("id")
+        .join(order, on=key, how="left")
         .sort(key)
         .with_columns(
             pl.col("kernel").str.strip_prefix("Kernel "),
             pl.col("tile").str.strip_prefix("Macrotile: "),
             line="id",
-            numbers=pl.when(pl.col("shapes") == 1).then("shape").str.extract_groups(_SHAPE_LINE),
-            mixed=doubtful | doubtful.shift(-1, fill_value=False).over("process"),
+            numbers=pl.col("shape").str.extract_groups(_SHAPE_LINE),
+            mixed=pl.col("disordered").fill_null(False) | (pl.col("shapes") > 1),
         )
         .with_columns(
             **{f"block_{axis}": decimal(numbers[index]) for index, axis in enumerate("xyz")},
