@@ -1,5 +1,6 @@
 """The terminal explorer. Importing this loads nothing heavy; `explore` does."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -46,6 +47,7 @@ def explore(
         app = Explorer(loader, compare=compare)
         switch_seconds = sys.getswitchinterval()
         sys.setswitchinterval(_SWITCH_SECONDS)
+        gc.freeze()  # or each full collection walks all that the libraries imported, and a frame is late
         try:
             failure = app.run()
         finally:

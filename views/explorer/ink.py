@@ -27,7 +27,9 @@ def clip(text: str, width: int, *, middle: bool = False) -> str:
     """At most `width` cells. Cutting the `middle` keeps the end, where a label says which of its family it is."""
     if width <= 0:
         return ""
-    if middle and len(text) > width > 8:
+    if len(text) <= width and text.isascii() and text.isprintable():
+        return text
+    if middle and len(text) > width > 14:
         head = (width - 1) * 2 // 5
         text = f"{text[:head]}…{text[head + 1 - width :]}"
     text = printable(text[: 2 * width + 1])

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from tracer.errors import HipscopeError
 
 T = TypeVar("T")
+_MOMENT_SECONDS = 0.02
 
 
 class Pending(Exception):
@@ -54,9 +55,11 @@ class Jobs:
         """The result of `compute` for `key`. Raises `Pending` until there is one, or what `compute` raised."""
         job = self._finished.get(name)
         if job is None or job.key != key:
-            if name not in self._running:
-                self._start(name, _Job(key), compute, partial(self._finished.__setitem__, name))
-            raise Pending(name)
+            if name in self._running:
+                raise Pending(name)
+            job = _Job(key)
+            if not self._start(name, job, compute, partial(self._finished.__setitem__, name)):
+                raise Pending(name)
         if job.error:
             raise job.error
         return job.value  # type: ignore[no-any-return]
@@ -80,7 +83,11 @@ class Jobs:
     def forget_cancelled(self) -> None:
         self._finished = {name: job for name, job in self._finished.items() if not isinstance(job.error, Cancelled)}
 
-    def _start(self, name: str, job: _Job, compute: Callable[[], Any], deliver: Callable[[_Job], None]) -> None:
+    def _start(self, name: str, job: _Job, compute: Callable[[], Any], deliver: Callable[[_Job], None]) -> bool:
+        """Returns whether it is done already. Waiting a moment saves drawing a frame without it, and then again."""
+        done, late = threading.Event(), threading.Event()
+        deciding = threading.Lock()
+
         def finish() -> None:
             if self._running.get(name) is job:
                 del self._running[name]
@@ -93,7 +100,17 @@ class Jobs:
                 job.error = error
             except BaseException as panic:  # polars reports a failure of its own with one that is no Exception
                 job.error = RuntimeError(str(panic))
-            self._on_ui_thread(finish)
+            with deciding:
+                done.set()
+            if late.is_set():
+                self._on_ui_thread(finish)
 
         self._running[name] = job
         threading.Thread(target=work, name=name, daemon=True).start()
+        done.wait(_MOMENT_SECONDS)
+        with deciding:
+            if not done.is_set():
+                late.set()
+                return False
+        finish()
+        return True

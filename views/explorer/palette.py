@@ -43,7 +43,14 @@ _ROLES = {
 }
 
 
+def ground(theme: Theme, *, raised: bool) -> Style:
+    """A theme of the terminal's own colours leaves them alone."""
+    return Style.parse(
+        "none" if theme.ansi else f"{theme.foreground} on {theme.surface if raised else theme.background}"
+    )
+
+
 @lru_cache(maxsize=4096)
-def style(roles: str, base: Style, *, dark: bool, colour: bool) -> Style:
-    column = 2 if not colour else 0 if dark else 1
+def style(roles: str, base: Style, dark: bool, colourless: bool) -> Style:
+    column = 2 if colourless else 0 if dark else 1
     return Style.chain(base, *(Style.parse(_ROLES[role][column]) for role in roles.split()))

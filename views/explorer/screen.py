@@ -27,6 +27,7 @@ _QUIET_SECONDS = 0.2
 
 class MainScreen(Screen[None]):
     AUTO_FOCUS = ""
+    BLANK = True
     BINDINGS: ClassVar[list[BindingType]] = [
         *(Binding(view.KEY, f"view({view.NAME!r})") for view in VIEWS),
         *(Binding(command.keys, f"command({index})") for index, command in enumerate(COMMANDS)),
@@ -78,7 +79,8 @@ class MainScreen(Screen[None]):
                 view.focus_first()
             self.tabs.show(view.NAME)
         view.sync(self._failure or self._loading or "Working…")
-        self.key_bar.display = not self.prompt.display
+        if self.key_bar.display == self.prompt.display:
+            self.key_bar.display = not self.prompt.display
         self.key_bar.show(keys_of(view))
         self._show_status()
 

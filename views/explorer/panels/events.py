@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from textual.containers import Container
 from textual.widget import Widget
 
 from tracer import naming
@@ -14,6 +13,7 @@ from views.explorer.session import Link, Session
 from views.explorer.widgets.columns import Column, heading, laid_out, row_line
 from views.explorer.widgets.rows import Rows
 from views.explorer.widgets.sheet import Sheet
+from views.explorer.widgets.surface import Pane
 from views.explorer.wording import flags, highlighted, particulars, title
 
 
@@ -50,6 +50,8 @@ class EventRows(Rows):
     def _columns(self, shown: Subset) -> list[Column[Event]]:
         snapshot, events = self.session.snapshot, shown.events
 
+        number = "id" if events.frame["line"].has_nulls() else "line"
+
         def seconds(event: Event, _width: int) -> Span:
             time_ns = event.gpu_ns or event.host_ns
             return "" if time_ns is None else f"{(time_ns - events.first_ns) / 1e9:.6f}", "dim"
@@ -61,7 +63,7 @@ class EventRows(Rows):
 
         columns: list[Column[Event]] = [
             Column("", 2, lambda event, _: flags(self.session, event)),
-            Column("id", max(len(str(events.ids[-1])), 2), lambda event, _: (str(event.id), "dim"), right=True),
+            Column(number, max(len(str(events.ids[-1])), 4), lambda e, _: (str(getattr(e, number)), "dim"), right=True),
             Column("seconds", 10, seconds, right=True, needs=100),
             Column("stream", 6, lambda e, _: "" if e.stream is None else str(e.stream or "null"), right=True),
             Column("  event", 20, what, grow=1),
@@ -92,7 +94,7 @@ class EventsView(View):
         self.detail.title = "Detail"
 
     def body(self) -> Iterable[Widget]:
-        yield Container(self.rows, self.detail, classes="split")
+        yield Pane(self.rows, self.detail, classes="split")
 
     def update(self) -> None:
         snapshot, event = self.session.snapshot, self.rows.show_events(self.shown_events())

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
-from textual.containers import Container
 from textual.widget import Widget
 
 from tracer.findings import Finding, Report, Status
@@ -17,6 +16,7 @@ from views.explorer.pictures.choice import picture_of, view_of
 from views.explorer.session import Link, Session
 from views.explorer.widgets.rows import Rows
 from views.explorer.widgets.sheet import Sheet
+from views.explorer.widgets.surface import Pane
 from views.explorer.wording import highlighted, sign
 
 
@@ -46,7 +46,7 @@ class FindingsView(View):
 
     def body(self) -> Iterable[Widget]:
         yield self.rows
-        yield Container(self.explanation, self.picture, classes="split")
+        yield Pane(self.explanation, self.picture, classes="split")
 
     def update(self) -> None:
         snapshot, finding = self.session.snapshot, self.session.place.finding

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from textual.containers import Container
 from textual.widget import Widget
 
 from tracer import naming
@@ -15,6 +14,7 @@ from views.explorer.pictures.memory import lifetime, memory, size_text
 from views.explorer.session import Link, Session
 from views.explorer.widgets.columns import Column
 from views.explorer.widgets.sheet import Sheet
+from views.explorer.widgets.surface import Pane
 from views.explorer.widgets.table import Record, Table
 from views.explorer.wording import RECORD
 
@@ -53,7 +53,7 @@ class MemoryView(View):
         self.sheet = Sheet(session.follow, classes="beside")
 
     def body(self) -> Iterable[Widget]:
-        yield Container(self.table, self.sheet, classes="split")
+        yield Pane(self.table, self.sheet, classes="split")
 
     def update(self) -> None:
         snapshot, process, event = self.session.snapshot, self.session.process, self.session.place.event or 0

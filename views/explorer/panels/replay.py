@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
-from textual.containers import Container
 from textual.timer import Timer
 from textual.widget import Widget
 
@@ -14,6 +13,7 @@ from views.explorer.panels.view import View
 from views.explorer.pictures.state import state_at
 from views.explorer.session import Session
 from views.explorer.widgets.sheet import Sheet
+from views.explorer.widgets.surface import Pane
 
 _FRAMES_PER_SECOND = 8
 _FASTEST = 1 << 20
@@ -49,7 +49,7 @@ class ReplayView(View):
         self._timer: Timer | None = None
 
     def body(self) -> Iterable[Widget]:
-        yield Container(self.rows, self.state, classes="split")
+        yield Pane(self.rows, self.state, classes="split")
 
     def update(self) -> None:
         snapshot, event = self.session.snapshot, self.rows.show_events(self.shown_events())

@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 import polars as pl
 from textual import events
 from textual.binding import Binding, BindingType
-from textual.containers import Horizontal, Vertical
 from textual.widget import Widget
 from textual.widgets import TextArea
 
@@ -24,6 +23,7 @@ from views.explorer.session import Link, Session
 from views.explorer.widgets.columns import Column
 from views.explorer.widgets.dialogs import Menu
 from views.explorer.widgets.rows import Rows
+from views.explorer.widgets.surface import Pane
 from views.explorer.widgets.table import Record, Table
 from views.text import printable
 
@@ -89,7 +89,8 @@ class SqlView(View):
     )
     DEFAULT_CSS = """
     SqlView Editor { height: auto; min-height: 3; max-height: 35%; padding: 0 1; background: $surface; }
-    SqlView .schema { width: 28%; border-left: solid $panel; }
+    SqlView .schema { width: 28%; }
+    SqlView .sides { layout: horizontal; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+r", "history", "history", tooltip="Choose an earlier query"),
@@ -107,7 +108,7 @@ class SqlView(View):
         self._answered = 0
 
     def body(self) -> Iterable[Widget]:
-        yield Horizontal(Vertical(self.editor, self.table), Schema(self._insert))
+        yield Pane(Pane(self.editor, self.table), Schema(self._insert), classes="sides")
 
     def _run(self) -> None:
         if not self.editor.text.strip():

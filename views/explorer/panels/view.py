@@ -13,7 +13,7 @@ from views.explorer.ink import Line, wrap
 from views.explorer.jobs import Pending, explained
 from views.explorer.session import Session
 from views.explorer.widgets.sheet import Drawing, Sheet
-from views.explorer.widgets.surface import Surface
+from views.explorer.widgets.surface import Pane, Surface
 from views.explorer.widgets.table import Table
 from views.explorer.wording import RECORD
 
@@ -34,17 +34,17 @@ class Notice(Surface):
         return [[]] * ((height - len(lines)) // 3) + lines
 
 
-class View(Widget):
+class View(Pane):
     """A view draws the session's state, and changes it only through the session. Hidden views do no work."""
 
     SCOPED_CSS = False
     DEFAULT_CSS = """
-    View { width: 1fr; height: 1fr; layers: base notice; overflow: hidden hidden; }
+    View { layers: base notice; }
     .split > .main { height: 3fr; }
     .split > .beside { height: 2fr; }
     .-wide .split { layout: horizontal; }
     .-wide .split > .main { width: 3fr; height: 1fr; }
-    .-wide .split > .beside { width: 2fr; height: 1fr; border-left: solid $panel; }
+    .-wide .split > .beside { width: 2fr; height: 1fr; }
     """
     NAME: ClassVar[str]
     KEY: ClassVar[str]

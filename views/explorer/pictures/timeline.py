@@ -210,7 +210,8 @@ class Chart:
             row[first + length : first + length + min(len(name), outside)] = [(c, "dim") for c in clip(name, outside)]
             name = ""
         if event.kind == "kernel" and len(name) >= length:  # kernels of one library begin alike
-            name = f"…{name[2 - length :]}" if length < 16 else clip(name, length - 1, middle=True)
+            is_plain = "<" not in name and "Cijk" not in name
+            name = f"…{name[2 - length :]}" if length < 16 and is_plain else clip(name, length - 1, middle=True)
         text = ("◆" if is_chosen else "▏") + (clip(name, length - 1) if length > 3 else "")
         row[first : first + length] = [(letter, role) for letter in text.ljust(length)]
 

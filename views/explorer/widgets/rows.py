@@ -75,11 +75,12 @@ class Rows(Surface, can_focus=True):
         self._scroll_into_range()
         rows = self._fetch(self.top, min(self.top + self.page_rows, self.count), width - 2)
         thumb = self._thumb()
+        track = ("│" if self.has_class("main") and self.screen.has_class("-wide") else " ", "rule")
         for index in range(self.page_rows):
             is_cursor = self.top + index == self.cursor and index < len(rows) and self.has_cursor()
             role = "" if not is_cursor else "cursor" if self.has_focus else "resting"
             row = [("▌", "link") if is_cursor else (" ", ""), *(rows[index] if index < len(rows) else [])]
-            lines.append([*fit(row, width - 1, role=role), ("┃" if index in thumb else " ", "faint")])
+            lines.append([*fit(row, width - 1, role=role), ("┃", "dim") if index in thumb else track])
         return lines
 
     def _scroll_into_range(self) -> None:

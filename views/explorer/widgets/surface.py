@@ -1,36 +1,81 @@
 """The widget that all others draw on."""
 
+from functools import lru_cache
+from itertools import groupby, zip_longest
+from operator import itemgetter
+
 from rich.segment import Segment
+from rich.style import Style
+from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
 from views.explorer import palette
-from views.explorer.ink import Line, fit
+from views.explorer.ink import Line, Span, fit
+
+
+class Pane(Widget):
+    """Holds widgets that cover all of it, so it need not be drawn."""
+
+    BLANK = True
+    DEFAULT_CSS = "Pane { width: 1fr; height: 1fr; overflow: hidden hidden; }"
 
 
 class Surface(Widget):
-    """Turns lines into what the terminal gets. `fit` makes every character printable on the way."""
+    """Turns lines into what the terminal gets, and sends only the rows that changed."""
 
     ALLOW_SELECT = False
     DEFAULT_CSS = "Surface { width: 1fr; height: 1fr; background: $background; color: $foreground; }"
 
     def __init__(self, *, classes: str = "") -> None:
         super().__init__(classes=classes)
-        self._painted: list[Line] = []
+        self._strips: list[Strip] = []
         self._painted_for: object = None
+        self._is_due = False
 
     def paint(self, width: int, height: int) -> list[Line]:
         raise NotImplementedError
 
     def redraw(self) -> None:
+        """However often it is called for one key, it paints once."""
         self._painted_for = None
-        self.refresh()
+        if not self._is_due and self.is_mounted:
+            self._is_due = True
+            self.call_next(self._refresh_changes)
+
+    def _refresh_changes(self) -> None:
+        self._is_due = False
+        if self._painted_for is not None:
+            self.refresh()
+        elif self.is_on_screen and self.size:
+            pairs, width = zip_longest(self._strips, self._painted()), self.size.width
+            if changed := [Region(0, y, width, 1) for y, (old, new) in enumerate(pairs) if old is not new]:
+                self.refresh(*changed)
+
+    def _painted(self) -> list[Strip]:
+        (width, height), app = self.size, self.app
+        if self._painted_for != (state := (width, height, self.has_focus, app.theme)):
+            self._painted_for = state
+            lines = self.paint(width, height)[:height]
+            look = palette.ground(app.current_theme, raised=self.screen.is_modal), app.current_theme.dark, app.no_color
+            self._strips = [_strip(tuple(line), width, *look) for line in lines + [[]] * (height - len(lines))]
+        return self._strips
 
     def render_line(self, y: int) -> Strip:
-        width, height = self.size
-        if self._painted_for != (width, height, self.has_focus):
-            self._painted_for = width, height, self.has_focus
-            self._painted = self.paint(width, height)
-        line = fit(self._painted[y] if y < len(self._painted) else [], width)
-        base, dark, colour = self.rich_style, self.app.current_theme.dark, not self.app.no_color
-        return Strip([Segment(text, palette.style(role, base, dark=dark, colour=colour)) for text, role in line], width)
+        strips = self._painted()
+        return strips[y] if y < len(strips) else Strip.blank(self.size.width)
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """Textual's own pass over each line, for borders and filters, costs more than painting it."""
+        if self.styles.gutter.width:
+            return super().render_lines(crop)
+        strips = self._painted()[crop.y : crop.bottom]
+        return strips if crop.width == self.size.width else [strip.crop(crop.x, crop.right) for strip in strips]
+
+
+@lru_cache(maxsize=1024)
+def _strip(line: tuple[Span, ...], width: int, ground: Style, dark: bool, colourless: bool) -> Strip:
+    """`fit` makes every character printable, so no line can reach the terminal with an escape in it."""
+    runs = (("".join(text for text, _ in run), role) for role, run in groupby(line, itemgetter(1)))
+    spans = fit(list(runs), width)
+    return Strip([Segment(text, palette.style(role, ground, dark, colourless)) for text, role in spans], width)
