@@ -34,7 +34,10 @@ def _calls(run: Run) -> pl.DataFrame:
         .filter(~pl.col("name").is_in(_LEFT_OUT))
         .select(
             *("id", "process", "name", "args", "status", "site", "source", "line"),
-            **{"start": "start_ns", "end": "end_ns", "owner": "thread", "category": "domain"},
+            start="start_ns",
+            end="end_ns",
+            owner="thread",
+            category="domain",
             role=pl.lit("calls"),
             on_gpu=False,
             timed=True,
@@ -48,7 +51,10 @@ def _markers(run: Run) -> pl.DataFrame:
         catalog.table(run, "markers")
         .select(
             *("id", "process", "source", "line"),
-            **{"name": "text", "start": "start_ns", "end": "end_ns", "owner": "thread"},
+            name="text",
+            start="start_ns",
+            end="end_ns",
+            owner="thread",
             category=pl.lit("marker"),
             role=pl.lit("markers"),
             on_gpu=False,

@@ -3,14 +3,21 @@
 Such a stream takes no more memory than its size, so the limits on a bundle's members hold for what is in them too.
 """
 
+import importlib
+import pkgutil
 import struct
+from functools import cache
 from pathlib import Path
 from typing import IO
 
 import polars as pl
 import pyarrow as pa
 
-_TYPES = (pa.int64(), pa.float64(), pa.bool_(), pa.large_string())
+import tracer.tables
+from tracer.tables.schema import Kind, Table
+
+_TYPE_OF_KIND = {Kind.FLOAT: pa.float64(), Kind.BOOLEAN: pa.bool_(), Kind.TEXT: pa.large_string()}
+_TYPES = (pa.int64(), *_TYPE_OF_KIND.values())
 # Field numbers in Arrow's Message.fbs.
 _MESSAGE_HEADER, _BATCH_COMPRESSION = 2, 3
 _SLACK_BYTES = 1 << 16
@@ -38,7 +45,9 @@ def rewrite_checked(stream: Path, file: Path) -> None:
 
 def _rewrite(messages: pa.ipc.MessageReader, file: Path, size_bytes: int) -> None:
     schema = pa.ipc.read_schema(messages.read_next_message())
-    if any(field.type not in _TYPES for field in schema) or len(set(schema.names)) != len(schema) or not len(schema):
+    declared = _declared_types().get(file.stem.rpartition("-")[0], {})
+    is_plain = all(field.type in _TYPES and declared.get(field.name, field.type) == field.type for field in schema)
+    if not is_plain or not 0 < len(schema) == len(set(schema.names)):
         raise ValueError(f"{file.stem} has columns that no table has")
     bare = pa.schema((field.name, field.type) for field in schema)  # metadata could name an extension type
     with pa.ipc.new_file(str(file), bare) as writer:
@@ -51,6 +60,17 @@ def _rewrite(messages: pa.ipc.MessageReader, file: Path, size_bytes: int) -> Non
             if size_bytes < -_SLACK_BYTES:
                 raise ValueError(f"the columns of {file.stem} overlap")
             writer.write_batch(batch)
+
+
+@cache
+def _declared_types() -> dict[str, dict[str, pa.DataType]]:
+    names = (module.name for module in pkgutil.iter_modules(tracer.tables.__path__, "tracer.tables."))
+    values = (value for name in names for value in vars(importlib.import_module(name)).values())
+    return {
+        table.name: {column.name: _TYPE_OF_KIND.get(column.kind, pa.int64()) for column in table.columns}
+        for table in values
+        if isinstance(table, Table)
+    }
 
 
 def _is_compressed(metadata: bytes) -> bool:

@@ -1,0 +1,110 @@
+import json
+import zipfile
+
+import polars as pl
+import pytest
+
+from tests.support import CAPTURES, SHARED
+from tests.support.hiplog import HipLog
+from tracer.checking import check
+from tracer.export.redaction import redacted
+from tracer.export.scrubbing import Scrubber, names_in
+from tracer.loading import open_run
+from tracer.storage.zstd import zstd
+
+SECRETS = ("mallory", "moonshot", "gpu-box17", "10.1.2.3", "loss=0.25", "hunter2")
+
+
+@pytest.fixture
+def private(racy, tmp_path):
+    racy.call("hipModuleLoad", "0x7ffc9370a910", "/home/mallory/moonshot/kernels.co")
+    racy.print("loss=0.25 password hunter2")
+    racy.print("gpu-box17:4242:4242 [0] NCCL WARN HIP failure at 10.1.2.3 for mallory")
+    racy.print("hipscope 4242 7f51a27fe6c0 1 start text=./train --token hunter2")
+    racy.print("hipscope 4242 7f51a27fe6c0 2 mark text=moonshot")
+    racy.say("HIP Library Path: C:\\Users\\mallory\\moonshot\\amdhip64.dll")
+    racy.lines[4] = f"loss=0.25{racy.lines[4]}"
+    racy.lines = [f"Mar 11 08:14:52 gpu-box17 train[4242]: {line}" for line in racy.lines]
+    racy.path = tmp_path / "moonshot-gpu-box17.log"
+    return racy.save()
+
+
+def everything_in(path):
+    if path.is_dir():
+        return "".join(everything_in(inner) for inner in path.iterdir())
+    if path.suffix == ".parquet":
+        return pl.read_parquet(path).write_csv()
+    if not zipfile.is_zipfile(path):
+        return path.read_text()
+    with zipfile.ZipFile(path) as archive:
+        members = ((name, archive.read(name)) for name in archive.namelist())
+        return "".join(str(zstd.decompress(data) if name.endswith(".zst") else data) for name, data in members)
+
+
+@pytest.mark.parametrize("target", ["bundle", "csv", "parquet", "perfetto"])
+def test_nothing_private_is_left_in_any_target(private, hipscope, tmp_path, target):
+    assert hipscope("export", private, "--to", target, "-o", tmp_path / "whole").status == 0
+    assert "mallory" in everything_in(tmp_path / "whole")
+    result = hipscope("export", private, "--to", target, "-o", tmp_path / "out", "--redact")
+    assert result.status == 0
+    assert "Warning" not in result.err
+    left = everything_in(tmp_path / "out")
+    assert [secret for secret in (*SECRETS, tmp_path.name) if secret in left] == []
+    assert "kernels.co" in left
+
+
+def test_a_redacted_bundle_still_quotes_its_evidence(private, hipscope, tmp_path):
+    hipscope("export", private, "--to", "bundle", "-o", tmp_path / "out", "--redact")
+    (finding,) = json.loads(hipscope("check", tmp_path / "out", "--format", "json").out)["findings"]
+    assert any("twice(float*)" in item["text"] and item["file"] == "input-1" for item in finding["evidence"])
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("load /opt/x/lib.so: failed", "load …/lib.so: failed"),
+        ("( 0x1, /data/My Big Project/k.co )", "( 0x1, …/k.co )"),
+        ("src/solver/kernels.h:212: void f()", "…/kernels.h:212: void f()"),
+        ("file:///srv/app#offset=4096", "file:…/app#offset=4096"),
+        ("in /home/ada now", "in …/[name] now"),
+        ("/opt/rocm/lib/rocblas/library/T.dat", "…/rocblas/library/T.dat"),
+        ("ada@node7.example.org on node7", "[name]@[name] on [name]"),
+        ("Gfx Major/Minor/Stepping: 9/0/10", None),
+        ("Unable to open /dev/kfd, start/end = 1 / 2, libMIOpen.so.1.0.60201", None),
+    ],
+)
+def test_scrubbing(text, expected):
+    texts = pl.Series([text])
+    assert Scrubber(names_in([texts])).scrubbed(texts).item() == (expected or text)
+
+
+def test_ranks_named_only_by_their_files_stay_apart(tmp_path):
+    for rank in (3, 1):
+        log = HipLog(tmp_path / f"host{rank}-rank{rank}.err", release="6.4 level 3")
+        log.enter("hipDeviceSynchronize")
+        log.save()
+    (tmp_path / "host3-rank3.out").write_text("Segmentation fault in secret\n")
+    run = open_run([tmp_path])
+    assert [process.rank for process in check(redacted(run)).processes] == [1, 3]
+    assert findings(redacted(run)) == findings(run) != []
+
+
+def findings(run):
+    return [
+        (one.rule, one.severity, one.confidence, one.count, one.processes, [item.line for item in one.evidence])
+        for one in check(run).findings
+    ]
+
+
+def reference_inputs():
+    faulty = (path for path in SHARED.glob("recorded/*/*/about.txt") if not path.read_text().startswith("verdict: ok"))
+    one_of_each = {path.read_text().partition("\n")[0]: path.parent for path in sorted(faulty)}
+    logs = [sorted(folder.glob("*.log*")) for folder in one_of_each.values()]
+    logs += ([path] for path in sorted(SHARED.glob("field/*.log")) if not path.name.startswith("ok-"))
+    return [pytest.param(paths, marks=pytest.mark.shared, id="/".join(paths[0].parts[-2:])) for paths in logs]
+
+
+@pytest.mark.parametrize("paths", [[CAPTURES / "heap-crash"], [CAPTURES / "split-k-grid"], *reference_inputs()])
+def test_the_findings_stay_the_same(paths):
+    run = open_run(paths)
+    assert findings(redacted(run)) == findings(run) != []
