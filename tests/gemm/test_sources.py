@@ -112,6 +112,21 @@ def test_a_refused_launch_is_no_dispatch(log):
     assert (rows(log.run(), "dispatches", "id"), list(RULE.check(log.run()).findings)) == ([], [])
 
 
+def test_a_captured_launch_is_checked_though_its_replays_show_no_grid(log):
+    kernel, stream = legacy().on(64, 1, 1), log.stream()
+    log.begin_capture(stream)
+    log.print(kernel.dump())
+    kernel.launch(log, stream, arguments=False)
+    del log.lines[-2]  # nothing runs, so no kernel is named
+    log.end_capture(stream)
+    graph = log.instantiate((kernel.name,))
+    for _ in range(2):
+        log.launch_graph(graph, stream, kernel.name)
+    run = log.run()
+    assert rows(run, "dispatches", "graph") == [(1,), (1,)]
+    assert [finding.picture.expected for finding in RULE.check(run).findings] == [(64, 16, 1)]
+
+
 def test_stdout_finds_its_process_by_its_pointers(tmp_path, files):
     logs = [HipLog(tmp_path, pid=pid) for pid in (100, 200)]
     kernels = [lite().having(d=D + offset) for offset in (0, 4096)]

@@ -7,6 +7,7 @@ from tracer.gemm.launches import launches
 from tracer.gemm.names import Role
 from tracer.gemm.requests import requests
 from tracer.run import Run, per_run
+from tracer.tables.events import CALLS
 from tracer.tables.gemm import GEMMS
 
 _SIZES = ("m", "n", "k", "batch")
@@ -51,6 +52,8 @@ def _launched(run: Run) -> pl.LazyFrame | None:
     schema = _schema("decoded", "part", *_DESCRIBED, "kernel", "tile", "split_k")
     rows = found.rows.lazy().filter(kind="dispatch")
     rows = rows.select("decoded", "process", "call", "source", "line", dispatch="id", order="id")
+    inside = run.recorded(CALLS).select("parent", call="id").drop_nulls()
+    rows = rows.join(inside, on="call", how="left").with_columns(call=pl.coalesce("parent", "call"))
     return rows.join(pl.LazyFrame(described, schema, orient="row"), on="decoded")
 
 
