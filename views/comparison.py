@@ -104,7 +104,10 @@ def _times(comparison: Comparison, width: int) -> str:
     if times.is_empty():
         return ""
     totals = ("all kernels", *times.drop("kernel").sum().row(0))
-    rows = [*((naming.kernel(kernel), *rest) for kernel, *rest in times.head(_TIMED).iter_rows()), totals]
+    rows: list[tuple[Any, ...]] = [
+        *((naming.kernel(kernel), *rest) for kernel, *rest in times.head(_TIMED).iter_rows()),
+        totals,
+    ]
     lines = [f"  {'good':>10} {'bad':>10} {'change':>8} {'launches':>17}  kernel"]
     for kernel, good_count, bad_count, good_ns, bad_ns in rows:
         change = f"{bad_ns / good_ns - 1:+.0%}" if good_ns and bad_count else "gone" if good_ns else "new"

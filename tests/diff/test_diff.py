@@ -200,3 +200,24 @@ def test_a_profile_is_compared_with_a_log_on_its_kernels(good, bad, tmp_path):
     assert comparison.outcome is Outcome.SAME
     assert {"argument", "wait steps", "time by kernel"} <= {omission.what for omission in comparison.not_compared}
     assert compare(timed, program(bad, grid=(8, 1, 1)).run()).differences[0].kind == "grid"
+
+
+@pytest.mark.parametrize(
+    "thinned",
+    [
+        lambda lines: lines[len(lines) // 2 :],
+        lambda lines: [line for line in lines if "Returned" not in line],
+        lambda lines: [line for line in lines if "ShaderName" in line],
+    ],
+    ids=["tail", "no returns", "only kernel names"],
+)
+def test_thinning_a_log_changes_no_step(good, bad, thinned):
+    for log in (good, bad):
+        first, second, buffer, host = log.stream(), log.stream(), log.malloc(), log.pinned()
+        for _ in range(4):
+            log.copy(buffer, host, stream=first)
+            log.order(first, second)
+            log.launch(ADD, buffer, 0, stream=second)
+            log.sync()
+    bad.lines = thinned(bad.lines)
+    assert compare(good.run(), bad.run()).differences == ()

@@ -98,7 +98,7 @@ def findings(run):
 
 def reference_inputs():
     faulty = (path for path in SHARED.glob("recorded/*/*/about.txt") if not path.read_text().startswith("verdict: ok"))
-    one_of_each = {path.read_text().partition("\n")[0]: path.parent for path in sorted(faulty)}
+    one_of_each = {path.read_text().partition("\n")[0]: path.parent for path in sorted(faulty, reverse=True)}
     logs = [sorted(folder.glob("*.log*")) for folder in one_of_each.values()]
     logs += ([path] for path in sorted(SHARED.glob("field/*.log")) if not path.name.startswith("ok-"))
     return [pytest.param(paths, marks=pytest.mark.shared, id="/".join(paths[0].parts[-2:])) for paths in logs]

@@ -7,7 +7,7 @@ import polars as pl
 
 from tracer.diff import sequences
 from tracer.diff.arguments import fingerprints
-from tracer.diff.pairing import contents, partners
+from tracer.diff.pairing import Partners, contents, partners
 from tracer.diff.sequences import Pairs
 from tracer.diff.sides import Side
 from tracer.diff.steps import IS_GEMM, SHAPE, UNNAMED, Kind
@@ -38,9 +38,20 @@ def align(good: Side, bad: Side) -> Alignment:
         one_null_stream = pl.when(stream_kind="null").then(0).otherwise("stream")
         left, right = (side.with_columns(stream=one_null_stream) for side in (left, right))
     left, right = (_in_lanes(side, by_stream, by_thread) for side in (left, right))
-    lanes = partners(left, right)
+    lanes = _lanes(left, right)
     left, right = (_numbered(side, [lane[index] for lane in lanes]) for index, side in enumerate((left, right)))
-    return Alignment(left, right, _interleaved(left, right, _pairs(left, right)), by_stream)
+    pairs = _pairs(left, right, from_end=good.lacks_start or bad.lacks_start)
+    return Alignment(left, right, _interleaved(left, right, pairs), by_stream)
+
+
+def _lanes(good: pl.DataFrame, bad: pl.DataFrame) -> Partners:
+    """A thread or stream of which the other side would show nothing gets a lane of its own."""
+    shown = [side.select("owner", "key", "family", "detail").filter(~side["hidden"]) for side in (good, bad)]
+    left, right = (
+        sorted(set(side["owner"].unique()) - set(own["owner"].unique()))
+        for side, own in zip((good, bad), shown, strict=True)
+    )
+    return [*partners(*shown), *((owner, None) for owner in left), *((None, owner) for owner in right)]
 
 
 def _comparable(side: Side, other: Side) -> pl.DataFrame:
@@ -106,7 +117,8 @@ def _numbered(steps: pl.DataFrame, owners: list[int | None]) -> pl.DataFrame:
     return steps.with_columns(lane=lane).sort("lane", maintain_order=True)
 
 
-def _pairs(good: pl.DataFrame, bad: pl.DataFrame) -> pl.DataFrame:
+def _pairs(good: pl.DataFrame, bad: pl.DataFrame, *, from_end: bool) -> pl.DataFrame:
+    """Of the like rounds of a loop the first are paired, or `from_end` the last."""
     columns = "index", "lane", "key", "family", "detail"
     left, right = (
         side.with_row_index().filter(~pl.col("hidden")).select(*columns, is_kernel=pl.col("kind") == Kind.KERNEL)
@@ -114,6 +126,8 @@ def _pairs(good: pl.DataFrame, bad: pl.DataFrame) -> pl.DataFrame:
     )
     if left.select("lane", "key").equals(right.select("lane", "key")):
         return pl.DataFrame({"good": left["index"], "bad": right["index"]})
+    if from_end:
+        left, right = left.reverse(), right.reverse()
     found = [pl.DataFrame(schema=_PAIR)]
     others = right.partition_by("lane", as_dict=True)
     for lane, one in left.partition_by("lane", as_dict=True).items():

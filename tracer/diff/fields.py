@@ -81,6 +81,9 @@ def compare_fields(good: Side, bad: Side, alignment: Alignment) -> Compared:
         waited_paired=objects.are_paired(rows, "waited", streams),
         record_paired=objects.are_paired(rows, "record", records),
     )
+    if good.lacks_lines or bad.lacks_lines:  # the record that a wait really met may be among those lines
+        doubtful = pl.col("waited_paired", "record_paired")
+        rows = rows.with_columns(pl.when(doubtful).then(doubtful))
     verdicts = _verdicts(rows, knows_buffers, alignment.by_stream)
     return Compared(pl.concat([rows, verdicts], how="horizontal"), words.filter("differs"))
 

@@ -53,6 +53,10 @@ class Side:
     def gaps(self) -> pl.Series:
         return gaps(self.run).filter(process=self.process.number)["id"]
 
+    @property
+    def lacks_lines(self) -> bool:
+        return self.lacks_start or not self.gaps.is_empty()
+
     @cached_property
     def unlogged_call(self) -> str | None:
         """Up to ROCm 5.6 the first call starts the logging, so only its return is in the log."""
@@ -68,8 +72,9 @@ class Side:
     @cached_property
     def knows_buffers(self) -> bool:
         """A pointer into no known buffer is then known to be into none."""
-        lacks_lines = not self.is_whole_log or not self.gaps.is_empty() or self.unlogged_call is not None
-        return not lacks_lines and self.knows_pool_blocks and not self.steps["guessed"].any()
+        if not self.is_whole_log or self.lacks_lines or self.unlogged_call or not self.knows_pool_blocks:
+            return False
+        return not self.steps["guessed"].any() and not self.steps.filter(kind=Kind.ALLOCATION)["status"].has_nulls()
 
     @cached_property
     def polls(self) -> bool:

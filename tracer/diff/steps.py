@@ -99,6 +99,7 @@ def _calls(run: Run) -> pl.DataFrame:
         dst=pl.when(~is_action(Action.ALLOCATE, Action.POOL_ALLOCATE)).then("dst"),
     )
     unfinished = pl.col("id").is_in([open_call.call["id"] for open_call in open_calls(run)])
+    unfinished &= status.is_not_null().any().over("process")  # or the returns were filtered out of the log
     went_wrong = (status != SUCCESS).fill_null(False) & ~name.str.contains(_PROBES)
     kind = (
         pl.when(name.is_in(POLLS))

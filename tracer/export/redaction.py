@@ -128,13 +128,13 @@ def _replaced_lines(copy: Part) -> pl.DataFrame:
 def _redacted_block(lines: pl.DataFrame, numbers: range, replaced: pl.DataFrame, scrubber: Scrubber) -> bytes:
     """Whatever stands before ROCm's own text on a line goes: a launcher's prefix, or the program's last words."""
     _, others = split_runtime_lines(lines)
-    others = unwrap(others.lazy()).select("line", bare="text")
+    unwrapped = unwrap(others.lazy()).select("line", bare="text")
     text = pl.col("text")
     from_prefix = pl.when(~text.str.starts_with(":")).then(text).str.extract(_PREFIX)
     kept = (
         pl.LazyFrame({"line": numbers}, {"line": pl.Int64})
         .join(lines.lazy(), on="line", how="left", maintain_order="left")
-        .join(others, on="line", how="left", maintain_order="left")
+        .join(unwrapped, on="line", how="left", maintain_order="left")
         .join(replaced.lazy(), on="line", how="left", maintain_order="left")
         .select(pl.coalesce("left", "bare", from_prefix, text, pl.lit("")).str.replace_all("\n", " ", literal=True))
         .collect()

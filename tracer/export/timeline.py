@@ -67,13 +67,14 @@ def _markers(run: Run) -> pl.DataFrame:
 def _work(run: Run, calls: pl.DataFrame) -> pl.DataFrame:
     """Work without GPU times lies where its call does."""
     shared = ("id", "process", "call", "stream", "start_ns", "end_ns", "source", "line")
-    kernels = catalog.table(run, "dispatches", internal=True).select(
-        *shared, "kernel", "issued_ns", grid=_dim3(GROUPS), block=_dim3(BLOCK), category=pl.lit("kernel")
+    kernels = (
+        catalog.table(run, "dispatches", internal=True)
+        .select(*shared, "kernel", "issued_ns", grid=_dim3(GROUPS), block=_dim3(BLOCK), category=pl.lit("kernel"))
+        .collect()
     )
-    copies = catalog.table(run, "copies").select(*shared, "size_bytes", "direction", category=pl.lit("copy"))
+    copies = catalog.table(run, "copies").select(*shared, "size_bytes", "direction", category=pl.lit("copy")).collect()
     # The runtime's kernel for a copy is that copy, so one of the two is drawn: the one with times, or else the copy.
     is_blit = pl.col("kernel").str.starts_with("__amd_rocclr").fill_null(False)
-    kernels, copies = (side.collect() for side in (kernels, copies))
     timed_blits = kernels.filter(is_blit, pl.col("start_ns").is_not_null())["call"].drop_nulls()
     copies = copies.filter(pl.col("start_ns").is_not_null() | ~pl.col("call").is_in(timed_blits.implode()))
     serves_copy = is_blit & pl.col("call").is_in(copies["call"].drop_nulls().implode()).fill_null(False)
