@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from tracer.baseline import accepted_among
-from tracer.crashes import RULE_CRASHES, described
+from tracer.crashes import CRASHES, described
 from tracer.errors import HipscopeError
 from tracer.findings import Check, Finding, ProcessName, Report, Severity
 from tracer.job.courses import Course, Moment, courses, moments
@@ -102,7 +102,7 @@ def _outcomes(run: Run) -> dict[str, Outcome]:
             outcomes[rule.id] = skipped(reason) if reason else _outcome(run, rule)
         except HipscopeError:
             raise
-        except RULE_CRASHES as error:
+        except CRASHES as error:
             crashes.append(error)
             outcomes[rule.id] = skipped(f"An internal error stopped it: {described(error)} Please report it.")
     selected = sum(not why_deselected(rule_id, run.settings) for rule_id in outcomes)

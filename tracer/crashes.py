@@ -4,12 +4,16 @@ import os
 
 import polars as pl
 
-RULE_CRASHES = (Exception, SystemExit, pl.exceptions.PanicException)
+CRASHES = (Exception, pl.exceptions.PanicException)
+
+
+def is_debugging() -> bool:
+    return bool(os.environ.get("HIPSCOPE_TRACEBACK"))
 
 
 def described(error: BaseException) -> str:
     """For the report. Raises `error` again for someone who is debugging."""
-    if os.environ.get("HIPSCOPE_TRACEBACK"):
+    if is_debugging():
         raise error
     first_line = str(error).partition("\n")[0][:300].rstrip(".")
     return f"{type(error).__name__}: {first_line}. HIPSCOPE_TRACEBACK=1 shows where."

@@ -7,7 +7,7 @@ from functools import partial
 from importlib.metadata import EntryPoint, entry_points
 from typing import TYPE_CHECKING
 
-from tracer.crashes import RULE_CRASHES, described
+from tracer.crashes import CRASHES, described
 from tracer.findings import Confidence, Finding, Severity, Status
 from tracer.model.processes import processes
 from tracer.quoting import with_sources
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 GROUP = "hipscope.rules"
 _ID = re.compile(r"[a-z][a-z0-9]*(?:-[a-z0-9]+)*")
+_FAILURES = (*CRASHES, SystemExit)
 _TEXTS = ("title", "explanation", "fix", "subject", "key")
 
 
@@ -28,7 +29,7 @@ def plugin_rules(taken: Collection[str]) -> list[Rule]:
     for entry in sorted(entry_points(group=GROUP), key=lambda entry: (entry.name, entry.value)):
         try:
             rules.append(_loaded(entry, {*taken, *(rule.id for rule in rules)}))
-        except RULE_CRASHES as error:
+        except _FAILURES as error:
             rules.append(_stand_in(entry, f"The plugin {entry.value} did not load: {described(error)}", taken))
     return rules
 
@@ -60,7 +61,7 @@ def _check(rule: "api.Rule", origin: str, run: Run) -> Outcome:
             raise TypeError(f"it returned a {type(outcome).__name__}, not a hipscope.Outcome")
         findings = with_sources(run, [_vetted(finding, rule.id, run) for finding in outcome.findings])
         return Outcome(findings, Status(outcome.status), str(outcome.reason))
-    except RULE_CRASHES as error:
+    except _FAILURES as error:
         return skipped(f"The plugin {origin} failed: {described(error)}")
 
 

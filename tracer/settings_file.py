@@ -86,7 +86,7 @@ def _settings(table: dict[str, Any], folder: Path) -> Settings:
     if "select" in table and not select:
         raise HipscopeError("`select` is empty, so nothing would be checked. Leave it out to run every rule.")
     require_rules([*select, *ignore])
-    fail_on = _text(table, "fail-on") or "error"
+    fail_on = _text(table, "fail-on") if "fail-on" in table else "error"
     if fail_on not in FAIL_ON:
         raise HipscopeError(f"`fail-on` is {fail_on!r}. Choose from: {', '.join(FAIL_ON)}.")
     baseline = _text(table, "baseline")

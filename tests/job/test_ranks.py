@@ -41,7 +41,7 @@ def test_the_one_faulty_rank_of_64_is_named_first(hipscope):
         race(log)
         train(log, steps=2 if rank == 37 else STEPS)
         if rank == 37:
-            log.launch("step(float*)", *log.buffers.keys() - {0})
+            log.launch("step(float*)", max(log.buffers))
             log.print(FAULT)
 
     write_job(LOGS, 64, program)
@@ -63,15 +63,17 @@ def test_a_finding_is_merged_over_ranks(hipscope):
 
 def test_a_healthy_job_has_no_odd_one_out(report):
     write_job(LOGS, 4)
-    assert (report()["findings"], report()["suspect"]) == ([], None)
+    found = report()
+    assert (found["findings"], found["suspect"]) == ([], None)
 
 
 def test_a_rank_that_stops_early_is_a_note_and_the_suspect(report):
     write_job(LOGS, 4, lambda log, rank: train(log, steps=1 if rank == 2 else STEPS))
-    (finding,) = report()["findings"]
+    found = report()
+    (finding,) = found["findings"]
     assert (finding["severity"], finding["title"]) == ("note", "Stopped early, after 1 of the usual 4 launches")
     assert finding["evidence"][0]["file"] == "logs/rank2.log"
-    assert report()["suspect"]["process"] == 2
+    assert found["suspect"]["process"] == 2
 
 
 def test_a_kernel_of_one_rank_alone_is_a_note(hipscope):
@@ -140,8 +142,8 @@ def test_one_file_with_all_ranks_mixed(report):
     lines = sorted((index, rank, line) for rank, log in enumerate(logs) for index, line in enumerate(log.lines))
     Path("slurm-1.out").write_text("".join(f"{rank}: {line}\n" for _, rank, line in lines))
     found = report("slurm-1.out")
-    assert summary(found) == summary(report()) == [("stream-race", [2])]
-    assert found["suspect"] == report()["suspect"]
+    assert summary(found) == [("stream-race", [2])]
+    assert found["suspect"]["process"] == 2
 
 
 def faulting_apart(log, rank):

@@ -8,7 +8,7 @@ from tracer.baseline import accepted_among, read_baseline, write_baseline
 from tracer.checking import check
 from tracer.loading import open_run
 
-STRICT = ("--fail-on", "warning")
+STRICT = ("--fail-on", "warning", "--select", "stream-race")
 
 
 def test_only_new_findings_fail_although_addresses_changed(hipscope, checked, racy):

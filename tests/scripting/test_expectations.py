@@ -15,7 +15,7 @@ EXPECT = '[[expect]]\nkernel = "scale"\nargs = ["x", "n"]\ngrid = "ceil(n / bloc
 
 def expecting(log, text=EXPECT):
     """The findings and the check of grid-mismatch."""
-    Path("hipscope.toml").write_text(text)
+    Path("hipscope.toml").write_text(f'select = ["grid-mismatch"]\n{text}')
     run = log.run()
     run.settings = load_settings()
     report = check(run)

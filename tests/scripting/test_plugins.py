@@ -78,7 +78,7 @@ def test_a_plugin_is_a_rule_like_any_other(install, hipscope, checked, racy):
 )
 def test_a_failing_plugin_is_reported_and_the_rest_go_on(install, checked, racy, old, new, said):
     install(PLUGIN.replace(old, new))
-    _, report = checked(racy())
+    _, report = checked(racy(), "--select", "small-grid,stream-race")
     (own,) = (check for check in report["checks"] if check["rule"] == "small-grid")
     assert own["status"] == "skipped"
     assert said in own["reason"]

@@ -10,6 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from tracer.checking import Examination, conclude, examine
+from tracer.crashes import CRASHES, is_debugging
 from tracer.errors import HipscopeError, NothingRecognised
 from tracer.findings import Check, Report, Status
 from tracer.job.groups import Group, confirmed_groups, guessed_groups
@@ -46,8 +47,10 @@ def check_job(
     if scheduler is None and len(guessed) < 2:
         try:
             return _report(_as_one_run(paths or inputs, settings, on_progress), paths, [], settings)
-        except HipscopeError as error:
+        except CRASHES as error:
             if not can_split or isinstance(error, NothingRecognised):
+                raise
+            if not isinstance(error, HipscopeError) and is_debugging():
                 raise
         guessed, jobs = guessed_groups(paths), 1  # to find the file at fault, and check the others
     with _executor(jobs, scheduler) as execute:

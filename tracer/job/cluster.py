@@ -1,11 +1,13 @@
 """Works on groups on a Dask cluster. Paths go out and findings come back: the workers read the files themselves."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from tracer.crashes import is_debugging
 from tracer.errors import HipscopeError
 from tracer.job.groups import Group
 from tracer.job.shares import Share, examine_group, renamed
@@ -25,6 +27,8 @@ def connected(address: str) -> Iterator[Any]:
             "--scheduler needs Dask. Install hipscope with its dask extra: pip install 'hipscope[dask]', or in a "
             "checkout .venv/bin/pip install -e '.[dask]'. Without --scheduler, this machine does the work."
         ) from error
+    if not is_debugging():  # it logs a traceback for a lost connection, which we put into words
+        logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     client_type: Any = distributed.Client
     try:
         client = client_type(address, timeout=CONNECT_SECONDS, set_as_default=False)
@@ -57,7 +61,7 @@ def on_cluster(client: Any, groups: Sequence[Group], settings: Settings) -> Iter
         except distributed.KilledWorker:
             share = Share(tuple(names), failure="Every worker that tried it died, perhaps for lack of memory.")
         except (CancelledError, OSError) as error:
-            raise HipscopeError(f"Lost the scheduler: {error}. See its log, and run the check again.") from error
+            raise HipscopeError("Lost the Dask scheduler. See its log, and run the check again.") from error
         except Exception as error:
             raise HipscopeError(f"The cluster could not do the work: {error!r}. {_INSTALL}") from error
         if share.failure:

@@ -1,6 +1,7 @@
 """Works on groups in processes of this machine."""
 
 import multiprocessing
+import tempfile
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
@@ -29,8 +30,11 @@ def in_pool(groups: Sequence[Group], settings: Settings, workers: int) -> Iterat
 def _until_broken(waiting: deque[Group], lost: list[Group], settings: Settings, workers: int) -> Iterator[Share]:
     threads = max(pl.thread_pool_size() // workers, 1)
     in_work: dict[Future[Share], Group] = {}
-    # Forking a process whose polars has threads deadlocks.
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), worker.prepare, (threads,)) as pool:
+    spawning = multiprocessing.get_context("spawn")  # a fork of a process whose polars has threads deadlocks
+    with (
+        tempfile.TemporaryDirectory(prefix="hipscope-", ignore_cleanup_errors=True) as scratch,
+        ProcessPoolExecutor(workers, spawning, worker.prepare, (threads, scratch)) as pool,
+    ):
         try:
             while waiting or in_work:
                 while waiting and len(in_work) < workers:

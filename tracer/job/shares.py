@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tracer.checking import Examination, examine, why_deselected
-from tracer.crashes import RULE_CRASHES, described
+from tracer.crashes import CRASHES, described
 from tracer.errors import HipscopeError, NothingRecognised
 from tracer.findings import Check, Evidence, Finding, ProcessName, Status
 from tracer.job.groups import Group, Outline, outlines_of
@@ -37,7 +37,7 @@ def examine_group(group: Group, settings: Settings) -> Share:
         return Share(group)
     except HipscopeError as error:
         return Share(group, failure=str(error))
-    except RULE_CRASHES as error:
+    except CRASHES as error:
         return Share(group, failure=f"An internal error stopped the work: {described(error)}")
 
 

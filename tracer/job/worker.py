@@ -2,20 +2,24 @@
 
 import multiprocessing
 import os
+import shutil
 import signal
 import sys
+import tempfile
 import threading
 
 
-def prepare(threads: int) -> None:
-    os.environ.setdefault("POLARS_MAX_THREADS", str(threads))
+def prepare(threads: int, scratch: str) -> None:
+    """Temporary files go under `scratch`, which the parent removes however the worker ends."""
+    os.environ["POLARS_MAX_THREADS"] = str(threads)
+    tempfile.tempdir = scratch
     sys.stdout = sys.stderr  # what a plugin prints must not end up in the report
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: sys.exit())  # without a traceback, and with temporary files removed
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # ends it without a traceback
+    threading.Thread(target=_end_with_parent, args=(scratch,), daemon=True).start()
 
 
-def _end_with_parent() -> None:
+def _end_with_parent(scratch: str) -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
+        shutil.rmtree(scratch, ignore_errors=True)
         os._exit(1)
