@@ -44,6 +44,7 @@ def explore(
         if pipes.any and not follow:
             follow, finished = True, pipes.drained
         loader = Loader(pipes.paths, follow=follow, finished=finished)
+        loader.names = [str(path) for path in paths]
         app = Explorer(loader, compare=compare)
         switch_seconds = sys.getswitchinterval()
         sys.setswitchinterval(_SWITCH_SECONDS)

@@ -1,5 +1,6 @@
 """The Textual application: themes, the palette and the one screen."""
 
+import asyncio
 import os
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -8,6 +9,7 @@ from typing import Any
 from textual import events
 from textual.app import App, SystemCommand
 from textual.screen import Screen
+from textual.widgets import Input, TextArea
 
 from tracer.loading import StrPath
 from views.explorer import palette
@@ -37,9 +39,26 @@ class Explorer(App[Exception]):
         return self.main
 
     async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.Key) and not event.is_forwarded and self.main.session.message:
+        if not (isinstance(event, events.Key) and not event.is_forwarded and await self._act_at_once(event)):
+            await super().on_event(event)
+
+    async def _act_at_once(self, key: events.Key) -> bool:
+        """Textual runs a binding once its key has bubbled back up, by when later keys have been sent on their way.
+
+        Over SSH keys come in bursts, and `/quit` would then not search but quit.
+        """
+        if self.main.session.message:
             self.main.session.say("")
-        await super().on_event(event)
+        if self.screen is not self.main:
+            return False
+        if isinstance(field := self.focused, Input | TextArea):
+            if key.is_printable:
+                return False
+            typed = asyncio.Event()
+            if field.call_later(typed.set):
+                await typed.wait()
+        found = self.screen.active_bindings.get(key.key)
+        return found is not None and await self.run_action(found.binding.action, found.node)
 
     def on_unmount(self) -> None:
         self._loader.stop()

@@ -46,7 +46,8 @@ class KeyBar(Surface):
 
     def paint(self, width: int, height: int) -> list[Line]:
         hints: list[Line] = [[(f" {key}", "key"), (f" {text} ", "dim")] for key, text in self.keys]
-        left, right = [], [span for hint in hints[-2:] for span in hint]
+        left: Line = []
+        right = [span for hint in hints[-2:] for span in hint]
         for hint in hints[:-2]:
             if width_of(left + hint + right) <= width:
                 left += hint
@@ -112,7 +113,11 @@ class Prompt(Horizontal):
     Prompt Label { color: $primary; text-style: bold; padding: 0 1; }
     Prompt Input { width: 1fr; background: $background; }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "close"), Binding("tab", "complete")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "submit", priority=True),
+        Binding("escape", "close"),
+        Binding("tab", "complete"),
+    ]
 
     def __init__(self, on_close: Callable[[], None], on_error: Callable[[str], None]) -> None:
         super().__init__()
@@ -136,10 +141,10 @@ class Prompt(Horizontal):
         self.input.cursor_position = len(text)
         self.screen.set_focus(self.input, scroll_visible=False)
 
-    def on_input_submitted(self, event: Input.Submitted) -> None:
+    def action_submit(self) -> None:
         self.action_close()
         try:
-            self._accept(event.value.strip())
+            self._accept(self.input.value.strip())
         except HipscopeError as error:
             self.display = True
             self.screen.set_focus(self.input, scroll_visible=False)

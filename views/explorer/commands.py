@@ -179,7 +179,7 @@ def _copy(screen: "MainScreen") -> None:
 
 def _copy_command(screen: "MainScreen") -> None:
     finding = _finding(screen.session)
-    again = shlex.join(["hipscope", "check", *map(str, screen.loader.paths)])
+    again = shlex.join(["hipscope", "check", *screen.loader.names])
     command = finding.reproduce if finding and finding.reproduce else again
     _to_clipboard(screen, command, f"Copied: {command}")
 

@@ -31,6 +31,8 @@ class Loader:
     def __init__(self, paths: Sequence[StrPath], *, follow: bool, finished: Callable[[], bool] | None = None) -> None:
         self._settings = load_settings()
         self.paths = [Path(path) for path in paths]
+        self.names = [str(path) for path in paths]
+        """The inputs as the user gave them, which for a pipe is not where it is read from."""
         self.following = follow
         self.busy = True
         self._finished = finished

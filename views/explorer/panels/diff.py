@@ -84,7 +84,7 @@ class DiffView(View):
         snapshot, paths = self.session.snapshot, self.session.compare
         if not paths:
             raise Empty("There is no run to compare with. Press c and name a good run, or start with --compare GOOD.")
-        good = self.need("the good run", paths, lambda: open_run(paths))
+        good = self.need("the good run", str(paths), lambda: open_run(paths))
         aligned = self.need("the diff", (good, snapshot.run), lambda: _Aligned.of(good, snapshot.run))
         comparison, cursor = aligned.comparison, self._cursor(aligned)
         if comparison.outcome is Outcome.NOT_COMPARED or comparison.rows.is_empty():
@@ -116,8 +116,9 @@ class DiffView(View):
 
     def _event_at(self, row: int) -> int | None:
         """A step that this run lacks stands for the one before it."""
-        ids = self._aligned.comparison.rows["bad_id"][: row + 1].drop_nulls() if self._aligned else []
-        return int(ids[-1]) if len(ids) else self.session.place.event
+        if self._aligned and len(ids := self._aligned.comparison.rows["bad_id"][: row + 1].drop_nulls()):
+            return int(ids[-1])
+        return self.session.place.event
 
     def _moved(self, row: int) -> None:
         self._selected = self._event_at(row)

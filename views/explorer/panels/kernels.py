@@ -6,6 +6,7 @@ from textual.widget import Widget
 
 from tracer.browse.filters import exactly
 from tracer.browse.totals import Totals, kernel_totals
+from tracer.tables.events import GRAPH_NODES
 from views.explorer.ink import clip
 from views.explorer.panels.view import Empty, View
 from views.explorer.pictures.totals import histogram, total_columns
@@ -51,6 +52,7 @@ class KernelsView(View):
 
     def _list(self, row: Record) -> None:
         terms = f"{self.session.place.filter} {exactly('kernel', row['label'])}"
+        terms += " kind:kernel" * self.session.snapshot.run.has(GRAPH_NODES)
         self.session.follow(Link("events", row["first"], filter=terms.strip()))
 
 

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any, ClassVar
 
 import polars as pl
-from textual import events
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 from textual.widgets import TextArea
@@ -35,21 +34,19 @@ _MOST_COPIED_ROWS = 1000
 
 
 class Editor(TextArea):
-    def __init__(self, submit: Callable[[], None]) -> None:
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "submit"),
+        Binding("escape", "leave"),
+        Binding("ctrl+j,shift+enter", "new_line"),
+    ]
+
+    def __init__(self, submit: Callable[[], None], leave: Callable[[], None]) -> None:
         super().__init__(compact=True, placeholder=_EXAMPLE, highlight_cursor_line=False)
         self.cursor_blink = False
-        self._submit = submit
+        self.action_submit, self.action_leave = submit, leave
 
-    def on_key(self, event: events.Key) -> None:
-        if event.key in ("enter", "escape", "ctrl+j", "shift+enter"):
-            event.stop()
-            event.prevent_default()
-        if event.key == "enter":
-            self._submit()
-        elif event.key == "escape":
-            self.screen.focus_next()
-        elif event.key in ("ctrl+j", "shift+enter"):
-            self.insert("\n")
+    def action_new_line(self) -> None:
+        self.insert("\n")
 
 
 class Schema(Rows):
@@ -101,7 +98,7 @@ class SqlView(View):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self.editor = Editor(self._run)
+        self.editor = Editor(self._run, self._leave)
         self.table = Table(on_move=lambda _row: None, on_choose=self._open)
         self.table.title = "Enter runs the query, and Esc leaves the editor"
         self._sql, self._runs = "", 0
@@ -117,6 +114,11 @@ class SqlView(View):
         history.remember(self._sql)
         self.session.jobs.cancel()
         self.session.jobs.forget_cancelled()
+        self.session.changed()
+
+    def _leave(self) -> None:
+        self.session.jobs.cancel()
+        self.screen.set_focus(self.table, scroll_visible=False)
         self.session.changed()
 
     def update(self) -> None:

@@ -139,7 +139,7 @@ class _Ladder:
         steps = {event.id: event for event in (*context, *pair.waits, pair.first, pair.second)}
         page.gap()
         unit = "line" if pair.second.line else "id"
-        self._row(unit, *(self._heading(event) for event in (pair.first, pair.second)))
+        self._row(unit, self._heading(pair.first), self._heading(pair.second))
         for event in sorted(steps.values(), key=lambda event: (event.tick, event.id)):
             if event.id == pair.second.id:
                 shown = sum(pair.first.id < other < event.id for other in steps)

@@ -1,0 +1,167 @@
+"""What works the same in every view."""
+
+import pytest
+
+from tests.support.explorer import exploring
+from tests.support.hiplog import HipLog
+from views.cli.demo import shipped_captures
+
+PICTURES = {
+    "split-k-grid": ("grid", "launched 64×1×1, expected 64×16×1"),
+    "shared-workspace": ("race", "+ hipStreamWaitEvent("),
+    "null-stream": ("race", "null stream"),
+    "graph-arguments": ("graphs", "= graph 1"),
+    "heap-crash": ("log", "▌✖"),
+    "healthy": ("timeline", "stream 1"),
+}
+
+
+@pytest.mark.parametrize("name", shipped_captures())
+async def test_each_capture_has_its_picture_one_key_away(name):
+    view, text = PICTURES[name]
+    async with exploring(shipped_captures()[name]) as explorer:
+        assert text in await explorer.press("p")
+        assert explorer.view == view
+
+
+async def test_enter_leads_from_a_finding_to_its_event_and_line_and_back(story):
+    async with exploring(story) as explorer:
+        assert "Why two streams race." in await explorer.press("down")
+        await explorer.press("enter")
+        assert "✖" in explorer.cursor and "reduce" in explorer.cursor
+        await explorer.press("enter")
+        assert "ShaderName : reduce" in explorer.cursor
+        await explorer.press("[", "[")
+        assert "two streams race" in explorer.cursor
+        await explorer.press("]")
+        assert explorer.view == "events"
+
+
+async def test_what_was_not_checked_is_on_the_last_row(story):
+    async with exploring(story) as explorer:
+        text = await explorer.press("end")
+        assert "1 of 2 checks ran in full" in explorer.cursor
+        assert "Not checked: host-access" in text and "Record it." in text
+
+
+async def test_a_pointer_leads_to_its_buffer_and_its_other_uses(story):
+    async with exploring(story, size=(160, 40)) as explorer:
+        assert "buf 3+0x40" in await explorer.press("down", "enter")
+        await explorer.press("tab", "down", "down", "enter")
+        assert explorer.view == "memory" and "buf 2" in explorer.cursor
+        assert "handle:1" in await explorer.press("[", "u")
+        text = await explorer.press("down", "down", "enter")
+        assert "filter buffer:2" in text and "hipFree" in text and "stamp" not in text
+
+
+async def test_a_filter_narrows_the_views_and_a_bad_one_says_why(story):
+    async with exploring(story) as explorer:
+        text = await explorer.enter("f", "stream:1 kernel:Cijk* grid.y=1")
+        assert "1 of " in text and "Cijk" in explorer.cursor and "fill" not in text
+        assert "fill" not in await explorer.press("9")
+        assert "Did you mean stream?" in await explorer.enter("f", "straem:2")
+        await explorer.press("escape")
+        assert "No event matches stream:9" in await explorer.enter("f", "stream:9")
+        assert "fill" in await explorer.press("escape")
+
+
+async def test_routine_calls_are_hidden_until_asked_for(story):
+    async with exploring(story) as explorer:
+        await explorer.press("2", "home")
+        assert "hipMalloc" in explorer.cursor
+        await explorer.press(".", "home", "down", "down")
+        assert "hipGetDevice" in explorer.cursor
+
+
+async def test_search_goes_round_and_says_when_there_is_nothing(story):
+    async with exploring(story) as explorer:
+        await explorer.press("2", "home")
+        await explorer.enter("/", "FILL")
+        assert "4×1×1" in explorer.cursor
+        await explorer.press("n")
+        assert "16×2×1" in explorer.cursor
+        await explorer.press("n", "N")
+        assert "16×2×1" in explorer.cursor
+        assert "Not found: nowhere" in await explorer.enter("/", "nowhere")
+        await explorer.press("4")
+        await explorer.enter("/", "returned hipError")
+        assert "Returned hipErrorOutOfMemory" in explorer.cursor
+
+
+async def test_a_key_finds_the_next_anomaly(story):
+    async with exploring(story) as explorer:
+        await explorer.press("2", "home", "E")
+        assert "! " in explorer.cursor and "hipErrorOutOfMemory" in explorer.cursor
+        await explorer.press("e")
+        assert "reduce" in explorer.cursor
+
+
+async def test_bookmarks(story):
+    async with exploring(story) as explorer:
+        assert "no bookmarks" in await explorer.press("enter", "B")
+        await explorer.press("b", "home", "B", "enter")
+        assert "*" in explorer.cursor and "Cijk" in explorer.cursor
+
+
+async def test_copying_a_finding_and_its_command(story):
+    async with exploring(story) as explorer:
+        await explorer.press("y")
+        assert "error[grid-mismatch] the grid is short" in explorer.app.clipboard
+        await explorer.press("Y")
+        assert explorer.app.clipboard == "hipblaslt-bench -m 4096"
+        await explorer.press("down", "Y")
+        assert explorer.app.clipboard == f"hipscope check {story}"
+
+
+async def test_help_and_palette_offer_the_current_views_keys(story):
+    async with exploring(story) as explorer:
+        assert "Zoom out" in await explorer.press("3", "?")
+        assert "Zoom out" not in await explorer.press("escape", "4", "?")
+        await explorer.press("escape", ":", *"kernels")
+        await explorer.until(lambda: "View: Kernels" in explorer.text and "View: Log" not in explorer.text)
+        await explorer.press("enter")
+        await explorer.until(lambda: explorer.view == "kernels")
+
+
+async def test_the_theme_changes(story):
+    async with exploring(story) as explorer:
+        assert "#121212" in explorer.app.export_screenshot()
+        await explorer.press("T")
+        assert "#dadada" not in explorer.app.export_screenshot()
+
+
+async def test_switching_ranks_keeps_the_place_in_the_program(tmp_path):
+    for rank in range(3):
+        log = HipLog(tmp_path / f"rank{rank}.log", pid=100 + rank)
+        for step in range(3):
+            log.launch("step()", grid=(10 * rank + step + 1, 1, 1))
+        log.sync()
+        log.save()
+    async with exploring(*tmp_path.glob("*.log")) as explorer:
+        assert "rank 2" in await explorer.press("3")
+        await explorer.enter("f", "kernel:step")
+        await explorer.press("2", ">", "home", "down")
+        text = await explorer.press(">")
+        assert "rank 1 of 3 processes" in text and "12×1×1" in explorer.cursor and "22×1×1" not in text
+        await explorer.press("P", "end", "enter")
+        assert "22×1×1" in explorer.cursor
+        assert "12×1×1" in await explorer.press(">")
+
+
+async def test_text_from_a_log_is_only_text(log):
+    log.print("[bold red]loud[/] [@click=app.quit]x \x1b]0;title\x07 \u202egnirts 漢字")
+    log.launch("[link=x]kernel\x1b[2J<" + "very_long, " * 500 + "int>()")
+    log.sync()
+    async with exploring(log.save()) as explorer:
+        assert "[bold red]loud[/]" in await explorer.press("2")
+        for key in "2349R":
+            text = await explorer.press(key, "end", "up", "home")
+            assert not set(text) & {"\x1b", "\x07", "\u202e"}
+
+
+async def test_empty_views_say_what_to_record(log):
+    log.sync()
+    async with exploring(log.save()) as explorer:
+        for key in "567890":
+            assert "hipscope record" in " ".join((await explorer.press(key)).split())
+        assert "--compare GOOD" in await explorer.press("D")
