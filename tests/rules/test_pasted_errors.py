@@ -174,3 +174,8 @@ def test_a_missing_hipblaslt_library_alone_is_a_warning_as_callers_fall_back(tmp
     assert (finding.rule, finding.severity) == ("missing-library", "warning")
     assert "HIPBLASLT_TENSILE_LIBPATH" in finding.fix
     assert "TENSILE_DB=0x1000" in finding.reproduce
+
+
+def test_a_paste_from_a_web_page_may_have_no_break_spaces(tmp_path):
+    (finding,) = pasted(tmp_path, TORCH.format("invalid device function").replace(" ", "\xa0")).alarms()
+    assert finding.rule == "missing-code-object"

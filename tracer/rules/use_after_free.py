@@ -89,14 +89,15 @@ def _of_kernel(run: Run, use: Row) -> Finding | None:
     fault = dangling.fault_after(run, use["event"], buffer)
     # The runtime itself disowns any other freed pointer, but goes on printing a pool's blocks.
     is_pooled = buffer["kind"] == "pool"
-    if not fault and ((is_pooled and _may_be_reallocated(run, use)) or _may_be_an_end(run, use)):
+    is_doubtful = _may_be_reallocated(run, use)
+    if not fault and ((is_pooled and is_doubtful) or _may_be_an_end(run, use)):
         return None
     kernel, pointer = naming.kernel(use["name"]), naming.pointer(run, use["process"], use["address"], use["buffer"])
     owner = handles(run).filter(process=use["process"], buffer=use["buffer"])
-    is_thin = is_pooled and processes(run)[use["process"]].starts != 1
+    is_doubtful |= is_pooled and processes(run)[use["process"]].starts != 1
     return Finding(
         rule="use-after-free",
-        severity=Severity.WARNING if is_thin and not fault else Severity.ERROR,
+        severity=Severity.WARNING if is_doubtful and not fault else Severity.ERROR,
         confidence=Confidence.PROVEN if fault else Confidence.LIKELY,
         title=f"{kernel} was given buf {use['buffer']} after it was freed",
         subject=f"argument {use['position']}   {naming.stream(run, use['process'], use['stream'])}",

@@ -12,10 +12,11 @@ int main(int argc, char** argv) {
     hipPitchedPtr above;
     CHECK(hipMalloc3D(&above, make_hipExtent(4096, 2048, 1)));
     float* data = device_array<float>(2 * kSlice);
-    CHECK(hipFree(above.ptr));
 
     (void)hipMemset(data + kSlice, 0, (mode == "copy" ? 2 : 1) * kSlice * sizeof(float));
     ptrdiff_t stride = mode == "kernel" ? static_cast<float*>(above.ptr) - data : kSlice;
-    for (int slice = 0; slice < 2; slice++) scale_slice<<<1, 256>>>(data + slice * stride);
+    scale_slice<<<1, 256>>>(data);
+    CHECK(hipFree(above.ptr));  // only now, or the first launch's own allocations may fill the hole
+    scale_slice<<<1, 256>>>(data + stride);
     CHECK(hipDeviceSynchronize());
 }

@@ -66,7 +66,7 @@ def chunks(blocks: Iterable[bytes], on_damage: Callable[[str], None], size_bytes
 def split_lines(chunk: bytes, first_line: int) -> pl.DataFrame:
     """The columns `text`, `line` and `torn`, which marks a last line that may be cut. Blank lines are left out."""
     if not chunk.isascii():
-        chunk = chunk.decode("utf-8", "replace").encode()
+        chunk = chunk.decode("utf-8", "replace").replace("\xa0", " ").encode()  # web pages keep padding as U+00A0
     # polars takes bytes that begin like an archive for one, which a first blank line rules out.
     may_seem_packed = chunk.startswith((b"x", b"\x1f", b"("))
     lines = pl.read_lines(b"\n" + chunk if may_seem_packed else chunk, name="text").to_series()[int(may_seem_packed) :]
