@@ -51,9 +51,13 @@ def may_be_spliced(run: Run, row: Row) -> bool:
 
     There a launch needs a dump that agrees with it, or all its arguments in order and no dump to the contrary.
     """
-    if row["dump"] is not None or not (gaps(run)["process"] == row["process"]).any():
-        return False
     found = launches(run)
+    if row["dump"] is not None:
+        # Among mixed dumps, the kernel after one may be another thread's.
+        mixed = run.recorded(TENSILE_DUMPS).filter("mixed", process=row["process"]).head(1).collect()
+        return not (row["placed"] or found.decoded[row["decoded"]].fields or mixed.is_empty())
+    if not (gaps(run)["process"] == row["process"]).any():
+        return False
     name = found.decoded[row["decoded"]].name
     unpaired = found.rows.filter(kind="dump", process=row["process"])["decoded"].unique()
     if any(found.decoded[index].name == name for index in unpaired):
