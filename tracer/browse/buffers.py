@@ -26,7 +26,15 @@ class Buffers:
         self._uses = accesses(run).filter(process=process).drop_nulls("buffer").sort("buffer", maintain_order=True)
         self._used = integers(self._uses["buffer"])
         counts = self._uses.group_by("buffer").agg(uses=pl.len(), streams=pl.col("stream").drop_nulls().n_unique())
-        owners = handles(run).filter(process=process).select("buffer", "handle", "library").unique("buffer")
+        owners = (
+            handles(run)
+            .filter(process=process)
+            .group_by("buffer")
+            .agg(
+                pl.col("handle", "library").first(),
+                handles=pl.col("handle").unique().sort().cast(pl.String).str.join(", "),
+            )
+        )
         own = allocations(run).filter(process=process)
         born, died = (
             events.search_sorted(own[end].fill_null(fill)) for end, fill in (("since", 0), ("destroyed", 2**62))
@@ -38,7 +46,7 @@ class Buffers:
             .with_columns(pl.col("uses", "streams").fill_null(0))
             .sort("buffer")
         )
-        """`allocations`, with `born`, `died`, `uses`, `streams`, `handle` and `library`."""
+        """`allocations`, with `born`, `died`, `uses`, `streams`, and its owners' `library`, `handle` and `handles`."""
         self._live_bytes = self._peaks()
         self.peak_bytes = max(self._live_bytes)
 

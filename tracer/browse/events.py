@@ -51,9 +51,14 @@ class Event(NamedTuple):
     stream: int | None
     queue: int | None
     call: int | None
-    """The call that issued it, or that it was made inside."""
+    """The call that issued it."""
+    parent: int | None
+    """The library call that a call was made inside."""
     launch: int | None
     graph: int | None
+    handle: int | None
+    """The library handle that a call names."""
+    site: str | None
     host_ns: int | None
     duration_ns: int | None
     """On the GPU if there is a `gpu_ns`, else on the host."""
@@ -79,14 +84,14 @@ class Event(NamedTuple):
     @property
     def tick(self) -> int:
         """Its place in its stream's order."""
-        return self.id if self.kind == Kind.CALL else self.call or self.id
+        return self.call or self.id
 
 
 _SCHEMA: dict[str, pl.DataType] = {
     **dict.fromkeys(Event._fields, pl.Int64()),
-    **dict.fromkeys(("process", "stream", "graph", "source", *BLOCK), pl.Int32()),
+    **dict.fromkeys(("process", "stream", "graph", "handle", "source", *BLOCK), pl.Int32()),
     **dict.fromkeys(GROUPS, pl.UInt32()),
-    **dict.fromkeys(("name", "status"), pl.Categorical()),
+    **dict.fromkeys(("name", "status", "site"), pl.Categorical()),
     **dict.fromkeys(("failed", "routine"), pl.Boolean()),
     "kind": pl.Enum([kind.value for kind in Kind]),
     "text": pl.String(),
@@ -121,6 +126,11 @@ class EventList:
 
     def label(self, event: Event) -> str:
         return self.labels.get(event.name, event.name)
+
+    def library_call(self, event: Event) -> Event | None:
+        """The rocBLAS or other library call that the event is a part of."""
+        call = event if event.call == event.id or event.kind == Kind.CALL else self.get(event.call)
+        return self.get(call.parent) if call else None
 
     def launched_by(self, call: Event) -> list[Event]:
         """The first few kernels of a launch call. In a log they follow it closely, so nothing else is looked at."""
@@ -216,18 +226,26 @@ def _calls(run: Run) -> pl.LazyFrame:
     status = pl.col("status")
     failed = status.str.contains(_FAILURE) & ~status.str.contains("NotReady", literal=True)
     return (
-        _table(run, "calls")
+        _with_handles(run, _table(run, "calls"))
         .join(copies, on="id", how="left")
         .with_columns(
             kind=pl.when("is_copy").then(pl.lit(Kind.COPY.value)).otherwise(pl.lit(Kind.CALL.value)),
             text="args",
-            call=pl.when("is_copy").then("id").otherwise("parent"),
+            call=pl.when("is_copy").then("id"),
             failed=failed,
             routine=pl.col("name").str.contains(_ROUTINE_CALLS) & ~failed.fill_null(False),
             host_ns="start_ns",
             duration_ns=_DURATION,
         )
     )
+
+
+def _with_handles(run: Run, calls: pl.LazyFrame) -> pl.LazyFrame:
+    named = _table(run, "handles").drop_nulls("address").select("process", "handle", "created", "address").collect()
+    if named.is_empty():
+        return calls
+    since = named.lazy().select("process", "handle", handle_address="address", id=pl.col("created").fill_null(0))
+    return calls.join_asof(since.sort("id"), on="id", by=["process", "handle_address"], check_sortedness=False)
 
 
 def _kernels(run: Run) -> pl.LazyFrame:

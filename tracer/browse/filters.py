@@ -18,7 +18,6 @@ from tracer.model.handles import handles
 from tracer.model.memory import allocations
 from tracer.model.processes import processes
 from tracer.run import Run
-from tracer.tables.events import CALLS
 
 _TERM = re.compile(r"([a-z][a-z.]*)(<=|>=|!=|[=<>]|:(?!:))(.*)", re.DOTALL)
 _COMPARISONS = {
@@ -187,9 +186,7 @@ def _of_handle(run: Run, handle: int) -> pl.Expr:
     """The calls that name it, and the work that was given its workspace."""
     own = handles(run).filter(handle=handle)
     uses = accesses(run).join(own, on=["process", "buffer"], how="semi")
-    addresses = own.lazy().select("process", handle_address="address")
-    calls = run.recorded(CALLS).join(addresses, on=["process", "handle_address"], how="semi").select("id").collect()
-    return _among(uses["event"], calls["id"], own["created"], own["destroyed"])
+    return (pl.col("handle") == handle) | _among(uses["event"], own["created"], own["destroyed"])
 
 
 _OBJECT_TESTS: dict[str, Callable[[Run, int], pl.Expr]] = {

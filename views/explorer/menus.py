@@ -24,6 +24,8 @@ def uses(session: Session, event: Event) -> list[Choice]:
         terms[f"stream:{event.stream}"] = stream_name(event.stream)
     if event.graph is not None:
         terms[f"graph:{event.graph}"] = f"graph {event.graph}"
+    if handle := (snapshot.events.library_call(event) or event).handle:
+        terms[f"handle:{handle}"] = f"handle {handle}"
     for argument in arguments(snapshot.run, event):
         given_as = f" ({argument.name})" if argument.name else ""
         if pointee := argument.pointee:

@@ -2,7 +2,7 @@
 
 from tracer import naming
 from tracer.browse.arguments import Argument, arguments
-from tracer.browse.events import Event, Kind
+from tracer.browse.events import Event
 from views.explorer.ink import Span, clip, joined, pad, width_of
 from views.explorer.session import Link
 from views.explorer.snapshot import Snapshot
@@ -19,6 +19,7 @@ def detail(snapshot: Snapshot, event: Event) -> Drawing:
     finding, label = snapshot.flagged.get(event.id), snapshot.events.label(event)
     launched = snapshot.events.launched_by(event)
     caller = snapshot.events.get(event.call) if event.call != event.id else None
+    library = snapshot.events.library_call(event)
 
     def draw(page: Page) -> None:
         page.text(label[:_LONGEST_TEXT], "bold")
@@ -26,9 +27,12 @@ def detail(snapshot: Snapshot, event: Event) -> Drawing:
         if finding:
             glyph, role = cited(snapshot, event.id)
             page.text(finding.title, role, first=(f"{glyph} ", role))
-        if caller:
-            verb = "inside " if event.kind == Kind.CALL else "issued by "
-            page.add((verb, "dim"), (caller.name, "link"), link=Link("events", caller.id))
+        if event.site:
+            page.add(("called at ", "dim"), (event.site, ""))
+        for verb, call in (("issued by ", caller), ("inside ", library)):
+            if call:
+                more = (f" on handle {call.handle}" if call.handle else "") + (f" at {call.site}" if call.site else "")
+                page.add((verb, "dim"), (call.name, "link"), (more, ""), link=Link("events", call.id))
         for work in launched:
             page.add(("launches ", "dim"), (snapshot.events.label(work), "link"), link=Link("events", work.id))
         if event.text:
@@ -54,6 +58,7 @@ def _facts(snapshot: Snapshot, event: Event) -> list[Span]:
         facts.append((f"{naming.duration(event.duration_ns)} on the {'host' if event.gpu_ns is None else 'GPU'}", ""))
     if (time_ns := event.gpu_ns or event.host_ns) is not None:
         facts.append((f"at {(time_ns - snapshot.events.first_ns) / 1e9:.6f} s", "dim"))
+    facts.append((f"handle {event.handle}" if event.handle else "", ""))
     facts.append((f"graph {event.graph}" if event.graph else "", ""))
     facts.append((snapshot.process_name(event.process) if len(snapshot.processes) > 1 else "", ""))
     facts.append((f"thread {thread_name(event.thread)}" if event.thread is not None else "", "dim"))

@@ -57,7 +57,7 @@ def size_text(size_bytes: int | None) -> str:
 
 
 def _summary(own: Row) -> Line:
-    owner = f"of {own['library']} handle {own['handle']}" if own["handle"] else ""
+    owner = f"of {own['library']} handle {own['handles']}" if own["handle"] else ""
     facts = [(f"buf {own['buffer']}", "bold"), (f"{size_text(own['size_bytes'])} {own['kind']}", "")]
     return joined([*facts, (naming.address(own["address"]), "dim"), (owner, "")])
 
@@ -129,7 +129,7 @@ def _use_lanes(page: Page, own: Row, lanes: dict[int | None, list[tuple[float, i
             row[min(int(time * width), width - 1)] = _LETTERS[Use(use)], role
         page.add((pad(stream_name(stream) or "unknown", 13), ""), *row)
     if lanes:
-        page.add((f"{'':13}W writes   r reads   u is given it   ? may be given it", "faint"))
+        page.add((f"{'':13}W writes   r reads   u is given it   ? may be given it", "dim"))
 
 
 def _use_list(page: Page, snapshot: Snapshot, own: Row, listed: list[Row], count: int) -> None:
@@ -143,6 +143,8 @@ def _use_list(page: Page, snapshot: Snapshot, own: Row, listed: list[Row], count
     for event_id, verb in sorted(dict.fromkeys(step for step in steps if step[0]), key=lambda step: step[0]):
         if event := snapshot.events.get(event_id):
             start = [cited(snapshot, event_id), (f"{event.line or event.id:>8}  ", "dim")]
+            if caller := snapshot.events.library_call(event):
+                verb += f", in {caller.name}" + (f" on handle {caller.handle}" if caller.handle else "")
             name = clip(snapshot.events.label(event), max(page.width - 26 - len(verb), 12), middle=True)
             line = [*start, (pad(stream_name(event.stream), 13), ""), (name, "link"), (f"  {verb}", "")]
             page.add(*line, link=Link("events", event_id))

@@ -17,7 +17,7 @@ HEADING_ROWS = 2
 _BLANK: Span = (" ", "")
 _IN_FLIGHT: Span = ("┄", "faint")
 _LEVELS = "▂▃▄▅▆▇█"
-_CELLS_PER_LINK = 5
+_CELLS_PER_LINK = 3
 _MOST_MARKS = 500
 _TICK_CELLS = 14
 

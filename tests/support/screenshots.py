@@ -1,0 +1,39 @@
+"""Presses keys in the explorer and saves its screen as SVG, for the docs. `scripts/screenshots` runs this."""
+
+import asyncio
+import os
+import re
+import sys
+from pathlib import Path
+
+from tests.support.explorer import exploring
+from views.cli.demo import shipped_captures
+
+# By name: the capture, the terminal's size and the keys.
+SHOTS = {
+    "grid": ("split-k-grid", (150, 32), []),
+    "race": ("shared-workspace", (150, 28), []),
+    "timeline": ("healthy", (150, 40), ["3", "+", "d", "down", "down", "down"]),
+    "memory": ("shared-workspace", (150, 28), ["7"]),
+}
+
+
+async def screenshot(capture, size, keys):
+    async with exploring(shipped_captures()[capture], size=size) as explorer:
+        await explorer.press(*keys)
+        svg = explorer.app.export_screenshot(title=f"hipscope demo {capture}", simplify=True)
+    svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1)
+    # Rich links a web font, which an <img> may not load. The reader's own monospaced font does as well.
+    return re.sub(r"\s*@font-face \{.*?\}", "", svg, flags=re.DOTALL).replace("Fira Code,", "DejaVu Sans Mono, Menlo,")
+
+
+def main(folder):
+    os.environ.pop("NO_COLOR", None)
+    os.environ["HIPSCOPE_THEME"] = "dark"
+    folder.mkdir(exist_ok=True)
+    for name, shot in SHOTS.items():
+        (folder / f"{name}.svg").write_text(asyncio.run(screenshot(*shot)), "utf-8")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
