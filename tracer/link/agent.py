@@ -11,6 +11,7 @@ from tracer.tables.agent import CALL_NOTES, PACKETS, PROCESS_FACTS, SITES
 from tracer.tables.events import CALLS, DEVICES, PROCESSES
 
 _THREAD = ["process", "thread"]
+_SETTINGS = ("handle_stream", "workspace", "workspace_bytes")
 
 
 def link_agent(recording: Recording) -> None:
@@ -65,8 +66,8 @@ def _link_calls(recording: Recording, notes: pl.DataFrame) -> None:
         .join(sites, on="id", how="left")
         .join(sites.rename({"id": "inside", "own_site": "outer_site"}), on="inside", how="left")
         .join(made, on="id", how="left")
-        .join(_handle_streams(library_calls), on="id", how="left")
-        .select("id", "inside", "made", "handle_stream", found_site=pl.coalesce("own_site", "outer_site"))
+        .join(_handle_settings(library_calls), on="id", how="left")
+        .select("id", "inside", "made", *_SETTINGS, found_site=pl.coalesce("own_site", "outer_site"))
         .collect()
     )
     recording[CALLS] = (
@@ -77,6 +78,8 @@ def _link_calls(recording: Recording, notes: pl.DataFrame) -> None:
             site=pl.coalesce("site", "found_site"),
             created=pl.coalesce("made", "created"),
             stream_address=pl.coalesce("stream_address", "handle_stream"),
+            dst=pl.coalesce("dst", "workspace"),
+            size_bytes=pl.coalesce("size_bytes", "workspace_bytes"),
         )
     )
 
@@ -88,16 +91,25 @@ def _innermost(library_calls: pl.DataFrame) -> pl.LazyFrame:
     return pl.concat([entered, left]).sort("after").lazy()
 
 
-def _handle_streams(library_calls: pl.DataFrame) -> pl.LazyFrame:
-    """The stream that each rocBLAS or rocSOLVER routine ran on. A new handle has the null stream."""
+def _handle_settings(library_calls: pl.DataFrame) -> pl.LazyFrame:
+    """The stream, and the workspace of the user's own, that each rocBLAS or rocSOLVER routine ran with."""
     name = pl.col("name")
-    is_set = (name == "rocblas_set_stream") & (pl.col("status") == "rocblas_status_success")
-    stream = pl.when(name == "rocblas_create_handle").then(0).when(is_set).then("stream_address")
+
+    def latest(column: str, setter: str, *resetters: str) -> pl.Expr:
+        value = pl.when(name.is_in(["rocblas_create_handle", *resetters])).then(0).when(name == setter).then(column)
+        return value.forward_fill().over("process", "handle_address")
+
+    workspace = ("rocblas_set_workspace", "rocblas_set_device_memory_size")
+    is_setter = name.str.contains("^rocblas_(?:create|destroy|set)_")
     return (
         library_calls.lazy()
-        .filter(pl.col("domain") != "hipblaslt")
+        .filter(pl.col("domain") != "hipblaslt", ~is_setter | (pl.col("status") == "rocblas_status_success"))
         .sort("id")
-        .with_columns(handle_stream=stream.forward_fill().over("process", "handle_address"))
-        .filter(~name.str.contains("^rocblas_(?:create|destroy|set)_"))
-        .select("id", "handle_stream")
+        .with_columns(
+            handle_stream=latest("stream_address", "rocblas_set_stream"),
+            workspace=latest("dst", *workspace).replace(0, None),
+            workspace_bytes=latest("size_bytes", *workspace).replace(0, None),
+        )
+        .filter(~is_setter)
+        .select("id", *_SETTINGS)
     )

@@ -10,6 +10,7 @@ from tracer.model.operations import is_action, operations
 from tracer.model.pointer_uses import Use, pointer_uses
 from tracer.model.work import dispatches
 from tracer.run import Run, per_run
+from tracer.tables.events import CALLS
 
 ACCESS_SCHEMA = pl.Schema(
     {
@@ -97,14 +98,24 @@ def _with_handle_buffers(run: Run, rows: pl.DataFrame) -> pl.DataFrame:
     owned = handles(run).filter(library="rocblas").select("process", "buffer", owned=True).unique()
     if owned.is_empty():
         return rows
-    in_workspace = pl.col("owned").is_not_null() & pl.col("is_kernel")
+    is_lent = (pl.col("address") - pl.col("lent")).is_between(0, pl.col("lent_bytes"), closed="left")
+    in_workspace = (pl.col("owned").is_not_null() | is_lent) & pl.col("is_kernel")
     return (
         rows.join(owned, on=["process", "buffer"], how="left", maintain_order="left")
+        .join(_lent_workspaces(run), on="tick", how="left", maintain_order="left")
         .with_columns(
             role=pl.when(in_workspace).then(pl.lit("workspace")).otherwise("role"),
             use=pl.when(in_workspace & (pl.col("use") > Use.READ))
             .then(pl.lit(int(Use.WRITE), pl.Int8))
             .otherwise("use"),
         )
-        .drop("owned")
+        .drop("owned", "lent", "lent_bytes")
     )
+
+
+def _lent_workspaces(run: Run) -> pl.DataFrame:
+    """For each call inside a routine, the range that rocblas_set_workspace had given its handle."""
+    calls = run.recorded(CALLS)
+    routines = calls.filter(pl.col("domain").is_in(["rocblas", "rocsolver"]), pl.col("dst").is_not_null())
+    lent = routines.select(parent="id", lent="dst", lent_bytes="size_bytes")
+    return calls.select("parent", tick="id").join(lent, on="parent").drop("parent").collect()

@@ -6,7 +6,9 @@ from tracer.model.graphs import graphs
 from tracer.model.signatures import parameters
 from tracer.model.work import dispatches
 from tracer.run import Run, per_run
-from tracer.tables.events import GRAPH_NODES, KERNEL_ARGS
+from tracer.tables.events import CALLS, GRAPH_NODES, KERNEL_ARGS
+
+_EDITS = ("hipGraphKernelNodeSetParams", "hipGraphNodeSetParams", "hipGraphDestroyNode")
 
 
 @per_run
@@ -15,7 +17,8 @@ def replays(run: Run) -> pl.DataFrame:
 
     The columns are `id`, `process`, `call`, `graph`, `version`, `kernel`, `launch`, `guessed`, and `intended`: the
     node in `graph_nodes` with the arguments that the program gave. Only the agent records those. The nth launch of
-    a kernel in a replay is paired with the graph's nth node of that kernel.
+    a kernel in a replay is paired with the graph's nth node of that kernel. A graph whose nodes may have been
+    changed or removed has no `intended`, nor has a kernel that also runs from a cloned or a child graph.
     """
     known = graphs(run)
     nth = pl.int_range(pl.len())
@@ -25,22 +28,32 @@ def replays(run: Run) -> pl.DataFrame:
         .filter(pl.col("graph").is_not_null(), ~pl.col("kernel").str.starts_with("__amd_rocclr"))
         .select("id", "process", "call", "graph", "kernel", "launch", "guessed")
         .join(known.launches.lazy().select("call", "version", "certain"), on="call", maintain_order="left")
-        .with_columns(nth=nth.over("call", "kernel"))
+        .with_columns(nth=nth.over("call", "kernel"), nodes=pl.len().over("call", "kernel"))
     )
     meant = (
         run.recorded(GRAPH_NODES)
         .filter(role="intended")
         .select("kernel", intended="id", builder="call")
         .join(known.builders.lazy(), on="builder")
+        .join(_edited_versions(run), on="version", how="anti")
         .sort("intended")
-        .select("version", "kernel", "intended", nth=nth.over("version", "kernel"), certain=True)
+        .with_columns(nth=nth.over("version", "kernel"), nodes=pl.len().over("version", "kernel"), certain=True)
+        .drop("builder")
     )
-    paired = ran.join(meant, on=["version", "kernel", "nth", "certain"], how="left", maintain_order="left")
-    return paired.drop("nth", "certain").collect()
+    paired = ran.join(meant, on=["version", "kernel", "nth", "nodes", "certain"], how="left", maintain_order="left")
+    return paired.drop("nth", "nodes", "certain").collect()
+
+
+def _edited_versions(run: Run) -> pl.LazyFrame:
+    """Those whose process edited a node while they were being built. A captured node's handle is not recorded."""
+    edits = run.recorded(CALLS).filter(pl.col("name").is_in(_EDITS)).select(edit="id").sort("edit")
+    begun = graphs(run).builders.lazy().group_by("version").agg(pl.col("builder").min()).sort("builder")
+    next_edit = begun.join_asof(edits, left_on="builder", right_on="edit", strategy="forward")
+    return next_edit.filter(pl.col("edit") < pl.col("version"))
 
 
 def comparable_arguments(run: Run, launches: pl.DataFrame) -> pl.DataFrame:
-    """`launch`, `position`, `value` and `is_pointer` for the rows (`launch`, `kernel`) of `launches`.
+    """`launch`, `position`, `value`, `data` and `is_pointer` for the rows (`launch`, `kernel`) of `launches`.
 
     Up to ROCm 5.7 the log prints 8 bytes of every value, so a narrower one is cut to its declared size. Where
     neither the log nor the kernel's name gives a size, only the lowest byte is sure to be the argument's own.
@@ -60,6 +73,7 @@ def comparable_arguments(run: Run, launches: pl.DataFrame) -> pl.DataFrame:
             "launch",
             "position",
             "is_pointer",
+            "data",
             pl.col("value") & mask,
             is_sized=pl.coalesce("size_bytes", "declared").is_not_null(),
         )

@@ -13,6 +13,7 @@ from tracer.model.replays import comparable_arguments, replays
 from tracer.rules.coverage import needing_calls
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
+from tracer.tables.events import CALLS, GRAPH_NODES
 
 _AFFECTED = (5, 0, 0), (5, 2, 1)
 _DEFECT = Reference(
@@ -49,20 +50,30 @@ def _proven(run: Run, known: pl.DataFrame) -> Iterator[Finding]:
         return
     ran = comparable_arguments(run, known)
     meant = comparable_arguments(run, known.select("kernel", launch="intended")).filter("is_sized")
+    # A log may show only the start of a struct.
+    is_whole = pl.col("data").str.len_bytes() == pl.col("meant_data").str.len_bytes()
+
+    def spelled(value: str, data: str) -> pl.Expr:
+        return pl.when(is_whole).then(data).otherwise(pl.col(value).cast(pl.String))
+
     compared = (
         known.join(ran.drop_nulls("value"), on="launch")
-        .join(meant.select("position", intended="launch", meant="value"), on=["intended", "position"])
+        .join(
+            meant.select("position", intended="launch", meant="value", meant_data="data"), on=["intended", "position"]
+        )
         .filter("is_sized")
+        .with_columns(shown=spelled("value", "data"), meant_shown=spelled("meant", "meant_data"))
         .sort("id", "position")
     )
-    differs = (pl.col("value").sort() != pl.col("meant").sort()).any().over("call", "kernel", "position")
-    wrong = compared.filter(differs, pl.col("value") != pl.col("meant"))
+    differs = (pl.col("shown").sort() != pl.col("meant_shown").sort()).any().over("call", "kernel", "position")
+    wrong = compared.filter(differs, pl.col("shown") != pl.col("meant_shown"))
     for (process, kernel), own in wrong.partition_by("process", "kernel", as_dict=True).items():
         first = own.row(0, named=True)
         changes = "; ".join(map(_change, own.filter(id=first["id"]).head(_MOST_SHOWN).iter_rows(named=True)))
         is_affected = processes(run)[process].releases.may_be_before(5, 2, 2)
         yield Finding(
             rule=RULE.id,
+            subject=_where_made(run, first["intended"]),
             severity=Severity.ERROR,
             confidence=Confidence.PROVEN,
             title=f"graph {first['graph']} replays {naming.kernel(kernel)} with arguments that it was not given",
@@ -85,9 +96,17 @@ def _proven(run: Run, known: pl.DataFrame) -> Iterator[Finding]:
         )
 
 
+def _where_made(run: Run, node: int) -> str:
+    builder = run.recorded(GRAPH_NODES).filter(id=node).select(id="call")
+    name, site = run.recorded(CALLS).join(builder, on="id").select("name", "site").collect().row(0)
+    return f"the node of {name} at {site}" if site else ""
+
+
 def _change(argument: dict[str, Any]) -> str:
     spell = naming.address if argument["is_pointer"] else str
     meant, replayed = spell(argument["meant"]), spell(argument["value"])
+    if argument["shown"] == argument["data"]:
+        meant, replayed = (f"the bytes {argument[name][:128]}" for name in ("meant_data", "data"))
     return f"Argument {argument['position']} was given as {meant} and replayed as {replayed}"
 
 

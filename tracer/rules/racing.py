@@ -37,6 +37,7 @@ class Side:
     role: str | None
     site: str | None
     library_call: str | None
+    handle_address: int | None
 
     def __str__(self) -> str:
         within = f" inside {self.library_call}" if self.library_call else ""
@@ -216,4 +217,5 @@ def _side(run: Run, row: dict[str, Any], side: str, calls: dict[int, Any], paren
         role=own["role"],
         site=parent.get("site") or call.get("site"),
         library_call=parent.get("name"),
+        handle_address=parent.get("handle_address"),
     )

@@ -1,9 +1,11 @@
+import polars as pl
+
 from tracer import naming
 from tracer.findings import Finding, Reference
 from tracer.model.conflicts import Grade
 from tracer.model.handles import handles
 from tracer.rules.coverage import needing_arguments
-from tracer.rules.racing import Race, races_of
+from tracer.rules.racing import Race, Side, races_of
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 
@@ -42,8 +44,9 @@ def _finding(run: Run, race: Race) -> Finding:
         race.place,
         *(naming.stream(run, race.process, side.stream, with_address=True) for side in (race.first, race.second)),
     ]
-    if owner and owner["address"]:
-        subject.insert(0, f"{handle} ({naming.address(owner['address'])})")
+    subject[:0] = dict.fromkeys(
+        filter(None, (_handle_of(run, race.process, side) for side in (race.first, race.second)))
+    )
     verb = "may share" if race.grade is Grade.POSSIBLE else "share"
     return Finding(
         rule=RULE.id,
@@ -57,6 +60,15 @@ def _finding(run: Run, race: Race) -> Finding:
         references=(SET_STREAM,) if is_rocblas_own else (),
         **race.finding_fields(),
     )
+
+
+def _handle_of(run: Run, process: int, side: Side) -> str | None:
+    """The handle of the library call, in a recording."""
+    if side.handle_address is None:
+        return None
+    known = handles(run).filter(pl.col("created") < side.tick, process=process, address=side.handle_address)
+    address = naming.address(side.handle_address)
+    return f"handle {known['handle'][-1]} ({address})" if len(known) else f"handle {address}"
 
 
 RULE = Rule(

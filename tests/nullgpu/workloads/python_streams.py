@@ -5,6 +5,7 @@ python_streams.py bug|ok
 
 import ctypes
 import sys
+from pathlib import Path
 
 from hip import hip
 
@@ -25,7 +26,8 @@ def pointer(value) -> ctypes.c_void_p:
 
 def main(mode: str) -> None:
     streams = [check(hip.hipStreamCreateWithFlags(hip.hipStreamNonBlocking)) for _ in range(2)]
-    rocblas = ctypes.CDLL("librocblas.so")
+    runtime = next(word for word in Path("/proc/self/maps").read_text().split() if "libamdhip64" in word)
+    rocblas = ctypes.CDLL(Path(runtime).with_name("librocblas.so"))
     handle = ctypes.c_void_p()
     check(rocblas.rocblas_create_handle(ctypes.byref(handle)))
     check(rocblas.rocblas_set_pointer_mode(handle, DEVICE_POINTER_MODE))
