@@ -5,7 +5,8 @@ import signal
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -66,23 +67,38 @@ def command(output: Path | None, live: bool, max_size: int, layer: str, force: b
 
     if live and not has_terminal():
         raise HipscopeError("--live needs a terminal. Record without it, and open the folder from another terminal.")
-    output = output or _free_name(program[0])
-    recorder = Recorder(program, output, layer=Layer(layer), limit_bytes=max_size)
-    _say(recorder.notice)
-    if live:
-        _run_live(recorder, force)
-    else:
-        with recorder.passing_signals():
-            recorder.start(overwrite=force)
-            recorder.wait()
+    with nullcontext(output) if output else _new_folder(program[0]) as output:
+        recorder = Recorder(program, output, layer=Layer(layer), limit_bytes=max_size)
+        _say(recorder.notice)
+        if live:
+            _run_live(recorder, force)
+        else:
+            with recorder.passing_signals():
+                recorder.start(overwrite=force)
+                recorder.wait()
     with suppress(KeyboardInterrupt, OSError):  # whatever becomes of the report, the status is the program's
         _report(recorder, output)
     return _end_like(recorder.wait())
 
 
-def _free_name(program: str) -> Path:
-    names = (Path(f"{Path(program).name}{f'-{number}' if number > 1 else ''}.hipscope") for number in count(1))
-    return next(name for name in names if not os.path.lexists(name))
+@contextmanager
+def _new_folder(program: str) -> Iterator[Path]:
+    """Made at once, because the ranks of a job may all be looking for a free name."""
+    for number in count(1):
+        folder = Path(f"{Path(program).name}{f'-{number}' if number > 1 else ''}.hipscope")
+        try:
+            folder.mkdir()
+            break
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise HipscopeError(f"Cannot make {folder}: {error.strerror}. Choose another place with -o.") from error
+    try:
+        yield folder
+    except BaseException:
+        with suppress(OSError):
+            folder.rmdir()
+        raise
 
 
 def _say(text: str) -> None:

@@ -144,4 +144,5 @@ struct timer *new_timer(word agent);
 void time_packet(struct timer *timer, struct packet *packet, word number);
 void signal_is_reused(word signal);
 void collect_times(void);
+void start_timing(void);
 void stop_timing(void);

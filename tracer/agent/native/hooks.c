@@ -121,8 +121,10 @@ static void *find_hooked_symbol(void *library, const char *name)
 {
     struct hook *hook = hook_named(name);
     void *found = real_dlsym()(library, name);
-    if (found == hook->stub) /* a program that probes for a function must not find one that only this library has */
-        return real_function(hook) ? found : real_dlsym()(RTLD_NEXT, name);
+    if (found == hook->stub && !real_function(hook)) { /* a probe must not find what only this library has */
+        real_dlsym()(RTLD_NEXT, name);                  /* for dlerror */
+        return NULL;
+    }
     /* A second copy of the library is left alone: the hook leads to the first. */
     return found && real_function(hook) == found ? hook->stub : found;
 }

@@ -195,6 +195,7 @@ void attach_to_hsa(struct hsa_table *table, bool under_sdk)
         return;
     }
     sdk_takes_times = under_sdk;
+    start_timing();
     hsa.system_info = ENTRY(core, SYSTEM_INFO);
     hsa.signal_load = ENTRY(core, SIGNAL_LOAD);
     hsa.signal_store = replace(core, SIGNAL_SILENT_STORE, reset_signal);

@@ -33,19 +33,32 @@ static int seek_runtime_log(void *unused, off64_t *position, int whence)
     return 0;
 }
 
-EXPORT FILE *fopen(const char *path, const char *mode)
+static bool is_runtime_log(const char *path, const char *mode)
 {
     static const char name[] = "/runtime";
     const char *folder = recording_folder();
-    if (!folder || !path || *mode == 'r' || strncmp(path, folder, strlen(folder)) != 0 ||
-        strncmp(path + strlen(folder), name, strlen(name)) != 0)
-        return NEXT(fopen)(path, mode);
+    return folder && path && *mode != 'r' && strncmp(path, folder, strlen(folder)) == 0 &&
+           strncmp(path + strlen(folder), name, strlen(name)) == 0;
+}
+
+static FILE *open_runtime_log(word caller)
+{
     FILE *log = fopencookie(NULL, "w", (cookie_io_functions_t){.write = write_runtime_log, .seek = seek_runtime_log});
     if (log)
         setvbuf(log, NULL, _IOLBF, 0);
-    struct module runtime = module_at(CALLER);
+    struct module runtime = module_at(caller);
     record("runtime text=%s", runtime.path ? runtime.path : "");
     return log;
+}
+
+EXPORT FILE *fopen(const char *path, const char *mode)
+{
+    return is_runtime_log(path, mode) ? open_runtime_log(CALLER) : NEXT(fopen)(path, mode);
+}
+
+EXPORT FILE *fopen64(const char *path, const char *mode)
+{
+    return is_runtime_log(path, mode) ? open_runtime_log(CALLER) : NEXT(fopen64)(path, mode);
 }
 
 /* ---- Tensile's dump, which it prints to std::cout. ---- */

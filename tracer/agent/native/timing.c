@@ -153,6 +153,16 @@ void collect_times(void)
     pthread_mutex_unlock(&lock);
 }
 
+/* A program may shut ROCr down and start it again, which leaves none of the old signals. */
+void start_timing(void)
+{
+    pthread_mutex_lock(&lock);
+    timers = NULL;
+    spares = runtime_own = NULL;
+    stopped = false;
+    pthread_mutex_unlock(&lock);
+}
+
 /* ROCr may be gone after this. */
 void stop_timing(void)
 {
