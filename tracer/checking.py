@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from tracer.baseline import accepted_among
 from tracer.crashes import CRASHES, described
 from tracer.errors import HipscopeError
-from tracer.findings import Check, Finding, ProcessName, Report, Severity
+from tracer.findings import Check, Finding, ProcessName, Report, Severity, Status
 from tracer.job.courses import Course, Moment, courses, moments
 from tracer.job.suspect import Cause, cause_of, suspect
 from tracer.model.processes import process_table
@@ -116,6 +116,9 @@ def _outcomes(run: Run) -> dict[str, Outcome]:
 
 def _outcome(run: Run, rule: Rule) -> Outcome:
     outcome = rule.check(run)
+    if outcome.status is not Status.SKIPPED and process_table(run)["is_cut"].any():
+        reason = "Recording stopped before the program did. Give it more disk space, or a larger --max-size."
+        outcome = replace(outcome, status=Status.PARTIAL, reason=reason)
     if run.settings.expectations:
         from tracer.expectations import grids
 

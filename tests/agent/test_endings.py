@@ -134,7 +134,7 @@ def assert_is_cut(recorded, reason):
     assert f"Recording stopped early ({reason})" in recorded.result.stderr
     assert ending(recorded) == ("exited", 0)
     assert recorded.findings == []
-    assert {each.status for each in check(recorded.run).checks if each.rule == "stream-race"} == {Status.PARTIAL}
+    assert Status.RAN not in {each.status for each in check(recorded.run).checks}
 
 
 @pytest.mark.parametrize("layer", ["gpu", "logs"])

@@ -8,19 +8,19 @@ from tracer.findings import Finding, Status
 from tracer.hip_api import Action
 from tracer.model.gaps import gaps
 from tracer.model.operations import is_action, operations
-from tracer.model.processes import process_table, processes
+from tracer.model.processes import processes
 from tracer.model.signatures import parameters
 from tracer.model.work import dispatches
 from tracer.rules.rule import Outcome
 from tracer.run import Run, per_run
-from tracer.tables.events import KERNEL_ARGS
+from tracer.tables.events import CALLS, DISPATCHES, KERNEL_ARGS
 
 RERUN = "Rerun with AMD_LOG_LEVEL=5, or under `hipscope record`."
 
 
 def needing_calls(run: Run, findings: Sequence[Finding]) -> Outcome:
     """The outcome of a rule that needs every HIP call with its arguments and status."""
-    logged = [process.logs_calls for process in processes(run).values() if process.log_level is not None]
+    logged = [process.logs_calls for process in processes(run).values() if process.number in _active(run)]
     if not any(logged):
         status = Status.PARTIAL if findings else Status.SKIPPED
         return Outcome(findings, status, f"The input has no log of HIP calls. {RERUN}")
@@ -38,10 +38,18 @@ def needing_arguments(run: Run, findings: Sequence[Finding]) -> Outcome:
 
 
 @per_run
+def _active(run: Run) -> set[int]:
+    """Processes that are seen to use ROCm, unlike a launcher whose output is among the inputs."""
+    known = {number for number, process in processes(run).items() if process.log_level is not None}
+    if len(known) < len(processes(run)):
+        users = pl.concat([run.recorded(table).select("process").unique() for table in (CALLS, DISPATCHES)])
+        known.update(users.collect()["process"])
+    return known
+
+
+@per_run
 def _lack_of_calls(run: Run) -> str:
     logged = [process for process in processes(run).values() if process.logs_calls]
-    if process_table(run)["is_cut"].any():
-        return "Recording stopped before the program did, for lack of disk space or at --max-size."
     if any(process.starts > 1 for process in logged):
         return "The log mixes processes or runs, and has no pids to tell them apart."
     if any(process.starts == 0 for process in logged):

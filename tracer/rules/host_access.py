@@ -28,7 +28,7 @@ def _check(run: Run) -> Outcome:
     is_hit = pl.col("buffer_kind").is_in(_ON_THE_DEVICE) & pl.col("freed").is_null() & pl.col("is_cut").is_null()
     findings = [_finding(run, crash) for crash in found.filter(is_hit).iter_rows(named=True)]
     lacks_address = pl.col("signal").is_in(["SIGSEGV", "SIGBUS"]) & pl.col("crash_address").is_null()
-    unknown = lacks_address | (pl.col("ending").fill_null("unknown") == "unknown") | pl.col("is_cut")
+    unknown = lacks_address | (pl.col("ending").fill_null("unknown") == "unknown")
     if processes.filter(unknown).is_empty():
         return Outcome(findings)
     reason = "The recording lacks the end of a process, or the address that it crashed on."
