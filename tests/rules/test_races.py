@@ -287,3 +287,24 @@ def test_rocblas_own_log_gives_at_most_a_note(tmp_path, routine, expected):
         log.print(f"rocblas_set_stream,{stream},atomics_allowed")
         log.print(f"rocblas_{routine},1048576,0x7f6199800000,1,0x7f6199200000,1,atomics_allowed")
     assert [(finding.severity, finding.rule) for finding in log.findings()] == expected
+
+
+def test_the_wait_belongs_after_the_last_work_that_races(log):
+    first, second, data = log.stream(), log.stream(), log.malloc()
+    log.memset(data, stream=first)
+    log.launch(PRODUCE, data, Value(0), stream=first)
+    log.launch(CONSUME, log.malloc(), data, stream=second)
+    assert log.alarms()[0].fix.endswith("between produce and consume.")
+
+
+@pytest.mark.parametrize(
+    ("calls", "said"), [("record again wait", "recorded again"), ("wait record", "before that record")]
+)
+def test_an_event_that_is_there_but_misused_is_explained(log, calls, said):
+    def misuse(log, upload, compute):
+        event, idle = log.event(), log.stream()
+        for call in calls.split():
+            log.wait(compute, event) if call == "wait" else log.record(event, idle if call == "again" else upload)
+
+    upload_then_kernel(log, misuse)
+    assert said in log.alarms()[0].explanation

@@ -8,7 +8,8 @@ import polars as pl
 from tracer import naming
 from tracer.errors import HipscopeError
 from tracer.events import find_events
-from tracer.model.operations import operations
+from tracer.hip_api import Action
+from tracer.model.operations import is_action, operations
 from tracer.model.ordering import Point, ordering
 from tracer.model.processes import processes
 from tracer.model.waits import HOST, Wait
@@ -51,11 +52,31 @@ def _unordered(run: Run, process: int, first: Point, second: Point) -> Order:
     earlier, later = (_lane(run, process, point.stream) for point in (first, second))
     link = ordering(run, process).last_link(first.stream, second)
     sentences = [f"Nothing makes {later} wait for that work on {earlier}."]
-    if link:
+    if misuse := _misused_event(run, process, first, second):
+        sentences.append(misuse)
+    elif link:
         sentences.append(
             f"The last wait between them covers only earlier work: {' '.join(describe_waits(run, process, link))}"
         )
     return Order(False, tuple(sentences), tuple(link), missing_wait(run, process, first.stream, second.stream))
+
+
+def _misused_event(run: Run, process: int, first: Point, second: Point) -> str:
+    """The program has both the record and the wait, but they do not meet. A wait takes the event's latest record."""
+    calls = operations(run).filter(
+        is_action(Action.RECORD_EVENT, Action.WAIT_EVENT), pl.col("capture").is_null(), process=process
+    )
+    records = calls.filter(is_action(Action.RECORD_EVENT))
+    covering = records.filter(pl.col("id").is_between(first.tick, second.tick), stream=first.stream)
+    waits = calls.filter(is_action(Action.WAIT_EVENT), pl.col("id") < second.tick, stream=second.stream)
+    pairs = waits.tail(1).join(covering, on="event_address", suffix="_record").sort("id_record")
+    for wait in pairs.head(1).iter_rows(named=True):
+        told = f"The wait on line {wait['line']} is for the event recorded on line {wait['line_record']}"
+        if wait["id"] < wait["id_record"]:
+            return f"{told}, but comes before that record, and so does not cover it."
+        again = records.filter(pl.col("id") < wait["id"], event_address=wait["event_address"])["line"][-1]
+        return f"{told}, but the event is recorded again on line {again}, and a wait takes only the latest record."
+    return ""
 
 
 def missing_wait(run: Run, process: int, earlier: int, later: int) -> str:

@@ -4,7 +4,7 @@ import polars as pl
 
 from tracer.hip_api import Action
 from tracer.model.operations import is_action, operations
-from tracer.model.processes import messages
+from tracer.model.processes import messages, processes
 from tracer.run import Run, per_run
 
 _MARKS = (
@@ -37,8 +37,20 @@ def gaps(run: Run) -> pl.DataFrame:
         (is_action(Action.RECORD_EVENT, Action.WAIT_EVENT) & (lacks_stream | lacks_event))
         | (is_action(Action.SYNC_STREAM, Action.DESTROY_STREAM) & lacks_stream)
         | (is_action(Action.SYNC_EVENT) & lacks_event)
+        | _lost_its_return(run)
     )
     return pl.concat([marked.select("process", "id"), torn.select("process", "id")]).sort("id")
+
+
+def _lost_its_return(run: Run) -> pl.Expr:
+    """Its thread went on, so it did return. Calls that are captured, or refused in a capture, may log no return."""
+    logged = [number for number, process in processes(run).items() if process.logs_calls]
+    captures = is_action(Action.BEGIN_CAPTURE, Action.END_CAPTURE).any().over("process")
+    went_on = pl.col("thread").is_not_null() & (pl.col("id") < pl.col("id").max().over("process", "thread"))
+    always_returns = is_action(Action.LAUNCH, Action.COPY, Action.FILL, Action.RECORD_EVENT, Action.WAIT_EVENT)
+    if operations(run)["returned"].all():
+        return pl.lit(False)
+    return ~pl.col("returned") & pl.col("process").is_in(logged) & always_returns & went_on & ~captures
 
 
 def has_gap(run: Run, process: int, after: int, before: int) -> bool:

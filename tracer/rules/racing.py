@@ -59,6 +59,8 @@ class Race:
     doubt: str
     count: int
     both_ways: bool
+    wait_after: str
+    """The last operation on the first's stream that races with the second. A wait any earlier would not do."""
     is_recorded: bool
     """The agent wrote the log, so no line was lost. Any other log may have been through `grep`."""
     order: Order
@@ -91,7 +93,7 @@ class Race:
     @property
     def where_to_wait(self) -> str:
         back = " The same is missing the other way round, later in the run." if self.both_ways else ""
-        return f"add {self.order.missing} between {self.first.name} and {self.second.name}.{back}"
+        return f"add {self.order.missing} between {self.wait_after} and {self.second.name}.{back}"
 
     def finding_fields(self) -> dict[str, Any]:
         """What every race finding has in common."""
@@ -157,7 +159,8 @@ def _causes(run: Run) -> pl.DataFrame:
     per_buffer = (
         pairs.with_columns(rule=rule)
         .filter(is_firm | ~is_firm.any().over(BUFFER))
-        .sort(grade >= Grade.KNOWN_WRITE, "second", descending=[True, False])
+        .with_columns(wait_after=pl.col("first_name").sort_by("first").last().over("second_event", "first_stream"))
+        .sort(grade >= Grade.KNOWN_WRITE, "second", "first", descending=[True, False, True])
         .group_by("rule", *BUFFER, maintain_order=True)
         .agg(pl.all().first(), count=pl.col("second_event").n_unique(), both_ways=reverse.any())
     )
@@ -195,6 +198,7 @@ def _race(run: Run, row: dict[str, Any]) -> Race:
         doubt=DOUBTS.get(row["doubt"], ""),
         count=row["count"],
         both_ways=row["both_ways"],
+        wait_after=naming.kernel(row["wait_after"]),
         is_recorded=process_table(run).filter(process=process)["ending"].item() is not None,
         order=order,
         evidence=tuple(evidence),
