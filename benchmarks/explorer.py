@@ -77,7 +77,10 @@ class Terminal:
         return [self.press(key) for key in keys]
 
     def close(self) -> None:
-        self._child.close(force=True)
+        self.process.kill()
+        self._child.expect(pexpect.EOF, timeout=_PATIENCE_SECONDS)
+        self._child.wait()
+        self._child.close()
 
 
 def run() -> None:

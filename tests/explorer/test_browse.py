@@ -148,7 +148,7 @@ def test_a_profile_is_placed_by_gpu_time(tmp_path):
     outer, inner, _, gpu = Lanes(run, everything(run), timed=True).lanes
     assert (outer.depth, inner.depth) == (0, 1)
     assert (list(gpu.starts), list(gpu.ends)) == ([50_000, 70_000], [60_000, 100_000])
-    assert [Replay(run, 0).state(event_list(run).get(event)).streams[-1].in_flight for event in gpu.ids] == [2, 1]
+    assert [Replay(run, 0).state(event_list(run).get(event)).streams[-1].in_flight for event in gpu.ids] == [1, 2]
     totals = kernel_totals(everything(run)).table.row(0, named=True)
     assert (totals["total_ns"], totals["bins"][0], totals["bins"][-1]) == (40_000, 1, 1)
 

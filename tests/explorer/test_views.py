@@ -1,9 +1,14 @@
 """Each view's own keys."""
 
+import polars as pl
 from textual import events
 
 from tests.support.explorer import exploring
 from tests.support.hiplog import HipLog
+from tracer.browse.events import event_list
+from tracer.loading import open_run
+from tracer.run import Run
+from tracer.tables.events import GRAPH_NODES, KERNEL_ARGS
 
 
 async def test_the_timeline_zooms_pans_and_selects_by_key(story):
@@ -87,6 +92,24 @@ async def test_graphs_list_their_replays(story):
     async with exploring(story) as explorer:
         await explorer.press("8", "down", "enter")
         assert "stamp" in explorer.cursor and "graph 2" in explorer.cursor
+
+
+async def test_graphs_set_the_intended_arguments_beside_the_replayed(story, monkeypatch):
+    def as_recorded(paths, *_, **__):
+        """Gives the first captured launch the node that the agent would add."""
+        run = open_run(paths)
+        call = event_list(run).frame.filter(name="hipStreamBeginCapture")["id"][0] + 2
+        node = {"id": call + 1, "process": 0, "call": call, "role": "intended", "kernel": "stamp(int*, int)"}
+        run.parts[0].add(GRAPH_NODES, pl.DataFrame(node))
+        run.parts[0].add(
+            KERNEL_ARGS, pl.DataFrame({"launch": call + 1, "position": [0, 1], "value": [0x7F1002800000, 2]})
+        )
+        return Run(run.parts)
+
+    monkeypatch.setattr("views.explorer.loader.open_run", as_recorded)
+    async with exploring(story) as explorer:
+        text = " ".join((await explorer.press("8")).split())
+        assert "graph 1 intended buf 3 2 replayed ×1 buf 3 ≠3" in text
 
 
 async def test_a_gemm_leads_to_where_it_was_asked_for(story):

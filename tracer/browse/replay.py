@@ -63,7 +63,7 @@ class Replay:
     """Built once for a process, after which any moment is quick."""
 
     def __init__(self, run: Run, process: int) -> None:
-        events = event_list(run)
+        events = self._events = event_list(run)
         work = events.frame.lazy().filter(pl.col("kind").is_in([Kind.KERNEL, Kind.COPY]), process=process)
         columns = "id", "process", "stream", "call", "host_ns", "gpu_ns", "duration_ns"
         rows = work.select(columns).cast(pl.Int64).with_columns(tick=pl.coalesce("call", "id")).collect()
@@ -88,7 +88,7 @@ class Replay:
         def is_live(created: int | None, destroyed: int | None) -> bool:
             return (created or 0) <= event.id < (destroyed or _NEVER)
 
-        moment = _moment_ns(event) if self.timed else event.id
+        moment = self.moment_ns(event) if self.timed else event.id
         lanes = []
         for stream, kind, created, destroyed in self._streams:
             work = self._work.get(stream)
@@ -103,6 +103,13 @@ class Replay:
             [self._handle(row, event.id) for row in self._handles if is_live(row["created"], row["destroyed"])],
         )
 
+    def moment_ns(self, event: Event) -> int:
+        """When its call returned, so that time runs forwards as events go by in the order of issue."""
+        call = self._events.get(event.call) or event
+        if call.gpu_ns is not None:
+            return call.gpu_ns
+        return (call.host_ns or 0) + (call.duration_ns or 0)
+
     def _handle(self, row: dict[str, int], event: int) -> HandleState:
         places, moves = self._moves.get(row["handle"], ((), ()))
         index = bisect_right(places, event) - 1
@@ -115,10 +122,6 @@ def _waiting_calls(run: Run, process: int, work: pl.DataFrame) -> pl.Series:
     waits = ordering(run, process).waits.filter(waiter=HOST).group_by("at").agg(pl.col("call").max())
     known = finished_at(run, work).alias("at").to_frame().join(waits, on="at", how="left", maintain_order="left")
     return known["call"].fill_null(_NEVER)
-
-
-def _moment_ns(event: Event) -> int:
-    return event.gpu_ns if event.gpu_ns is not None else (event.host_ns or 0) + (event.duration_ns or 0)
 
 
 def _with_times(events: pl.DataFrame, work: pl.DataFrame) -> pl.DataFrame:

@@ -61,7 +61,7 @@ def _picture(screen: "MainScreen") -> None:
     finding = _finding(session)
     event = session.snapshot.event_of(finding) if finding else session.event
     session.marks = ()
-    session.go(view=view_of(session.snapshot, finding), finding=finding, event=event.id if event else None)
+    session.follow(Link(view_of(session.snapshot, finding), event.id if event else None), finding=finding)
 
 
 def _search(screen: "MainScreen") -> None:

@@ -71,14 +71,15 @@ class MainScreen(Screen[None]):
 
     def sync(self) -> None:
         view = self.view
-        if view is not self._active:
+        if entering := view is not self._active:
             if self._active:
                 self._active.display = False
             self._active, view.display = view, True
             if not self.prompt.display:
                 view.focus_first()
             self.tabs.show(view.NAME)
-        view.sync(self._failure or self._loading or "Working…")
+        meanwhile = "\n\nThe other views can be used meanwhile." * (self.session.loaded is not None)
+        view.sync(self._failure or (self._loading or "Working…") + meanwhile, entering=entering)
         if self.key_bar.display == self.prompt.display:
             self.key_bar.display = not self.prompt.display
         self.key_bar.show(keys_of(view))

@@ -127,7 +127,7 @@ class Session:
             self._back = [*self._back[-_LONGEST_HISTORY:], before]
             self._forward.clear()
 
-    def follow(self, link: Link) -> None:
+    def follow(self, link: Link, **more: Any) -> None:
         """Goes there, lifting whatever would hide it."""
         changes: dict[str, Any] = {"view": link.view, "line": link.line, "buffer": link.buffer}
         events = self.snapshot.events
@@ -141,7 +141,7 @@ class Session:
         elif event and link.view in ("events", "timeline") and not self._is_shown(event.id):
             changes["filter"] = ""
             changes["routine"] = self.place.routine or (event.routine and event.id not in self.snapshot.flagged)
-        self.go(**changes)
+        self.go(**changes, **more)
 
     def _is_shown(self, event: int) -> bool:
         try:

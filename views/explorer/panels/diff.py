@@ -182,7 +182,8 @@ def _step(aligned: _Aligned, bad: Snapshot, number: int) -> Drawing:
 
 
 def _facts(snapshot: Snapshot, event: Event) -> dict[str, str]:
-    facts = {"stream": stream_name(event.stream), "": "".join(text for text, _ in particulars(event))}
+    what = "grid" if event.launch else "arguments"
+    facts = {"stream": stream_name(event.stream), what: "".join(text for text, _ in particulars(event))}
     given = arguments(snapshot.run, event) if event.launch else []
     facts |= {argument.name: str(argument.pointee or argument.value) for argument in given}
     return {name: value for name, value in facts.items() if value}

@@ -78,13 +78,13 @@ class View(Pane):
         first = next((widget for widget in self.walk_children(Widget) if widget.can_focus), None)
         self.screen.set_focus(first, scroll_visible=False)
 
-    def sync(self, waiting: str) -> None:
-        """While new content is pending the old stays, so that nothing flickers."""
+    def sync(self, waiting: str, *, entering: bool) -> None:
+        """While new content is pending the old stays, so that nothing flickers; but not from an earlier visit."""
         text = ""
         try:
             self.update()
         except Pending:
-            text = waiting if self.notice.display else ""
+            text = waiting if self.notice.display or entering else ""
         except Exception as error:
             text = explained(error)
         if text != self.notice.text or self.notice.display != bool(text):

@@ -29,7 +29,9 @@ def memory(
     own = next(iter(buffers.table.filter(pl.col("buffer") == (buffer or 0)).to_dicts()), None)
     if own and not fault and not own["since"] <= event <= (own["destroyed"] or event):
         event = own["since"]
-    near = buffers.neighbours(fault.address if fault else own["address"] if own else 0, event, buffer).to_dicts()
+    overruns = fault is not None and fault.allowed_bytes is not None and (fault.size_bytes or 0) > fault.allowed_bytes
+    address = fault.address + ((fault.size_bytes or 1) - 1) * overruns if fault else own["address"] if own else 0
+    near = buffers.neighbours(address, event, buffer).to_dicts()
     uses = buffers.uses(buffer or 0)
     lanes = _lanes(buffers, uses)
     first = max(min(int(uses["event"].search_sorted(event)) - _MOST_USES // 2, len(uses) - _MOST_USES), 0)
@@ -41,7 +43,7 @@ def memory(
         if fault and fault.size_bytes and fault.allowed_bytes is not None:
             _reach(page, fault.size_bytes, fault.allowed_bytes)
         if fault:
-            _neighbours(page, near, buffer, fault.address, event)
+            _neighbours(page, near, buffer, address, event, "its last byte" if overruns else "the access")
         if own:
             page.heading(f"{naming.counted(len(uses), 'use')}, by stream over the run")
             _use_lanes(page, own, lanes)
@@ -75,12 +77,16 @@ def _reach(page: Page, size_bytes: int, allowed_bytes: int) -> None:
         page.add((" " * 9, ""), (f"{naming.size(size_bytes - allowed_bytes)} past the end", "error bold"))
 
 
-def _neighbours(page: Page, near: list[Row], buffer: int | None, fault: int | None, event: int) -> None:
+def _neighbours(page: Page, near: list[Row], buffer: int | None, fault: int | None, event: int, what: str = "") -> None:
     page.heading("By address, at that moment")
     end = None
     for row in near:
         if fault is not None and fault < row["address"]:
-            page.add(*_fault(fault, "in no live buffer" if end is None else f"{naming.size(fault - end)} past the end"))
+            page.add(
+                *_fault(
+                    fault, what, "in no live buffer" if end is None else f"{naming.size(fault + 1 - end)} past the end"
+                )
+            )
             fault = None
         elif end is not None and row["address"] > end:
             page.add((f"{'':18}┊ {naming.size(row['address'] - end)} between", "faint"))
@@ -92,14 +98,18 @@ def _neighbours(page: Page, near: list[Row], buffer: int | None, fault: int | No
         page.add((f"{naming.address(row['address']):>16}  ", "dim"), *joined(facts, "  "), link=link)
         end = row["address"] + (row["size_bytes"] or 1)
         if fault is not None and fault < end:
-            page.add(*_fault(fault, f"buf {row['buffer']}+{fault - row['address']:#x}"))
+            page.add(*_fault(fault, what, f"buf {row['buffer']}+{fault - row['address']:#x}"))
             fault = None
     if fault is not None:
-        page.add(*_fault(fault, "no buffer is known" if end is None else f"{naming.size(fault - end)} past the end"))
+        page.add(
+            *_fault(
+                fault, what, "no buffer is known" if end is None else f"{naming.size(fault + 1 - end)} past the end"
+            )
+        )
 
 
-def _fault(address: int, where: str) -> Line:
-    return [(f"{naming.address(address):>16}  ✖ the access: {where}", "error bold")]
+def _fault(address: int, what: str, where: str) -> Line:
+    return [(f"{naming.address(address):>16}  ✖ {what}: {where}", "error bold")]
 
 
 def _lanes(buffers: Buffers, uses: pl.DataFrame) -> dict[int | None, list[tuple[float, int]]]:
@@ -126,10 +136,10 @@ def _use_lanes(page: Page, own: Row, lanes: dict[int | None, list[tuple[float, i
         for time, use in marks:
             is_late = own["destroyed"] is not None and time > own["died"]
             role = "error bold" if is_late else "warning" if use >= Use.OUTPUT else ""
-            row[min(int(time * width), width - 1)] = _LETTERS[Use(use)], role
+            row[min(int(time * width), width - 1)] = "!" if is_late else _LETTERS[Use(use)], role
         page.add((pad(stream_name(stream) or "unknown", 13), ""), *row)
     if lanes:
-        page.add((f"{'':13}W writes   r reads   u is given it   ? may be given it", "dim"))
+        page.add((f"{'':13}W writes   r reads   u is given it   ? may be   ! after its release", "dim"))
 
 
 def _use_list(page: Page, snapshot: Snapshot, own: Row, listed: list[Row], count: int) -> None:

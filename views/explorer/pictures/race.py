@@ -179,7 +179,7 @@ class _Ladder:
             return
         calls = self._pair.order.missing.split(" and ")
         if len(calls) == 2:
-            self._row("add", [(f"+ {calls[0]}", "good bold")], None)
+            self._page.add((f"{'add':>{self._digits}}  ", "dim"), (f"+ {calls[0]}", "good bold"))
             reach = min(self._column, self._page.width - self._digits - len(calls[1]) - 4)
             arrow = "╰" + "┄" * (reach - 3) + "▸ "
             line = [(f"{'add':>{self._digits}}  ", "dim"), (arrow, "good"), (f"+ {calls[1]}", "good bold")]

@@ -99,8 +99,9 @@ class Chart:
                 chosen = selected.index if selected and selected.lane == number else None
                 self._draw_lane(row, self._lanes.lanes[number], chosen)
         if self._links <= self.columns // _CELLS_PER_LINK:
-            for link in self._lanes.links(self._window.start, self._window.start + self._window.span):
-                self._draw_link(rows, link)
+            links = self._lanes.links(self._window.start, self._window.start + self._window.span)
+            for is_own, link in sorted((self._touches(link, selected), link) for link in links):
+                self._draw_link(rows, link, "warning bold" if is_own else "link")
         self._draw_marks(rows)
         lines = [self._title([number for number in visible if number is not None]), self._axis(selected)]
         for row, number in zip(rows, visible, strict=True):
@@ -141,7 +142,7 @@ class Chart:
             return left
         first = min(int((window.start - whole.start) / whole.span * room), room - 1)
         length = max(round(window.span / whole.span * room), 1)
-        overview = [("─" * first, "faint"), ("█" * length, "link"), ("─" * (room - first - length) + " ", "faint")]
+        overview = [("─" * first, "faint"), ("━" * length, "key"), ("─" * (room - first - length) + " ", "faint")]
         return spread(left, overview, self._width)
 
     def _axis(self, selected: Spot | None) -> Line:
@@ -215,7 +216,13 @@ class Chart:
         text = ("◆" if is_chosen else "▏") + (clip(name, length - 1) if length > 3 else "")
         row[first : first + length] = [(letter, role) for letter in text.ljust(length)]
 
-    def _draw_link(self, rows: list[list[Span]], link: WaitLink) -> None:
+    def _touches(self, link: WaitLink, spot: Spot | None) -> bool:
+        if spot is None:
+            return False
+        lane, ends = self._lanes.lanes[spot.lane], ((link.from_lane, link.from_at), (link.to_lane, link.to_at))
+        return any(number == spot.lane and lane.starts[spot.index] <= at < lane.ends[spot.index] for number, at in ends)
+
+    def _draw_link(self, rows: list[list[Span]], link: WaitLink, role: str) -> None:
         """Along the gutter beside the waited lane, then across to the one that waits."""
         if link.from_lane == link.to_lane:
             return
@@ -227,10 +234,12 @@ class Chart:
         begin = min(self._middle(link.from_at), end)
 
         def put(y: int, x: int, glyph: str) -> None:
-            if 0 <= y < len(rows) and (
-                rows[y][x][1] in ("", "faint", "dim") or (rows[y][x][1] == "link" and glyph not in "─│")
-            ):
-                rows[y][x] = glyph, "link"
+            """Names and arrowheads stay. The selected event's links go over the others, and corners over lines."""
+            if 0 <= y < len(rows):
+                under, own = rows[y][x]
+                is_line = own in ("link", role) and under not in "↑↓" and (role != own or glyph not in "─│")
+                if is_line or rows[y][x] in (_BLANK, _IN_FLIGHT) or (glyph in "↑↓" and own == "link"):
+                    rows[y][x] = glyph, role
 
         for x in range(begin + 1, end):
             put(first_row, x, "─")

@@ -47,12 +47,14 @@ class Rows(Surface, can_focus=True):
         self._heading: Callable[[int], list[Line]] = lambda _width: []
         self._heading_rows = 0
         self._seeking = True
+        self._centring = False
         self._dragging = False
 
     def show(
         self, count: int, fetch: Fetch, cursor: int | None = None, heading: Callable[[int], list[Line]] | None = None
     ) -> None:
         self.count, self._fetch, self._heading = count, fetch, heading or self._heading
+        self._centring |= cursor is not None and abs(cursor - self.cursor) > 1
         self.place_cursor(self.cursor if cursor is None else cursor)
 
     def place_cursor(self, row: int) -> None:
@@ -86,10 +88,12 @@ class Rows(Surface, can_focus=True):
     def _scroll_into_range(self) -> None:
         """A step scrolls as little as it can, and a jump shows what is around its end."""
         page = self.page_rows
-        if self._seeking and not self.top <= self.cursor < self.top + page:
+        if self._centring and not self.top + page // 4 <= self.cursor < self.top + page - page // 4:
+            self.top = self.cursor - page // 2
+        elif self._seeking and not self.top <= self.cursor < self.top + page:
             nearest = self.cursor if self.cursor < self.top else self.cursor - page + 1
             self.top = nearest if abs(nearest - self.top) <= 2 else self.cursor - page // 2
-        self._seeking = False
+        self._seeking = self._centring = False
         self.top = max(min(self.top, self.count - page), 0)
 
     def _thumb(self) -> range:
