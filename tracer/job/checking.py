@@ -42,7 +42,7 @@ def check_job(
     if scheduler is not None and has_pipe:
         raise HipscopeError("A cluster's workers cannot read a pipe. Save the log where they can reach it.")
     can_split = len(paths) > 1 and not has_pipe
-    worth_it = scheduler is not None or (can_split and (jobs is not None or not _is_small(paths)))
+    worth_it = scheduler is not None or (can_split and (jobs is not None or not is_small(paths)))
     guessed = guessed_groups(paths) if worth_it else []
     if scheduler is None and len(guessed) < 2:
         try:
@@ -82,7 +82,7 @@ def _size_bytes(path: str) -> int:
         return 0
 
 
-def _is_small(paths: Sequence[str]) -> bool:
+def is_small(paths: Sequence[str]) -> bool:
     packed = {path for path in paths if path.endswith((".gz", ".zst")) or Path(path).is_dir()}
     return sum(_size_bytes(path) * (_USUAL_EXPANSION if path in packed else 1) for path in paths) < SMALL_BYTES
 

@@ -1,9 +1,13 @@
 """What several commands have in common."""
 
+import atexit
+import gc
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -35,6 +39,24 @@ def text_report(inputs: Sequence[str]) -> str:
 
     with progress() as on_progress:
         return rendered(check_job(inputs, load_settings(), on_progress), "text")
+
+
+def tune_for(inputs: Sequence[str]) -> None:
+    """On a small log, collecting garbage and starting polars' streaming engine for each query take a third of the time.
+
+    Both settings are global, so they are the command's to make, and not the library's. Call this before importing.
+    """
+    context = click.get_current_context()
+    context.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    import polars as pl
+
+    from tracer.job.checking import is_small
+
+    with suppress(OSError):  # loading says what is wrong with the path
+        if all(Path(given).is_file() or Path(given).is_dir() for given in inputs) and is_small(inputs):
+            context.with_resource(pl.Config(engine_affinity="in-memory"))
 
 
 @contextmanager

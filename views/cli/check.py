@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from views.cli._shared import inputs_argument, progress
+from views.cli._shared import inputs_argument, progress, tune_for
 from views.reports import FORMATS, rendered
 
 _FILE = click.Path(path_type=Path, readable=False)
@@ -65,6 +65,7 @@ def command(
 
     Exit status 0: nothing at or above --fail-on. 1: findings. 2: could not run.
     """
+    tune_for(inputs)
     from tracer.baseline import require_replaceable, write_baseline
     from tracer.job.checking import check_job
     from tracer.naming import counted

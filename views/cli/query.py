@@ -1,6 +1,6 @@
 import click
 
-from views.cli._shared import inputs_argument, load
+from views.cli._shared import inputs_argument, load, tune_for
 
 
 @click.command("query")
@@ -15,6 +15,7 @@ def command(sql: str, inputs: tuple[str, ...], format_: str) -> None:
     \b
       hipscope query "SELECT kernel, count(*) AS n FROM dispatches GROUP BY kernel" run.log
     """
+    tune_for(inputs)
     from tracer.query import address_columns, query
     from views import rows
 
