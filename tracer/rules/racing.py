@@ -82,6 +82,8 @@ class Race:
             unseen = f"that the log has every wait, and {unseen}"
         elif self.grade is Grade.PROVEN:
             return ""
+        else:
+            unseen = f"and {unseen}"
         if self.grade is Grade.POSSIBLE:
             return self.doubt
         if self.grade is Grade.INFERRED_WRITE:
