@@ -163,10 +163,10 @@ def test_logs_that_cannot_be_packed_still_open(record):
 
 
 def test_without_a_compiler_the_logs_are_recorded(record, tmp_path):
-    recorded = record("use_after_free bug", {"CC": "no-such-compiler", "XDG_CACHE_HOME": str(tmp_path / "empty")})
+    recorded = record("capture_fork_join bug", {"CC": "no-such-compiler", "XDG_CACHE_HOME": str(tmp_path / "empty")})
     assert "no handle ids, call sites" in recorded.result.stderr
-    assert recorded.rules == ["use-after-free"]
-    assert ending(recorded) == ("exited", 0)
+    assert recorded.rules == ["capture-violation"]
+    assert ending(recorded) == ("exited", 1)
     assert recorded.calls["site"].count() == 0
 
 

@@ -141,5 +141,5 @@ def test_python_which_loads_rocm_late(record):
     assert (
         f"inside rocblas_snrm2 at {HERE}/workloads/{site('python_streams.py', 'rocblas_snrm2')}" in finding.explanation
     )
-    assert recorded.calls.filter(name="hipMalloc", parent=None)["site"].null_count() == 0
+    assert recorded.calls.filter(name="hipMalloc")["site"][-1].endswith(site("python_streams.py", "hip.hipMalloc"))
     assert record("python_streams.py ok").findings == []

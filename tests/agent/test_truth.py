@@ -59,7 +59,9 @@ def assert_same_launch(ours, theirs):
 
 
 def assert_same_bytes(arguments, theirs):
+    """Where Tensile's dump names the arguments, it may list a last one that the kernel does not take."""
     block = bytes.fromhex(theirs["kernarg"])
+    arguments = [row for row in arguments if not row["name"] or row["offset"] < theirs["explicit_bytes"]]
     assert max((row["offset"] + row["size_bytes"] for row in arguments), default=0) == theirs["explicit_bytes"]
     for row in arguments:
         ours = bytes.fromhex(row["data"]) if row["data"] else row["value"].to_bytes(8, "little", signed=True)
