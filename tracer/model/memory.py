@@ -1,6 +1,6 @@
 """Buffers as address ranges with lifetimes, and which buffer a pointer meant at a moment."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 import polars as pl
 
@@ -62,7 +62,7 @@ def allocations(run: Run) -> pl.DataFrame:
             since = last_free.get(process, 0) if step == "mention" else at
             buffers.append(_Buffer(process, number, kind, address, size_bytes, call, None, since, source, line))
             latest[process, address] = buffers[-1]
-    return pl.DataFrame([astuple(buffer) for buffer in buffers], ALLOCATIONS.schema, orient="row")
+    return pl.DataFrame([tuple(vars(buffer).values()) for buffer in buffers], ALLOCATIONS.schema, orient="row")
 
 
 def _lifetime_steps(run: Run) -> pl.DataFrame:
