@@ -12,7 +12,7 @@ PICTURES = {
     "null-stream": ("race", "null stream"),
     "graph-arguments": ("graphs", "= graph 1"),
     "heap-crash": ("log", "▌✖"),
-    "healthy": ("timeline", "stream 1"),
+    "healthy": ("timeline", "▌host"),
 }
 
 
@@ -150,13 +150,15 @@ async def test_switching_ranks_keeps_the_place_in_the_program(tmp_path):
 
 async def test_text_from_a_log_is_only_text(log):
     log.print("[bold red]loud[/] [@click=app.quit]x \x1b]0;title\x07 \u202egnirts 漢字")
-    log.launch("[link=x]kernel\x1b[2J<" + "very_long, " * 500 + "int>()")
+    log.launch("kernel\x1bc[link=x]<" + "very_long, " * 500 + "int>()")
     log.sync()
     async with exploring(log.save()) as explorer:
         assert "[bold red]loud[/]" in await explorer.press("2")
         for key in "2349R":
             text = await explorer.press(key, "end", "up", "home")
             assert not set(text) & {"\x1b", "\x07", "\u202e"}
+        assert "Filter kernel=" in await explorer.press("9", "enter", "f")
+        assert "\x1b" not in explorer.text
 
 
 async def test_empty_views_say_what_to_record(log):

@@ -4,6 +4,7 @@ import base64
 import os
 import re
 import shlex
+import signal
 import sys
 import time
 from pathlib import Path
@@ -79,6 +80,15 @@ def test_a_piped_log_without_colour(log):
         assert terminal.finish() == 0
     codes = {code for sequence in re.findall(rb"\x1b\[([\d;]*)m", terminal.output) for code in sequence.split(b";")}
     assert b"7" in codes and not {int(code or 0) for code in codes} & {*range(30, 39), *range(40, 49), *range(90, 108)}
+
+
+def test_being_killed_leaves_the_terminal_usable_and_no_files(story, tmp_path):
+    (tmp_path / "scratch").mkdir()
+    with Terminal(f"exec {PROGRAM} - <{shlex.quote(str(story))}", TMPDIR=str(tmp_path / "scratch")) as terminal:
+        terminal.wait_for("checks ran in full")
+        terminal.child.kill(signal.SIGTERM)
+        assert terminal.finish() == 128 + signal.SIGTERM
+    assert b"\x1b[?1049l" in terminal.output and not list((tmp_path / "scratch").iterdir())
 
 
 def test_an_input_without_a_log_ends_with_advice(tmp_path):

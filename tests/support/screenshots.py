@@ -12,8 +12,8 @@ from views.cli.demo import shipped_captures
 # By name: the capture, the terminal's size and the keys.
 SHOTS = {
     "grid": ("split-k-grid", (150, 32), []),
-    "race": ("shared-workspace", (150, 28), []),
-    "timeline": ("healthy", (150, 40), ["3", "+", "d", "down", "down", "down"]),
+    "race": ("shared-workspace", (164, 30), []),
+    "timeline": ("healthy", (150, 40), ["3", "t", "+", "d", "down", "down", "down", "down"]),
     "memory": ("shared-workspace", (150, 28), ["7"]),
 }
 

@@ -129,6 +129,8 @@ def _placed(shown: Subset, *, timed: bool) -> pl.DataFrame:
     """`id`, `tick`, the lane's key, `start` and `end`, by id."""
     kind, has_stream = pl.col("kind"), pl.col("stream").is_not_null()
     is_work = kind.is_in([Kind.KERNEL, Kind.COPY])
+    if timed and shown.events.has_gpu_times:  # of a copy that is known only from its call, the call can be placed
+        is_work &= pl.col("id").ne_missing(pl.col("call")) | pl.col("gpu_ns").is_not_null()
     role = pl.when(is_work & has_stream).then(int(Role.STREAM)).when(is_work).then(int(Role.QUEUE))
     # In issue order, a kernel stands under the call that launched it.
     follows_its_call = (is_work & (pl.col("call") == pl.col("id").shift())).fill_null(False)
@@ -142,7 +144,7 @@ def _placed(shown: Subset, *, timed: bool) -> pl.DataFrame:
         start, length = start - shown.events.first_ns, pl.col("duration_ns").fill_null(0).clip(1)
     return (
         shown.events.frame.lazy()
-        .filter(pl.lit(shown.mask), is_work | kind.is_in([Kind.CALL, Kind.MARKER]))
+        .filter(pl.lit(shown.mask), kind.is_in([Kind.KERNEL, Kind.COPY, Kind.CALL, Kind.MARKER]))
         .select(
             "id",
             pl.col("process").cast(pl.Int64),

@@ -36,6 +36,8 @@ def explore(
     With `follow` the paths may grow, or not exist yet. `finished` says when their writer has ended, after which the
     checks judge how the log ends too. `compare` is a good run for the diff.
     """
+    # Textual draws on a timer, and a change of view takes two ticks. At its 60 a second those are most of the wait.
+    os.environ.setdefault("TEXTUAL_FPS", "240")
     from views.explorer.app import Explorer
     from views.explorer.loader import Loader
     from views.explorer.pipes import Pipes

@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import signal
+import sys
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
@@ -19,8 +21,8 @@ from views.explorer.loader import Loader
 from views.explorer.screen import MainScreen
 
 
-class Explorer(App[Exception]):
-    """Its result is what kept the input from loading, if anything did."""
+class Explorer(App[BaseException]):
+    """Its result is what the caller should raise: why the input did not load, or that a signal ended it."""
 
     TITLE = "hipscope"
 
@@ -58,7 +60,23 @@ class Explorer(App[Exception]):
             if field.call_later(typed.set):
                 await typed.wait()
         found = self.screen.active_bindings.get(key.key)
-        return found is not None and await self.run_action(found.binding.action, found.node)
+        with self.main.reporting_failure():
+            return found is not None and await self.run_action(found.binding.action, found.node)
+        return True
+
+    def on_mount(self) -> None:
+        """When killed or cut off, it still restores the terminal and removes its scratch files, which can be large."""
+        if not self.is_headless and sys.platform != "win32":
+            for number in (signal.SIGTERM, signal.SIGHUP):
+                if signal.getsignal(number) is signal.SIG_DFL:
+                    asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number)
+
+    def _on_signal(self, number: int) -> None:
+        if number == signal.SIGHUP:  # writing to a terminal that is gone would fail, and block the way out
+            nowhere = os.open(os.devnull, os.O_WRONLY)
+            os.dup2(nowhere, 1)
+            os.dup2(nowhere, 2)
+        self.exit(SystemExit(128 + number))
 
     def on_unmount(self) -> None:
         self._loader.stop()

@@ -14,6 +14,7 @@ from tracer.errors import HipscopeError
 from views.explorer.ink import Line, cells, fit, spread, width_of
 from views.explorer.panels.view import View
 from views.explorer.widgets.surface import Surface
+from views.text import printable
 
 
 class Bar(Surface):
@@ -137,7 +138,8 @@ class Prompt(Horizontal):
         self._accept, self.display = accept, True
         self.label.update(label)
         self.label.styles.width = cells(label) + 2
-        self.input.value, self.input.placeholder, self.input.suggester = text, example, _LastWord(words)
+        self.input.value = printable(text)  # a filter may hold a name from the log
+        self.input.placeholder, self.input.suggester = example, _LastWord(words)
         self.input.cursor_position = len(text)
         self.screen.set_focus(self.input, scroll_visible=False)
 

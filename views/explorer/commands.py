@@ -242,5 +242,6 @@ COMMANDS = (
     Command("T", "Light or dark theme", _theme),
     Command("colon", "Command palette", lambda screen: screen.app.action_command_palette()),
     Command("question_mark", "Help for this view", _help),
+    Command("ctrl+z", "Suspend", lambda screen: screen.app.action_suspend_process()),
     Command("q,ctrl+c", "Quit", lambda screen: screen.app.exit()),
 )

@@ -1,7 +1,8 @@
 """Puts the views and bars together, and redraws them when the session changes."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -104,16 +105,19 @@ class MainScreen(Screen[None]):
         self.session.go(view=name)
 
     def action_command(self, index: int) -> None:
-        self._guarded(lambda: COMMANDS[index].run(self))
-
-    def _guarded(self, work: Callable[[], None]) -> None:
-        try:
-            work()
-        except Pending:
-            self.session.message = "Still working. Try again in a moment."
-        except Exception as error:
-            self.session.message = explained(error)
+        with self.reporting_failure():
+            COMMANDS[index].run(self)
         self.sync()
+
+    @contextmanager
+    def reporting_failure(self) -> Iterator[None]:
+        """In the status line, so that the session goes on."""
+        try:
+            yield
+        except Pending:
+            self.session.say("Still working. Try again in a moment.")
+        except Exception as error:
+            self.session.say(explained(error))
 
     def _later(self, callback: Callable[[], None]) -> None:
         try:
@@ -122,7 +126,9 @@ class MainScreen(Screen[None]):
             self.loader.stop()
 
     def on_main_screen_call(self, message: Call) -> None:
-        self._guarded(message.callback)
+        with self.reporting_failure():
+            message.callback()
+        self.sync()
 
     def progress(self, stage: str, share: float | None) -> None:
         self._later(lambda: setattr(self, "_loading", stage and status.progress_text(stage, share)))

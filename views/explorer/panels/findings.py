@@ -76,6 +76,8 @@ class FindingsView(View):
             ran = sum(check.status is Status.RAN for check in report.checks)
             found = counted(len(self._findings), "finding") if self._findings else "No findings"
             so_far = " so far" * self.session.snapshot.run.growing
+            if (process := self.session.place.process) is not None:
+                found += f" in {self.session.snapshot.process_name(process)}"
             text = f"  {found}{so_far}. {ran} of {len(report.checks)} checks ran in full."
             return [(text, "dim" if self._findings else "bold")]
         finding = self._findings[row]

@@ -53,8 +53,10 @@ class Timeline(Surface, can_focus=True):
         if lanes is not before and (not before or before.timed != lanes.timed or self.window == Window.of_all(before)):
             self.window = Window.of_all(lanes)
         self.lanes, self.spot = lanes, spot
-        if before is None and self.session.place.event in self.session.snapshot.accused:
-            self.window = self._close_up(lanes)
+        if before is None:
+            is_accused = self.session.place.event in self.session.snapshot.accused
+            self.window = self._close_up(lanes) if is_accused else Window.of_work(lanes)
+            moved = self.session.place.event != lanes.nearest_event(0)  # the first event is nobody's choice
         self._look(self.window.showing(*self._extent(lanes)) if moved else self.window)
 
     def _extent(self, lanes: Lanes) -> tuple[int, int]:

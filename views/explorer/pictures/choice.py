@@ -43,7 +43,7 @@ def picture_of(snapshot: Snapshot, finding: Finding | None, shown: Subset) -> Dr
 
     def overview(page: Page) -> None:
         if lanes.lanes:
-            chart = Chart(snapshot, lanes, Window.of_all(lanes), (page.width, page.height), 0)
+            chart = Chart(snapshot, lanes, Window.of_work(lanes), (page.width, page.height), 0)
             page.extend(chart.lines(lanes.spot(event)))
 
     return overview

@@ -31,6 +31,15 @@ class Window:
     def of_all(lanes: Lanes) -> "Window":
         return Window(lanes.start, max(lanes.end - lanes.start, 1))
 
+    @staticmethod
+    def of_work(lanes: Lanes) -> "Window":
+        """In time, starting the runtime can take longer than all the work."""
+        busy = [lane for lane in lanes.lanes if lane.role >= Role.STREAM]
+        if not lanes.timed or not busy:
+            return Window.of_all(lanes)
+        start, end = min(lane.starts[0] for lane in busy), max(lane.reach[-1] for lane in busy)
+        return Window(start - (end - start) / 20, (end - start) * 1.1).within(lanes)
+
     def within(self, lanes: Lanes) -> "Window":
         span = min(max(self.span, 8 if lanes.timed else 4), Window.of_all(lanes).span)
         return Window(max(min(self.start, lanes.end - span), lanes.start), span)
@@ -149,17 +158,16 @@ class Chart:
         window, row = self._window, ["─"] * self.columns
         rough = max(window.span * _TICK_CELLS / self.columns, 1)
         step = next(n * 10 ** floor(log10(rough)) for n in (1, 2, 5, 10) if n * 10 ** floor(log10(rough)) >= rough)
+        start = self._lanes.lanes[selected.lane].starts[selected.index] if selected else None
+        marked = self._middle(start) if start is not None and 0 <= start - window.start < window.span else None
         for at in range(ceil(window.start / step) * step, ceil(window.start + window.span), step):
             text, column = f"┬{self._tick_text(at, step)} ", self._column(at)
-            if column + len(text) <= self.columns and row[column] == "─":
+            is_clear = marked is None or not column < marked < column + len(text)
+            if column + len(text) <= self.columns and row[column] == "─" and is_clear:
                 row[column : column + len(text)] = text
-        line = [(" " * self.margin, ""), ("".join(row), "dim")]
-        if selected:
-            start = self._lanes.lanes[selected.lane].starts[selected.index]
-            if window.start <= start < window.start + window.span:
-                column = self._middle(start)
-                line[1:] = [("".join(row[:column]), "dim"), ("▼", "key"), ("".join(row[column + 1 :]), "dim")]
-        return line
+        if marked is None:
+            return [(" " * self.margin + "".join(row), "dim")]
+        return [(" " * self.margin + "".join(row[:marked]), "dim"), ("▼", "key"), ("".join(row[marked + 1 :]), "dim")]
 
     def _tick_text(self, at: int, step: int) -> str:
         if not self._lanes.timed or not at:
@@ -251,7 +259,7 @@ class Chart:
         put(last_row, end, "↓" if down else "↑")
 
     def _draw_marks(self, rows: list[list[Span]]) -> None:
-        for event in list(self._snapshot.flagged)[-_MOST_MARKS:]:
+        for event in sorted(self._snapshot.flagged, key=self._snapshot.accused.__contains__)[-_MOST_MARKS:]:
             spot = self._lanes.spot(self._snapshot.events.get(event))
             if spot and 0 <= (y := self._row_of[spot.lane] - self.top) < len(rows):
                 column = self._column(self._lanes.lanes[spot.lane].starts[spot.index])

@@ -11,7 +11,8 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from views.explorer import palette
-from views.explorer.ink import Line, Span, fit
+from views.explorer.ink import Line, Span, fit, wrap
+from views.explorer.jobs import explained
 
 
 class Pane(Widget):
@@ -56,7 +57,10 @@ class Surface(Widget):
         (width, height), app = self.size, self.app
         if self._painted_for != (state := (width, height, self.has_focus, app.theme)):
             self._painted_for = state
-            lines = self.paint(width, height)[:height]
+            try:
+                lines = self.paint(width, height)[:height]
+            except Exception as error:  # one pane that cannot be drawn must not end the session
+                lines = wrap(explained(error), width, "error")[:height]
             look = palette.ground(app.current_theme, raised=self.screen.is_modal), app.current_theme.dark, app.no_color
             self._strips = [_strip(tuple(line), width, *look) for line in lines + [[]] * (height - len(lines))]
         return self._strips
