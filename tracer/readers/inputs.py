@@ -3,10 +3,12 @@
 import gzip
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from io import BufferedIOBase
 from pathlib import Path
+from typing import Any
 
 from tracer.agent.pending import unwritten_end
 from tracer.errors import HipscopeError
@@ -15,12 +17,24 @@ from tracer.storage.zstd import zstd
 
 _HEAD_BYTES = 1 << 16
 _READ_BYTES = 1 << 18
-# Real logs shrink by up to about 100 times with gzip, and a log of one repeated line by 10,000 with zstd.
-MAX_EXPANSION = 20_000
-_EXPANSION_FREE_BYTES = 1 << 28
+_PACKED_READ_BYTES = 1 << 13
+# Real logs shrink by up to about 100 times.
+MAX_EXPANSION = 500
+_EXPANSION_FREE_BYTES = 64 << 20
+_UNREADABLE = (EOFError, OSError, zlib.error, zstd.ZstdError)
 
 Progress = Callable[[int], None]
 """Told how many more bytes of input have been read. It may raise to cancel the work."""
+
+
+@dataclass(frozen=True)
+class _SmallReads:
+    """Keeps a decompressor from reading far ahead, so that the file's position shows how much it has used."""
+
+    file: BufferedIOBase
+
+    def read(self, size_bytes: int) -> bytes:
+        return self.file.read(min(size_bytes, _PACKED_READ_BYTES))
 
 
 @dataclass(frozen=True)
@@ -48,27 +62,42 @@ class Input:
     def blocks(self, on_damage: Callable[[str], None], progress: Progress | None = None) -> Iterator[bytes]:
         """The decompressed content in pieces. Of a cut or corrupt archive, what comes before the damage."""
         size_bytes = position = 0
-        limit = max(self.path.stat().st_size * MAX_EXPANSION, _EXPANSION_FREE_BYTES) if self.compression else None
+        is_within_limit = not self.compression
         with self._open_raw() as raw:
-            file: BufferedIOBase = raw
-            if self.compression:
-                file = gzip.GzipFile(fileobj=raw) if self.compression == "gzip" else zstd.ZstdFile(raw)
+            file = self._unpacked(raw)
             try:
                 while block := file.read1(_READ_BYTES):
                     size_bytes += len(block)
-                    if limit and size_bytes > limit:
-                        raise HipscopeError(
-                            f"{self.name} expands to over {MAX_EXPANSION:,} times its size, which no log does. "
-                            "If it is one, decompress it first."
-                        )
+                    if not is_within_limit and size_bytes > max(MAX_EXPANSION * raw.tell(), _READ_BYTES):
+                        self._require_within_limit()
+                        is_within_limit = True
                     if progress:
                         progress(raw.tell() - position)
                         position = raw.tell()
                     yield block
                 if end := unwritten_end(self.path, size_bytes):
                     yield end
-            except (EOFError, OSError, zlib.error, zstd.ZstdError) as error:
+            except _UNREADABLE as error:
                 on_damage(f"Unreadable after {size_bytes:,} bytes: {error}.")
+
+    def _require_within_limit(self) -> None:
+        """Unpacks without parsing, which is far quicker. A log may well have a long run of NULs."""
+        left_bytes = max(self.path.stat().st_size * MAX_EXPANSION, _EXPANSION_FREE_BYTES)
+        with self._open_raw() as raw, suppress(*_UNREADABLE):
+            file = self._unpacked(raw)
+            while left_bytes >= 0 and (block := file.read1(_READ_BYTES)):
+                left_bytes -= len(block)
+        if left_bytes < 0:
+            raise HipscopeError(
+                f"{self.name} expands to over {MAX_EXPANSION:,} times its size, far more than logs do. "
+                "If it is one, decompress it first."
+            )
+
+    def _unpacked(self, raw: BufferedIOBase) -> BufferedIOBase:
+        if not self.compression:
+            return raw
+        packed: Any = _SmallReads(raw)
+        return gzip.GzipFile(fileobj=packed, mode="rb") if self.compression == "gzip" else zstd.ZstdFile(packed)
 
     def _open_raw(self) -> BufferedIOBase:
         try:

@@ -10,13 +10,10 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Sequence
-from itertools import chain
 from pathlib import Path
 
-import polars as pl
-
 from tracer.errors import HipscopeError
-from tracer.storage.capture import MANIFEST, read_capture, write_capture
+from tracer.storage.capture import LARGEST_MANIFEST_BYTES, MANIFEST, read_capture, write_capture
 from tracer.storage.part import Part
 
 MOST_MEMBERS = 50_000
@@ -24,7 +21,6 @@ MOST_EXPANSION = 500
 FREE_BYTES = 256 << 20
 """Any bundle may unpack to this much, whatever its size."""
 LARGEST_MEMBER_BYTES = 4 << 30
-LARGEST_MANIFEST_BYTES = 64 << 20
 
 _MEMBER = re.compile(r"part-\d{1,6}/(?:[a-z][a-z0-9_]{0,60}-\d{1,6}\.arrows|source-\d{1,6}\.zst)", re.ASCII)
 _SIGNATURE = b"PK\x03\x04"
@@ -69,9 +65,7 @@ def read_bundle(path: Path, name: str, folder: Path) -> tuple[list[Part], str]:
     """Unpacks into the empty `folder`. Returns what `read_capture` does."""
     try:
         _unpack(path, name, folder)
-        parts, about = read_capture(folder)
-        _check_sources(parts)
-        return parts, about
+        return read_capture(folder)
     except (ValueError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error) as error:
         raise HipscopeError(f"The bundle {name} is damaged or unsafe: {error}. Ask for it again.") from error
     except HipscopeError as error:
@@ -96,16 +90,6 @@ def _unpack(path: Path, name: str, folder: Path) -> None:
             if file.suffix == ".arrows":
                 rewrite_checked(file, file.with_suffix(".arrow"))
                 file.unlink()
-
-
-def _check_sources(parts: Sequence[Part]) -> None:
-    for part in parts:
-        for batch in chain.from_iterable(part.batches.values()):
-            rows = pl.scan_ipc(batch, glob=False) if isinstance(batch, Path) else batch.lazy()
-            if "source" in rows.collect_schema():
-                is_known = pl.col("source").is_between(0, len(part.sources), closed="left")
-                if not rows.select(is_known.all()).collect().item():
-                    raise ValueError("a table cites a source that is not there")
 
 
 def _check_members(members: Sequence[zipfile.ZipInfo], size_bytes: int) -> None:

@@ -37,7 +37,7 @@ class Entry:
         if _limit_bytes() and self._path.is_dir():
             with suppress(OSError, HipscopeError):
                 os.utime(self._path)
-                return copy_part(read_capture(self._path)[0][0], folder)
+                return copy_part(read_capture(self._path, trusted=True)[0][0], folder)
         return None
 
     def save(self, part: Part) -> None:

@@ -12,10 +12,13 @@ from typing import Any
 from tracer.errors import HipscopeError
 from tracer.storage.lines import Frame, LineStore
 from tracer.storage.part import Part, Source
+from tracer.storage.soundness import require_sound
 
 FORMAT_VERSION = 1
 MANIFEST = "hipscope.json"
+LARGEST_MANIFEST_BYTES = 64 << 20
 _CHECKSUMS = "checksums.json"
+_HIGHEST_ID = 1 << 40
 
 
 def is_capture(path: Path) -> bool:
@@ -107,10 +110,10 @@ def _describe(part: Part) -> dict[str, Any]:
     }
 
 
-def read_capture(folder: Path) -> tuple[list[Part], str]:
-    """The capture's parts, and its note on how it was made."""
+def read_capture(folder: Path, *, trusted: bool = False) -> tuple[list[Part], str]:
+    """The capture's parts, and its note on how it was made. `trusted` is for one that this hipscope wrote."""
     try:
-        manifest = json.loads(_member(folder, folder / MANIFEST).read_text("utf-8"))
+        manifest = _json(folder, MANIFEST)
         if manifest["format_version"] > FORMAT_VERSION:
             raise HipscopeError(
                 f"{folder} is a capture of format {manifest['format_version']}, and this hipscope reads up to "
@@ -118,10 +121,30 @@ def read_capture(folder: Path) -> tuple[list[Part], str]:
             )
         parts = [_read_part(folder, index, entry) for index, entry in enumerate(manifest["parts"])]
         _verify(folder)
-        return parts, str(manifest["about"])
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+        if not trusted:
+            require_sound(parts)
+        return parts, _text(manifest["about"])
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, OverflowError, RuntimeError) as error:
         reason = error if type(error) is ValueError else f"its manifest is unreadable: {error!r:.200}"
         raise HipscopeError(f"The capture {folder} is damaged ({reason}). Copy or import it again.") from error
+
+
+def _json(folder: Path, name: str) -> Any:
+    path = _member(folder, folder / name)
+    if path.stat().st_size > LARGEST_MANIFEST_BYTES:
+        raise ValueError(f"{name} is over {LARGEST_MANIFEST_BYTES >> 20} MiB")
+    return json.loads(path.read_bytes())
+
+
+def _text(value: object) -> str:
+    """JSON can spell half a character, as Python does for a file name that is not UTF-8, and a table cannot hold it."""
+    return str(value).encode(errors="replace").decode()
+
+
+def _count(value: Any) -> int:
+    if not 0 <= int(value) <= _HIGHEST_ID:
+        raise ValueError("its manifest has an impossible count")
+    return int(value)
 
 
 def _verify(folder: Path) -> None:
@@ -130,14 +153,14 @@ def _verify(folder: Path) -> None:
     An unpacked bundle has no checksums: its zip file has its own.
     """
     if (folder / _CHECKSUMS).exists():
-        for name, expected in json.loads(_member(folder, folder / _CHECKSUMS).read_bytes()).items():
+        for name, expected in _json(folder, _CHECKSUMS).items():
             if _checksum(_member(folder, folder / name)) != expected:
                 raise ValueError(f"{name} has changed")
 
 
 def _read_part(capture: Path, index: int, entry: dict[str, Any]) -> Part:
     folder = part_folder(capture, index)
-    part = Part(folder, id_limit=int(entry["id_limit"]))
+    part = Part(folder, id_limit=_count(entry["id_limit"]))
     for name, count in entry["batches"].items():
         part.batches[name] = [_member(capture, folder / f"{name}-{batch}.arrow") for batch in range(count)]
     for number, source in enumerate(entry["sources"]):
@@ -146,14 +169,16 @@ def _read_part(capture: Path, index: int, entry: dict[str, Any]) -> Part:
             frames = [Frame(*map(int, frame)) for frame in source["frames"]]
             path = _member(capture, folder / f"source-{number}.zst") if frames else None
             lines = LineStore(path, frames, int(source["lines"]))
+            if not lines.is_sound():
+                raise ValueError(f"source-{number}.zst is not as its manifest says")
         part.sources.append(
             Source(
-                str(source["file"]),
-                str(source["format"]),
+                _text(source["file"]),
+                _text(source["format"]),
                 lines,
                 bool(source["recognised"]),
-                int(source["unknown"]),
-                [str(sentence) for sentence in source["damage"]],
+                _count(source["unknown"]),
+                [_text(sentence) for sentence in source["damage"]],
             )
         )
     if not part.sources:

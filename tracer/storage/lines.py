@@ -11,7 +11,8 @@ from tracer.errors import HipscopeError
 from tracer.storage.zstd import zstd
 
 _FRAME_BYTES = 1 << 20
-_LARGEST_FRAME_BYTES = 1 << 27
+_MOST_FRAME_LINES = _FRAME_BYTES + 1
+_LARGEST_FRAME_BYTES = 1 << 25
 
 
 class Frame(NamedTuple):
@@ -61,6 +62,16 @@ class LineStore:
             with self.path.open("ab") as file:
                 file.write(packed)
 
+    def is_sound(self) -> bool:
+        """Whether the frames follow each other and lie within the file, as a manifest only claims."""
+        line, offset = 1, 0
+        next_lines = [*(frame.first_line for frame in self.frames), self.count + 1][1:]
+        for frame, next_line in zip(self.frames, next_lines, strict=True):
+            if frame[:2] != (line, offset) or frame.size_bytes <= 0 or not 0 < next_line - line <= _MOST_FRAME_LINES:
+                return False
+            line, offset = next_line, offset + frame.size_bytes
+        return line == self.count + 1 and offset <= (self.path.stat().st_size if self.path else 0)
+
     def copied_to(self, path: Path) -> "LineStore":
         with path.open("wb") as file:
             file.writelines(map(self._packed, self.frames))
@@ -101,4 +112,4 @@ class LineStore:
 @lru_cache(maxsize=16)
 def _lines_of(store: LineStore, frame: Frame) -> list[str]:
     text = store._unpacked(frame).decode("utf-8", "replace")
-    return [line.removesuffix("\r") for line in text.removesuffix("\n").split("\n")]
+    return [line.removesuffix("\r") for line in text.removesuffix("\n").split("\n", _MOST_FRAME_LINES)]

@@ -3,23 +3,19 @@
 Such a stream takes no more memory than its size, so the limits on a bundle's members hold for what is in them too.
 """
 
-import importlib
-import pkgutil
 import struct
-from functools import cache
 from pathlib import Path
 from typing import IO
 
 import polars as pl
 import pyarrow as pa
 
-import tracer.tables
-from tracer.tables.schema import Kind, Table
+from tracer.storage.arrow_layout import is_compressed
+from tracer.tables.declared import DECLARED
+from tracer.tables.schema import Kind
 
 _TYPE_OF_KIND = {Kind.FLOAT: pa.float64(), Kind.BOOLEAN: pa.bool_(), Kind.TEXT: pa.large_string()}
 _TYPES = (pa.int64(), *_TYPE_OF_KIND.values())
-# Field numbers in Arrow's Message.fbs.
-_MESSAGE_HEADER, _BATCH_COMPRESSION = 2, 3
 _SLACK_BYTES = 1 << 16
 
 
@@ -45,14 +41,14 @@ def rewrite_checked(stream: Path, file: Path) -> None:
 
 def _rewrite(messages: pa.ipc.MessageReader, file: Path, size_bytes: int) -> None:
     schema = pa.ipc.read_schema(messages.read_next_message())
-    declared = _declared_types().get(file.stem.rpartition("-")[0], {})
+    declared = _declared_types(file.stem.rpartition("-")[0])
     is_plain = all(field.type in _TYPES and declared.get(field.name, field.type) == field.type for field in schema)
     if not is_plain or not 0 < len(schema) == len(set(schema.names)):
         raise ValueError(f"{file.stem} has columns that no table has")
     bare = pa.schema((field.name, field.type) for field in schema)  # metadata could name an extension type
     with pa.ipc.new_file(str(file), bare) as writer:
         for message in messages:
-            if message.type != "record batch" or _is_compressed(message.metadata.to_pybytes()):
+            if message.type != "record batch" or is_compressed(message.metadata.to_pybytes()):
                 raise ValueError(f"{file.stem} is not a plain table")
             batch = pa.ipc.read_record_batch(message, bare)
             batch.validate(full=True)
@@ -62,32 +58,6 @@ def _rewrite(messages: pa.ipc.MessageReader, file: Path, size_bytes: int) -> Non
             writer.write_batch(batch)
 
 
-@cache
-def _declared_types() -> dict[str, dict[str, pa.DataType]]:
-    names = (module.name for module in pkgutil.iter_modules(tracer.tables.__path__, "tracer.tables."))
-    values = (value for name in names for value in vars(importlib.import_module(name)).values())
-    return {
-        table.name: {column.name: _TYPE_OF_KIND.get(column.kind, pa.int64()) for column in table.columns}
-        for table in values
-        if isinstance(table, Table)
-    }
-
-
-def _is_compressed(metadata: bytes) -> bool:
-    """pyarrow would decompress to whatever size the batch claims, and has no way to ask first."""
-    header = _field(metadata, _followed(metadata, 0), _MESSAGE_HEADER)
-    return header is None or _field(metadata, _followed(metadata, header), _BATCH_COMPRESSION) is not None
-
-
-def _followed(flatbuffer: bytes, at: int) -> int:
-    return at + int(struct.unpack_from("<I", flatbuffer, at)[0])
-
-
-def _field(flatbuffer: bytes, table: int, number: int) -> int | None:
-    """Where a field of a FlatBuffers table is, if it is present."""
-    vtable = table - struct.unpack_from("<i", flatbuffer, table)[0]
-    slot = 4 + 2 * number
-    if slot >= struct.unpack_from("<H", flatbuffer, vtable)[0]:
-        return None
-    offset = int(struct.unpack_from("<H", flatbuffer, vtable + slot)[0])
-    return table + offset if offset else None
+def _declared_types(table_name: str) -> dict[str, pa.DataType]:
+    columns = DECLARED[table_name].columns if table_name in DECLARED else ()
+    return {column.name: _TYPE_OF_KIND.get(column.kind, pa.int64()) for column in columns}

@@ -1,0 +1,11 @@
+"""Every table by name, public or not."""
+
+from tracer.tables import agent, events, gemm, objects
+from tracer.tables.schema import Table
+
+DECLARED = {
+    value.name: value
+    for module in (agent, events, gemm, objects)
+    for value in vars(module).values()
+    if isinstance(value, Table)
+}
