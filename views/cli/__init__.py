@@ -4,16 +4,37 @@ import importlib
 import os
 import pkgutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from tracer.errors import HipscopeError
 
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
 COULD_NOT_RUN = 2
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
 _DEFAULT = "open"
+
+
+@contextmanager
+def _ending_on_closed_pipe() -> Iterator[None]:
+    """click would end with status 1, which means findings."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise click.exceptions.Exit(_pipe_closed()) from None
+
+
+def _pipe_closed() -> int:
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # or the flush at exit complains
+    return _PIPE_CLOSED
 
 
 class _Commands(click.Group):
@@ -32,8 +53,36 @@ class _Commands(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         own = [*self.list_commands(ctx), *ctx.help_option_names, "--version"]
         if args and args[0] not in own:
+            if not ctx.resilient_parsing and "--follow" not in args:
+                self._refuse_misspelling(ctx, args[0])
             args = [_DEFAULT, *args]
-        return super().parse_args(ctx, args)
+        with _ending_on_closed_pipe():
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _ending_on_closed_pipe():
+            return super().invoke(ctx)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        """The first word is a command or an input. bash drops the other choices when it is told to offer files."""
+        from click.shell_completion import CompletionItem
+
+        choices = super().shell_complete(ctx, incomplete)
+        if incomplete.startswith("-"):
+            return choices
+        if not choices:
+            return [CompletionItem(incomplete, type="file")]
+        with suppress(OSError):
+            names = (path.name + "/" * path.is_dir() for path in sorted(Path().glob(f"{incomplete}*")))
+            choices += (CompletionItem(name) for name in names if not name.startswith(".") and name.isprintable())
+        return choices
+
+    def _refuse_misspelling(self, ctx: click.Context, word: str) -> None:
+        if word.isalpha() and not os.path.lexists(word):
+            from difflib import get_close_matches
+
+            if close := get_close_matches(word, self.list_commands(ctx), 1):
+                raise HipscopeError(f"{word} is neither a file nor a command. Did you mean `hipscope {close[0]}`?")
 
 
 @click.group(
@@ -70,8 +119,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (click.Abort, KeyboardInterrupt):
         return _INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains
-        return _PIPE_CLOSED
+        return _pipe_closed()
     except HipscopeError as error:
         return _complain(str(error))
     except BaseException as error:  # a panic in polars is no Exception

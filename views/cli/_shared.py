@@ -21,6 +21,13 @@ inputs_argument = click.argument("inputs", nargs=-1, required=True, metavar="INP
 force_option = click.option("--force", is_flag=True, help="Replace what an earlier run wrote there.")
 
 
+def complete_rule(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+    from tracer.rules.registry import all_rules
+
+    earlier, comma, start = typed.rpartition(",")
+    return [earlier + comma + rule.id for rule in all_rules() if rule.id.startswith(start)]
+
+
 def load(inputs: Sequence[str]) -> "Run":
     from tracer.loading import open_run
     from tracer.settings_file import load_settings

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from views.cli._shared import inputs_argument, progress, tune_for
+from views.cli._shared import complete_rule, inputs_argument, progress, tune_for
 from views.reports import FORMATS, rendered
 
 _FILE = click.Path(path_type=Path, readable=False)
@@ -16,14 +16,7 @@ def _rule_ids(_context: click.Context, _parameter: click.Parameter, values: tupl
     return [rule_id.strip() for value in values for rule_id in value.split(",")]
 
 
-def _complete_rule(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
-    from tracer.rules.registry import all_rules
-
-    earlier, comma, start = typed.rpartition(",")
-    return [earlier + comma + rule.id for rule in all_rules() if rule.id.startswith(start)]
-
-
-_rules_option = partial(click.option, multiple=True, metavar="RULES", callback=_rule_ids, shell_complete=_complete_rule)
+_rules_option = partial(click.option, multiple=True, metavar="RULES", callback=_rule_ids, shell_complete=complete_rule)
 
 
 @click.command("check")

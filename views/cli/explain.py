@@ -2,9 +2,11 @@ import sys
 
 import click
 
+from views.cli._shared import complete_rule
+
 
 @click.command("explain")
-@click.argument("rule_id", metavar="RULE")
+@click.argument("rule_id", metavar="RULE", shell_complete=complete_rule)
 def command(rule_id: str) -> None:
     """Say what a rule finds, why it matters and what it needs."""
     from tracer.rules.registry import rule_named
