@@ -72,6 +72,11 @@ def test_a_bad_filter_says_what_to_write(text, advice):
         filters.parse(text)
 
 
+def test_a_filter_with_bytes_that_are_no_text_matches_nothing(log):
+    log.launch("scale")
+    assert len(matching(log.run(), "kernel:\udcff")) == 0
+
+
 def test_any_name_can_be_filtered_for_exactly(log):
     name = "odd 'name' \"*\\"
     log.launch(name)

@@ -55,7 +55,7 @@ class Term:
 
 
 def parse(text: str) -> tuple[Term, ...]:
-    lexer = shlex.shlex(text, posix=True)
+    lexer = shlex.shlex(text.encode(errors="replace").decode(), posix=True)
     lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""
     try:
         return tuple(_term(word) for word in list(lexer) if word)
