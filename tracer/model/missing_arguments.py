@@ -12,8 +12,9 @@ from tracer.tables.events import KERNEL_ARGS
 
 @per_run
 def hiding_processes(run: Run) -> list[int]:
-    """Those that freed a buffer, on a release that may not print a freed pointer."""
-    freeing = allocations(run).drop_nulls("destroyed")["process"].unique()
+    """Those that freed a buffer, on a release that may not print a freed pointer. The agent records them all."""
+    exact = dispatches(run).group_by("process").agg(pl.col("exact_args").fill_null(False).all()).filter("exact_args")
+    freeing = allocations(run).drop_nulls("destroyed").join(exact, on="process", how="anti")["process"].unique()
     return [
         one for one in freeing if processes(run)[one].logs_calls and processes(run)[one].releases.may_be_before(6, 4)
     ]
