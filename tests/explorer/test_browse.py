@@ -65,6 +65,7 @@ def test_filters(story_run, text, names):
         ("kind:gpu", "takes call, kernel"),
         ("gemm:1x2", "M, N and K"),
         ("name:'open", "quotation mark"),
+        pytest.param("handle:" + "1," * 3000 + "1", "up to 100 values", id="endless"),
     ],
 )
 def test_a_bad_filter_says_what_to_write(text, advice):

@@ -41,6 +41,7 @@ _OBJECT_FIELDS = ("rank", "buffer", "pointer", "handle")
 _TEXT_FIELDS = ("kernel", "name", "status", "text")
 _CHOICES = {"kind": tuple(kind.value for kind in Kind), "is": ("finding", "failed", "routine")}
 FIELDS = (*_TEXT_FIELDS, *_CHOICES, *_NUMBER_COLUMNS, *_OBJECT_FIELDS, "gemm")
+_MOST_VALUES = 100  # polars takes minutes to plan a filter of thousands
 _GEMM_SIZES = re.compile("[x×]".join([r"([0-9]{1,18}|\*)"] * 3))
 
 
@@ -58,9 +59,12 @@ def parse(text: str) -> tuple[Term, ...]:
     lexer = shlex.shlex(text.encode(errors="replace").decode(), posix=True)
     lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""
     try:
-        return tuple(_term(word) for word in list(lexer) if word)
+        terms = tuple(_term(word) for word in list(lexer) if word)
     except ValueError as error:
         raise HipscopeError("A quotation mark is not closed.") from error
+    if sum(len(term.values) for term in terms) > _MOST_VALUES:
+        raise HipscopeError(f"A filter takes up to {_MOST_VALUES} values. For more, use the SQL view.")
+    return terms
 
 
 def exactly(field: str, value: str) -> str:
