@@ -69,6 +69,25 @@ def test_it_leads_with_what_changed(good, bad, change, expected):
     assert leading(program(good), program(bad, **change)) == expected
 
 
+@pytest.mark.parametrize(
+    ("call", "layout", "values", "outcome", "shown"),
+    [
+        ("hipMemset", "{}, 4096", (0, 90), "changed", ("0x0", "0x5a")),
+        ("hipMemset", "{}, 4096", (-1, 255), "same", None),
+        ("hipMemsetD32", "{}, 1024", (1, 257), "changed", ("0x1", "0x101")),
+        ("hipMemset2D", "64, {}, 64, 2", (1, 2), "changed", ("0x1", "0x2")),
+        ("hipMemsetD8", "{}, 4096", ("A", "B"), "partly compared", None),
+    ],
+)
+def test_the_value_of_a_fill_is_compared(good, bad, call, layout, values, outcome, shown):
+    for log, value in zip((good, bad), values, strict=True):
+        log.call(call, f"{log.malloc():#x}", layout.format(value))
+    comparison = compare(good.run(), bad.run())
+    assert comparison.rows["verdict"][-1] == outcome
+    found = [(one.kind, one.good, one.bad) for one in comparison.differences]
+    assert found == ([("fill value", *shown)] if shown else [])
+
+
 def test_the_report_cites_both_sides_and_the_new_finding(good, bad, hipscope):
     paths = program(good).save(), program(bad, waits=False).save()
     result = hipscope("diff", *paths, "--format", "json")

@@ -15,16 +15,17 @@ from tracer.hip_api import Action
 from tracer.model.operations import is_action
 
 _HOST_LANE = -1
+_IN_LANES = ("step", "owner", "kind", "key", "family", "detail", "hidden")
 _PAIR = {"good": pl.UInt32, "bad": pl.UInt32}
 
 
 @dataclass(frozen=True)
 class Alignment:
-    good: pl.DataFrame
-    bad: pl.DataFrame
-    """Each side's steps, with `lane`, and `hidden` if the other side would not show the step."""
     rows: pl.DataFrame
-    """`lane`, and the row numbers `good` and `bad`, of which one may be null. Each lane's rows are in order."""
+    """`lane`, and `step` and `step_bad`: a row of each side's steps, of which one may be null.
+
+    `hidden`, `hidden_bad`: the other side would not show the step. Each lane's rows are in order.
+    """
     by_stream: bool
     """The lanes are streams, so the order between streams is not compared."""
 
@@ -41,7 +42,14 @@ def align(good: Side, bad: Side) -> Alignment:
     lanes = _lanes(left, right)
     left, right = (_numbered(side, [lane[index] for lane in lanes]) for index, side in enumerate((left, right)))
     pairs = _pairs(left, right, from_end=good.lacks_start or bad.lacks_start)
-    return Alignment(left, right, _interleaved(left, right, pairs), by_stream)
+    rows = _interleaved(left, right, pairs).select(
+        "lane",
+        step=pl.lit(left["step"]).gather("good"),
+        hidden=pl.lit(left["hidden"]).gather("good"),
+        step_bad=pl.lit(right["step"]).gather("bad"),
+        hidden_bad=pl.lit(right["hidden"]).gather("bad"),
+    )
+    return Alignment(rows, by_stream)
 
 
 def _lanes(good: pl.DataFrame, bad: pl.DataFrame) -> Partners:
@@ -55,7 +63,7 @@ def _lanes(good: pl.DataFrame, bad: pl.DataFrame) -> Partners:
 
 
 def _comparable(side: Side, other: Side) -> pl.DataFrame:
-    steps = side.steps
+    steps = side.steps.with_row_index("step")
     if other.polls or not other.is_whole_log:  # how often a poll succeeds is a matter of timing
         steps = steps.filter(pl.col("kind") != Kind.POLL)
     if not (side.only_has_library_calls or other.only_has_library_calls):  # what they did on the GPU says more
@@ -68,13 +76,13 @@ def _comparable(side: Side, other: Side) -> pl.DataFrame:
         hidden |= (pl.col("kind") == Kind.KERNEL) & ~IS_GEMM.fill_null(False)
     if other.unlogged_call:
         hidden |= (pl.int_range(pl.len()) == 0) & pl.col("name").eq_missing(other.unlogged_call)
-    steps = steps.join(fingerprints(side.arguments), on="launch", how="left", maintain_order="left")
-    return steps.with_columns(hidden=hidden)
+    marks = steps.select("launch").join(fingerprints(side.arguments), on="launch", how="left", maintain_order="left")
+    return steps.with_columns(marks["arguments"], hidden=hidden)
 
 
 def _needs_stream_lanes(good: Side, bad: Side, left: pl.DataFrame, right: pl.DataFrame) -> bool:
     """Threads make better lanes, unless they cannot be told apart or shared out the same work in another way."""
-    shown = [side.filter(~pl.col("hidden")).select("key", "thread", "stream", "overlaps") for side in (left, right)]
+    shown = [side.select("key", "thread", "stream", "overlaps").filter(~side["hidden"]) for side in (left, right)]
     if any(side["stream"].is_null().all() for side in shown):
         return False
     if any(side["thread"].is_null().all() for side in shown):
@@ -87,21 +95,19 @@ def _needs_stream_lanes(good: Side, bad: Side, left: pl.DataFrame, right: pl.Dat
 
 
 def _in_lanes(steps: pl.DataFrame, by_stream: bool, by_thread: bool) -> pl.DataFrame:
-    """Adds `owner`, the lane's stream or thread, and `detail`, which tells apart steps with one `key`."""
-    plain = ["key", *SHAPE, "size_bytes", "arguments", "stream_kind", "text"]
+    """`_IN_LANES`: `owner` is the lane's stream or thread, and `detail` tells apart steps with one `key`."""
+    plain = ["key", *SHAPE, "size_bytes", "fill_value", "arguments", "stream_kind", "text"]
     if by_stream:
         owner = pl.when(pl.col("kind") != Kind.STREAM).then("stream").fill_null(_HOST_LANE)
         steps = steps.with_columns(owner=owner, detail=pl.struct(plain).hash())
         # What is on no stream has no order that would hold from run to run.
         unordered = pl.col("owner") == _HOST_LANE
         order = (pl.when(unordered).then(column) for column in ("key", "size_bytes", "stream_kind"))
-        return steps.sort(*order, maintain_order=True)
+        return steps.lazy().sort(*order, maintain_order=True).select(_IN_LANES).collect()
     steps = steps.with_columns(owner=pl.col("thread").fill_null(0) if by_thread else pl.lit(0, pl.Int64))
     places = _stream_places(steps)
-    for column in ("stream", "waited"):
-        named = places.rename({"stream": column, "place": f"{column}_place"})
-        steps = steps.join(named, on=column, how="left", maintain_order="left")
-    return steps.with_columns(detail=pl.struct(*plain, "device", "stream_place", "waited_place").hash())
+    placed = pl.col("stream", "waited").replace_strict(places["stream"], places["place"], default=None)
+    return steps.with_columns(detail=pl.struct(*plain, "device", placed).hash()).select(_IN_LANES)
 
 
 def _stream_places(steps: pl.DataFrame) -> pl.DataFrame:

@@ -29,7 +29,7 @@ def argument_words(run: Run) -> pl.DataFrame:
 
     `is_struct`: some bytes may be padding. `has_junk`: the bytes above its real size are not its own.
     """
-    launches = steps(run).drop_nulls("launch")
+    launches = steps(run).select("launch", "key", "kernel").drop_nulls("launch")
     declared = [
         (key, position, parameter.size_bytes, parameter.is_pointer, parameter.size_bytes is None)
         for key, kernel in launches.select("key", "kernel").unique("key").drop_nulls().iter_rows()

@@ -79,7 +79,7 @@ def _process_pairs(good: Sequence[Side], bad: Sequence[Side]) -> list[tuple[Side
 
 
 def _owned(run: Sequence[Side]) -> pl.DataFrame:
-    detail = pl.struct("key", *SHAPE, "size_bytes", "device", "arguments").hash()
+    detail = pl.struct("key", *SHAPE, "size_bytes", "fill_value", "device", "arguments").hash()
     return pl.concat(
         side.steps.join(fingerprints(side.arguments), on="launch", how="left").select(
             "key", "family", detail=detail, owner=pl.lit(index)

@@ -12,12 +12,11 @@ from tracer.diff.fields import FIELDS
 from tracer.diff.result import DIFFERING, Verdict
 from tracer.diff.sides import Side
 from tracer.diff.steps import UNFINISHED, Kind
+from tracer.events import Row
 from tracer.hip_api import SUCCESS
 from tracer.model.signatures import parameters
 from tracer.tables.events import KERNEL_ARGS
 from tracer.tables.schema import BLOCK, GROUPS
-
-Row = dict[str, Any]
 
 MOST_LISTED = 100
 _WORK = (Kind.KERNEL, Kind.CAPTURED_KERNEL, Kind.COPY, Kind.FILL, Kind.GRAPH, Kind.LIBRARY, Kind.OTHER)
@@ -199,6 +198,8 @@ class _Step:
             return self._stream("stream")
         if field == "event":
             return f"a record on {self._stream('waited')}"
+        if field == "fill value":
+            return f"{self['fill_value']:#x}"
         if field == "argument":
             return self._argument()
         return str(self[{"call": "name", "argument list": "text", "stream kind": "stream_kind"}.get(field, field)])

@@ -17,25 +17,12 @@ from tracer.tables.schema import BLOCK, GROUPS
 
 # In the order in which to report them, should one step differ in several.
 FIELDS = (
-    *("kernel", "call", "grid", "block", "shared memory", "size", "device", "stream kind", "stream"),
+    *("kernel", "call", "grid", "block", "shared memory", "size", "fill value", "device", "stream kind", "stream"),
     *("argument", "argument list", "destination", "source", "event", "status"),
 )
 _CARRIED = (
-    *(
-        "id",
-        "kind",
-        "name",
-        "kernel",
-        "key",
-        "signature",
-        "action",
-        *SHAPE,
-        "shared_bytes",
-        "size_bytes",
-        "device",
-        "status",
-    ),
-    *("stream", "stream_kind", "waited", "record", "launch", "text", "guessed", "hidden"),
+    *("id", "kind", "name", "kernel", "key", "signature", "action", "status", "launch", "text", "guessed"),
+    *(*SHAPE, "shared_bytes", "size_bytes", "fill_value", "device", "stream", "stream_kind", "waited", "record"),
     *(f"{side}{part}" for side in ("dst", "src") for part in ("", "_buffer", "_offset", "_freed")),
 )
 _WORD = ["row", "position", "word"]
@@ -57,23 +44,23 @@ def flag(field: str) -> str:
 
 
 def compare_fields(good: Side, bad: Side, alignment: Alignment) -> Compared:
-    rows = _side_by_side(alignment)
+    rows = _side_by_side(good, bad, alignment)
     words = _words(good, bad, rows)
     if not (good.knows_pool_blocks and bad.knows_pool_blocks):
         rows = _without_pool_blocks(good, bad, rows, "dst_buffer", "src_buffer")
         words = _without_pool_blocks(good, bad, words, "buffer")
     made = _made_buffers(good, bad, rows)
     # The free of a buffer says less of which it is than any use does.
-    used = rows.filter(pl.col("kind") != Kind.FREE)
+    used = rows.lazy().filter(pl.col("kind") != Kind.FREE)
     pointers = [objects.uses(used, "dst_buffer"), objects.uses(used, "src_buffer")]
-    freed = objects.uses(rows.filter(kind=Kind.FREE), "dst_buffer").with_columns(pl.col("row") + rows.height)
-    buffers = objects.counterparts(pl.concat([made, *pointers, objects.uses(words.filter("points"), "buffer"), freed]))
+    freed = objects.uses(rows.lazy().filter(kind=Kind.FREE), "dst_buffer").with_columns(pl.col("row") + rows.height)
+    buffers = objects.counterparts(made, *pointers, objects.uses(words.lazy().filter("points"), "buffer"), freed)
     knows_buffers = good.knows_buffers and bad.knows_buffers
     words = words.with_columns(paired=objects.are_paired(words, "buffer", buffers))
     pointers_differ = _pointers_differ("value", "buffer", "offset", "freed", pl.col("paired"), knows_buffers)
     words = words.with_columns(differs=pl.when("points").then(pointers_differ).otherwise(numbers_differ()))
     streams = _stream_counterparts(rows)
-    records = objects.counterparts(objects.uses(rows, "record"))
+    records = objects.counterparts(objects.uses(rows.lazy(), "record"))
     rows = _with_argument_verdicts(rows, words).with_columns(
         dst_paired=objects.are_paired(rows, "dst_buffer", buffers),
         src_paired=objects.are_paired(rows, "src_buffer", buffers),
@@ -88,18 +75,31 @@ def compare_fields(good: Side, bad: Side, alignment: Alignment) -> Compared:
     return Compared(pl.concat([rows, verdicts], how="horizontal"), words.filter("differs"))
 
 
-def _side_by_side(alignment: Alignment) -> pl.DataFrame:
+def _side_by_side(good: Side, bad: Side, alignment: Alignment) -> pl.DataFrame:
+    """The result is wide and may have millions of rows. Filter it lazily, so that only the columns used are copied."""
     rows = alignment.rows
-    good = alignment.good.select(pl.col(_CARRIED).gather(rows["good"]))
-    bad = alignment.bad.select(pl.col(_CARRIED).gather(rows["bad"]).name.suffix("_bad"))
-    both = pl.concat([rows.select("lane"), good, bad], how="horizontal")
-    order = pl.col("id_bad").forward_fill().backward_fill().over("lane").cum_max().over("lane")
     if rows["lane"].n_unique() > 1:
-        both = both.sort(order, maintain_order=True, nulls_last=True)
+        order = pl.col("order").forward_fill().backward_fill().over("lane").cum_max().over("lane")
+        rows = rows.with_columns(order=bad.steps["id"].gather(rows["step_bad"]))
+        rows = rows.sort(order, maintain_order=True, nulls_last=True)
+    both = rows.select("lane", "hidden", "hidden_bad").with_columns(
+        *_carried(good, rows["step"], ""), *_carried(bad, rows["step_bad"], "_bad")
+    )
     # Like streams cannot be told apart, so then objects are matched within each.
     scope = pl.col("lane") if alignment.by_stream else pl.lit(0, pl.Int64)
     matched = pl.col("id").is_not_null() & pl.col("id_bad").is_not_null()
     return both.with_row_index("row").with_columns(scope=scope, matched=matched)
+
+
+def _carried(side: Side, steps: pl.Series, suffix: str) -> list[pl.Series]:
+    """Gathering nulls would give each its own memory, and most logs leave several columns empty."""
+    columns = side.steps.select(_CARRIED)
+    return [
+        (column.clear(len(steps)) if column.null_count() == len(column) else column.gather(steps)).alias(
+            column.name + suffix
+        )
+        for column in columns
+    ]
 
 
 def _words(good: Side, bad: Side, rows: pl.DataFrame) -> pl.DataFrame:
@@ -126,19 +126,19 @@ def _without_pool_blocks(good: Side, bad: Side, rows: pl.DataFrame, *columns: st
     return rows
 
 
-def _unambiguous(rows: pl.DataFrame, making: pl.Expr, making_bad: pl.Expr, likeness: str) -> pl.DataFrame:
+def _unambiguous(rows: pl.DataFrame, making: pl.Expr, making_bad: pl.Expr, likeness: str) -> pl.LazyFrame:
     """The pairs of calls that made an object, but for those that a like call without a partner could belong to."""
     alone = rows.filter(~pl.col("matched"), making | making_bad).select(pl.coalesce(likeness, f"{likeness}_bad"))
     sure = ~pl.col("guessed") & ~pl.col("guessed_bad") & (pl.col(likeness) == pl.col(f"{likeness}_bad"))
-    return rows.filter("matched", making, sure, ~pl.col(likeness).is_in(alone.to_series().implode()))
+    return rows.lazy().filter("matched", making, sure, ~pl.col(likeness).is_in(alone.to_series().implode()))
 
 
-def _made_buffers(good: Side, bad: Side, rows: pl.DataFrame) -> pl.DataFrame:
+def _made_buffers(good: Side, bad: Side, rows: pl.DataFrame) -> pl.LazyFrame:
     made = _unambiguous(rows, pl.col("kind") == Kind.ALLOCATION, pl.col("kind_bad") == Kind.ALLOCATION, "size_bytes")
     return (
         made.select("scope", "row", "id", "id_bad")
-        .join(allocations(good.run).select(id="created", good="buffer"), on="id")
-        .join(allocations(bad.run).select(id_bad="created", bad="buffer"), on="id_bad")
+        .join(allocations(good.run).lazy().select(id="created", good="buffer"), on="id")
+        .join(allocations(bad.run).lazy().select(id_bad="created", bad="buffer"), on="id_bad")
         .drop("id", "id_bad")
     )
 
@@ -148,11 +148,11 @@ def _stream_counterparts(rows: pl.DataFrame) -> pl.DataFrame:
     made = _unambiguous(rows, pl.col("action") == creates, pl.col("action_bad") == creates, "key")
     # Work says best which stream is which. The null stream is itself, so work that leaves it claims no other.
     same_sort = (pl.col("stream_kind") == "null").eq(pl.col("stream_kind_bad") == "null").fill_null(True)
-    used = rows.filter(pl.col("kind") != Kind.STREAM, same_sort)
+    used = rows.lazy().filter(pl.col("kind") != Kind.STREAM, same_sort)
     is_work = pl.col("kind").is_in([Kind.KERNEL, Kind.COPY, Kind.FILL])
     used = used.with_columns(pl.col("row") + (~is_work).cast(pl.UInt32) * rows.height)
     return objects.counterparts(
-        pl.concat([objects.uses(made, "stream"), objects.uses(used, "stream"), objects.uses(used, "waited")])
+        objects.uses(made, "stream"), objects.uses(used, "stream"), objects.uses(used, "waited")
     )
 
 
@@ -183,8 +183,8 @@ def _with_argument_verdicts(rows: pl.DataFrame, words: pl.DataFrame) -> pl.DataF
     declared = pl.col("kernel").replace_strict(kernels, pl.Series(counts, dtype=pl.Int64), default=None)
     is_whole = (pl.col("shown").fill_null(0) >= declared.fill_null(1)) & ~pl.col("words_hidden").fill_null(False)
     verdict = pl.when("words_differ").then(True).when(is_whole).then(False)
-    rows = rows.join(found, on="row", how="left", maintain_order="left")
-    return rows.with_columns(arguments_differ=verdict).drop("words_differ", "words_hidden", "shown")
+    launches = rows.select("row", "kernel").join(found, on="row", how="left", maintain_order="left")
+    return rows.with_columns(launches.select(arguments_differ=verdict))
 
 
 def _differ(*columns: str) -> pl.Expr:
@@ -193,7 +193,7 @@ def _differ(*columns: str) -> pl.Expr:
 
 def _kernels_differ(rows: pl.DataFrame) -> pl.Expr:
     """A name that a profiler cut down to its stem, or that is too long to demangle, may be the other's."""
-    unlike = rows.filter(_differ("key")).select("kernel", "kernel_bad").drop_nulls().unique()
+    unlike = rows.lazy().filter(_differ("key")).select("kernel", "kernel_bad").drop_nulls().unique().collect()
     unclear = [
         f"{one}\n{other}"
         for one, other in unlike.iter_rows()
@@ -235,6 +235,7 @@ def _verdicts(rows: pl.DataFrame, knows_buffers: bool, by_stream: bool) -> pl.Da
         "block": (launches, _differ(*BLOCK)),
         "shared memory": (launches & named("shared_bytes"), _differ("shared_bytes")),
         "size": (of(Kind.COPY, Kind.FILL, Kind.ALLOCATION), _differ("size_bytes")),
+        "fill value": (of(Kind.FILL), _differ("fill_value")),
         # Each rank of a job has a device of its own, and a profiler numbers devices in its own way.
         "device": (of(Kind.KERNEL, Kind.ALLOCATION) & _uses_several_devices(), _differ("device")),
         "stream kind": (first_use & ~(of(Kind.STREAM) & by_stream), _differ("stream_kind")),

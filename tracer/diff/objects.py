@@ -6,9 +6,9 @@ Addresses and numbers differ from run to run, so two objects are the same if the
 import polars as pl
 
 
-def counterparts(uses: pl.DataFrame) -> pl.DataFrame:
+def counterparts(*uses: pl.LazyFrame) -> pl.DataFrame:
     """From `scope`, `good` and `bad` side by side at `row`, the pairs that hold, marked `paired`."""
-    pairs = uses.drop_nulls().group_by("scope", "good", "bad").agg(pl.col("row").min())
+    pairs = pl.concat(uses).drop_nulls().group_by("scope", "good", "bad").agg(pl.col("row").min()).collect()
     is_contested = (pl.len().over("scope", "good") > 1) | (pl.len().over("scope", "bad") > 1)
     contested = pairs.filter(is_contested).sort("row", "good", "bad").drop("row")
     good_taken, bad_taken, first = set(), set(), []
@@ -21,7 +21,7 @@ def counterparts(uses: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([pairs.filter(~is_contested).drop("row"), settled]).with_columns(paired=True)
 
 
-def uses(rows: pl.DataFrame, column: str) -> pl.DataFrame:
+def uses(rows: pl.LazyFrame, column: str) -> pl.LazyFrame:
     """Where `column` and its `_bad` twin name an object each."""
     return rows.select("scope", "row", good=column, bad=f"{column}_bad").drop_nulls()
 

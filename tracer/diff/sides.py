@@ -98,8 +98,14 @@ class Side:
 def sides(run: Run) -> list[Side]:
     """The processes that took any step. A launcher that only started the runtime is not one."""
     words = argument_words(run)
-    arguments = words.partition_by("process", as_dict=True)
+    arguments = _by_process(words)
     return [
-        Side(run, processes(run)[number], own, arguments.get((number,), words.clear()))
-        for (number,), own in sorted(steps(run).partition_by("process", as_dict=True).items())
+        Side(run, processes(run)[number], own, arguments.get(number, words.clear()))
+        for number, own in sorted(_by_process(steps(run)).items())
     ]
+
+
+def _by_process(rows: pl.DataFrame) -> dict[int, pl.DataFrame]:
+    if rows["process"].n_unique() == 1:  # spares a copy
+        return {rows["process"][0]: rows}
+    return {number: own for (number,), own in rows.partition_by("process", as_dict=True).items()}

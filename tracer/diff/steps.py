@@ -12,6 +12,7 @@ from tracer.model.operations import is_action, operations
 from tracer.model.signatures import parameters, short_name
 from tracer.model.streams import StreamKind
 from tracer.model.work import dispatches, streams
+from tracer.readers.numbers import decimal
 from tracer.run import Run, per_run
 from tracer.tables.events import CALLS
 from tracer.tables.schema import BLOCK, GROUPS
@@ -82,14 +83,15 @@ def steps(run: Run) -> pl.DataFrame:
     `name` is the kernel or else the call. `key` is what another run's step must share to be the same step, `family`
     what it must share to be a variant of it. `record` is the event record that a step is or waits for, and `waited`
     the stream of that record. `dst` and `src` come with their `_buffer`, `_offset` and `_freed`. `text` is a library
-    call's arguments, less their addresses.
+    call's arguments, less their addresses. `fill_value` is what a fill writes.
     """
     calls = _calls(run)
     kernels = _kernels(run, calls)
     shown = pl.col("id").is_in(kernels["call"].implode()) & (pl.col("kind") == Kind.KERNEL)
     rows = pl.concat([calls.filter(~shown), kernels, _library_calls(run)], how="diagonal").sort("tick", "id")
     kinds = streams(run).filter(pl.col("kind") != StreamKind.UNKNOWN).select("process", "stream", stream_kind="kind")
-    return _with_keys(rows.join(kinds, on=["process", "stream"], how="left", maintain_order="left"))
+    placed = rows.select("process", "stream").join(kinds, on=["process", "stream"], how="left", maintain_order="left")
+    return _with_keys(rows.with_columns(placed["stream_kind"]))
 
 
 def _calls(run: Run) -> pl.DataFrame:
@@ -118,6 +120,7 @@ def _calls(run: Run) -> pl.DataFrame:
             *("id", "end_id", "process", "thread", "shared_bytes", *SHAPE),
             name=base_name(name),
             status=status,
+            fill_value=_fill_value(),
         )
         .with_columns(status=pl.when(unfinished).then(pl.lit(UNFINISHED)).otherwise(status))
         .join(modelled.lazy(), on="id", how="left")
@@ -131,6 +134,24 @@ def _calls(run: Run) -> pl.DataFrame:
         .collect()
     )
     return calls.with_columns(*_placed(run, calls, "dst"), *_placed(run, calls, "src"))
+
+
+def _fill_value() -> pl.Expr:
+    """A profiler names the argument, and a log has it after the pointer and any pitch.
+
+    The log prints that of `hipMemsetD8` as a character, which cannot be read back.
+    """
+    name = pl.col("name")
+    args = pl.when(name.str.starts_with("hipMemset")).then("args")
+    logged = (
+        pl.when(name.str.contains("2D"))
+        .then(args.str.extract(r"^\w+, \d+, (-?\d+),"))
+        .when(~name.str.contains("D8|3D"))
+        .then(args.str.extract(r"^\w+, (-?\d+),"))
+    )
+    named = args.str.extract(r"\bvalue(?: ?= ?|\()(-?\d+)\b")
+    used_bits = pl.when(name.str.contains("D32")).then(0xFFFF_FFFF).when(name.str.contains("D16")).then(0xFFFF)
+    return decimal(pl.coalesce(named, logged)) & used_bits.otherwise(0xFF).cast(pl.Int64)
 
 
 def _placed(run: Run, calls: pl.DataFrame, side: str) -> list[pl.Series]:
