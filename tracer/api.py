@@ -19,7 +19,7 @@ from tracer.model.work import dispatches
 from tracer.query import query
 from tracer.rules.rule import Outcome
 from tracer.settings import Settings
-from tracer.settings_file import load_settings, overridden, with_baseline
+from tracer.settings.file import load_settings, overridden, with_baseline
 
 
 @dataclass(frozen=True)

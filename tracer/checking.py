@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from tracer.baseline import accepted_among
 from tracer.crashes import CRASHES, described
 from tracer.errors import HipscopeError
 from tracer.findings import Check, Finding, ProcessName, Report, Severity, Status
@@ -16,6 +15,7 @@ from tracer.rules.registry import all_rules, is_among
 from tracer.rules.rule import Outcome, Rule, skipped
 from tracer.run import Run, per_run
 from tracer.settings import Settings
+from tracer.settings.baseline import accepted_among
 
 _being_checked: set[Run] = set()
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from tracer.baseline import accepted_among, read_baseline, write_baseline
 from tracer.checking import check
 from tracer.loading import open_run
+from tracer.settings.baseline import accepted_among, read_baseline, write_baseline
 
 STRICT = ("--fail-on", "warning", "--select", "stream-race")
 

@@ -7,7 +7,7 @@ from tests.support.hiplog import HipLog, Value
 from tracer.checking import check
 from tracer.expectations.formula import Formula
 from tracer.findings import Status
-from tracer.settings_file import load_settings
+from tracer.settings.file import load_settings
 
 SCALE = "void app::scale<float>(float*, int)"
 EXPECT = '[[expect]]\nkernel = "scale"\nargs = ["x", "n"]\ngrid = "ceil(n / block_x)"'

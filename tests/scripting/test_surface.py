@@ -14,9 +14,9 @@ import click
 import hipscope
 from tests.scripting.test_formats import GRID, REPORT
 from tracer.catalog import TABLES
-from tracer.plugins import GROUP
+from tracer.rules.plugins import GROUP
 from tracer.rules.registry import builtin_rules
-from tracer.settings_file import EXPECT_KEYS, KEYS
+from tracer.settings.file import EXPECT_KEYS, KEYS
 from views.cli import cli
 from views.reports import rendered
 

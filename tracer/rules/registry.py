@@ -8,7 +8,7 @@ from functools import cache
 
 import tracer.rules
 from tracer.errors import HipscopeError
-from tracer.plugins import plugin_rules
+from tracer.rules.plugins import plugin_rules
 from tracer.rules.rule import Rule
 
 

@@ -30,7 +30,7 @@ def complete_rule(_context: click.Context, _parameter: click.Parameter, typed: s
 
 def load(inputs: Sequence[str]) -> "Run":
     from tracer.loading import open_run
-    from tracer.settings_file import load_settings
+    from tracer.settings.file import load_settings
 
     settings = load_settings()
     with progress() as on_progress:
@@ -41,7 +41,7 @@ def load(inputs: Sequence[str]) -> "Run":
 
 def text_report(inputs: Sequence[str]) -> str:
     from tracer.job.checking import check_job
-    from tracer.settings_file import load_settings
+    from tracer.settings.file import load_settings
     from views.reports import rendered
 
     with progress() as on_progress:

@@ -59,11 +59,11 @@ def command(
     Exit status 0: nothing at or above --fail-on. 1: findings. 2: could not run.
     """
     tune_for(inputs)
-    from tracer.baseline import require_replaceable, write_baseline
     from tracer.job.checking import check_job
     from tracer.naming import counted
     from tracer.settings import FAIL_ON
-    from tracer.settings_file import load_settings, overridden, with_baseline
+    from tracer.settings.baseline import require_replaceable, write_baseline
+    from tracer.settings.file import load_settings, overridden, with_baseline
     from views.text import printable
 
     with redirect_stdout(sys.stderr), progress() as on_progress:  # what a plugin prints must not end up in the report

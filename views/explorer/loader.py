@@ -11,7 +11,7 @@ from tracer.browse.events import event_list
 from tracer.checking import check
 from tracer.errors import HipscopeError
 from tracer.loading import StrPath, open_run
-from tracer.settings_file import load_settings
+from tracer.settings.file import load_settings
 from views.explorer.jobs import Cancelled
 from views.explorer.snapshot import Snapshot
 

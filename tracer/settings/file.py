@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tracer.baseline import read_baseline
 from tracer.errors import HipscopeError
 from tracer.rules.registry import require_rules
 from tracer.settings import FAIL_ON, Settings
+from tracer.settings.baseline import read_baseline
 
 if TYPE_CHECKING:
     from tracer.expectations.expectation import Expectation
