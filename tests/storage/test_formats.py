@@ -1,0 +1,65 @@
+"""Every release opens the captures of every earlier one. The folders in formats/ are never remade."""
+
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import hipscope
+from tracer.loading import open_run
+from tracer.storage.capture import FORMAT_VERSION
+from tracer.tables.declared import DECLARED
+
+FORMATS = Path(__file__).parent / "formats"
+# For each table, its number of rows, and values that one of them has.
+FORMAT_1 = {
+    "sources": (6, {"file": "stdout.log", "lines": 33}),
+    "processes": (5, {"command": "graph_args captured 2", "hip_version": "6.4.43484", "ending": "exited"}),
+    "devices": (5, {"name": "MI300X", "arch": "gfx942", "compute_units": 304}),
+    "calls": (222, {"name": "rocblas_sdot", "site": "blas_streams.cpp:24", "line": 246}),
+    "dispatches": (19, {"groups_x": 8, "groups_y": 2, "block_x": 256, "end_ns": 8059278208041003}),
+    "kernel_args": (126, {"name": "buf", "value": 139703525310464, "is_pointer": True, "buffer": 6}),
+    "copies": (2, {"direction": "HtoD", "size_bytes": 4096, "start_ns": 8059278208007000}),
+    "allocations": (18, {"kind": "device", "size_bytes": 16777216, "line": 22}),
+    "streams": (10, {"kind": "non-blocking", "address": 0x560D2156CD90}),
+    "handles": (2, {"library": "rocblas", "address": 0x560D215B68F0, "workspace_bytes": 33554432}),
+    "graphs": (2, {"graph": 2, "nodes": 1, "launches": 1}),
+    "gemms": (2, {"m": 4096, "n": 16, "k": 2048, "split_k": 16, "types": "f16,f16,f32,f32"}),
+    "markers": (5, {"text": "loss=0.5", "line": 51}),
+    "messages": (201, {"text": "Initializing HSA stack.", "level": 3}),
+}
+
+
+@pytest.fixture(scope="module")
+def run():
+    return hipscope.open(FORMATS / "1")
+
+
+def test_each_format_has_a_sample():
+    assert {int(folder.name) for folder in FORMATS.iterdir()} == set(range(1, FORMAT_VERSION + 1))
+
+
+@pytest.mark.parametrize("name", FORMAT_1)
+def test_format_1_gives_its_tables(run, name):
+    count, values = FORMAT_1[name]
+    assert len(run.table(name)) == count
+    assert values in run.table(name).select(*values).to_dicts()
+
+
+def test_format_1_gives_its_findings_with_their_lines(run):
+    findings = {finding.rule: finding for finding in run.check().failures}
+    assert findings.keys() == {"grid-mismatch", "workspace-overlap"}
+    evidence = [(item.file, item.line, item.text.strip()) for item in findings["grid-mismatch"].evidence]
+    assert ("stdout.log", 4, "l(256, 1, 1) x g(64, 1, 1) = (16384, 1, 1)") in evidence
+
+
+def test_format_1_keeps_all_its_lines():
+    stores = [source.lines for source in open_run([FORMATS / "1"]).sources if source.lines]
+    assert [len(store.lines(1, 1000)) for store in stores] == [282, 33, 697, 206, 86]
+
+
+def test_no_table_or_column_of_format_1_is_forgotten():
+    """A renamed column would otherwise read as null without a word."""
+    for part in open_run([FORMATS / "1"]).parts:
+        for name, files in part.batches.items():
+            assert {column for file in files for column in pl.read_ipc_schema(file)} <= set(DECLARED[name].schema)
