@@ -62,7 +62,7 @@ def _measure(stack: Stack, setup: Setup) -> tuple[float, float]:
         size_bytes = sum(log.stat().st_size for log in Path(folder).glob("[!.]*"))
     found = re.search(r"(\d+) launches, ([\d.]+) us each", result.stdout)
     if not found:
-        raise RuntimeError(f"The workload failed:\n{result.stdout}{result.stderr}")
+        raise RuntimeError(f"The workload failed with status {result.returncode}:\n{result.stdout}{result.stderr}")
     return float(found[2]), size_bytes / int(found[1])
 
 

@@ -37,6 +37,7 @@ void record(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void record_last(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void record_arguments(const char *head, const char *arguments); /* for a record of any length */
 void sink_write_through(void);
+extern word background_writes; /* by threads that call nothing themselves: the runtime's own */
 
 /* process.c */
 void watch_process(void);
@@ -58,6 +59,7 @@ struct call {
     const word *args; /* in the order of the integer registers, then the stack */
     word caller, result;
 };
+extern THREAD_LOCAL struct hook *entered_hook; /* the last one, on this thread */
 void *next_symbol(const char *name); /* the definition that this library hides, or NULL */
 
 #define HOOK(name, before, after) \

@@ -8,10 +8,12 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
 #include <ucontext.h>
 #include <unistd.h>
 
-enum { STACK_FRAMES = 48, MOST_HANDLED_FAULTS = 8 };
+enum { STACK_FRAMES = 48, MOST_HANDLED_FAULTS = 8, SETTLING_ROUND_NS = 50000000, MOST_SETTLING_ROUNDS = 100 };
 
 static const int fatal_signals[] = {SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE};
 static struct sigaction previous[NSIG];
@@ -92,6 +94,23 @@ static void catch_fatal_signals(void)
     }
 }
 
+/* ROCm 7.2 retires commands on a thread that nothing waits for at exit. Recording makes that thread lag, and it then
+ * crashes on what the destructors have freed. So it gets time to fall silent first. */
+static void let_runtime_settle(void *unused)
+{
+    (void)unused;
+    for (int round = 0; getpid() == watched_pid && round < MOST_SETTLING_ROUNDS; round++) {
+        word before = LOAD(background_writes);
+        nanosleep(&(struct timespec){0, SETTLING_ROUND_NS}, NULL);
+        if (LOAD(background_writes) == before)
+            return;
+    }
+}
+
+/* Of all that runs at exit, the exiting thread's own destructors come first. */
+extern int __cxa_thread_atexit_impl(void (*)(void *), void *, void *module) __attribute__((visibility("default")));
+extern char __dso_handle __attribute__((visibility("hidden")));
+
 static void on_process_exit(int status, void *unused)
 {
     (void)unused;
@@ -141,5 +160,7 @@ void watch_process(void)
     if (!inherited) {
         catch_fatal_signals();
         on_exit(on_process_exit, NULL);
+        if (syscall(SYS_gettid) == watched_pid)
+            __cxa_thread_atexit_impl(let_runtime_settle, NULL, &__dso_handle);
     }
 }

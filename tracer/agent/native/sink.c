@@ -30,6 +30,7 @@ static char log_path[PATH_MAX];
 static struct pending *pending;
 static long *bytes_left; /* shared by all processes of the run; NULL without a limit */
 static int pid;
+word background_writes;
 
 /* Read once: programs clear their environment, and some write their title over it. */
 const char *recording_folder(void)
@@ -224,6 +225,7 @@ static void write_lines(const char *lines, size_t length, bool last)
     holds_lock = true;
     pthread_mutex_lock(&lock);
     write_locked(lines, length, last);
+    STORE(background_writes, background_writes + !entered_hook);
     pthread_mutex_unlock(&lock);
     holds_lock = false;
     pthread_setcancelstate(cancel_state, NULL);
