@@ -2,6 +2,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from tests.nullgpu.rig import Stack
@@ -31,6 +32,13 @@ def nullgpu():
     if not Stack().is_ready:
         pytest.skip(f"needs the null GPU: tests/nullgpu/nullgpu setup {Stack().name}")
     return Stack()
+
+
+@pytest.fixture
+def small_input_engine():
+    """The engine that the commands choose for small inputs. Polars' default takes milliseconds to start each query."""
+    with pl.Config(engine_affinity="in-memory"):
+        yield
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import polars as pl
 import polars.selectors as cs
 
 from tracer.naming import address, counted
+from tracer.readers.strings import map_distinct
 from views.text import printable
 
 _BATCH_ROWS = 10_000
@@ -49,8 +50,7 @@ def as_table(rows: pl.DataFrame, addresses: Collection[str]) -> Iterator[str]:
 
 def _cells(column: pl.Series, is_address: bool) -> pl.Series:
     if is_address and column.dtype == pl.Int64:
-        values = column.drop_nulls().unique()
-        column = column.replace_strict(values, [address(value) for value in values], return_dtype=pl.String)
+        column = map_distinct(column, address, pl.String)
     return _as_text(column).fill_null("null")
 
 

@@ -6,6 +6,9 @@ from tests.support.hiplog import HipLog, Value
 from tracer.diff import Outcome, Verdict, compare
 from tracer.loading import open_run
 
+# test_real_runs.py uses the engine for large inputs.
+pytestmark = pytest.mark.usefixtures("small_input_engine")
+
 SCALE = "scale(float*, float, int)"
 ADD = "add(float*, float const*)"
 TWO, THREE = 0x40000000, 0x40400000
@@ -157,6 +160,17 @@ def test_threads_may_interleave_in_any_way(good, bad):
 def test_a_change_in_one_thread_is_found(good, bad):
     threads(good, (0, 1, 2, 0, 1, 2)), threads(bad, (2, 2, 1, 0, 0, 1), sizes=(100, 201, 300))
     assert leading(good, bad) == ("argument", "200", "201")
+
+
+def test_null_streams_count_as_one_where_a_side_cannot_tell_the_devices(good, tmp_path):
+    blind = HipLog(tmp_path / "blind.log", release="6.4 level 3")
+    for log in (good, blind):
+        for device in (0, 1):
+            log.call("hipSetDevice", device)
+            log.memset(log.malloc())
+        log.thread += 0x1000
+        log.launch(ADD, 0, 0, stream=log.stream())
+    assert compare(good.run(), blind.run()).differences == ()
 
 
 def test_hidden_arguments_are_not_compared_rather_than_the_same(good, bad, hipscope):

@@ -105,6 +105,7 @@ def reference_inputs():
 
 
 @pytest.mark.parametrize("paths", [[CAPTURES / "heap-crash"], [CAPTURES / "split-k-grid"], *reference_inputs()])
+@pytest.mark.usefixtures("small_input_engine")
 def test_the_findings_stay_the_same(paths):
     run = open_run(paths)
     assert findings(redacted(run)) == findings(run) != []

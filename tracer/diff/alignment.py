@@ -15,7 +15,7 @@ from tracer.hip_api import Action
 from tracer.model.operations import is_action
 
 _HOST_LANE = -1
-_IN_LANES = ("step", "owner", "kind", "key", "family", "detail", "hidden")
+_IN_LANES = ("step", "owner", "kind", "key", "family", "detail", "stream", "hidden")
 _PAIR = {"good": pl.UInt32, "bad": pl.UInt32}
 
 
@@ -24,7 +24,7 @@ class Alignment:
     rows: pl.DataFrame
     """`lane`, and `step` and `step_bad`: a row of each side's steps, of which one may be null.
 
-    `hidden`, `hidden_bad`: the other side would not show the step. Each lane's rows are in order.
+    Each side also has its `stream`, and `hidden` if the other side would not show the step. A lane's rows are in order.
     """
     by_stream: bool
     """The lanes are streams, so the order between streams is not compared."""
@@ -42,14 +42,10 @@ def align(good: Side, bad: Side) -> Alignment:
     lanes = _lanes(left, right)
     left, right = (_numbered(side, [lane[index] for lane in lanes]) for index, side in enumerate((left, right)))
     pairs = _pairs(left, right, from_end=good.lacks_start or bad.lacks_start)
-    rows = _interleaved(left, right, pairs).select(
-        "lane",
-        step=pl.lit(left["step"]).gather("good"),
-        hidden=pl.lit(left["hidden"]).gather("good"),
-        step_bad=pl.lit(right["step"]).gather("bad"),
-        hidden_bad=pl.lit(right["hidden"]).gather("bad"),
-    )
-    return Alignment(rows, by_stream)
+    rows = _interleaved(left, right, pairs)
+    kept = pl.col("step", "stream", "hidden")
+    left, right = left.select(kept.gather(rows["good"])), right.select(kept.gather(rows["bad"]).name.suffix("_bad"))
+    return Alignment(pl.concat([rows.select("lane"), left, right], how="horizontal"), by_stream)
 
 
 def _lanes(good: pl.DataFrame, bad: pl.DataFrame) -> Partners:

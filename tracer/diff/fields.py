@@ -12,7 +12,8 @@ from tracer.diff.steps import SHAPE, UNFINISHED, Kind
 from tracer.hip_api import SUCCESS, Action
 from tracer.model.memory import allocations
 from tracer.model.operations import is_action
-from tracer.model.signatures import parameters, short_name
+from tracer.model.signatures import bare_name, parameters, short_name
+from tracer.readers.strings import map_distinct
 from tracer.tables.schema import BLOCK, GROUPS
 
 # In the order in which to report them, should one step differ in several.
@@ -22,7 +23,7 @@ FIELDS = (
 )
 _CARRIED = (
     *("id", "kind", "name", "kernel", "key", "signature", "action", "status", "launch", "text", "guessed"),
-    *(*SHAPE, "shared_bytes", "size_bytes", "fill_value", "device", "stream", "stream_kind", "waited", "record"),
+    *(*SHAPE, "shared_bytes", "size_bytes", "fill_value", "device", "stream_kind", "waited", "record"),
     *(f"{side}{part}" for side in ("dst", "src") for part in ("", "_buffer", "_offset", "_freed")),
 )
 _WORD = ["row", "position", "word"]
@@ -82,7 +83,7 @@ def _side_by_side(good: Side, bad: Side, alignment: Alignment) -> pl.DataFrame:
         order = pl.col("order").forward_fill().backward_fill().over("lane").cum_max().over("lane")
         rows = rows.with_columns(order=bad.steps["id"].gather(rows["step_bad"]))
         rows = rows.sort(order, maintain_order=True, nulls_last=True)
-    both = rows.select("lane", "hidden", "hidden_bad").with_columns(
+    both = rows.select("lane", "stream", "stream_bad", "hidden", "hidden_bad").with_columns(
         *_carried(good, rows["step"], ""), *_carried(bad, rows["step_bad"], "_bad")
     )
     # Like streams cannot be told apart, so then objects are matched within each.
@@ -93,13 +94,11 @@ def _side_by_side(good: Side, bad: Side, alignment: Alignment) -> pl.DataFrame:
 
 def _carried(side: Side, steps: pl.Series, suffix: str) -> list[pl.Series]:
     """Gathering nulls would give each its own memory, and most logs leave several columns empty."""
-    columns = side.steps.select(_CARRIED)
-    return [
-        (column.clear(len(steps)) if column.null_count() == len(column) else column.gather(steps)).alias(
-            column.name + suffix
-        )
-        for column in columns
-    ]
+
+    def gathered(column: pl.Series) -> pl.Series:
+        return column.gather(steps) if column.count() else column.clear(len(steps))
+
+    return [gathered(side.steps[name]).alias(name + suffix) for name in _CARRIED]
 
 
 def _words(good: Side, bad: Side, rows: pl.DataFrame) -> pl.DataFrame:
@@ -178,12 +177,10 @@ def _with_argument_verdicts(rows: pl.DataFrame, words: pl.DataFrame) -> pl.DataF
         words_hidden=pl.col("differs").null_count() > 0,
         shown=(pl.col("word") == 0).sum(),
     )
-    kernels = rows["kernel"].drop_nulls().unique()
-    counts = [len(parameters(kernel)) if kernel.endswith(")") else None for kernel in kernels]
-    declared = pl.col("kernel").replace_strict(kernels, pl.Series(counts, dtype=pl.Int64), default=None)
+    declared = map_distinct(rows["kernel"], lambda name: len(parameters(name)) if name.endswith(")") else 1, pl.Int64)
     is_whole = (pl.col("shown").fill_null(0) >= declared.fill_null(1)) & ~pl.col("words_hidden").fill_null(False)
     verdict = pl.when("words_differ").then(True).when(is_whole).then(False)
-    launches = rows.select("row", "kernel").join(found, on="row", how="left", maintain_order="left")
+    launches = rows.select("row").join(found, on="row", how="left", maintain_order="left")
     return rows.with_columns(launches.select(arguments_differ=verdict))
 
 
@@ -206,7 +203,7 @@ def _kernels_differ(rows: pl.DataFrame) -> pl.Expr:
 
 
 def _is_stem(stem: str, kernel: str) -> bool:
-    return kernel.endswith(")") and stem in (short_name(kernel), short_name(kernel).rpartition("::")[2])
+    return kernel.endswith(")") and stem in (short_name(kernel), bare_name(kernel))
 
 
 def _verdicts(rows: pl.DataFrame, knows_buffers: bool, by_stream: bool) -> pl.DataFrame:

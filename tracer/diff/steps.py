@@ -12,6 +12,7 @@ from tracer.model.operations import is_action, operations
 from tracer.model.signatures import parameters, short_name
 from tracer.model.streams import StreamKind
 from tracer.model.work import dispatches, streams
+from tracer.readers.names import RUNTIME_KERNEL
 from tracer.readers.numbers import decimal
 from tracer.run import Run, per_run
 from tracer.tables.events import CALLS
@@ -191,7 +192,7 @@ def _kernels(run: Run, calls: pl.DataFrame) -> pl.DataFrame:
     return (
         dispatches(run)
         .lazy()
-        .filter(~pl.col("kernel").fill_null("").str.starts_with("__amd_rocclr"))
+        .filter(~pl.col("kernel").fill_null("").str.starts_with(RUNTIME_KERNEL))
         .select("id", "process", "thread", "call", "kernel", *SHAPE, "stream", "device", "launch", "tick", "guessed")
         .join(issuing, on="call", how="left")
         .filter(~pl.col("unsure").fill_null(False))

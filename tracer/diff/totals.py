@@ -7,6 +7,7 @@ from tracer.diff.result import Omission
 from tracer.diff.steps import spelling
 from tracer.findings import Finding, Status
 from tracer.model.work import dispatches
+from tracer.readers.strings import map_distinct
 from tracer.run import Run
 
 _THOROUGHNESS = {Status.SKIPPED: 0, Status.PARTIAL: 1, Status.RAN: 2}
@@ -58,5 +59,5 @@ def times(good: Run, bad: Run) -> tuple[pl.DataFrame, list[Omission]]:
 def _by_kernel(run: Run, side: str) -> pl.DataFrame:
     timed = dispatches(run).select("kernel", ns=pl.col("end_ns") - pl.col("start_ns")).drop_nulls()
     totals = timed.group_by("kernel").agg(pl.col("ns").sum(), count=pl.len().cast(pl.Int64))
-    totals = totals.with_columns(spelling=pl.Series([spelling(name) for name in totals["kernel"]], dtype=pl.String))
+    totals = totals.with_columns(spelling=map_distinct(totals["kernel"], spelling, pl.String))
     return totals.group_by("spelling").agg(pl.col("kernel").min(), pl.col("count", "ns").sum().name.prefix(f"{side}_"))

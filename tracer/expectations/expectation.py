@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from tracer.expectations.formula import Formula
-from tracer.model.signatures import short_name
+from tracer.model.signatures import bare_name, short_name
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,5 @@ class Expectation:
         return list(dict.fromkeys(name for formula in self.grid for name in formula.names))
 
     def is_about(self, kernel: str) -> bool:
-        short = short_name(kernel)
-        spellings = (kernel, short, short.rpartition("::")[2])
+        spellings = (kernel, short_name(kernel), bare_name(kernel))
         return any(spelling == self.kernel or fnmatchcase(spelling, self.kernel) for spelling in spellings)

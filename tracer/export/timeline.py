@@ -5,6 +5,8 @@ import polars as pl
 from tracer import catalog, naming
 from tracer.model.processes import processes
 from tracer.model.signatures import short_name
+from tracer.readers.names import RUNTIME_KERNEL
+from tracer.readers.strings import map_distinct
 from tracer.run import Run
 from tracer.tables.schema import BLOCK, GROUPS
 
@@ -74,17 +76,15 @@ def _work(run: Run, calls: pl.DataFrame) -> pl.DataFrame:
     )
     copies = catalog.table(run, "copies").select(*shared, "size_bytes", "direction", category=pl.lit("copy")).collect()
     # The runtime's kernel for a copy is that copy, so one of the two is drawn: the one with times, or else the copy.
-    is_blit = pl.col("kernel").str.starts_with("__amd_rocclr").fill_null(False)
+    is_blit = pl.col("kernel").str.starts_with(RUNTIME_KERNEL).fill_null(False)
     timed_blits = kernels.filter(is_blit, pl.col("start_ns").is_not_null())["call"].drop_nulls()
     copies = copies.filter(pl.col("start_ns").is_not_null() | ~pl.col("call").is_in(timed_blits.implode()))
     serves_copy = is_blit & pl.col("call").is_in(copies["call"].drop_nulls().implode()).fill_null(False)
     kernels = kernels.filter(pl.col("start_ns").is_not_null() | ~serves_copy)
-    names = kernels["kernel"].drop_nulls().unique()
-    short = pl.Series([short_name(name) for name in names], dtype=pl.String)
     copy_name = pl.when(direction="fill").then("direction").otherwise("copy " + pl.col("direction")).fill_null("copy")
     timed = pl.col("start_ns").is_not_null() & pl.col("end_ns").is_not_null()
     named = [
-        kernels.with_columns(name=pl.col("kernel").replace_strict(names, short, default="kernel")),
+        kernels.with_columns(name=map_distinct(kernels["kernel"], short_name, pl.String).fill_null("kernel")),
         copies.with_columns(name=copy_name),
     ]
     return (

@@ -10,6 +10,7 @@ from tracer.findings import Evidence
 from tracer.model.processes import processes
 from tracer.model.work import dispatches
 from tracer.quoting import quoted_line
+from tracer.readers.names import RUNTIME_KERNEL
 from tracer.run import Run, per_run
 from tracer.tables.events import CALLS
 
@@ -37,7 +38,7 @@ class Moment(NamedTuple):
 @per_run
 def courses(run: Run) -> dict[int, Course]:
     """Of the processes that made a call or a launch."""
-    own = dispatches(run).lazy().filter(~pl.col("kernel").str.starts_with("__amd_rocclr"))
+    own = dispatches(run).lazy().filter(~pl.col("kernel").str.starts_with(RUNTIME_KERNEL))
     kernels = own.group_by("process", "kernel").agg(pl.col("id", "source", "line").first(), pl.len()).sort("id")
     latest = pl.col("id", "source", "line", "name").get(pl.col("id").arg_max())
     times = {"first_ns": pl.col("start_ns").min(), "last_ns": pl.col("start_ns").max()}

@@ -4,11 +4,12 @@ import polars as pl
 
 from tracer.hip_api import SUCCESS, Action, names_of
 from tracer.link.recording import Recording
+from tracer.readers.names import RUNTIME_KERNEL
 from tracer.tables.events import CALLS, DISPATCHES, MESSAGES, PROCESSES
 from tracer.tables.schema import BLOCK, GROUPS
 
 _SHAPE = [*GROUPS, *BLOCK]
-_IS_OWN = ~pl.col("kernel").str.starts_with("__amd_rocclr")
+_IS_OWN = ~pl.col("kernel").str.starts_with(RUNTIME_KERNEL)
 
 
 def link_worker_kernels(recording: Recording) -> None:

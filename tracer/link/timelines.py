@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from tracer.hip_api import base_name
-from tracer.model.signatures import short_name
+from tracer.model.signatures import bare_name
+from tracer.readers.strings import map_distinct
 from tracer.tables.events import CALLS, DISPATCHES
 from tracer.tables.schema import GROUPS, Table
 
@@ -49,8 +50,7 @@ def timeline(scan: Callable[[Table], pl.LazyFrame | None], chosen: pl.Expr) -> T
     calls = calls.drop_nulls("start_ns").sort("start_ns", "id").with_columns(nth=pl.int_range(pl.len()).over("name"))
     columns = "id", "call", "kernel", "issued_ns", "start_ns", "end_ns", *GROUPS
     kernels = rows(DISPATCHES).select(columns).sort("id").collect()
-    names = {kernel: short_name(kernel).rpartition("::")[2][-40:] for kernel in kernels["kernel"].drop_nulls().unique()}
-    name = pl.col("kernel").replace_strict(names, default=None, return_dtype=pl.String)
+    name = map_distinct(kernels["kernel"], lambda kernel: bare_name(kernel)[-40:], pl.String)
     return Timeline(calls.collect(), kernels.with_columns(name=name).drop("kernel"))
 
 

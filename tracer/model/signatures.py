@@ -77,3 +77,8 @@ def short_name(kernel: str) -> str:
         depth = max(depth - (letter in _CLOSING), 0)
     name = "".join(kept).removeprefix("void ").strip() or kernel
     return name if len(name) <= 80 else f"{name[:38]}…{name[-41:]}"
+
+
+def bare_name(kernel: str) -> str:
+    """The short name without its namespaces."""
+    return short_name(kernel).rpartition("::")[2]

@@ -6,6 +6,10 @@ from functools import lru_cache
 import polars as pl
 import pycxxfilt
 
+from tracer.readers.strings import map_distinct
+
+RUNTIME_KERNEL = "__amd_rocclr"
+"""How the names of the runtime's own kernels begin. They do its copies and fills."""
 _SUFFIX = re.compile(r"(?: \[clone \.kd\]| \(\.kd\)|\.kd|\.intern\.\w+|\.static\.\w+)+$")
 
 
@@ -22,9 +26,6 @@ def readable(symbol: str) -> str:
 
 def with_kernel_names(rows: pl.DataFrame) -> pl.DataFrame:
     """From `symbol`, adds `kernel`, and keeps `symbol` only where the two differ."""
-    symbols = rows["symbol"].drop_nulls().unique()
-    names = pl.Series([readable(symbol) for symbol in symbols], dtype=pl.String)
-    kernel = pl.col("symbol").replace_strict(symbols, names, default=None, return_dtype=pl.String)
-    return rows.with_columns(kernel=kernel).with_columns(
+    return rows.with_columns(kernel=map_distinct(rows["symbol"], readable, pl.String)).with_columns(
         symbol=pl.when(pl.col("symbol") != pl.col("kernel")).then("symbol")
     )

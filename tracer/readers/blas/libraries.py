@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from tracer.readers.strings import after, before, between
 from tracer.readers.text.context import TextSource
 from tracer.tables.gemm import BLAS_LINES
 
@@ -12,18 +13,10 @@ _HIPBLASLT = r"^\[[^\]]+\]\[HIPBLASLT\]\[\d+\]"
 _PRECISIONS = {"f16_r": "h", "bf16_r": "bf", "f32_r": "s", "f64_r": "d", "f32_c": "c", "f64_c": "z"}
 
 
-def _after(separator: str) -> pl.Expr:
-    return _TEXT.str.splitn(separator, 2).struct[1]
-
-
-def _between(before: str, after: str) -> pl.Expr:
-    return _after(before).str.splitn(after, 2).struct[0]
-
-
 def _bench_name(domain: str) -> pl.Expr:
     """`-f dot -r f32_r` is `rocblas_sdot`. The `_ex` functions have no `-r`."""
-    letter = _between(" -r ", " ").replace(_PRECISIONS).fill_null("")
-    function = _between(" -f ", " ")
+    letter = between(_TEXT, " -r ", " ").replace(_PRECISIONS).fill_null("")
+    function = between(_TEXT, " -f ", " ")
     name = pl.when(function.str.starts_with("iam")).then("i" + letter + function.str.slice(1))
     return f"{domain}_" + name.otherwise(letter + function)
 
@@ -39,15 +32,17 @@ class _Form:
 
 def _forms() -> tuple[_Form, ...]:
     """The first whose pattern fits a line reads it."""
-    flags, matmul = _after("-bench "), pl.lit("rocblaslt_matmul")
-    function, keys = _TEXT.str.splitn("][", 5).struct[4].str.splitn("]", 2).struct[0], _after("] ")
-    profile = _after("{ ").str.strip_suffix(" }")
+    flags, matmul = after(_TEXT, "-bench "), pl.lit("rocblaslt_matmul")
+    function, keys = _TEXT.str.splitn("][", 5).struct[4].str.splitn("]", 2).struct[0], after(_TEXT, "] ")
+    profile = after(_TEXT, "{ ").str.strip_suffix(" }")
     return (
-        _Form("rocblas", "internal", r"^rocblas_internal,", _between(",", ","), _TEXT.str.splitn(",", 3).struct[2]),
-        _Form("rocblas", "trace", _ROCBLAS_TRACE, _TEXT.str.splitn(",", 2).struct[0], _after(",")),
+        _Form("rocblas", "internal", r"^rocblas_internal,", between(_TEXT, ",", ","), after(after(_TEXT, ","), ",")),
+        _Form("rocblas", "trace", _ROCBLAS_TRACE, before(_TEXT, ","), after(_TEXT, ",")),
         _Form("rocblas", "bench", r"^(?:\./)?rocblas-bench -f \w", _bench_name("rocblas"), flags),
-        _Form("rocblas", "profile", r'^- \{ rocblas_function: "', _between('"', '"'), profile),
-        _Form("rocsolver", "trace", r"^-+ ENTER \w+ trace tree", _between("ENTER ", " "), pl.lit(None, pl.String)),
+        _Form("rocblas", "profile", r'^- \{ rocblas_function: "', between(_TEXT, '"', '"'), profile),
+        _Form(
+            "rocsolver", "trace", r"^-+ ENTER \w+ trace tree", between(_TEXT, "ENTER ", " "), pl.lit(None, pl.String)
+        ),
         _Form("rocsolver", "bench", r"^(?:\./)?rocsolver-bench -f \w", _bench_name("rocsolver"), flags),
         _Form("hipblaslt", "trace", _HIPBLASLT + r"\[Trace\]\[\w+\]", function, keys),
         _Form("hipblaslt", "api", _HIPBLASLT + r"\[Api\]\[\w+\]", function, keys),

@@ -3,7 +3,7 @@
 import polars as pl
 
 from tracer.hip_api import Action
-from tracer.readers.names import with_kernel_names
+from tracer.readers.names import RUNTIME_KERNEL, with_kernel_names
 from tracer.readers.profilers.arguments import with_operands
 from tracer.readers.profilers.owners import with_owners, with_parents
 from tracer.readers.profilers.profile import Profile
@@ -91,7 +91,7 @@ def _with_facts_of_owner(work: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFram
 def _with_shape_of_owner(kernels: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
     """For kernels with no grid of their own, or only its product. The runtime's own run inside any call."""
     asked = _of_owners(kernels, calls, *GROUPS, *BLOCK, "shared_bytes")
-    is_internal = kernels["symbol"].str.starts_with("__amd_rocclr").fill_null(False)
+    is_internal = kernels["symbol"].str.starts_with(RUNTIME_KERNEL).fill_null(False)
     takes = kernels["groups_y"].is_null() & asked["groups_y"].is_not_null() & ~is_internal
     return kernels.with_columns(column.zip_with(takes, kernels[column.name]) for column in asked)
 

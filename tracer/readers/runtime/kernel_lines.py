@@ -3,18 +3,14 @@
 import polars as pl
 
 from tracer.readers.numbers import decimal, hexadecimal, little_endian, workgroups
-from tracer.readers.strings import after, before, by_distinct
+from tracer.readers.strings import after, before, between, by_distinct
 
 _TEXT = pl.col("text")
 _C_TYPE = r"^(?:u?(?:char|short|int|long)|void|float|double|size_t|u?int\d+_t)\S* "
 
 
-def _between(text: pl.Expr, start: str, end: str) -> pl.Expr:
-    return before(after(text, start), end)
-
-
 def symbols(lines: pl.DataFrame) -> pl.DataFrame:
-    return lines.select(symbol=before(after(_TEXT, " : "), ", device id : "), is_replay=_TEXT.str.starts_with("Graph"))
+    return lines.select(symbol=between(_TEXT, " : ", ", device id : "), is_replay=_TEXT.str.starts_with("Graph"))
 
 
 def arguments(lines: pl.DataFrame) -> pl.DataFrame:
@@ -22,7 +18,7 @@ def arguments(lines: pl.DataFrame) -> pl.DataFrame:
     shown, first, declared = pl.col("shown"), pl.col("first"), pl.col("declared")
     number = first.str.strip_prefix("val:")
     is_dump = shown.str.contains(r"^(?:val:)?0x[0-9a-f]{2} [0-9a-f]{2} ")
-    data = pl.when(is_dump).then(before(after(shown, "0x"), "(")).str.replace_all(r"[ .]", "")
+    data = pl.when(is_dump).then(between(shown, "0x", "(")).str.replace_all(r"[ .]", "")
     unsigned = number.cast(pl.UInt64, strict=False).reinterpret(signed=True)
     value = (
         pl.when(first == "ptr:(nil)")
@@ -40,7 +36,7 @@ def arguments(lines: pl.DataFrame) -> pl.DataFrame:
     return (
         lines.lazy()
         .with_columns(
-            shown=after(_TEXT, "=").str.strip_chars_start(), declared=_between(_TEXT, ":", "=").str.strip_chars()
+            shown=after(_TEXT, "=").str.strip_chars_start(), declared=between(_TEXT, ":", "=").str.strip_chars()
         )
         .with_columns(
             first=before(shown, " "), is_pointer=shown.str.starts_with("ptr:"), data=data, held=after(shown, "obj:[")
@@ -48,12 +44,12 @@ def arguments(lines: pl.DataFrame) -> pl.DataFrame:
         .select(
             "is_pointer",
             data=pl.when(pl.col("data").str.len_bytes() > 16).then("data"),
-            position=decimal(_between(_TEXT, "Arg", ":")),
+            position=decimal(between(_TEXT, "Arg", ":")),
             name=pl.when(declared != "").then(name),
             value=value,
-            size_bytes=pl.when("is_pointer").then(8).otherwise(hexadecimal(_between(shown, "(size:", ")"))),
+            size_bytes=pl.when("is_pointer").then(8).otherwise(hexadecimal(between(shown, "(size:", ")"))),
             object_start=hexadecimal(before(pl.col("held"), "-")),
-            object_end=hexadecimal(_between(pl.col("held"), "-", "]")),
+            object_end=hexadecimal(between(pl.col("held"), "-", "]")),
         )
         .collect(engine="in-memory")
     )
@@ -61,7 +57,7 @@ def arguments(lines: pl.DataFrame) -> pl.DataFrame:
 
 def packets(lines: pl.DataFrame) -> pl.DataFrame:
     """Everything before the kernel's address is the same from launch to launch."""
-    kernarg = hexadecimal(_between(_TEXT, "kernarg_address=", ","))
+    kernarg = hexadecimal(between(_TEXT, "kernarg_address=", ","))
     return by_distinct(lines.select(text=before(_TEXT, " kernel_obj="), kernarg_address=kernarg), "text", _shapes)
 
 
@@ -74,11 +70,11 @@ def _shapes(lines: pl.DataFrame) -> pl.DataFrame:
         shape[f"block_{axis}"] = size
         shape[f"groups_{axis}"] = workgroups(decimal(items.struct[index].str.strip_chars_start()), size)
     return lines.with_columns(
-        items=_between(_TEXT, "grid=[", "]").str.splitn(",", 3),
-        block=_between(_TEXT, "workgroup=[", "]").str.splitn(",", 3),
+        items=between(_TEXT, "grid=[", "]").str.splitn(",", 3),
+        block=between(_TEXT, "workgroup=[", "]").str.splitn(",", 3),
     ).select(
         **shape,
-        queue=hexadecimal(_between(_TEXT, "HWq=", ",")),
-        scratch_bytes=decimal(_between(_TEXT, "private_seg_size=", ",")),
-        shared_bytes=decimal(_between(_TEXT, "group_seg_size=", ",")),
+        queue=hexadecimal(between(_TEXT, "HWq=", ",")),
+        scratch_bytes=decimal(between(_TEXT, "private_seg_size=", ",")),
+        shared_bytes=decimal(between(_TEXT, "group_seg_size=", ",")),
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from tracer.hip_api import Action, names_of
+from tracer.readers.names import RUNTIME_KERNEL
 
 ENTRY, RETURN, SHADER, PACKET, ARGUMENT, MESSAGE, CHATTER = range(7)
 
@@ -92,7 +93,7 @@ def _launch(thread: _Thread, kernel: int, name: str, is_one_thread: bool) -> int
         del thread.kernels[:-2]
         return None
     del thread.kernels[:-_MOST_OPEN_CALLS]
-    is_internal = name.startswith("__amd_rocclr")
+    is_internal = name.startswith(RUNTIME_KERNEL)
     call = thread.calls[-1]
     if not is_one_thread and len(thread.calls) > 1:
         call = max(reversed(thread.calls), key=lambda candidate: _fitness(candidate, is_internal))

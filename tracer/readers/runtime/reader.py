@@ -3,7 +3,7 @@
 import polars as pl
 
 from tracer.hip_api import NEVER_LOG_A_RETURN, Action, names_of
-from tracer.readers.names import with_kernel_names
+from tracer.readers.names import RUNTIME_KERNEL, with_kernel_names
 from tracer.readers.runtime import prefix
 from tracer.readers.runtime.facts import Facts
 from tracer.readers.runtime.nesting import PACKET, RETURN, SHADER, Nesting
@@ -135,7 +135,7 @@ def _kernels(shaders: pl.DataFrame, packets: pl.DataFrame, calls: pl.DataFrame) 
         return pl.DataFrame()
     shape = [pl.col(name) if name in calls.columns else pl.lit(None, pl.Int64).alias(name) for name in _SHAPE]
     owners = calls.select(*shape, owner="id", is_node=_NAME.is_in(names_of(Action.INSTANTIATE, Action.UPDATE_GRAPH)))
-    is_own = ~pl.col("symbol").str.starts_with("__amd_rocclr")
+    is_own = ~pl.col("symbol").str.starts_with(RUNTIME_KERNEL)
     return (
         heads.sort("id")
         .join(owners, on="owner", how="left", maintain_order="left")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from tracer.hip_api import NEVER_LOG_A_RETURN, SUCCESS, Action, names_of
+from tracer.readers.names import RUNTIME_KERNEL
 from tracer.readers.runtime import kernel_lines, prefix
 from tracer.readers.runtime.nesting import ARGUMENT, CHATTER, ENTRY, MESSAGE, PACKET, RETURN, SHADER
 from tracer.readers.runtime.operands import operands, pointer
@@ -135,7 +136,7 @@ def _settled(nested: pl.DataFrame) -> pl.DataFrame:
     Settling those here leaves the state machine only the odd cases.
     """
     is_launch = _NAME.is_in(names_of(Action.LAUNCH))
-    serves_call = is_launch != _NAME.shift(-1).str.starts_with("__amd_rocclr")
+    serves_call = is_launch != _NAME.shift(-1).str.starts_with(RUNTIME_KERNEL)
     shapes = {(RETURN,): pl.lit(True), (SHADER, RETURN): serves_call, (SHADER, PACKET, RETURN): serves_call}
     starts = {}
     for shape, fits in shapes.items():
