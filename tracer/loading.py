@@ -4,16 +4,17 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tracer.errors import HipscopeError, NothingRecognised
 from tracer.readers.inputs import Input, Job, Progress
+from tracer.readers.paths import STDIN, distinct_inputs, is_pipe, unpacked_bytes
 from tracer.readers.plan import plan
 from tracer.run import Run
 from tracer.storage.bundle import is_bundle, read_bundle
-from tracer.storage.capture import is_capture, new_capture, part_folder, read_capture, write_capture
+from tracer.storage.capture import new_capture, part_folder, read_capture, write_capture
 from tracer.storage.part import Part
 
 StrPath = str | os.PathLike[str]
@@ -22,7 +23,6 @@ OnProgress = Callable[[int, int], None]
 
 LOG_RECIPE = "AMD_LOG_LEVEL=5 TENSILE_DB=0x40 ./app >run.log 2>&1"
 _IN_MEMORY_BYTES = 32 << 20
-_USUAL_EXPANSION = 30
 
 
 @dataclass
@@ -82,7 +82,7 @@ def save_capture(
 ) -> None:
     """Streams the inputs into a capture folder. Memory does not grow with them."""
     with new_capture(capture, overwrite=overwrite) as draft:
-        found = _find(paths, ignore=draft.parent)
+        found = _find(paths)
 
         def read(index: int, job: Job, progress: Progress) -> Part:
             part_folder(draft, index).mkdir()
@@ -128,42 +128,25 @@ def _read_cached(folder: Path, job: Job, progress: Progress) -> Part:
 
 
 def _is_large(job: Job) -> bool:
-    sizes = (file.path.stat().st_size * (_USUAL_EXPANSION if file.compression else 1) for file in job.inputs)
-    return sum(sizes) > _IN_MEMORY_BYTES
+    return sum(unpacked_bytes(file.path) for file in job.inputs) > _IN_MEMORY_BYTES
 
 
-def _find(paths: Sequence[StrPath], ignore: Path | None = None) -> _Found:
+def _find(paths: Sequence[StrPath]) -> _Found:
     found = _Found()
-    taken = {ignore}
-    for path in (inner for given in paths for inner in walk(Path(given))):
-        if path.resolve() in taken:
-            continue
-        taken.add(path.resolve())
-        if path.is_dir() and str(path) != "-":
-            found.add_capture(*read_capture(path))
-        elif path.is_file() and str(path) != "-":
-            found.add_file(Input(path, str(path)))
-        else:
+    for path in distinct_inputs(map(Path, paths)):
+        if is_pipe(path):
             found.add_file(_spooled(path, found.new_folder() / "input"))
+        elif path.is_dir():
+            found.add_capture(*read_capture(path))
+        else:
+            found.add_file(Input(path, str(path)))
     return found
-
-
-def walk(path: Path) -> Iterator[Path]:
-    """Yields files, pipes and captures. Within a folder, hidden entries, pipes and linked folders are passed over."""
-    if str(path) != "-" and not path.exists():
-        raise HipscopeError(f"{path} does not exist. Name a log, a profiler file, a capture or a folder of them.")
-    if str(path) == "-" or not path.is_dir() or is_capture(path):
-        yield path
-        return
-    for entry in sorted(path.iterdir()):
-        if not entry.name.startswith(".") and (entry.is_file() or (entry.is_dir() and not entry.is_symlink())):
-            yield from walk(entry)
 
 
 def _spooled(pipe: Path, copy: Path) -> Input:
     """A pipe can be read only once, and a database cannot be read from one at all."""
     with copy.open("wb") as target:
-        if str(pipe) == "-":
+        if pipe == STDIN:
             shutil.copyfileobj(sys.stdin.buffer, target)
             return Input(copy, "<stdin>")
         with pipe.open("rb") as source:

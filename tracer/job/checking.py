@@ -16,15 +16,15 @@ from tracer.findings import Check, Report, Status
 from tracer.job.groups import Group, confirmed_groups, guessed_groups
 from tracer.job.shares import Share, combined, examine_group
 from tracer.link.processes import rank_in_name
-from tracer.loading import OnProgress, StrPath, open_run, walk
+from tracer.loading import OnProgress, StrPath, open_run
 from tracer.naming import counted
+from tracer.readers.paths import distinct_inputs, is_pipe, stored_bytes, unpacked_bytes
 from tracer.settings import Settings
 
 Executor = Callable[[Sequence[Group], Settings], Iterator[Share]]
 
 # Below this, starting workers and running each rule once per rank costs more than it saves.
 SMALL_BYTES = 64 << 20
-_USUAL_EXPANSION = 30
 _WORKER_BYTES = 1 << 30
 
 
@@ -37,12 +37,12 @@ def check_job(
     scheduler: str | None = None,
 ) -> Report:
     """With `jobs` or `scheduler`, the ranks are checked apart however small they are."""
-    paths = _paths(inputs)
-    has_pipe = any(path == "-" or not (Path(path).is_file() or Path(path).is_dir()) for path in paths)
+    found = distinct_inputs(map(Path, inputs))
+    paths, has_pipe = [str(path) for path in found], any(map(is_pipe, found))
     if scheduler is not None and has_pipe:
         raise HipscopeError("A cluster's workers cannot read a pipe. Save the log where they can reach it.")
     can_split = len(paths) > 1 and not has_pipe
-    worth_it = scheduler is not None or (can_split and (jobs is not None or not is_small(paths)))
+    worth_it = scheduler is not None or (can_split and (jobs is not None or not is_small(found)))
     guessed = guessed_groups(paths) if worth_it else []
     if scheduler is None and len(guessed) < 2:
         try:
@@ -63,28 +63,9 @@ def check_job(
     return _report(combined(examined, settings), paths, failed, settings)
 
 
-def _paths(inputs: Sequence[StrPath]) -> list[str]:
-    try:
-        found = [path for given in inputs for path in walk(Path(given))]
-    except OSError as error:
-        raise HipscopeError(f"Cannot read {error.filename}: {error.strerror}. Check its permissions.") from error
-    distinct: dict[Path, str] = {}
-    for path in found:
-        distinct.setdefault(path.resolve(), str(path))
-    return list(distinct.values())
-
-
-def _size_bytes(path: str) -> int:
-    try:
-        files = Path(path).rglob("*") if Path(path).is_dir() else [Path(path)]
-        return sum(file.stat().st_size for file in files)
-    except OSError:
-        return 0
-
-
-def is_small(paths: Sequence[str]) -> bool:
-    packed = {path for path in paths if path.endswith((".gz", ".zst")) or Path(path).is_dir()}
-    return sum(_size_bytes(path) * (_USUAL_EXPANSION if path in packed else 1) for path in paths) < SMALL_BYTES
+def is_small(paths: Sequence[Path]) -> bool:
+    """A pipe may hold any amount."""
+    return not any(map(is_pipe, paths)) and sum(map(unpacked_bytes, paths)) < SMALL_BYTES
 
 
 def _as_one_run(paths: Sequence[StrPath], settings: Settings, on_progress: OnProgress | None) -> Examination:
@@ -129,7 +110,7 @@ def _shares(
     on_progress: OnProgress | None,
 ) -> list[Share]:
     """In the order of the input. The few groups that were guessed wrong are done again."""
-    sizes = {path: _size_bytes(path) for path in paths}
+    sizes = {path: stored_bytes(Path(path)) for path in paths}
     done: dict[Group, Share] = {}
 
     def size_bytes(group: Group) -> int:
