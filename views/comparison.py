@@ -1,6 +1,5 @@
 """A comparison of two runs, for people and for scripts."""
 
-import shutil
 from collections import defaultdict
 from dataclasses import asdict
 from typing import Any
@@ -10,12 +9,12 @@ from tracer.diff import Comparison, Difference, Outcome, Verdict
 from tracer.findings import Evidence, Finding
 from views.reports import wording
 from views.reports.json import dumped, finding_object
-from views.reports.text import evidence_lines, styled, wrapped
+from views.reports.text import evidence_lines
+from views.terminal import styled, terminal_width, wrapped
 from views.text import printable
 
 SCHEMA = 1
 _IN_FULL, _LISTED, _TIMED = 3, 15, 10
-_NARROWEST, _WIDEST = 40, 120
 
 
 def as_json(comparison: Comparison) -> str:
@@ -54,7 +53,7 @@ def _counts(comparison: Comparison) -> dict[Verdict, int]:
 
 
 def as_text(comparison: Comparison) -> str:
-    width = max(min(shutil.get_terminal_size((_WIDEST, 24)).columns, _WIDEST), _NARROWEST)
+    width = terminal_width()
     blocks = [
         *(_in_full(difference, width) for difference in comparison.differences[:_IN_FULL]),
         _others(comparison, width),

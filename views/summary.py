@@ -1,23 +1,23 @@
-"""The summary for people: a few narrow tables, each with its long text last."""
+"""A run's summary, for scripts and for people: a few narrow tables, each with its long text last."""
 
-import shutil
 import textwrap
 from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any
 
 import polars as pl
-from rich.cells import cell_len, set_cell_size
 
 from tracer import naming
 from tracer.summary.overview import Summary
 from views.kernel_labels import kernel_labels
-from views.reports.text import styled
+from views.reports.json import dumped
+from views.terminal import styled, terminal_width
 from views.text import printable
+from views.text_table import table_lines
 
+SCHEMA = 1
 _NARROWEST, _WIDEST = 60, 160
 _WIDE = 110
-_USUAL_WIDTH = 120
 _MOST_ROWS = 15
 _MOST_KERNELS_WITH_GRIDS = 8
 _MOST_GRIDS = 3
@@ -25,12 +25,16 @@ _UNKNOWN = "-"
 
 _Row = dict[str, Any]
 _Columns = dict[str, Callable[[_Row], str]]
-"""By heading. One that begins with `<` is set to the left."""
+"""By heading, as `table_lines` takes it."""
 
 
-def render(summary: Summary) -> str:
-    width = min(max(shutil.get_terminal_size((_USUAL_WIDTH, 24)).columns, _NARROWEST), _WIDEST)
-    page = _Page(summary, width)
+def as_json(summary: Summary) -> str:
+    """Keys are only ever added."""
+    return dumped({"schema": SCHEMA, **summary.as_dict()})
+
+
+def as_text(summary: Summary) -> str:
+    page = _Page(summary, terminal_width(_NARROWEST, _WIDEST))
     sections = (
         *(page.inputs, page.processes, page.devices, page.kernels, page.grids, page.gemms, page.streams),
         *(page.host_waits, page.copies, page.memory, page.not_understood),
@@ -77,14 +81,6 @@ def _stream(row: _Row) -> str:
 
 def _file_name(file: str) -> str:
     return PurePath(file).name
-
-
-def _fitted(text: str, width: int) -> str:
-    """Both ends stay, since names differ at either."""
-    if cell_len(text) <= width:
-        return text
-    tail = text[-(width // 2) :] if cell_len(text) == len(text) else ""
-    return f"{set_cell_size(text, width - len(tail) - 1)}…{tail}"
 
 
 class _Page:
@@ -249,24 +245,16 @@ class _Page:
         return table or "\n".join([_heading(title), *map(self._note, notes)])
 
     def _table(self, title: str, rows: pl.DataFrame, columns: _Columns, *notes: str, most: int = _MOST_ROWS) -> str:
-        """Leaves out the columns in which nothing is known, and shortens the last one to fit."""
+        """Leaves out the columns in which nothing is known."""
         if rows.is_empty():
             return ""
         shown = rows.head(most).to_dicts()
         cells = {heading: [printable(spell(row)) for row in shown] for heading, spell in columns.items()}
         cells = {heading: texts for heading, texts in cells.items() if set(texts) != {_UNKNOWN}}
-        lines = [""] * (len(shown) + 1)
-        for place, (heading, texts) in enumerate(cells.items(), 1):
-            room = self._width - cell_len(lines[0]) - 2
-            texts = [heading.removeprefix("<"), *texts]
-            width = min(max(map(cell_len, texts)), max(room if place == len(cells) else room // 2, 12))
-            for index, text in enumerate(_fitted(text, width) for text in texts):
-                padding = " " * (width - cell_len(text))
-                lines[index] += f"  {text}{padding}" if heading.startswith("<") else f"  {padding}{text}"
         if len(rows) > most:
             notes = (f"{len(rows) - most:,} more with --format json.", *notes)
-        body = [styled(lines[0].rstrip(), dim=True), *(line.rstrip() for line in lines[1:])]
-        return "\n".join([_heading(title), *body, *map(self._note, filter(None, notes))])
+        headings, *lines = table_lines(cells, self._width)
+        return "\n".join([_heading(title), styled(headings, dim=True), *lines, *map(self._note, filter(None, notes))])
 
     def _note(self, text: str) -> str:
         return textwrap.fill(

@@ -1,3 +1,4 @@
+import json
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -59,6 +60,14 @@ def test_a_plugin_is_a_rule_like_any_other(install, hipscope, checked, racy):
     assert evidence["text"] == Path("racy.log").read_text().splitlines()[evidence["line"] - 1]
     assert "A launch is too small" in hipscope("rules").out
     assert "Why it matters." in hipscope("explain", "small-grid").out
+
+
+def test_what_a_plugin_prints_stays_out_of_every_report(install, hipscope, racy):
+    install(PLUGIN)
+    for command in (("diff", racy()), ("query", "SELECT rule FROM findings")):
+        result = hipscope(*command, racy(), "--format", "json")
+        assert json.loads(result.out)
+        assert "looking" in result.err
 
 
 @pytest.mark.parametrize(

@@ -121,3 +121,9 @@ def test_long_and_hostile_names_fit_and_stay_text(columns, hipscope, tmp_path, m
 def test_gemms_of_a_public_log(summary):
     shapes = summary(SHARED / "corpus/rocblas-log/stable-diffusion-bench")["gemms"]
     assert sum(row["count"] for row in shapes if (row["m"], row["n"], row["k"]) == (1280, 512, 1280)) == 720
+
+
+def test_json_hands_no_control_characters_to_a_terminal(summary, log):
+    log.launch("scale(float*)", log.malloc())
+    log.print("title\x07\u202e")
+    assert [row["text"] for row in summary(log.save())["not_understood"]] == ["title\ufffd\ufffd"]

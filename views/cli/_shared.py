@@ -5,7 +5,7 @@ import gc
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -44,8 +44,13 @@ def text_report(inputs: Sequence[str]) -> str:
     from tracer.settings.file import load_settings
     from views.reports import rendered
 
-    with progress() as on_progress:
+    with stdout_kept_clean(), progress() as on_progress:
         return rendered(check_job(inputs, load_settings(), on_progress), "text")
+
+
+def stdout_kept_clean() -> AbstractContextManager[object]:
+    """What a plugin prints must not end up in the report."""
+    return redirect_stdout(sys.stderr)
 
 
 def tune_for(inputs: Sequence[str]) -> None:
@@ -59,10 +64,12 @@ def tune_for(inputs: Sequence[str]) -> None:
     atexit.register(gc.freeze)
     import polars as pl
 
+    from tracer.errors import HipscopeError
     from tracer.job.checking import is_small
+    from tracer.readers.paths import distinct_inputs
 
-    with suppress(OSError):  # loading says what is wrong with the path
-        if all(Path(given).is_file() or Path(given).is_dir() for given in inputs) and is_small(inputs):
+    with suppress(HipscopeError):  # loading says what is wrong with the path
+        if is_small(distinct_inputs(map(Path, inputs))):
             context.with_resource(pl.Config(engine_affinity="in-memory"))
 
 

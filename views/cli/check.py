@@ -1,12 +1,10 @@
-import sys
-from contextlib import redirect_stdout
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import click
 
-from views.cli._shared import complete_rule, inputs_argument, progress, tune_for
+from views.cli._shared import complete_rule, inputs_argument, progress, stdout_kept_clean, tune_for
 from views.reports import FORMATS, rendered
 
 _FILE = click.Path(path_type=Path, readable=False)
@@ -66,7 +64,7 @@ def command(
     from tracer.settings.file import load_settings, overridden, with_baseline
     from views.text import printable
 
-    with redirect_stdout(sys.stderr), progress() as on_progress:  # what a plugin prints must not end up in the report
+    with stdout_kept_clean(), progress() as on_progress:
         settings = overridden(load_settings(config), select, ignore, baseline)
         if fail_on:
             settings = replace(settings, fail_on=FAIL_ON[fail_on])

@@ -1,6 +1,6 @@
 import click
 
-from views.cli._shared import load
+from views.cli._shared import load, stdout_kept_clean, tune_for
 
 
 @click.command("diff")
@@ -12,12 +12,14 @@ def command(good: str, bad: str, format_: str) -> int:
 
     Exit status 0: no difference in what both show. 1: different. 2: could not compare.
     """
+    tune_for([good, bad])
     from tracer.diff import Outcome, compare
     from tracer.errors import HipscopeError
     from views import comparison
 
     if good == bad == "-":
         raise HipscopeError("Standard input can be only one of the two runs. Save the other to a file.")
-    result = compare(load([good]), load([bad]))
+    with stdout_kept_clean():
+        result = compare(load([good]), load([bad]))
     click.echo(comparison.as_json(result) if format_ == "json" else comparison.as_text(result))
     return {Outcome.SAME: 0, Outcome.DIFFERENT: 1, Outcome.NOT_COMPARED: 2}[result.outcome]

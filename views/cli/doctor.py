@@ -1,5 +1,7 @@
 import click
 
+from views.terminal import styled
+
 
 @click.command("doctor")
 def command() -> None:
@@ -7,5 +9,5 @@ def command() -> None:
     from tracer.agent.doctor import diagnose
 
     for each in diagnose():
-        verdict = click.style("yes", fg="green") if each.works else click.style("no ", fg="yellow")
+        verdict = styled("yes", fg="green") if each.works else styled("no ", fg="yellow")
         click.echo(f"{each.subject:<18} {verdict}  {each.detail}")

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from views.cli._shared import force_option, inputs_argument, load
+from views.cli._shared import force_option, inputs_argument, load, tune_for
 
 _NEXT = {
     "perfetto": "Open it at https://ui.perfetto.dev.",
@@ -27,6 +27,7 @@ _NEXT = {
 @force_option
 def command(inputs: tuple[str, ...], target: str, output: Path, redact: bool, force: bool) -> None:
     """Write a run for other tools, or as one file for a bug report."""
+    tune_for(inputs)
     from tracer.export import destination, export
     from tracer.export.redaction import changed_rules, redacted
     from views.text import printable

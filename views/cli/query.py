@@ -1,6 +1,6 @@
 import click
 
-from views.cli._shared import inputs_argument, load, tune_for
+from views.cli._shared import inputs_argument, load, stdout_kept_clean, tune_for
 
 
 @click.command("query")
@@ -19,7 +19,8 @@ def command(sql: str, inputs: tuple[str, ...], format_: str) -> None:
     from tracer.query import address_columns, query
     from views import rows
 
-    answer = query(load(inputs), sql)
+    with stdout_kept_clean():
+        answer = query(load(inputs), sql)
     if format_ == "table":
         pieces = rows.as_table(answer, address_columns(sql))
     else:

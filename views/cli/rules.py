@@ -1,5 +1,7 @@
 import click
 
+from views.terminal import styled
+
 
 @click.command("rules")
 def command() -> None:
@@ -8,4 +10,4 @@ def command() -> None:
 
     width = max(len(rule.id) for rule in all_rules())
     for rule in all_rules():
-        click.echo(f"{click.style(rule.id.ljust(width), bold=True)}  {rule.summary}")
+        click.echo(f"{styled(rule.id.ljust(width), bold=True)}  {rule.summary}")

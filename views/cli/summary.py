@@ -1,6 +1,6 @@
 import click
 
-from views.cli._shared import inputs_argument, load
+from views.cli._shared import inputs_argument, load, tune_for
 
 
 @click.command("summary")
@@ -11,10 +11,9 @@ def command(inputs: tuple[str, ...], format_: str) -> None:
 
     The text shows the largest rows of each table, and JSON all of them.
     """
-    import json
-
+    tune_for(inputs)
     from tracer.summary.overview import summarise
-    from views.summary import render
+    from views.summary import as_json, as_text
 
     summary = summarise(load(inputs))
-    click.echo(json.dumps({"schema": 1, **summary.as_dict()}, indent=2) if format_ == "json" else render(summary))
+    click.echo(as_json(summary) if format_ == "json" else as_text(summary))

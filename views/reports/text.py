@@ -1,23 +1,18 @@
-"""The report for people. Its colours are dropped when the output is no terminal."""
-
-import os
-import shutil
-import textwrap
-from typing import Any
+"""The report for people."""
 
 import click
 
 from tracer.findings import Evidence, Finding, Report, Severity
 from views.reports import wording
+from views.terminal import styled, terminal_width, wrapped
 from views.text import printable
 
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
-_NARROWEST, _WIDEST = 40, 120
 _MOST_PROBLEMS = 20
 
 
 def render(report: Report) -> str:
-    width = max(min(shutil.get_terminal_size((_WIDEST, 24)).columns, _WIDEST), _NARROWEST)
+    width = terminal_width()
     blocks = [
         wrapped(report.about, width, indent=""),
         styled(wrapped(wording.where_to_look(report), width, indent=""), bold=True),
@@ -27,21 +22,6 @@ def render(report: Report) -> str:
         styled(wrapped(wording.total(report), width, indent=""), bold=True),
     ]
     return "\n\n".join(filter(None, blocks))
-
-
-def styled(text: str, **style: Any) -> str:
-    return click.style(text, **style) if text and not os.environ.get("NO_COLOR") else text
-
-
-def wrapped(text: str, width: int, indent: str = "  ", heading: str = "", **style: Any) -> str:
-    """Lines after the first hang under the text that follows `heading`."""
-    hanging = indent + " " * min(len(heading), 6)
-    wrapper = textwrap.TextWrapper(width, indent + heading, hanging, break_long_words=False, break_on_hyphens=False)
-    lines = []
-    for paragraph in printable(text, keep_newlines=True).splitlines():
-        lines.append(wrapper.fill(paragraph))
-        wrapper.initial_indent = hanging
-    return "\n".join(lines).replace(heading, styled(heading, **style) if style else heading, 1)
 
 
 def _finding(report: Report, finding: Finding, width: int) -> str:
