@@ -7,21 +7,27 @@ import dataclasses
 import enum
 import inspect
 import json
+from functools import cache
 from pathlib import Path
 
 import click
 
 import hipscope
 from tests.scripting.test_formats import GRID, REPORT
+from tests.support import CAPTURES
 from tracer.catalog import TABLES
+from tracer.diff import Difference, Omission, compare
+from tracer.loading import open_run
 from tracer.rules.plugins import GROUP
 from tracer.rules.registry import builtin_rules
 from tracer.settings.file import EXPECT_KEYS, KEYS
+from tracer.summary.overview import summarise
+from views import comparison
 from views.cli import cli
 from views.reports import rendered
 
 PROMISED = Path(__file__).with_name("surface.txt")
-INTERNAL = {"Finding.picture", "Finding.explains"}
+INTERNAL = {"Finding.picture", "Finding.explains", "Report.about", "Report.fail_on"}
 
 
 def commands():
@@ -45,6 +51,20 @@ def keys(value, path):
                 yield from keys(inner, f"{path}.{key}")
 
 
+def diff_and_summary_keys():
+    run = open_run([CAPTURES / "healthy"])
+    compared = compare(run, run)
+    with_one_of_each = dataclasses.replace(
+        compared,
+        differences=(Difference("", "", "", "", 1, 0, None, None),),
+        not_compared=(Omission("", "", 1),),
+        times=compared.times.clear(1),
+    )
+    yield from keys(json.loads(comparison.as_json(with_one_of_each)), "json diff")
+    for name, table in vars(summarise(run)).items():
+        yield from (f"json summary.{name}[].{column}" for column in table.columns)
+
+
 def python_names():
     for name in hipscope.__all__:
         thing = getattr(hipscope, name)
@@ -64,12 +84,14 @@ def named(name, thing):
         yield from (f"{name}({parameter})" for parameter in inspect.signature(thing).parameters if parameter != "self")
 
 
+@cache
 def surface():
     process, suspect = hipscope.ProcessName(0, 0, 1, "run.log"), hipscope.Suspect(0, "")
     report = dataclasses.replace(REPORT, findings=(GRID,), processes=(process,), suspect=suspect)
     return {
         *commands(),
         *keys(json.loads(rendered(report, "json")), "json check"),
+        *diff_and_summary_keys(),
         *(f"rule {rule.id}" for rule in builtin_rules()),
         *(f"setting {key}" for key in (*KEYS, *(f"expect.{key}" for key in EXPECT_KEYS))),
         *(f"column {name}.{column.name}" for name, table in TABLES.items() for column in table.public_columns),

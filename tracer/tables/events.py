@@ -24,7 +24,7 @@ PROCESSES = Table(
         Column("process", Kind.PROCESS, "The process's number, from 0"),
         Column("pid", Kind.INTEGER, "The operating system's id"),
         Column("rank", Kind.INTEGER, "Its rank in the job, from a launcher's prefix, the file's name or the trace"),
-        Column("label", Kind.TEXT, "The prefix that a launcher put before its lines"),
+        Column("label", Kind.TEXT, "The prefix that a launcher put before its lines", internal=True),
         Column("hip_version", Kind.TEXT, "The HIP version, where the source states it"),
         Column("log_level", Kind.INTEGER, "The highest `AMD_LOG_LEVEL` among its lines; null without a runtime log"),
         Column("command", Kind.TEXT, "The recorded command line"),
