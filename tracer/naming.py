@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tracer.findings import Finding
 from tracer.model.memory import allocations
 from tracer.model.signatures import short_name
 from tracer.model.streams import StreamKind
@@ -37,6 +38,10 @@ def duration(nanoseconds: float) -> str:
 
 def counted(count: int, singular: str, plural: str = "") -> str:
     return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def label(finding: Finding) -> str:
+    return f"{finding.severity}[{finding.rule}]"
 
 
 def kernel(name: str | None) -> str:

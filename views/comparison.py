@@ -7,7 +7,6 @@ from typing import Any
 from tracer import naming
 from tracer.diff import Comparison, Difference, Outcome, Verdict
 from tracer.findings import Evidence, Finding
-from views.reports import wording
 from views.reports.json import dumped, finding_object
 from views.reports.text import evidence_lines
 from views.terminal import styled, terminal_width, wrapped
@@ -95,7 +94,7 @@ def _section(heading: str, lines: list[str]) -> str:
 
 
 def _findings(heading: str, findings: tuple[Finding, ...], width: int) -> str:
-    return _section(heading, [wrapped(f"{wording.label(one)}  {one.title}", width) for one in findings])
+    return _section(heading, [wrapped(f"{naming.label(one)}  {one.title}", width) for one in findings])
 
 
 def _times(comparison: Comparison, width: int) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from tracer import naming
 from tracer.checking import check
 from tracer.export.timeline import process_name, slices, track_name
 from tracer.findings import Finding
@@ -107,17 +108,14 @@ def _findings(run: Run, rows: pl.DataFrame) -> Iterator[_Event]:
     findings = check(run).findings
     places = rows.select("id", "pid", "tid", "start").sort("id", maintain_order=True)
     for finding in findings:
-        mark = {"ph": "i", "s": "t", "cat": "finding", "name": _label(finding), "args": _described(finding)}
+        name = f"{naming.label(finding)} {finding.title}"
+        mark = {"ph": "i", "s": "t", "cat": "finding", "name": name, "args": _described(finding)}
         cited = [event for event in (finding.event, *(item.event for item in finding.evidence)) if event is not None]
         earlier = places.filter(pl.col("id") <= cited[0]) if cited else places.clear()
         start = earlier["start"][-1] if earlier.height else 0
         yield mark | {"pid": _FINDINGS_PID, "tid": _FINDINGS_PID, "ts": start / 1000}
         for _, pid, tid, start in places.filter(pl.col("id").is_in(cited)).iter_rows():
             yield mark | {"pid": pid, "tid": tid, "ts": start / 1000}
-
-
-def _label(finding: Finding) -> str:
-    return f"{finding.severity}[{finding.rule}] {finding.title}"
 
 
 def _described(finding: Finding) -> dict[str, object]:

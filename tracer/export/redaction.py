@@ -1,6 +1,5 @@
 """A copy of a run that can be shared: its tables, source lines and manifest, without what is private."""
 
-import re
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ import polars as pl
 from tracer.checking import check
 from tracer.errors import HipscopeError
 from tracer.export.scrubbing import REMOVED, Scrubber, names_in, telling_words
-from tracer.link.processes import link_processes
+from tracer.link.processes import PID_IN_NAME, link_processes
 from tracer.readers.runtime.prefix import split_runtime_lines
 from tracer.readers.text.decoding import split_lines, undecorated
 from tracer.readers.text.wrappers import unwrap
@@ -21,7 +20,6 @@ from tracer.storage.part import Part, Source
 from tracer.tables.events import MARKERS, MESSAGES, PROCESSES
 
 ABOUT = "Redacted: folders, host and user names and the program's own output were removed."
-_PID_SUFFIX = re.compile(r"(_\d{2,7})(?:\.gz|\.zst)?$")
 _PREFIX = r"(:\d:(?:[A-Za-z]:)?[^:]*:\s*\d+\s*:\s*(?:\d+d? us|\d{8,}|\.\.\.(?: us)?):.*)"
 _FRAMEWORK_MARKER = r"^(?:aten|c10d|nccl|rccl):{1,2}\w+$"
 
@@ -102,8 +100,8 @@ def _copy_tables(part: Part, copy: Part, scrubber: Scrubber, identities: pl.Data
 def _copy_sources(part: Part, copy: Part, scrubber: Scrubber, first_number: int) -> None:
     replaced = _replaced_lines(copy)
     for number, source in enumerate(part.sources):
-        pid = _PID_SUFFIX.search(source.file)  # AMD_LOG_LEVEL_FILE's, which may be all that names the process
-        name = f"input-{first_number + number + 1}{pid[1] if pid else ''}"
+        pid = PID_IN_NAME.search(source.file)  # it may be all that names the process
+        name = f"input-{first_number + number + 1}" + (f"_{pid[1]}" if pid else "")
         copy.add_source(name, source.format, has_lines=source.lines is not None)
         store = copy.sources[number].lines
         damage = pl.Series([sentence.replace(source.file, name) for sentence in source.damage], dtype=pl.String)

@@ -56,7 +56,7 @@ def _rare(faults: Sequence[_Fault], process_count: int, courses: Mapping[int, Co
         return first
     own = [fault for fault in rare if len(fault.finding.processes) == 1]
     if len({fault.process for fault in own}) == 1:
-        return Suspect(own[0].process, f"It alone has {_label(own[0].finding)}.")
+        return Suspect(own[0].process, f"It alone has {naming.label(own[0].finding)}.")
     return None
 
 
@@ -85,7 +85,8 @@ def _first(faults: Sequence[_Fault], courses: Mapping[int, Course]) -> Suspect |
     if not lead:
         return None
     margin = f"{naming.duration(lead)} by the logs' clocks" if by_clock else naming.counted(lead, "HIP call")
-    return Suspect(first.process, f"It was the first with {_label(first.finding)}, ahead of the next by {margin}.")
+    label = naming.label(first.finding)
+    return Suspect(first.process, f"It was the first with {label}, ahead of the next by {margin}.")
 
 
 def _share_a_clock(courses: Sequence[Course]) -> bool:
@@ -101,7 +102,3 @@ def _spared(findings: Sequence[Finding], courses: Mapping[int, Course]) -> Suspe
         if finding.rule == "unfinished-call" and len(others) == 1 and len(finding.processes) > 1:
             return Suspect(others.pop(), "Every other rank ends inside a call, and may have been waiting for it.")
     return None
-
-
-def _label(finding: Finding) -> str:
-    return f"{finding.severity}[{finding.rule}]"

@@ -14,7 +14,7 @@ from tracer.storage.part import Part
 from tracer.tables.events import PROCESSES
 
 _RANK_IN_NAME = re.compile(r"(?:rank|task|worker)[-_.]?(\d{1,6})(?!\d)|(?:^|/)(\d{1,6})/std(?:err|out)[^/]*$", re.I)
-_PID_IN_NAME = re.compile(r"_(\d{2,7})(?:\.gz|\.zst)?$")  # AMD_LOG_LEVEL_FILE's suffix
+PID_IN_NAME = re.compile(r"_(\d{2,7})(?:\.gz|\.zst)?$")  # AMD_LOG_LEVEL_FILE's suffix
 _STREAM_WORDS = re.compile(r"stderr|stdout|err|out", re.I)
 
 
@@ -37,7 +37,7 @@ class _Seen:
 
     @property
     def pid(self) -> int | None:
-        hint = _PID_IN_NAME.search(self.file)
+        hint = PID_IN_NAME.search(self.file)
         return self.facts["pid"] or (int(hint[1]) if hint else None)
 
 

@@ -2,6 +2,7 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from tracer import naming
 from tracer.findings import Check, Finding, Report, Status
 from views.reports import wording
 from views.text import printable
@@ -42,7 +43,7 @@ def _case(report: Report, check: Check) -> Element:
 
 
 def _described(report: Report, finding: Finding) -> str:
-    headline = f"{wording.label(finding)} {finding.title} ({wording.certainty(finding)})"
+    headline = f"{naming.label(finding)} {finding.title} ({wording.certainty(finding)})"
     quotes = (f"{wording.place(item)}  {item.note}\n  {item.text}" for item in finding.evidence)
     return _lines([headline, *wording.details(report, finding), *quotes])
 

@@ -2,6 +2,7 @@
 
 import click
 
+from tracer import naming
 from tracer.findings import Evidence, Finding, Report, Severity
 from views.reports import wording
 from views.terminal import styled, terminal_width, wrapped
@@ -41,7 +42,7 @@ def _finding(report: Report, finding: Finding, width: int) -> str:
 
 def _heading(report: Report, finding: Finding, width: int) -> list[str]:
     """What and where. The title stays on one line, for `grep error`."""
-    label = styled(wording.label(finding), fg=_COLOURS[finding.severity], bold=True)
+    label = styled(naming.label(finding), fg=_COLOURS[finding.severity], bold=True)
     lines = [f"{label}  {styled(printable(finding.title), bold=True)}"]
     lines += wrapped(wording.who(report, finding), width, heading="in ").splitlines()
     lines += wrapped(_subject(finding, width), width).splitlines()

@@ -10,10 +10,6 @@ from tracer.naming import counted
 _RUNTIME_PREFIX = re.compile(r"^.*?:\d:[^:]*:\s*\d+\s*: \d+d? us: +(?:(?:\d+ *: )?\[[^\]]*tid:[^\]]*\])?\s*")
 
 
-def label(finding: Finding) -> str:
-    return f"{finding.severity}[{finding.rule}]"
-
-
 def certainty(finding: Finding) -> str:
     return f"{finding.confidence}, {finding.count:,} times" if finding.count > 1 else str(finding.confidence)
 
