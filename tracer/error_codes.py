@@ -128,6 +128,11 @@ def hip_status_in(text: str) -> str | None:
     return _HIP[int(number[1])][0] if number and int(number[1]) in _HIP else None
 
 
+def with_hsa_number(status: str) -> str:
+    """Old releases print only the number, and people search by either."""
+    return next((f"{name} ({number:#x})" for number, name in HSA_STATUSES.items() if name == status), status)
+
+
 def hsa_status_in(text: str) -> str | None:
     """The status that a line gives by name or number. The runtime prints numbers in either base, often without 0x."""
     if named := re.search(r"HSA_STATUS_ERROR_\w+", text):

@@ -210,3 +210,12 @@ def test_reproducer_quotes_the_librarys_own_line(files):
 )
 def test_names(name, transposes, types):
     assert (kernel_name(name).transposes, str(kernel_name(name).types)) == (transposes, types)
+
+
+def test_a_fault_in_a_gemm_comes_with_the_bench_line_that_replays_it(log):
+    classic(m=256, n=64, k=512).launch(log)
+    log.print("Memory access fault by GPU node-2 (Agent handle: 0x55d1c7a20e40) on address (nil). Reason: Unknown.")
+    (finding,) = log.alarms()
+    assert finding.rule == "memory-fault"
+    assert finding.reproduce.startswith("rocblas-bench")
+    assert "-m 256 -n 64 -k 512" in finding.reproduce

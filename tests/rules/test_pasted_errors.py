@@ -17,9 +17,25 @@ ABORT = ":0:rocdevice.cpp            :2984: 812004417004 us:  Callback: Queue 0x
 TENSILE = "/opt/rocm/lib/rocblas/library/TensileLibrary"
 
 FAILURES = [
+    ("memory-fault", "GPU node-2", FAULT.format("0x1000")),
+    ("missing-library", "Cijk_Ailk_Bljk_SB", "Kernel Cijk_Ailk_Bljk_SB_MT64x32x8 not found in any loaded module."),
+    (
+        "invalid-launch",
+        "Configuration",
+        "MIOpen Error: k.cpp:9: Failed to launch kernel: invalid configuration argument",
+    ),
+    (
+        "out-of-memory",
+        "3,221,225,472 bytes",
+        "Allocation failed : Device memory : required :3221225472 | free :9000000000 | total :9900000000",
+    ),
     ("missing-code-object", "rocminfo", TORCH.format("invalid device function")),
     ("missing-code-object", "rocminfo", TORCH.format("no kernel image is available for execution on the device")),
-    ("missing-code-object", "aborted", '"hipErrorNoBinaryForGpu: Unable to find code object for all current devices!"'),
+    (
+        "missing-code-object",
+        "hipErrorNoBinaryForGpu",
+        '"hipErrorNoBinaryForGpu: Unable to find code object for all current devices!"',
+    ),
     (
         "missing-code-object",
         "hipErrorInvalidDeviceFunction",
@@ -46,7 +62,7 @@ FAILURES = [
     ("gpu-exception", "reset", "HW Exception by GPU node-1 (Agent handle: 0x55d1c7a20e40) reason :GPU Hang"),
     ("gpu-exception", "corrupt", "HW Exception by GPU node-1 (Agent handle: 0x55d1c7a20e40) reason :ECC"),
     ("gpu-exception", "illegal instruction", ABORT.format("HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION: Bad. code: 0x2a")),
-    ("gpu-exception", "INVALID_ISA", "VirtualGPU::callbackQueue aborting with status: 0x100f"),
+    ("gpu-exception", "INVALID_ISA (0x100f)", "VirtualGPU::callbackQueue aborting with status: 0x100f"),
     ("gpu-exception", "trap", TORCH.format("unspecified launch failure")),
     (
         "gpu-exception",
@@ -155,6 +171,10 @@ def test_a_paste_gets_one_diagnosis(tmp_path, rule, mention, text):
 @pytest.mark.parametrize("text", HARMLESS)
 def test_a_harmless_line_is_no_alarm(tmp_path, text):
     assert pasted(tmp_path, text).alarms() == []
+
+
+def test_a_fallback_that_rocblas_calls_an_error_is_no_alarm(tmp_path):
+    assert pasted(tmp_path, "rocBLAS error: No hipBLASLt solution found").alarms() == []
 
 
 def test_a_fault_with_no_log_comes_with_the_command_for_a_rerun(tmp_path):

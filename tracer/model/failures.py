@@ -82,7 +82,12 @@ _QUESTIONS = re.compile(
     r"|hipDeviceGetAttribute|hipStreamIsCapturing|hipStreamGetCaptureInfo|hipGraphExecUpdate|hipMemRangeGetAttribute"
     r"|hipMemRetainAllocationHandle|hipCtxGet|hipCtxPopCurrent"
 )
-_ANSWERS = ("hipErrorNotReady", "hipErrorPeerAccessAlreadyEnabled", "hipErrorDeinitialized")
+_ANSWERS = (
+    "hipErrorNotReady",
+    "hipErrorPeerAccessAlreadyEnabled",
+    "hipErrorPeerAccessNotEnabled",
+    "hipErrorDeinitialized",
+)
 _LOOKUPS = ("hipModuleGetFunction", "hipModuleGetGlobal", "hipModuleLoad", "hipModuleLoadData", "hipModuleLoadDataEx")
 _BY_STATUS = {
     **dict.fromkeys(("NoDevice", "NotInitialized", "InsufficientDriver"), Kind.START),

@@ -17,9 +17,10 @@ from tracer.run import Run
 
 _OPTIONAL = r"hipMemAdvise|hipMemPrefetch|CacheConfig|SharedMemConfig|hipFuncSetAttribute|hipProfiler|hipSetDeviceFlags"
 _TOLERABLE = ("hipErrorNotSupported", "hipErrorUnsupportedLimit", "hipErrorHostMemoryAlreadyRegistered")
+# Those left out are missing-library's.
 _LIBRARY_ERROR = (
     r"roc(?:BLAS|blas|blaslt) error"
-    r"(?!: (?:Cannot read|Could not load|Could not initialize Tensile|Tensile solution found))"  # missing-library's
+    r"(?!: (?:Cannot read|Could not load|Could not initialize Tensile|Tensile solution found|No hipBLASLt))"
 )
 _GENERAL_FIX = "Check the call's arguments, and make the program stop on its status."
 _FIXES = {

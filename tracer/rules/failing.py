@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import polars as pl
 
 from tracer import naming
-from tracer.error_codes import HIP_MEANINGS, hsa_status_in
+from tracer.error_codes import HIP_MEANINGS, hsa_status_in, with_hsa_number
 from tracer.events import Row, find_events
 from tracer.findings import Evidence, Finding, Status
 from tracer.model.endings import How, last_call, open_calls
@@ -99,7 +99,7 @@ def what_the_runtime_said(failure: Failure) -> str:
     texts = list(dict.fromkeys(line.text for line in failure.causes))[-3:]
     codes = [code for text in texts if "HSA_STATUS" not in text and (code := hsa_status_in(text))]
     said = f"The runtime said {listed(map(quoted, texts))}." if texts else ""
-    return f"{said} That code is {listed(codes)}." if codes else said
+    return f"{said} That code is {listed(map(with_hsa_number, codes))}." if codes else said
 
 
 def evidence_of(failure: Failure) -> tuple[Evidence, ...]:

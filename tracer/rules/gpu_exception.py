@@ -3,7 +3,7 @@
 import re
 
 from tracer import naming
-from tracer.error_codes import hsa_status_in
+from tracer.error_codes import hsa_status_in, with_hsa_number
 from tracer.findings import Confidence, Finding, Severity
 from tracer.model.error_lines import Line, matching
 from tracer.model.failures import Failure, Kind, failures_of
@@ -84,12 +84,11 @@ def _finding(run: Run, process: int, lines: list[Line], failure: Failure | None)
     asserts = [line for line in lines if "Device-side assertion" in line.text]
     aborts = [line for line in lines if line not in asserts]
     code = next(filter(None, (hsa_status_in(line.text) for line in aborts)), None)
-    told = f"The queue stopped with {code}." if code else aborts and f"The log says {failing.quoted(aborts[0].text)}."
+    told = f"The log says {failing.quoted(aborts[0].text)}." if aborts else None
+    told = f"The queue stopped with {with_hsa_number(code)}." if code else told
     if asserts:
         what, meaning, fix, culprit = _assertion(asserts[0], kernels.culprit)
-        meaning = failing.sentences(
-            meaning, told or None, "That is this assertion, not broken hardware." if told else None
-        )
+        meaning = failing.sentences(meaning, told, "That is this assertion, not broken hardware." if told else None)
     else:
         words = " ".join([code or "", *(line.text for line in aborts), failure.status if failure else ""])
         what, meaning, fix = next(cause for word, cause in _CAUSES.items() if re.search(word, words))

@@ -5,7 +5,7 @@ import re
 import polars as pl
 
 from tracer import naming
-from tracer.error_codes import hsa_status_in
+from tracer.error_codes import hsa_status_in, with_hsa_number
 from tracer.findings import Confidence, Evidence, Finding, MemoryPicture, Severity
 from tracer.model.faults import Fault, faults
 from tracer.rules import failing
@@ -16,8 +16,8 @@ from tracer.run import Run
 
 _WITHOUT_CACHING = "PYTORCH_NO_HIP_MEMORY_CACHING=1"
 _GENERAL_FIX = (
-    "Rerun with serialised kernels and no caching allocator, so that the last kernel in the log is the one that "
-    "faults. Check its indices and pointers, and read the amdgpu lines of dmesg."
+    "Rerun with AMD_LOG_LEVEL=5, AMD_SERIALIZE_KERNEL=3 and no caching allocator, so that the last kernel in the "
+    "log is the one that faults. Check its indices and pointers, and read the amdgpu lines of dmesg."
 )
 
 
@@ -63,9 +63,10 @@ def _what_happened(run: Run, fault: Fault) -> str:
     reason = failing.first_group(r"Reason: ([^.]+)", fault.lines)
     code = next(filter(None, (hsa_status_in(line.text) for line in fault.lines)), None)
     at = "an address, which the input does not give" if fault.address is None else naming.address(fault.address)
-    details = [detail for detail in (reason if reason != "Unknown" else None, code) if detail]
+    node = failing.first_group(r"(GPU node-\d+)", fault.lines)
     return failing.sentences(
-        f"The GPU could not access {at}{' (' + '; '.join(details) + ')' if details else ''}.",
+        f"{node or 'The GPU'} could not access {at}{f' ({reason})' if reason not in (None, 'Unknown') else ''}.",
+        f"The queue stopped with {with_hsa_number(code)}." if code else None,
         "An aperture violation is an address beyond any that can be mapped: a garbage pointer, a huge or negative "
         "index, or an overrun of shared or private memory."
         if code and "APERTURE" in code

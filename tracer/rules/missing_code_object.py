@@ -163,7 +163,7 @@ def _failure(run: Run, process: int, seen: _Seen, failed: list[Failure], aborts:
         if is_unreadable
         else f"There is no GPU code for {failing.listed(seen.wanted) or 'this GPU'}",
         explanation=failing.sentences(
-            failing.what_failed(run, first) if first else "The runtime aborted.",
+            failing.what_failed(run, first) if first else _abort_said(own, event),
             f"{failing.what_the_runtime_said(first)} A newer compiler's code object does that."
             if is_unreadable and first
             else _targets(seen),
@@ -185,6 +185,11 @@ def _failure(run: Run, process: int, seen: _Seen, failed: list[Failure], aborts:
         else frozenset(one.event for one in failures(run) if one.status == "hipErrorInvalidSymbol"),
         reproduce=None if told else failing.rerun_if_unlogged(run, process),
     )
+
+
+def _abort_said(own: list[Line], event: int) -> str:
+    text = next(line.text for line in own if line.event == event)
+    return "The runtime aborted: " + failing.quoted(text.strip(' "')) + "."
 
 
 def _unconfirmed(run: Run, process: int, seen: _Seen) -> Finding:

@@ -17,11 +17,12 @@ from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 from tracer.tables.events import CALLS
 
-_NO_KERNEL = "kernel not found in any loaded module"
+_NO_KERNEL = "not found in any loaded module"
 _CANNOT_LOAD = rf"roc(?:BLAS|blaslt) error: (?:Cannot read|Could not load|Could not initialize Tensile)|{_NO_KERNEL}"
 _FALLS_BACK = r"No hipBLASLt solution found|(?i:falling back to tensile)"
 _PATH = r"(?:Cannot read|Could not load) \"?(.+?\.(?:dat|yaml|zlib))"
 _MOST_LISTED_FILES = 64
+_MOST_LOST_KERNELS = 8
 
 
 def _check(run: Run) -> Outcome:
@@ -48,9 +49,13 @@ def _unreadable(run: Run, lines: list[Line], library: str) -> Finding:
     variable = f"{library.upper()}_TENSILE_LIBPATH"
     is_unparsed = not any("Cannot read" in line.text for line in lines) and path is not None
     # Callers of hipBLASLt, rocBLAS among them, may fall back to another library.
-    may_go_on = library == "hipBLASLt" and not any(failure.is_fatal for failure in failures(run))
+    may_go_on = library == "hipBLASLt" and not any(
+        failure.is_fatal for failure in failures(run) if failure.process == first.process
+    )
     if path is None and _NO_KERNEL in first.text:
-        seen = "Tensile chose a solution whose kernel is in none of its code objects, so its files are incomplete."
+        kernel = failing.first_group(r"(Cijk_\w+)", lines)
+        chosen = naming.kernel(kernel) if kernel else "a kernel"
+        seen = f"Tensile chose {chosen}, which was {_NO_KERNEL}, so its files are incomplete."
     elif path is None:
         seen = f"It said {failing.quoted(first.text)}."
     elif is_unparsed:
@@ -107,7 +112,7 @@ def _never_found(run: Run) -> list[Finding]:
         .agg(pl.col("id").max(), found=(pl.col("status") == SUCCESS).fill_null(True).any())
         .filter(~pl.col("found").any().over("process", "kernel"))
         .sort("id")
-        .head(8)
+        .filter(pl.int_range(pl.len()).over("process") < _MOST_LOST_KERNELS)
     )
     findings = []
     for process, thread, kernel, event, _ in missed.collect().rows():

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from tracer import naming
-from tracer.error_codes import hsa_status_in
+from tracer.error_codes import hsa_status_in, with_hsa_number
 from tracer.findings import Confidence, Finding, Severity
 from tracer.hip_api import Action
 from tracer.model.error_lines import Line, matching
@@ -26,6 +26,7 @@ _DEVICE = r"required :\s*(\d+) *\| free :(\d+) *\| total :(\d+)"
 _PINNED = r"Pinned Memory, size :(\d+)"
 _AMOUNT = r"(\d{1,9}(?:\.\d+)?) (bytes|KiB|MiB|GiB|TiB)"
 _ALLOCATING = (Action.ALLOCATE, Action.POOL_ALLOCATE)
+_NO_RESOURCES = "HSA_STATUS_ERROR_OUT_OF_RESOURCES"
 _ABSURD_BYTES = 1 << 48
 
 
@@ -39,6 +40,8 @@ class _Request:
     cached: int | None = None
     """What PyTorch's allocator holds and does not use."""
     is_pinned: bool = False
+    is_rounded: bool = False
+    """The sizes are from a framework's message."""
 
     @property
     def would_fit(self) -> bool:
@@ -50,9 +53,7 @@ def _check(run: Run) -> Outcome:
     findings = [_of_failure(run, failure) for failure in failed]
     covered = {failure.process for failure in failures(run) if failure.status == "hipErrorOutOfMemory"}
     findings += (_of_line(run, line) for line in matching(run, _REFUSED) if line.process not in covered)
-    aborts = (
-        line for line in matching(run, QUEUE_ABORT) if hsa_status_in(line.text) == "HSA_STATUS_ERROR_OUT_OF_RESOURCES"
-    )
+    aborts = (line for line in matching(run, QUEUE_ABORT) if hsa_status_in(line.text) == _NO_RESOURCES)
     return failing.needing_stderr(run, [*(_of_queue(run, line) for line in aborts), *findings])
 
 
@@ -65,7 +66,8 @@ def _request(texts: list[str], required: int | None = None, *, is_pinned: bool =
     free, total = _amount(f"{_AMOUNT} (?:is )?free", text), _amount(f"capaci?ty of {_AMOUNT}", text)
     total = total or _amount(f"{_AMOUNT} total capacity", text)
     cached = _amount(f"{_AMOUNT} is reserved by PyTorch but unallocated", text)
-    return _Request(required or _amount(f"allocate {_AMOUNT}", text), free, total, cached, is_pinned)
+    rounded = _amount(f"allocate {_AMOUNT}", text)
+    return _Request(required or rounded, free, total, cached, is_pinned, is_rounded=bool(total or not required))
 
 
 def _amount(pattern: str, text: str) -> int | None:
@@ -97,6 +99,7 @@ def _of_failure(run: Run, failure: Failure) -> Finding:
         explanation=failing.sentences(
             failing.what_failed(run, failure),
             sizes,
+            f"Its words were {failing.quoted(failure.report.text)}." if failure.report and request.is_rounded else None,
             "A later try succeeded, as when an allocator empties its cache or asks for less." if is_retried else None,
         ),
         fix=fix,
@@ -153,15 +156,15 @@ def _diagnosis(run: Run, process: int, request: _Request, event: int | None) -> 
     required = None if request.required is None else request.required % 2**64
     asked = "An allocation" if required is None else f"An allocation of {naming.size(required)}"
     total = request.total or run.recorded(DEVICES).filter(process=process).collect()["memory_bytes"].max()
+    spelled = naming.size if request.is_rounded else _exactly
     facts = [
-        request.free is not None and f"{naming.size(request.free)} was free",
-        isinstance(total, int) and not request.is_pinned and f"the device has {naming.size(total)}",
+        request.free is not None and f"{spelled(request.free)} was free",
+        isinstance(total, int) and not request.is_pinned and f"the device has {spelled(total)}",
         request.cached and f"PyTorch held {naming.size(request.cached)} unused",
         event and (held := _held_bytes(run, process, event)) and f"the log shows {naming.size(held)} in use",
     ]
-    sizes = f"{asked} failed" + (
-        f": {failing.listed(said)}." if (said := [f for f in facts if isinstance(f, str)]) else "."
-    )
+    said = failing.listed(fact for fact in facts if isinstance(fact, str))
+    sizes = f"{asked if required is None else f'A request for {spelled(required)}'} failed{said and f': {said}'}."
     if required and required >= _ABSURD_BYTES:
         return f"{asked} is absurdly large", sizes, "Look for a negative, overflowed or uninitialised size."
     if request.is_pinned:
@@ -180,6 +183,12 @@ def _diagnosis(run: Run, process: int, request: _Request, event: int | None) -> 
     return f"{asked} did not fit in device memory", sizes, fix
 
 
+def _exactly(size_bytes: int) -> str:
+    """With the figure that the log and the program's source have."""
+    brief = naming.size(size_bytes)
+    return f"{brief} ({size_bytes:,} bytes)" if brief.endswith("iB") else brief
+
+
 def _held_bytes(run: Run, process: int, event: int) -> int:
     is_live = (pl.col("since") < event) & (pl.col("destroyed").is_null() | (pl.col("destroyed") > event))
     return int(allocations(run).filter(is_live, pl.col("kind") != "pinned", process=process)["size_bytes"].sum())
@@ -189,6 +198,7 @@ def _of_queue(run: Run, line: Line) -> Finding:
     at = moment_of(run, line.process, line.event, line.source)
     kernels = suspects(run, line.process, at, [line])
     hungry = kernels.rows.filter(pl.col("scratch_bytes") > 0).sort("scratch_bytes").tail(1)
+    status = with_hsa_number(_NO_RESOURCES)
     free = failing.first_group(r"Available Free mem : (\d+ MB)", [line])
     name = naming.kernel(hungry["kernel"][0]) if len(hungry) else kernels.culprit
     return Finding(
@@ -197,7 +207,7 @@ def _of_queue(run: Run, line: Line) -> Finding:
         confidence=Confidence.LIKELY,
         title=f"The queue ran out of resources, most likely scratch memory for {name or 'a kernel'}",
         explanation=failing.sentences(
-            f"The queue aborted with HSA_STATUS_ERROR_OUT_OF_RESOURCES{f', with {free} free' if free else ''}.",
+            f"The queue aborted with {status}{f', with {free} free' if free else ''}.",
             kernels.sentence,
             f"{name} needs {hungry['scratch_bytes'][0]:,} bytes of scratch per work-item." if len(hungry) else None,
             "The runtime allocates scratch at the dispatch, for all the work-items that the GPU can hold at once.",

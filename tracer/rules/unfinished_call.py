@@ -49,6 +49,7 @@ def _finding(run: Run, unfinished: OpenCall) -> Finding:
         subject=f"{call['name']} ( {(call['args'] or '')[:200]} )",
         explanation=failing.sentences(
             f"{call['name']}{failing.call_place(run, call)} was entered and did not return.",
+            f"It was for {naming.counted(call['size_bytes'], 'byte')}." if call["size_bytes"] else None,
             seen,
             doing,
             _first_work(run, call),

@@ -27,7 +27,7 @@ _WITHOUT_THEIR_PREFIX = (
 _FROM_THE_DRIVER = (r"amdgpu.*(?:page fault|in page starting at address|GPU reset begin|ring \S+ timeout)",)
 _FROM_LIBRARIES = (
     r"roc(?:BLAS|blas|blaslt) (?:error|warning|info)",
-    r"kernel not found in any loaded module",
+    r"not found in any loaded module",
     r"No hipBLASLt solution found",
 )
 # How programs and frameworks word a failed call.
@@ -39,6 +39,7 @@ _FROM_PROGRAMS = (
     r"Error \[HIP\]",
     r"\bhip[A-Z]\w+.* (?:failed|error)\b",
     r"HIP out of memory",
+    r"MIOpen Error.*Failed to launch kernel",
     r"No HIP GPUs are available",
     r"no ROCm-capable device",
 )
