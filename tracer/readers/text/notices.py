@@ -9,6 +9,7 @@ _FROM_THE_RUNTIME = (
     r"^\s*Kernel Name: ",
     r"undefined hidden symbol: __amd_",
     r"Unable to open /dev/kfd",
+    r"\[\*\*\*rocr\*\*\*\]",  # ROCr's own lines at level 5, which have no level in their prefix
     r"ROCk module is NOT loaded",
 )
 # People often paste a log line without its prefix.
