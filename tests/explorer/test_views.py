@@ -170,3 +170,9 @@ async def test_a_long_list_scrolls_by_its_bar(tmp_path):
         assert "300 bytes" in explorer.text
         await explorer.pilot.click(rows, (20, rows.size.height - 1))
         assert explorer.session.event.size_bytes == 300
+
+
+async def test_an_empty_views_advice_is_readable_on_a_wide_screen(log):
+    log.sync()
+    async with exploring(log.save(), size=(200, 60)) as explorer:
+        assert "The input shows no matrix products." in await explorer.press("0")

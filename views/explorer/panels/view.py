@@ -29,8 +29,8 @@ class Notice(Surface):
     text = ""
 
     def paint(self, width: int, height: int) -> list[Line]:
-        room = min(width - 4, 72)
-        lines = wrap(self.text, room, "dim", first=(" " * ((width - room) // 2), ""))
+        margin = max((width - 72) // 2, 2)
+        lines = wrap(self.text, width - margin, "dim", first=(" " * margin, ""))
         return [[]] * ((height - len(lines)) // 3) + lines
 
 

@@ -139,7 +139,7 @@ def _use_lanes(page: Page, own: Row, lanes: dict[int | None, list[tuple[float, i
             row[min(int(time * width), width - 1)] = "!" if is_late else _LETTERS[Use(use)], role
         page.add((pad(stream_name(stream) or "unknown", 13), ""), *row)
     if lanes:
-        page.add((f"{'':13}W writes   r reads   u is given it   ? may be   ! after its release", "dim"))
+        page.add((f"{'':13}W writes  r reads  u is given it  ? may be  ! after release", "dim"))
 
 
 def _use_list(page: Page, snapshot: Snapshot, own: Row, listed: list[Row], count: int) -> None:
