@@ -127,7 +127,9 @@ _SIGNATURES: dict[Action, dict[str, str]] = {
     Action.SYNC_EVENT: {"hipEventSynchronize hipEventQuery": "event", "hipEventElapsedTime": "_ event stop"},
     Action.BEGIN_CAPTURE: {"hipStreamBeginCapture": "stream flags", "hipStreamBeginCaptureToGraph": "stream object"},
     Action.END_CAPTURE: {"hipStreamEndCapture": "stream"},
-    Action.ADD_NODE: {"hipGraphAddKernelNode": "_ object"},
+    Action.ADD_NODE: {
+        "hipGraphAddKernelNode hipGraphAddMemsetNode hipGraphAddMemcpyNode hipGraphAddMemcpyNode1D": "_ object",
+    },
     Action.INSTANTIATE: {
         "hipGraphInstantiate hipGraphInstantiateWithFlags hipGraphInstantiateWithParams": "_ object",
     },

@@ -196,3 +196,12 @@ def test_a_recorded_exit_is_fine(log):
     log.malloc()
     record(log, "exit status=0")
     assert log.findings() == []
+
+
+def test_a_wait_that_a_capture_refuses_without_a_return_is_no_hang(tmp_path):
+    log = HipLog(tmp_path / "run.log", "6.3")
+    stream = log.stream()
+    log.begin_capture(stream)
+    log.enter("hipDeviceSynchronize")
+    log.call("hipStreamEndCapture", log.handle("stream", stream), 0, status="hipErrorStreamCaptureInvalidated")
+    assert [finding.rule for finding in log.alarms()] == ["capture-violation"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.hiplog import NULL, HipLog, Value
+from tests.support.hiplog import NULL, STACK, HipLog, Value
 from tracer.checking import check
 
 PRODUCE = "produce(float*, int)"
@@ -111,6 +111,15 @@ def test_a_pool_block_freed_under_its_reader(log, repaired):
     assert verdicts(log) == ([] if repaired else [("error", "stream-race", "likely")])
 
 
+def test_a_pool_block_whose_address_only_a_kernel_shows(tmp_path):
+    log = HipLog(tmp_path / "run.log", "5.2.3")
+    first, second, block = log.stream(), log.stream(), log.new_buffer(4096)
+    log.call("hipMallocAsync", STACK, 4096, log.handle("stream", first))
+    log.launch(CONSUME, log.malloc(), block, stream=second)
+    log.free_async(block, first)
+    assert verdicts(log) == [("error", "stream-race", "likely")]
+
+
 @pytest.mark.parametrize("repaired", [False, True])
 def test_a_graph_launch_uses_its_nodes_memory(tmp_path, repaired):
     log = HipLog(tmp_path / "run.log", "7.2")
@@ -136,6 +145,114 @@ def test_a_pytorch_kernel_holds_its_tensors_in_a_struct(tmp_path):
     log.kernel("void at::native::vectorized_elementwise_kernel<4>(int, std::array<char*, 2ul>)")
     log.leave("hipLaunchKernel")
     assert verdicts(log) == [("error", "stream-race", "likely")]
+
+
+SPLIT = "split(float*, float*, float const*)"
+BLEND = "blend(float*, float*)"
+
+
+def two_outputs(log, first, second, repair):
+    left, right = log.malloc(), log.malloc()
+    log.launch(SPLIT, left, right, log.malloc(), stream=first)
+    repair()
+    log.launch(CONSUME, log.malloc(), right, stream=second)
+
+
+def download_of_a_new_buffer(log, first, second, repair):
+    out = log.malloc()
+    log.launch(BLEND, out, log.malloc(), stream=first)
+    repair()
+    log.copy(log.pinned(), out, stream=second)
+
+
+def stages_without_const(log, first, second, repair):
+    source, middle = log.malloc(), log.malloc()
+    log.copy(source, log.pinned(), stream=first)
+    log.launch(BLEND, middle, source, stream=first)
+    repair()
+    log.launch("sharpen(float*, float*)", log.malloc(), middle, stream=second)
+
+
+def ping_pong(log, first, second, repair):
+    ping, pong = log.malloc(), log.malloc()
+    log.launch(BLEND, pong, ping, stream=first)
+    repair()
+    log.launch(BLEND, ping, pong, stream=second)
+
+
+def grid_stride_loops(log, first, second, repair):
+    data = log.malloc(1 << 20)
+    log.launch(PRODUCE, data, Value(1 << 18), stream=first)
+    repair()
+    log.launch("shift(float*, int)", data, Value(1 << 18), stream=second)
+
+
+def first_slice(log, first, second, repair):
+    data = log.malloc(1 << 20)
+    log.launch("slice(float*, int, int)", data, Value(0), Value(1024), stream=first)
+    repair()
+    log.copy(log.pinned(), data, stream=second)
+
+
+@pytest.mark.parametrize("repaired", [False, True])
+@pytest.mark.parametrize(
+    "program", [two_outputs, download_of_a_new_buffer, stages_without_const, ping_pong, grid_stride_loops, first_slice]
+)
+def test_a_write_that_only_the_circumstances_show(log, program, repaired):
+    first, second = log.stream(), log.stream()
+    program(log, first, second, lambda: repaired and log.order(first, second))
+    assert set(verdicts(log)) == (set() if repaired else {("warning", "stream-race", "likely")})
+
+
+@pytest.mark.parametrize("repaired", [False, True])
+def test_a_missing_edge_inside_one_captured_graph(log, repaired):
+    main, side = log.stream(), log.stream()
+    source, left, right, total = (log.malloc() for _ in range(4))
+    log.begin_capture(main)
+    log.order(main, side)
+    log.launch(None, stream=main)
+    log.launch(None, stream=side)
+    if repaired:
+        log.order(side, main)
+    log.launch(None, stream=main, function=0x55F029100E00)
+    log.order(side, main)
+    log.end_capture(main)
+    branches = [(CONSUME, left, source), (CONSUME, right, source)]
+    kernels = [*branches, ("add(float*, float const*, float const*)", total, left, right)]
+    log.launch_graph(log.instantiate(), main, *(kernels if repaired else [kernels[0], kernels[2], kernels[1]]))
+    said = [(finding.rule, "nodes of one graph" in finding.explanation) for finding in log.alarms()]
+    assert said == ([] if repaired else [("stream-race", True)])
+
+
+def uploaded_input_without_const(log, streams, data):
+    log.copy(data, log.pinned())
+    log.launch(BLEND, log.malloc(), data, stream=streams[0])
+    log.launch("sharpen(float*, float*)", data, log.malloc(), stream=streams[1])
+    log.copy(log.pinned(), data, stream=streams[2])
+
+
+def counter_in_one_workgroup(log, streams, data):
+    total = log.malloc(4)
+    for stream in streams:
+        log.launch(CONSUME, total, data, stream=stream, grid=(1, 1, 1))
+
+
+def begin_and_end_pointers(log, streams, data):
+    for index, stream in enumerate(streams):
+        begin = data + 4096 * index
+        log.memset(begin, stream=stream)
+        log.launch("gather(float*, float const*, float const*)", log.malloc(), begin, begin + 4096, stream=stream)
+
+
+def built_graph_after_a_captured_one(log, streams, data):
+    log.begin_capture(streams[0])
+    log.memset(data, stream=streams[0])
+    log.end_capture(streams[0])
+    built, graph = f"{log.new_handle():#x}", log.new_handle()
+    log.call("hipGraphAddMemsetNode", STACK, built, "char array:<null>", 0, STACK)
+    log.call("hipGraphInstantiate", STACK, built)
+    log.launch_graph(graph, streams[1])
+    log.launch(CONSUME, log.malloc(), data, stream=streams[2])
 
 
 def shared_input(log, streams, data):
@@ -209,6 +326,8 @@ def signalled_through_memory(log, streams, data):
     [
         *(shared_input, sub_allocator, slices_by_offset_argument, two_stages_by_offset_argument, atomic_total),
         *(halo_beside_interior, bandwidth_test, collectives, captured_work, signalled_through_memory),
+        *(uploaded_input_without_const, counter_in_one_workgroup, begin_and_end_pointers),
+        built_graph_after_a_captured_one,
     ],
 )
 def test_correct_programs_raise_no_alarm(log, program):
@@ -225,6 +344,14 @@ def test_hipmemset_before_a_non_blocking_stream(tmp_path, release, blocking, rac
     log.memset(data)
     log.launch(PRODUCE, data, Value(0), stream=stream)
     assert verdicts(log) == ([("error", "null-stream-race", "likely")] if races else [])
+
+
+def test_a_small_factorisation_is_downloaded_too_early(log):
+    stream, matrix = log.stream(), log.malloc(1 << 20)
+    kernel = "void rocsolver::potf2_kernel_small<float>(int, float*, long, int, int*)"
+    log.launch(kernel, Value(32), matrix, Value(0), Value(32), log.malloc(4), stream=stream)
+    log.copy(log.pinned(), matrix)
+    assert verdicts(log) == [("warning", "null-stream-race", "likely")]
 
 
 def test_a_stream_of_unknown_flags_is_taken_as_blocking(tmp_path):
@@ -263,6 +390,14 @@ def test_one_workspace_on_two_streams(log, kernel):
     (finding,) = log.alarms()
     assert (finding.severity, finding.rule) == ("error", "workspace-overlap")
     assert "stream 1 and stream 2 share the workspace of rocBLAS handle 1" in finding.title
+
+
+def test_a_workspace_that_the_program_lends_to_a_triangular_solve(log):
+    workspace = log.malloc(1 << 20)
+    for stream in (log.stream(), log.stream()):
+        log.launch("void rocblas_trtri_fill<128, float, float*>(float*)", workspace, stream=stream)
+        log.launch("void rocblas_trtri_trsm_kernel<128>(float const*, float*)", log.malloc(), workspace, stream=stream)
+    assert verdicts(log) == [("error", "workspace-overlap", "likely")]
 
 
 @pytest.mark.parametrize("with_arguments", [True, False])

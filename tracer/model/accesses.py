@@ -8,6 +8,7 @@ from tracer.model.handles import handles
 from tracer.model.memory import allocations, resolve
 from tracer.model.operations import is_action, operations
 from tracer.model.pointer_uses import Use, pointer_uses
+from tracer.model.processes import processes
 from tracer.model.work import dispatches
 from tracer.run import Run, per_run
 from tracer.tables.events import CALLS
@@ -86,7 +87,10 @@ def _of_calls(run: Run) -> list[pl.LazyFrame]:
     work = pl.concat([direct, replayed], how="diagonal")
     sides = [work.with_columns(address=side, use=int(use)) for side, use in (("src", Use.READ), ("dst", Use.WRITE))]
 
-    blocks = allocations(run).lazy().filter(kind="pool")
+    # ROCm 5.2 does not log which block a pool gives. In a whole log, any other buffer's creation would be there.
+    whole = [process.number for process in processes(run).values() if process.starts == 1]
+    is_block = (pl.col("kind") == "pool") | ((pl.col("kind") == "unknown") & pl.col("process").is_in(whole))
+    blocks = allocations(run).lazy().filter(is_block)
     lifetime = pl.concat([blocks.select("address", "size_bytes", id=end) for end in ("created", "destroyed")])
     pooled = calls.filter(is_action(Action.POOL_ALLOCATE, Action.POOL_FREE)).drop("size_bytes").join(lifetime, on="id")
     pooled = pooled.with_columns(tick="id", event="id", since="id", use=int(Use.WRITE))

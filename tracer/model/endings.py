@@ -10,7 +10,7 @@ from tracer.events import Row
 from tracer.hip_api import NEVER_LOG_A_RETURN, Action, names_of
 from tracer.model.gaps import has_gap
 from tracer.model.in_flight import END_OF_RUN
-from tracer.model.operations import operations
+from tracer.model.operations import is_action, operations
 from tracer.model.processes import messages, process_table, processes
 from tracer.run import Run, per_run
 from tracer.tables.events import CALLS
@@ -113,9 +113,11 @@ def _candidates(run: Run, calls: pl.LazyFrame, unreturned: pl.DataFrame) -> pl.D
     """A thread's last call. Without thread ids also a wait, which other threads' calls may follow."""
     last = calls.group_by("process", "thread").agg(last=pl.col("id").max(), last_ns=pl.col("start_ns").max())
     last = last.with_columns(pl.col("last_ns").max().over("process"))
-    captures = operations(run).lazy().select("id", "capture", "stream")
+    opened = is_action(Action.BEGIN_CAPTURE).cast(pl.Int64) - is_action(Action.END_CAPTURE).cast(pl.Int64)
+    captures = operations(run).lazy().select("id", "capture", "stream", in_capture=opened.cum_sum().over("process") > 0)
     is_last = pl.col("id") == pl.col("last")
     may_wait = pl.col("thread").is_null() & pl.col("name").is_in(list(WAITING_CALLS)) & pl.col("capture").is_null()
+    may_wait &= ~pl.col("in_capture")  # a wait that a capture refuses may log no return
     is_candidate = is_last | may_wait
     # A call that lacked its return before, and was outlived, is of a kind whose returns this log does not hold.
     lost_before = (~is_last & pl.col("capture").is_null() & ~may_wait).any().over("process", "name")

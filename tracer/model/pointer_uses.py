@@ -25,12 +25,18 @@ class Use(IntEnum):
 
 # The runtime's own kernels count as the call that they serve. RCCL's take work queues and synchronise through them.
 _NOT_THE_PROGRAMS = r"^__amd_rocclr|^(?:void )?(?:nccl|rccl|mscc)"
-# rocBLAS kernels that are known to take the handle's workspace, and which of their pointers it is.
+# rocBLAS and rocSOLVER kernels that are known to take the handle's workspace, and which of their pointers it is.
 _WORKSPACE_POINTERS = {
     re.compile(r"rocblas_dot_kernel_reduce<|rocblas_\w+_kernel_part2<"): 0,
     re.compile(r"rocblas_dot_kernel\w*<false"): -2,
     re.compile(r"rocblas_\w+_kernel_part1<|rocblas_gemvt_sn_(?:kernel|reduce)<"): -1,
+    re.compile(
+        r"rocblas_(?:trtri_trsm_kernel<|trmv[nt]_kernel<|trsv_device<|trsv_init\()|rocsolver::[\w:]*iota_n<"
+    ): -1,
 }
+# rocSOLVER marks nothing const. These factorise in place the matrix that is their first pointer.
+_FACTORISES = re.compile(r"\b(?:potf2_kernel_small|getf2_(?:small|panel)_kernel)<")
+LIBRARY_KERNELS = r"rocblas|rocsolver|Cijk_"
 _LOWEST_POINTER = 1 << 32
 _PARAMETER_SCHEMA = {
     "kernel": pl.String,
@@ -46,7 +52,7 @@ def workspace_position(kernel: str) -> int | None:
     pointers = [position for position, parameter in enumerate(parameters(kernel)) if parameter.is_pointer]
     for pattern, which in _WORKSPACE_POINTERS.items():
         if pattern.search(kernel):
-            return pointers[which] if len(pointers) >= 2 else None
+            return pointers[which] if len(pointers) >= max(-which, 1) else None
     return None
 
 
@@ -101,10 +107,12 @@ def _described(kernel: str) -> list[tuple[str, int, int | None, str | None, bool
     declared = parameters(kernel)
     workspace = workspace_position(kernel)
     operands = tuple(parameter for position, parameter in enumerate(declared) if position != workspace)
+    matrix = next((at for at, one in enumerate(declared) if one.is_pointer and _FACTORISES.search(kernel)), None)
     rows = []
     for position, parameter in enumerate(declared):
         holds_tensors = parameter.holds_tensors
-        use = Use.WRITE if position == workspace else Use.OUTPUT if holds_tensors else _use(parameter, operands)
+        is_output = holds_tensors or position == matrix
+        use = Use.WRITE if position == workspace else Use.OUTPUT if is_output else _use(parameter, operands)
         rows.append((kernel, position, use and int(use), "workspace" if position == workspace else None, holds_tensors))
     return rows
 

@@ -5,7 +5,7 @@ import polars as pl
 from tracer.model.accesses import accesses
 from tracer.model.handles import handles
 from tracer.model.ordering import ordering
-from tracer.model.pointer_uses import Use
+from tracer.model.pointer_uses import LIBRARY_KERNELS, Use
 from tracer.model.ranges import points_within
 from tracer.run import Run, per_run
 
@@ -39,12 +39,19 @@ def _by_library_conventions(run: Run, rows: pl.DataFrame) -> pl.DataFrame:
     is_workspace = (pl.col("library") == "rocblas").fill_null(False) & (pl.col("address") >= pl.col("workspace"))
     holds_counters = (pl.col("library") == "hipblaslt") | (pl.col("role") == "synchronizer").any().over(BUFFER)
     is_clearing = pl.col("name").str.starts_with("hipMemset") & (pl.col("buffer_offset") == 0) & holds_counters
+    # Of a workspace that the program lends, the log shows only the places that kernels known to need one are given.
+    is_lent = (pl.col("role") == "workspace").any().over(PLACE) & pl.col("name").str.contains(LIBRARY_KERNELS)
     return (
         rows.join(owned, on=BUFFER, how="left", maintain_order="left")
         .filter(~is_clearing.fill_null(False))
         .with_columns(
             address=pl.when(is_workspace).then("workspace").otherwise("address"),
             role=pl.when(is_workspace).then(pl.lit("workspace")).otherwise("role"),
+        )
+        .with_columns(
+            role=pl.when(is_lent & (pl.col("role") != "synchronizer").fill_null(True))
+            .then(pl.lit("workspace"))
+            .otherwise("role")
         )
         .drop("library", "workspace")
     )

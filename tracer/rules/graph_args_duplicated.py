@@ -163,7 +163,9 @@ def _overwritten(run: Run, ran: pl.DataFrame) -> pl.DataFrame:
     A captured launch names its host function and an added node names nothing, whereas a replay names the kernel.
     So a call gets its kernel from its own dispatch, or else from the replay at its place in the graph.
     """
-    calls = operations(run).filter(is_action(Action.LAUNCH, Action.ADD_NODE), ~pl.col("failed"))
+    calls = operations(run).filter(
+        is_action(Action.LAUNCH) | (pl.col("name") == "hipGraphAddKernelNode"), ~pl.col("failed")
+    )
     function = pl.when(is_action(Action.LAUNCH)).then("object_address")
     calls = calls.select("process", builder="id", function=function)
     nth = pl.int_range(pl.len())

@@ -10,7 +10,7 @@ from tracer import naming
 from tracer.events import find_events
 from tracer.findings import Confidence, Evidence, RacePicture, Severity
 from tracer.model.conflicts import DOUBTS, Grade, conflicts
-from tracer.model.explain import Order, why_ordered
+from tracer.model.explain import Order, missing_wait, why_ordered
 from tracer.model.memory import allocations
 from tracer.model.pointer_uses import Use
 from tracer.model.processes import process_table
@@ -20,6 +20,7 @@ from tracer.model.work import streams
 from tracer.run import Run, per_run
 
 _MOST_CAUSES = 20
+_NO_EDGE = "They are nodes of one graph, and no wait during the capture put an edge between them."
 _VERBS = {Use.HIDDEN: "may use", Use.READ: "reads", Use.UNKNOWN: "uses", Use.OUTPUT: "writes", Use.WRITE: "writes"}
 
 
@@ -87,7 +88,7 @@ class Race:
         if self.grade is Grade.POSSIBLE:
             return self.doubt
         if self.grade is Grade.INFERRED_WRITE:
-            return f"This assumes that a kernel writes through its only pointer that is not const, {unseen}"
+            return f"This assumes that a kernel writes through that pointer, which is not const, {unseen}"
         if self.grade is Grade.KNOWN_WRITE:
             return f"This assumes that a kernel uses the pointers it is given, {unseen}"
         return f"This assumes {unseen}"
@@ -182,8 +183,12 @@ def _race(run: Run, row: dict[str, Any]) -> Race:
     ends = [
         row[f"{side}_address"] + row[f"{side}_size_bytes"] for side in ("first", "second") if row[f"{side}_size_bytes"]
     ]
-    order = why_ordered(run, first.event, second.event)
     evidence = [Evidence(f"{side.stream_name}: {side.name} {side.verb} it", side.event) for side in (first, second)]
+    if row["replay"] is None:
+        order = why_ordered(run, first.event, second.event)
+    else:
+        order = Order(False, (_NO_EDGE,), missing=missing_wait(run, process, first.stream, second.stream))
+        evidence += (Evidence(f"captured from {side.stream_name}", side.tick) for side in (first, second))
     if order.waits:
         evidence.append(Evidence("the last wait between these streams, too early", order.waits[-1].call))
     if (made := allocations(run).filter(process=process, buffer=buffer)["created"].item()) not in (None, first.event):

@@ -44,6 +44,7 @@ RULE = Rule(
     | Two copies, fills or pool operations whose ranges overlap | error; proven in a recording, else likely |
     | A copy, fill, pool free or GEMM output writes where a kernel's pointer points | error, likely |
     | A kernel's only pointer that is not const, against a copy or another kernel's use | warning, likely |
+    | One of several such, if the kernel marks its inputs const or is the first to touch the buffer | warning, likely |
     | No evidence of a write; atomics or offset arguments could explain it; lines are missing | note, possible |
 
     Pointers must be equal, or lie within an exact range. Sharing an allocation is never enough, so sub-allocators
@@ -51,8 +52,9 @@ RULE = Rule(
     a stream, but their arguments are passed over.
 
     It needs HIP calls and kernel arguments: `AMD_LOG_LEVEL=3`, or 4 from ROCm 7.1. It cannot see pointers held in
-    device memory, the host's own reads and writes, or a missing edge inside one graph. It describes the program
-    without the waits that `HIP_LAUNCH_BLOCKING` and `AMD_SERIALIZE_KERNEL` add.
+    device memory, or the host's own reads and writes. It finds a missing edge inside a captured graph of up to 64
+    nodes, but not in one built node by node. It describes the program without the waits that `HIP_LAUNCH_BLOCKING`
+    and `AMD_SERIALIZE_KERNEL` add.
     """,
     check=check,
 )

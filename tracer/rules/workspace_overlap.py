@@ -86,8 +86,8 @@ RULE = Rule(
     neither are routines such as `axpy` that use no workspace.
 
     A workspace is known from a recording's handles, from the calls that creating a handle makes, from the arguments
-    of rocBLAS's reduction kernels, or from a Tensile kernel's named arguments. It needs HIP calls and kernel
-    arguments: `AMD_LOG_LEVEL=3`, or 4 from ROCm 7.1. With less, see `handle-stream-switch`.
+    of rocBLAS and rocSOLVER kernels that need one, or from a Tensile kernel's named arguments. It needs HIP calls
+    and kernel arguments: `AMD_LOG_LEVEL=3`, or 4 from ROCm 7.1. With less, see `handle-stream-switch`.
     """,
     check=check,
 )
