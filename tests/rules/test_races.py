@@ -392,11 +392,12 @@ def test_one_workspace_on_two_streams(log, kernel):
     assert "stream 1 and stream 2 share the workspace of rocBLAS handle 1" in finding.title
 
 
-def test_a_workspace_that_the_program_lends_to_a_triangular_solve(log):
+@pytest.mark.parametrize("kernel", ["rocblas_trtri_trsm_kernel", "rocblas_hemvn_kernel_lower"])
+def test_a_workspace_that_the_program_lends(log, kernel):
     workspace = log.malloc(1 << 20)
     for stream in (log.stream(), log.stream()):
         log.launch("void rocblas_trtri_fill<128, float, float*>(float*)", workspace, stream=stream)
-        log.launch("void rocblas_trtri_trsm_kernel<128>(float const*, float*)", log.malloc(), workspace, stream=stream)
+        log.launch(f"void {kernel}<128>(float const*, float*)", log.malloc(), workspace, stream=stream)
     assert verdicts(log) == [("error", "workspace-overlap", "likely")]
 
 

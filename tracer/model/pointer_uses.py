@@ -30,6 +30,7 @@ _WORKSPACE_POINTERS = {
     re.compile(r"rocblas_dot_kernel_reduce<|rocblas_\w+_kernel_part2<"): 0,
     re.compile(r"rocblas_dot_kernel\w*<false"): -2,
     re.compile(r"rocblas_\w+_kernel_part1<|rocblas_gemvt_sn_(?:kernel|reduce)<"): -1,
+    re.compile(r"rocblas_hemvn_kernel_(?:lower|upper)(?:_block_sum)?<"): -1,
     re.compile(
         r"rocblas_(?:trtri_trsm_kernel<|trmv[nt]_kernel<|trsv_device<|trsv_init\()|rocsolver::[\w:]*iota_n<"
     ): -1,
