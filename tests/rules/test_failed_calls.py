@@ -62,7 +62,7 @@ def test_a_failed_allocation_explains_the_use_of_its_null_pointer(log):
     run_out(log)
     fail(log, "hipMemset", "char array:<null>", 0, 64, status="hipErrorInvalidValue")
     finding = only_alarm(log, "out-of-memory")
-    assert "8 GiB failed: 1 GiB was free" in finding.explanation
+    assert "8 GiB (8,589,934,592 bytes) failed: 1 GiB (1,073,741,824 bytes) was free" in finding.explanation
 
 
 def test_an_allocation_that_succeeds_after_the_cache_is_emptied_is_a_note(log):
