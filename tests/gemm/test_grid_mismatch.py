@@ -145,6 +145,15 @@ def test_halves_of_two_launches_are_no_error(log):
     assert [finding.severity for finding in RULE.check(log.run()).findings] == ["note"]
 
 
+def test_arguments_that_start_again_are_no_proof(log):
+    replace(classic(), groups=(1, 1, 1)).launch(log)
+    first = next(index for index, line in enumerate(log.lines) if "Arg0:" in line)
+    log.lines[first + 1 : first + 1] = log.lines[first + 1 : first + 6]
+    (finding,) = RULE.check(log.run()).findings
+    assert finding.confidence == "likely"
+    assert "This assumes" in finding.explanation
+
+
 def test_without_launches_the_check_is_skipped(log):
     log.lines = [matmul_line(256, 32, 4096)]
     assert RULE.check(log.run()).status == "skipped"

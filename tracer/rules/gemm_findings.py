@@ -23,7 +23,7 @@ from tracer.tables.gemm import BLAS_LINES, TENSILE_ARGS, TENSILE_DUMPS
 
 RERUN = "Rerun with AMD_LOG_LEVEL=5 TENSILE_DB=0x40 HIPBLASLT_LOG_LEVEL=2, or under `hipscope record`."
 MOST_FINDINGS = 20
-UNSPLICED = "the lines that are missing from the log are not in the middle of this launch"
+UNSPLICED = "no lines are missing from the middle of this launch"
 UPSTREAM_URL = "https://github.com/ROCm/rocm-libraries/pull/12797"
 _Verdict = TypeVar("_Verdict")
 
@@ -66,6 +66,14 @@ def may_be_spliced(run: Run, row: Row) -> bool:
     if arguments.is_empty():
         return not name.is_legacy
     return arguments["position"].to_list() != list(range(len(arguments)))
+
+
+def has_scattered_arguments(run: Run, row: Row) -> bool:
+    """An argument takes one or two lines. More between two are another thread's, or what is left of another launch."""
+    if row["dump"] is not None:
+        return False
+    lines = run.recorded(KERNEL_ARGS).filter(pl.col("launch") == (row["launch"] or 0)).select("line").collect()["line"]
+    return bool((lines.sort().diff() > 2).any())
 
 
 def event_of(row: Row) -> int | None:

@@ -95,6 +95,8 @@ def _finding(run: Run, row: Row, verdict: Mismatch) -> Finding:
     launch, picture = launches(run).decoded[row["decoded"]], verdict.picture
     if shared.may_be_spliced(run, row):
         verdict = replace(verdict, severity=Severity.NOTE, confidence=Confidence.POSSIBLE, assumption=shared.UNSPLICED)
+    elif not verdict.assumption and shared.has_scattered_arguments(run, row):
+        verdict = replace(verdict, confidence=Confidence.LIKELY, assumption=shared.UNSPLICED)
     expected = ("at least " if verdict.is_lower_bound else "") + naming.dim3(picture.expected)
     arithmetic = ", ".join(picture.steps)
     sentences = [f"{arithmetic[0].upper() if arithmetic[1] != ' ' else arithmetic[0]}{arithmetic[1:]}."]
