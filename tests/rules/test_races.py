@@ -346,11 +346,12 @@ def test_hipmemset_before_a_non_blocking_stream(tmp_path, release, blocking, rac
     assert verdicts(log) == ([("error", "null-stream-race", "likely")] if races else [])
 
 
-def test_a_small_factorisation_is_downloaded_too_early(log):
+@pytest.mark.parametrize("by_kernel", [False, True])
+def test_a_small_factorisation_beside_null_stream_work(log, by_kernel):
     stream, matrix = log.stream(), log.malloc(1 << 20)
     kernel = "void rocsolver::potf2_kernel_small<float>(int, float*, long, int, int*)"
     log.launch(kernel, Value(32), matrix, Value(0), Value(32), log.malloc(4), stream=stream)
-    log.copy(log.pinned(), matrix)
+    log.launch(PRODUCE, matrix, Value(32)) if by_kernel else log.copy(log.pinned(), matrix)
     assert verdicts(log) == [("warning", "null-stream-race", "likely")]
 
 

@@ -131,13 +131,15 @@ def _doubt_of_access() -> pl.Expr:
         for kernel, other in ((_first, _second), (_second, _first))
     )
     other_slices = _both("may_be_slice") & (_first("integers") != _second("integers"))
+    # A library owns the whole operand that it writes, so the program's kernel has no part of it to keep to.
+    beside_library = _first("name").str.contains(LIBRARY_KERNELS) ^ _second("name").str.contains(LIBRARY_KERNELS)
     return _first_of(
         {
             "hidden": pl.min_horizontal(_first("use"), _second("use")) == Use.HIDDEN,
             "end": _either("may_be_end"),
             "no write": pl.max_horizontal(_first("use"), _second("use")) < Use.OUTPUT,
             "same bytes": same_copy | pl.all_horizontal(is_fill),
-            "atomics": _both("use", Use.OUTPUT) & ~_both("is_elementwise"),
+            "atomics": _both("use", Use.OUTPUT) & ~_both("is_elementwise") & ~beside_library,
             "slices": beside_copy | other_slices,
         }
     )
