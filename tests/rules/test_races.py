@@ -445,3 +445,16 @@ def test_an_event_that_is_there_but_misused_is_explained(log, calls, said):
 
     upload_then_kernel(log, misuse)
     assert said in log.alarms()[0].explanation
+
+
+def test_graphs_that_swap_their_capture_streams_are_not_mistaken_for_each_other(log):
+    streams, buffers, graphs = [log.stream(), log.stream()], [log.malloc(), log.malloc()], []
+    for stream, buffer in zip(streams, buffers, strict=True):
+        log.begin_capture(stream)
+        log.launch(None, stream=stream)
+        log.end_capture(stream)
+        graphs.append(log.instantiate((PRODUCE, buffer, Value(0))))
+    for graph, buffer, stream in zip(graphs, buffers, reversed(streams), strict=True):
+        log.memset(buffer, stream=stream)
+        log.launch_graph(graph, stream, PRODUCE)
+    assert log.alarms() == []

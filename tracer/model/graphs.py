@@ -162,10 +162,11 @@ class _Linker:
         ran = self._ran.get(call["id"])
         fitting = [g for g in self._unnamed_execs if not ran or not g.nodes or _own([k for _, k in g.nodes]) == ran]
         on_its_stream = [g for g in fitting if g.template.stream == call["stream"] and g.template.stream is not None]
-        fitting = on_its_stream or fitting
-        if len(fitting) > 1:
+        # Of several, one is trusted only if it is both the oldest and the only one captured on this stream.
+        if len(fitting) > 1 and not (len(on_its_stream) == 1 and on_its_stream[0] is fitting[0]):
             for graph in fitting:
                 graph.certain = False
+        fitting = on_its_stream or fitting
         graph = fitting[0] if fitting else self._new_exec(call, _Template(), None)
         if fitting:
             self._unnamed_execs.remove(graph)

@@ -23,7 +23,7 @@ _DEFECT = Reference(
     fixed="ROCm 5.2.3 and 5.3.0",
 )
 _FIX = (
-    "upgrade to ROCm 5.2.3 or later. Until then, launch each graph before its kernel is captured or launched again, "
+    "Upgrade to ROCm 5.2.3 or later. Until then, launch each graph before its kernel is captured or launched again, "
     "or give each node a kernel of its own, such as another template instance."
 )
 _MOST_SHOWN = 8
@@ -81,7 +81,7 @@ def _proven(run: Run, known: pl.DataFrame) -> Iterator[Finding]:
                 f"{changes}. The node works on another launch's data and leaves its own output unwritten, although "
                 "every call succeeds. The program is not at fault."
             ),
-            fix=_FIX if is_affected else "report this to the HIP runtime's maintainers, with the capture.",
+            fix=_FIX if is_affected else "Report this to the HIP runtime's maintainers, with the capture.",
             evidence=(
                 Evidence("the replay", first["id"]),
                 Evidence("the arguments that it was given", first["intended"]),

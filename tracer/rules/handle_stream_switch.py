@@ -21,7 +21,7 @@ _USES_WORKSPACE = (
     r"^rocblas_(?:[a-z]{1,2}(?:asum|nrm2|dot[cu]?|trsv|trmv|tpmv|tbmv|symv|hemv|trtri|trsm)|i[sdcz]a(?:max|min)"
     r"|(?:dotc?|nrm2|trsm)(?:_\w+)?_ex)(?:_|$)"
 )
-_FIX = "give each stream its own handle or workspace (rocblas_set_workspace), or "
+_FIX = "Give each stream its own handle or workspace (rocblas_set_workspace), or "
 
 
 def check(run: Run) -> Outcome:

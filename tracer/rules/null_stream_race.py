@@ -31,8 +31,8 @@ def _finding(run: Run, race: Race) -> Finding:
     null, other = (race.first, race.second) if is_null else (race.second, race.first)
     library = null.library_call or ("rocBLAS" if null.role == "workspace" else None)
     own_fault = (
-        f"queue {null.name} on {other.stream_name} too, create that stream without hipStreamNonBlocking, "
-        f"or {race.where_to_wait}"
+        f"Queue {null.name} on {other.stream_name} too, create that stream without hipStreamNonBlocking, "
+        f"or add {race.where_to_wait}"
     )
     library_fault = (
         f"{library} issued {null.name} on the null stream, so the fault is the library's. Upgrade it, or give it a "

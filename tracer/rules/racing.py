@@ -96,7 +96,7 @@ class Race:
     @property
     def where_to_wait(self) -> str:
         back = " The same is missing the other way round, later in the run." if self.both_ways else ""
-        return f"add {self.order.missing} between {self.wait_after} and {self.second.name}.{back}"
+        return f"{self.order.missing} between {self.wait_after} and {self.second.name}.{back}"
 
     def finding_fields(self) -> dict[str, Any]:
         """What every race finding has in common."""

@@ -21,7 +21,7 @@ def _finding(race: Race) -> Finding:
         title=f"{first.stream_name} and {second.stream_name} {may} on buf {race.buffer}",
         subject=f"{first.name}, then {second.name}",
         explanation=f"{race.what_happened} {effect} {race.assumption}",
-        fix=race.where_to_wait,
+        fix=f"Add {race.where_to_wait}",
         **race.finding_fields(),
     )
 

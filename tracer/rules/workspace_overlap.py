@@ -29,16 +29,16 @@ def _finding(run: Run, race: Race) -> Finding:
     if race.second.role == "synchronizer":
         what = f"the Synchronizer of {'' if owner else 'a '}hipBLASLt {handle}"
         why = "Split-K and stream-K kernels keep their counters there, whatever workspace they are given."
-        remedy = "give each stream its own hipBLASLt handle"
+        remedy = "Give each stream its own hipBLASLt handle"
     elif is_rocblas_own:
         what = f"the workspace of rocBLAS {handle}"
         why = "The handle has one workspace, and rocblas_set_stream does not wait for the stream that it leaves."
-        remedy = "give each stream its own handle or workspace (rocblas_set_workspace)"
+        remedy = "Give each stream its own handle or workspace (rocblas_set_workspace)"
     else:
         what, why, remedy = (
             "one workspace",
             "The workspace holds each call's partial sums.",
-            "give each stream its own workspace",
+            "Give each stream its own workspace",
         )
     subject = [
         race.place,
@@ -56,7 +56,7 @@ def _finding(run: Run, race: Race) -> Finding:
             f"{race.what_happened} {why} So concurrent calls overwrite each other's intermediate values, and either "
             f"result can be wrong although every call succeeds. {race.assumption}"
         ),
-        fix=f"{remedy}, or {race.where_to_wait}",
+        fix=f"{remedy}, or add {race.where_to_wait}",
         references=(SET_STREAM,) if is_rocblas_own else (),
         **race.finding_fields(),
     )
