@@ -31,7 +31,7 @@ def pieces(block: bytes) -> Iterator[bytes]:
 
 
 def pack(piece: bytes) -> bytes:
-    return zstd.compress(piece, level=1)
+    return zstd.compress(piece, level=-2)
 
 
 def line_count(piece: bytes) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import polars as pl
 
-CHUNK_BYTES = 7 << 20  # from 8 MiB up, polars gives each buffer back to the system at once
+CHUNK_BYTES = 18 << 20  # each chunk costs some 20 ms whatever its size, and about seven times its size in memory
 MAX_LINE_BYTES = 16 << 20
 
 # An escape as it is, and as pagers, syslog, JSON and the Windows console spell it.

@@ -24,7 +24,7 @@ from tracer.tables.events import MESSAGES, PROCESSES
 
 LINE_READERS: tuple[type[LineReader], ...] = (AgentReader, TensileReader, LibraryReader)
 _KNOWN = "|".join(f"(?:{pattern})" for pattern in (NOTICES, *(kind.signature for kind in LINE_READERS)))
-_MOST_THREADS = 8
+_MOST_THREADS = 4  # each holds a chunk, and one thread assembles them all
 
 
 @dataclass(frozen=True)
