@@ -208,3 +208,15 @@ def test_with_kernel_lines_masked_a_successful_launch_is_a_dispatch(log):
     log.launch(None, grid=(7, 1, 1))
     log.launch(None, status="hipErrorInvalidValue")
     assert rows(log.run(), "dispatches", "kernel", "groups_x", "stream") == [(None, 7, 0)]
+
+
+def test_without_thread_ids_a_return_goes_to_the_launch_that_showed_its_kernel(tmp_path):
+    log = HipLog(tmp_path / "run.log", "6.4 level 3")
+    first, second = log.stream(), log.stream()
+    log.enter_launch(first)
+    log.kernel("one")
+    log.enter_launch(second)
+    log.leave("hipLaunchKernel")
+    log.kernel("other")
+    log.leave("hipLaunchKernel")
+    assert rows(log.run(), "dispatches", "kernel", "stream") == [("one", 1), ("other", 2)]

@@ -73,15 +73,18 @@ def _enter(thread: _Thread, call: _Call, is_one_thread: bool) -> None:
 
 def _leave(thread: _Thread, name: str, is_one_thread: bool) -> int | None:
     calls = thread.calls
-    for index in range(len(calls) - 1, -1, -1):
-        if calls[index].name == name:
-            call = calls.pop(index)
-            if is_one_thread:
-                del calls[index:]
-            if is_one_thread or not calls:
-                thread.kernels.clear()
-            return call.id
-    return None
+    named = [index for index, call in enumerate(calls) if call.name == name]
+    if not named:
+        return None
+    index = named[-1]
+    if not is_one_thread and name in _LAUNCHES:  # a launch that has yet to show its kernel is not done
+        index = next((index for index in reversed(named) if calls[index].has_kernel), index)
+    call = calls.pop(index)
+    if is_one_thread:
+        del calls[index:]
+    if is_one_thread or not calls:
+        thread.kernels.clear()
+    return call.id
 
 
 def _launch(thread: _Thread, kernel: int, name: str, is_one_thread: bool) -> int | None:

@@ -137,7 +137,8 @@ def _settled(nested: pl.DataFrame) -> pl.DataFrame:
     """
     is_launch = _NAME.is_in(names_of(Action.LAUNCH))
     serves_call = is_launch != _NAME.shift(-1).str.starts_with(RUNTIME_KERNEL)
-    shapes = {(RETURN,): pl.lit(True), (SHADER, RETURN): serves_call, (SHADER, PACKET, RETURN): serves_call}
+    # A return straight after a launch's entry may be another thread's, whose kernel came earlier.
+    shapes = {(RETURN,): ~is_launch, (SHADER, RETURN): serves_call, (SHADER, PACKET, RETURN): serves_call}
     starts = {}
     for shape, fits in shapes.items():
         follows = [
