@@ -38,6 +38,9 @@ def align(good: Side, bad: Side) -> Alignment:
         # Without thread ids the devices cannot be followed, and all null streams count as one.
         one_null_stream = pl.when(stream_kind="null").then(0).otherwise("stream")
         left, right = (side.with_columns(stream=one_null_stream) for side in (left, right))
+    if by_stream and any(side.drop_nulls("stream")["stream_kind"].has_nulls() for side in (left, right)):
+        # Which streams lose their kind to overlapping creations is a matter of timing, so it must not decide a pairing.
+        left, right = (side.with_columns(stream_kind=pl.lit(None, pl.String)) for side in (left, right))
     left, right = (_in_lanes(side, by_stream, by_thread) for side in (left, right))
     lanes = _lanes(left, right)
     left, right = (_numbered(side, [lane[index] for lane in lanes]) for index, side in enumerate((left, right)))
