@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from tracer.crashes import CRASHES, described
 from tracer.errors import HipscopeError
 from tracer.findings import Check, Finding, ProcessName, Report, Severity, Status
 from tracer.job.courses import Course, Moment, courses, moments
 from tracer.job.suspect import Cause, cause_of, suspect
 from tracer.model.processes import process_table
 from tracer.quoting import with_sources
+from tracer.rules.crashes import CRASHES, described
 from tracer.rules.registry import all_rules, is_among
 from tracer.rules.rule import Outcome, Rule, skipped
 from tracer.run import Run, per_run

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from tracer.findings import Finding
+from tracer.hip.signatures import short_name
 from tracer.model.memory import allocations
-from tracer.model.signatures import short_name
 from tracer.model.streams import StreamKind
 from tracer.model.work import streams
 from tracer.run import Run, per_run

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tracer.events import Row, find_events
 from tracer.findings import Evidence, Finding
+from tracer.model.events import Row, find_events
 from tracer.readers.text.decoding import without_colours
 from tracer.run import Run
 

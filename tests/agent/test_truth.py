@@ -6,8 +6,8 @@ from collections import defaultdict
 import pytest
 
 from tests.nullgpu.rig import read_truth
+from tracer.hip.kernel_names import readable
 from tracer.model.work import dispatches
-from tracer.readers.names import readable
 from tracer.tables.events import KERNEL_ARGS, MARKERS
 
 pytestmark = pytest.mark.nullgpu

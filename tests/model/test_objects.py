@@ -1,6 +1,6 @@
 from tests.support.hiplog import STACK, HipLog
 from tracer.catalog import table
-from tracer.model.signatures import parameters, short_name
+from tracer.hip.signatures import parameters, short_name
 
 
 def rows(log, name, *columns):

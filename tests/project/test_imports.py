@@ -9,8 +9,8 @@ import pytest
 from tests.support import CAPTURES, ROOT
 
 # Each layer may import those before it, and none after.
-LAYERS = ("tables", "storage", "readers", "link", "model", "rules")
-TEXT_HELPER = "tracer.model.signatures"  # takes kernel names apart, for any layer
+LAYERS = ("hip", "tables", "storage", "readers", "link", "model", "rules")
+TEXT_HELPER = "tracer.hip.signatures"  # takes kernel names apart, for any layer
 LINUX_ONLY = {"fcntl", "grp", "pty", "pwd", "resource", "termios", "tty"}
 
 
@@ -44,12 +44,7 @@ def test_the_tracer_knows_no_presentation():
 @pytest.mark.parametrize("layer", LAYERS[:-1])
 def test_data_flows_one_way(layer):
     later = LAYERS[LAYERS.index(layer) + 1 :]
-    found = uses(f"tracer/{layer}", *(f"tracer.{name}" for name in later))
-    assert [use for use in found if not use.endswith(TEXT_HELPER)] == []
-
-
-def test_the_text_helper_stands_alone():
-    assert [use for use in uses("tracer/model", "tracer") if use.startswith("tracer/model/signatures.py")] == []
+    assert uses(f"tracer/{layer}", *(f"tracer.{name}" for name in later)) == []
 
 
 def test_the_product_does_not_use_the_tests():

@@ -11,9 +11,9 @@ import polars as pl
 from tracer import naming
 from tracer.browse.events import Event
 from tracer.browse.integers import integers
+from tracer.hip.signatures import Parameter, parameters
 from tracer.model.handles import handles
 from tracer.model.memory import allocations
-from tracer.model.signatures import Parameter, parameters
 from tracer.run import Run, per_run
 from tracer.tables.events import KERNEL_ARGS
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from tracer.model.signatures import short_name
+from tracer.hip.signatures import short_name
 
 _MOST_WORDS = 3
 _LONGEST_WORD = 32

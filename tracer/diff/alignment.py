@@ -11,7 +11,7 @@ from tracer.diff.pairing import Partners, contents, partners
 from tracer.diff.sequences import Pairs
 from tracer.diff.sides import Side
 from tracer.diff.steps import IS_GEMM, SHAPE, UNNAMED, Kind
-from tracer.hip_api import Action
+from tracer.hip.calls import Action
 from tracer.model.operations import is_action
 
 _HOST_LANE = -1

@@ -3,9 +3,9 @@
 import polars as pl
 
 from tracer.diff.steps import steps
+from tracer.hip.signatures import parameters
 from tracer.model.memory import resolve
 from tracer.model.processes import processes
-from tracer.model.signatures import parameters
 from tracer.readers.numbers import little_endian
 from tracer.run import Run, per_run
 from tracer.tables.events import KERNEL_ARGS

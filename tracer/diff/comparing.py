@@ -17,8 +17,8 @@ from tracer.diff.result import ROW_SCHEMA, Comparison, Difference, Omission, Out
 from tracer.diff.sides import Side, sides
 from tracer.diff.steps import SHAPE
 from tracer.diff.verdicts import omissions, with_verdicts
-from tracer.events import find_events
 from tracer.findings import Evidence, Severity
+from tracer.model.events import find_events
 from tracer.quoting import quoted
 from tracer.run import Run
 

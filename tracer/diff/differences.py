@@ -12,9 +12,9 @@ from tracer.diff.fields import FIELDS
 from tracer.diff.result import DIFFERING, Verdict
 from tracer.diff.sides import Side
 from tracer.diff.steps import UNFINISHED, Kind
-from tracer.events import Row
-from tracer.hip_api import SUCCESS
-from tracer.model.signatures import parameters
+from tracer.hip.calls import SUCCESS
+from tracer.hip.signatures import parameters
+from tracer.model.events import Row
 from tracer.tables.events import KERNEL_ARGS
 from tracer.tables.schema import BLOCK, GROUPS
 

@@ -9,10 +9,10 @@ from tracer.diff.alignment import Alignment
 from tracer.diff.arguments import may_be_pointers, numbers_differ
 from tracer.diff.sides import Side
 from tracer.diff.steps import SHAPE, UNFINISHED, Kind
-from tracer.hip_api import SUCCESS, Action
+from tracer.hip.calls import SUCCESS, Action
+from tracer.hip.signatures import bare_name, parameters, short_name
 from tracer.model.memory import allocations
 from tracer.model.operations import is_action
-from tracer.model.signatures import bare_name, parameters, short_name
 from tracer.readers.strings import map_distinct
 from tracer.tables.schema import BLOCK, GROUPS
 

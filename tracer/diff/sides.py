@@ -7,7 +7,7 @@ import polars as pl
 
 from tracer.diff.arguments import argument_words
 from tracer.diff.steps import IS_GEMM, POLLS, Kind, steps
-from tracer.hip_api import SUCCESS, Action
+from tracer.hip.calls import SUCCESS, Action
 from tracer.model.gaps import gaps
 from tracer.model.memory import allocations
 from tracer.model.operations import is_action, operations

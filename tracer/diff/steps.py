@@ -5,14 +5,14 @@ from enum import StrEnum
 
 import polars as pl
 
-from tracer.hip_api import SUCCESS, Action, base_name
+from tracer.hip.calls import SUCCESS, Action, base_name
+from tracer.hip.kernel_names import RUNTIME_KERNEL
+from tracer.hip.signatures import parameters, short_name
 from tracer.model.endings import open_calls
 from tracer.model.memory import resolve
 from tracer.model.operations import is_action, operations
-from tracer.model.signatures import parameters, short_name
 from tracer.model.streams import StreamKind
 from tracer.model.work import dispatches, streams
-from tracer.readers.names import RUNTIME_KERNEL
 from tracer.readers.numbers import decimal
 from tracer.run import Run, per_run
 from tracer.tables.events import CALLS

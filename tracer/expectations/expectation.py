@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from tracer.expectations.formula import Formula
-from tracer.model.signatures import bare_name, short_name
+from tracer.hip.signatures import bare_name, short_name
 
 
 @dataclass(frozen=True)

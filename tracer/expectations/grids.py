@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import polars as pl
 
 from tracer import naming
-from tracer.events import Row
 from tracer.expectations.expectation import Expectation
 from tracer.findings import Confidence, Evidence, Finding, GridPicture, Severity, Status
+from tracer.hip.signatures import parameters
+from tracer.model.events import Row
 from tracer.model.processes import processes
-from tracer.model.signatures import parameters
 from tracer.model.work import dispatches
-from tracer.rules.coverage import RERUN
+from tracer.rules.common.coverage import RERUN
 from tracer.rules.rule import Outcome
 from tracer.run import Run
 from tracer.tables.events import KERNEL_ARGS

@@ -3,9 +3,9 @@
 import polars as pl
 
 from tracer import catalog, naming
+from tracer.hip.kernel_names import RUNTIME_KERNEL
+from tracer.hip.signatures import short_name
 from tracer.model.processes import processes
-from tracer.model.signatures import short_name
-from tracer.readers.names import RUNTIME_KERNEL
 from tracer.readers.strings import map_distinct
 from tracer.run import Run
 from tracer.tables.schema import BLOCK, GROUPS

@@ -10,7 +10,6 @@ from pathlib import Path
 import polars as pl
 
 from tracer.checking import Examination, conclude, examine
-from tracer.crashes import CRASHES, is_debugging
 from tracer.errors import HipscopeError, NothingRecognised
 from tracer.findings import Check, Report, Status
 from tracer.job.groups import Group, confirmed_groups, guessed_groups
@@ -19,6 +18,7 @@ from tracer.link.processes import rank_in_name
 from tracer.loading import OnProgress, StrPath, open_run
 from tracer.naming import counted
 from tracer.readers.paths import distinct_inputs, is_pipe, stored_bytes, unpacked_bytes
+from tracer.rules.crashes import CRASHES, is_debugging
 from tracer.settings import Settings
 
 Executor = Callable[[Sequence[Group], Settings], Iterator[Share]]

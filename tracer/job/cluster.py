@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tracer.crashes import is_debugging
 from tracer.errors import HipscopeError
 from tracer.job.groups import Group
 from tracer.job.shares import Share, examine_group, renamed
+from tracer.rules.crashes import is_debugging
 from tracer.settings import Settings
 
 CONNECT_SECONDS = 10

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import polars as pl
 
 from tracer.findings import Evidence
+from tracer.hip.kernel_names import RUNTIME_KERNEL
 from tracer.model.processes import processes
 from tracer.model.work import dispatches
 from tracer.quoting import quoted_line
-from tracer.readers.names import RUNTIME_KERNEL
 from tracer.run import Run, per_run
 from tracer.tables.events import CALLS
 

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tracer.checking import Examination, examine, why_deselected
-from tracer.crashes import CRASHES, described
 from tracer.errors import HipscopeError, NothingRecognised
 from tracer.findings import Check, Evidence, Finding, ProcessName, Status
 from tracer.job.groups import Group, Outline, outlines_of
 from tracer.job.names import spelled
 from tracer.loading import open_run
 from tracer.rules import odd_rank
+from tracer.rules.crashes import CRASHES, described
 from tracer.settings import Settings
 
 _MOST_REASONS = 4

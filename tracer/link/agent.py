@@ -4,7 +4,7 @@ from typing import Literal
 
 import polars as pl
 
-from tracer.hip_api import base_name
+from tracer.hip.calls import base_name
 from tracer.link.agent_kernels import link_intended_nodes, link_packets
 from tracer.link.recording import Recording
 from tracer.tables.agent import CALL_NOTES, PACKETS, PROCESS_FACTS, SITES

@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from tracer.hip_api import SUCCESS, Action, names_of
+from tracer.hip.calls import SUCCESS, Action, names_of
+from tracer.hip.kernel_names import RUNTIME_KERNEL
 from tracer.link.recording import Recording
-from tracer.readers.names import RUNTIME_KERNEL
 from tracer.tables.events import CALLS, DISPATCHES, MESSAGES, PROCESSES
 from tracer.tables.schema import BLOCK, GROUPS
 

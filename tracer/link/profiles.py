@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from tracer.hip_api import Action, names_of
+from tracer.hip.calls import Action, names_of
 from tracer.link.recording import Recording
 from tracer.link.timelines import Timeline, clock_offset, paired_calls, paired_kernels, timeline
 from tracer.tables.events import CALLS, COPIES, DEVICES, DISPATCHES, MARKERS, MEMORY_EVENTS, PROCESSES, PROFILES

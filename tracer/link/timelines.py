@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tracer.hip_api import base_name
-from tracer.model.signatures import bare_name
+from tracer.hip.calls import base_name
+from tracer.hip.signatures import bare_name
 from tracer.readers.strings import map_distinct
 from tracer.tables.events import CALLS, DISPATCHES
 from tracer.tables.schema import GROUPS, Table

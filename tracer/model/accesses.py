@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from tracer.hip_api import Action
+from tracer.hip.calls import Action
 from tracer.model.graphs import graphs
 from tracer.model.handles import handles
 from tracer.model.memory import allocations, resolve

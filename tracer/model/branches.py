@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from tracer.hip_api import Action
+from tracer.hip.calls import Action
+from tracer.hip.kernel_names import RUNTIME_KERNEL
 from tracer.model.accesses import accesses
 from tracer.model.graphs import graphs
 from tracer.model.operations import is_action, operations
@@ -108,7 +109,7 @@ def _replayed_kernels(run: Run, replay: int) -> list[_Kernel]:
     if shown.is_empty():
         known = graphs(run)
         shown = known.nodes.join(known.launches.filter(call=replay), on="version").sort("node").select("node", "kernel")
-    return [_Kernel(launch, name) for launch, name in shown.rows() if not (name or "").startswith("__amd_rocclr")]
+    return [_Kernel(launch, name) for launch, name in shown.rows() if not (name or "").startswith(RUNTIME_KERNEL)]
 
 
 def _matchings(launches: list[_Node], kernels: list[_Kernel]) -> list[list[_Node]]:

@@ -4,7 +4,8 @@ from enum import IntEnum
 
 import polars as pl
 
-from tracer.hip_api import Action
+from tracer.hip.calls import Action
+from tracer.hip.signatures import parameters
 from tracer.model.branches import unordered_branches
 from tracer.model.gaps import gaps
 from tracer.model.memory import allocations
@@ -13,7 +14,6 @@ from tracer.model.outputs import with_inferred_outputs
 from tracer.model.pointer_uses import LIBRARY_KERNELS, Use
 from tracer.model.processes import processes
 from tracer.model.races import BUFFER, PLACE, contested, unordered_pairs
-from tracer.model.signatures import parameters
 from tracer.model.work import dispatches
 from tracer.run import Run, per_run
 from tracer.tables.events import KERNEL_ARGS

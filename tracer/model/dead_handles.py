@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from tracer.hip_api import PER_THREAD_STREAM, Action
+from tracer.hip.calls import PER_THREAD_STREAM, Action
 from tracer.model.gaps import gaps
 from tracer.model.operations import is_action, operations
 from tracer.run import Run, per_run

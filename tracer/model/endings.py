@@ -6,8 +6,8 @@ from enum import Enum, auto
 
 import polars as pl
 
-from tracer.events import Row
-from tracer.hip_api import NEVER_LOG_A_RETURN, Action, names_of
+from tracer.hip.calls import NEVER_LOG_A_RETURN, Action, names_of
+from tracer.model.events import Row
 from tracer.model.gaps import has_gap
 from tracer.model.in_flight import END_OF_RUN
 from tracer.model.operations import is_action, operations

@@ -7,8 +7,8 @@ import polars as pl
 
 from tracer import naming
 from tracer.errors import HipscopeError
-from tracer.events import find_events
-from tracer.hip_api import Action
+from tracer.hip.calls import Action
+from tracer.model.events import find_events
 from tracer.model.operations import is_action, operations
 from tracer.model.ordering import Point, ordering
 from tracer.model.processes import processes

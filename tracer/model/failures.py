@@ -9,10 +9,10 @@ from enum import Enum, auto
 
 import polars as pl
 
-from tracer.error_codes import HIP_MEANINGS, hip_status_in
-from tracer.events import Row
-from tracer.hip_api import ACTIONS, SUCCESS, Action, names_of
+from tracer.hip.calls import ACTIONS, SUCCESS, Action, names_of
+from tracer.hip.statuses import HIP_MEANINGS, hip_status_in
 from tracer.model.error_lines import Line, error_lines, error_lines_between
+from tracer.model.events import Row
 from tracer.model.processes import processes
 from tracer.run import Run, per_run
 from tracer.tables.events import CALLS

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tracer.error_codes import hsa_status_in
+from tracer.hip.statuses import hsa_status_in
 from tracer.model.error_lines import Line, by_process, matching
 from tracer.model.failures import Failure, Kind, failures_of
 from tracer.model.in_flight import moment_of

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from tracer.hip_api import Action
+from tracer.hip.calls import Action
 from tracer.model.operations import is_action, operations
 from tracer.model.processes import messages, processes
 from tracer.run import Run, per_run

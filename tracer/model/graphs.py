@@ -10,7 +10,8 @@ from typing import Any
 
 import polars as pl
 
-from tracer.hip_api import Action
+from tracer.hip.calls import Action
+from tracer.hip.kernel_names import RUNTIME_KERNEL
 from tracer.model.operations import is_action, operations
 from tracer.run import Run, per_run
 from tracer.tables.events import DISPATCHES, GRAPH_NODES
@@ -83,7 +84,7 @@ def _kernels_by_call(run: Run, calls: pl.DataFrame) -> tuple[dict[int, list[tupl
 
 
 def _own(kernels: list[str]) -> set[str]:
-    return {kernel for kernel in kernels if kernel and not kernel.startswith("__amd_rocclr")}
+    return {kernel for kernel in kernels if kernel and not kernel.startswith(RUNTIME_KERNEL)}
 
 
 class _Linker:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tracer.hip_api import Action
+from tracer.hip.calls import Action
+from tracer.hip.kernel_names import RUNTIME_KERNEL
 from tracer.model.operations import is_action, operations
 from tracer.model.processes import messages
 from tracer.model.ranges import points_within
@@ -119,7 +120,7 @@ def _with_pool_pointers(run: Run, calls: pl.DataFrame) -> pl.DataFrame:
 
 def _mentions(run: Run, lifetime: pl.DataFrame) -> pl.DataFrame:
     """Each allocation that the runtime printed beside an argument, once for each time its address was free."""
-    internal = run.recorded(DISPATCHES).filter(pl.col("kernel").str.starts_with("__amd_rocclr")).select(launch="id")
+    internal = run.recorded(DISPATCHES).filter(pl.col("kernel").str.starts_with(RUNTIME_KERNEL)).select(launch="id")
     frees = lifetime.lazy().filter(pl.col("step") == "free").select("process", "address", freed="at").sort("freed")
     return (
         run.recorded(KERNEL_ARGS)

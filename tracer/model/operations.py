@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tracer.hip_api import ACTIONS, SUCCESS, Action, action_of, names_of
+from tracer.hip.calls import ACTIONS, SUCCESS, Action, action_of, names_of
 from tracer.model.processes import Process, processes
 from tracer.model.streams import StreamTracker
 from tracer.run import Run, per_run

@@ -6,7 +6,8 @@ from enum import IntEnum
 import polars as pl
 
 from tracer.gemm.operands import gemm_pointers
-from tracer.model.signatures import Parameter, parameters
+from tracer.hip.kernel_names import RUNTIME_KERNEL
+from tracer.hip.signatures import Parameter, parameters
 from tracer.readers.numbers import little_endian
 from tracer.run import Run, per_run
 from tracer.tables.events import DISPATCHES, GRAPH_NODES, KERNEL_ARGS
@@ -24,7 +25,7 @@ class Use(IntEnum):
 
 
 # The runtime's own kernels count as the call that they serve. RCCL's take work queues and synchronise through them.
-_NOT_THE_PROGRAMS = r"^__amd_rocclr|^(?:void )?(?:nccl|rccl|mscc)"
+_NOT_THE_PROGRAMS = rf"^{RUNTIME_KERNEL}|^(?:void )?(?:nccl|rccl|mscc)"
 # rocBLAS and rocSOLVER kernels that are known to take the handle's workspace, and which of their pointers it is.
 _WORKSPACE_POINTERS = {
     re.compile(r"rocblas_dot_kernel_reduce<|rocblas_\w+_kernel_part2<"): 0,

@@ -2,8 +2,9 @@
 
 import polars as pl
 
+from tracer.hip.kernel_names import RUNTIME_KERNEL
+from tracer.hip.signatures import parameters
 from tracer.model.graphs import graphs
-from tracer.model.signatures import parameters
 from tracer.model.work import dispatches
 from tracer.run import Run, per_run
 from tracer.tables.events import CALLS, GRAPH_NODES, KERNEL_ARGS
@@ -25,7 +26,7 @@ def replays(run: Run) -> pl.DataFrame:
     ran = (
         dispatches(run)
         .lazy()
-        .filter(pl.col("graph").is_not_null(), ~pl.col("kernel").str.starts_with("__amd_rocclr"))
+        .filter(pl.col("graph").is_not_null(), ~pl.col("kernel").str.starts_with(RUNTIME_KERNEL))
         .select("id", "process", "call", "graph", "kernel", "launch", "guessed")
         .join(known.launches.lazy().select("call", "version", "certain"), on="call", maintain_order="left")
         .with_columns(nth=nth.over("call", "kernel"), nodes=pl.len().over("call", "kernel"))

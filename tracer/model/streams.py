@@ -5,7 +5,7 @@ from enum import StrEnum
 
 import polars as pl
 
-from tracer.hip_api import LEGACY_STREAM, PER_THREAD_STREAM, Action
+from tracer.hip.calls import LEGACY_STREAM, PER_THREAD_STREAM, Action
 from tracer.tables.objects import STREAMS
 
 _NON_BLOCKING_FLAG = 1

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from tracer.hip_api import Action
+from tracer.hip.calls import Action
 from tracer.model.memory import allocations, resolve
 from tracer.model.operations import is_action, logged_streams, operations
 from tracer.model.processes import Releases, processes

@@ -1,1 +1,1 @@
-"""One module per rule, each with a `RULE`. Modules without one are shared by several rules."""
+"""One module per rule, each with a `RULE`, and the registry that finds them."""

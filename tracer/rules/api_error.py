@@ -5,13 +5,13 @@ import re
 import polars as pl
 
 from tracer import naming
-from tracer.error_codes import HIP_MEANINGS
 from tracer.findings import Confidence, Finding, MemoryPicture, Severity
-from tracer.hip_api import Action
+from tracer.hip.calls import Action
+from tracer.hip.statuses import HIP_MEANINGS
 from tracer.model.error_lines import Line, matching
 from tracer.model.failures import Failure, Kind, failures, failures_of
 from tracer.model.memory import allocations, resolve
-from tracer.rules import failing
+from tracer.rules.common import failing
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 

@@ -3,13 +3,13 @@
 import polars as pl
 
 from tracer import naming
-from tracer.events import Row
 from tracer.findings import Confidence, Evidence, Finding, Reference, Severity
-from tracer.hip_api import Action
+from tracer.hip.calls import Action
+from tracer.model.events import Row
 from tracer.model.failures import Failure, Kind, failures, failures_of
 from tracer.model.operations import is_action, operations
 from tracer.model.processes import processes
-from tracer.rules import failing
+from tracer.rules.common import failing
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 

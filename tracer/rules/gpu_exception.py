@@ -3,15 +3,15 @@
 import re
 
 from tracer import naming
-from tracer.error_codes import hsa_status_in, with_hsa_number
 from tracer.findings import Confidence, Finding, Severity
+from tracer.hip.statuses import hsa_status_in, with_hsa_number
 from tracer.model.error_lines import Line, matching
 from tracer.model.failures import Failure, Kind, failures_of
 from tracer.model.faults import BAD_ADDRESS_CODES, QUEUE_ABORT, faults
 from tracer.model.in_flight import moment_of
-from tracer.rules import failing
+from tracer.rules.common import failing
+from tracer.rules.common.suspects import suspects
 from tracer.rules.rule import Outcome, Rule
-from tracer.rules.suspects import suspects
 from tracer.run import Run
 
 _ASSERTION = r"(?:(\S+:\d+): )?(?:(.*?): )?Device-side assertion `(.*)' failed"

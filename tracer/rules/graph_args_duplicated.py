@@ -5,12 +5,12 @@ import polars as pl
 
 from tracer import naming
 from tracer.findings import Confidence, Evidence, Finding, GraphPicture, Reference, Severity, Status
-from tracer.hip_api import Action
+from tracer.hip.calls import Action
 from tracer.model.graphs import graphs
 from tracer.model.operations import is_action, operations
 from tracer.model.processes import processes
 from tracer.model.replays import comparable_arguments, replays
-from tracer.rules.coverage import needing_calls
+from tracer.rules.common.coverage import needing_calls
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 from tracer.tables.events import CALLS, GRAPH_NODES

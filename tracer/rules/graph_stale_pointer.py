@@ -3,14 +3,14 @@
 import polars as pl
 
 from tracer import naming
-from tracer.events import Row
 from tracer.findings import Confidence, Evidence, Finding, MemoryPicture, Severity, Status
 from tracer.model.accesses import accesses
 from tracer.model.endings import open_calls
+from tracer.model.events import Row
 from tracer.model.graphs import graphs
 from tracer.model.memory import allocations, resolve
 from tracer.model.pointer_uses import Use
-from tracer.rules import coverage, dangling, failing
+from tracer.rules.common import coverage, dangling, failing
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 from tracer.tables.events import CALLS

@@ -6,7 +6,6 @@ from math import prod
 import polars as pl
 
 from tracer import naming
-from tracer.events import Row
 from tracer.findings import Confidence, Finding, Reference, Severity
 from tracer.gemm.bench import reproducer
 from tracer.gemm.grid import expected_grid
@@ -15,7 +14,8 @@ from tracer.gemm.launches import launches
 from tracer.gemm.mismatch import Mismatch, mismatch
 from tracer.gemm.names import Role
 from tracer.gemm.requests import requests
-from tracer.rules import gemm_findings as shared
+from tracer.model.events import Row
+from tracer.rules.common import gemm_findings as shared
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 

@@ -11,7 +11,7 @@ from tracer.model.ordering import ordering
 from tracer.model.pointer_uses import workspace_position
 from tracer.model.processes import processes
 from tracer.model.work import dispatches
-from tracer.rules.coverage import RERUN, needing_calls
+from tracer.rules.common.coverage import RERUN, needing_calls
 from tracer.rules.rule import Outcome, Rule
 from tracer.rules.workspace_overlap import SET_STREAM
 from tracer.run import Run

@@ -4,10 +4,11 @@ import polars as pl
 
 from tracer import naming
 from tracer.findings import Confidence, Evidence, Finding, Reference, Severity
+from tracer.hip.kernel_names import INIT_HEAP, RUNTIME_KERNEL
 from tracer.model.endings import How, OpenCall, open_calls
 from tracer.model.processes import messages, process_table, processes
 from tracer.model.work import dispatches
-from tracer.rules import failing
+from tracer.rules.common import failing
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 
@@ -17,7 +18,7 @@ _DEFECT = Reference(
     affected="ROCm 5.5.0 to 5.6.1",
     fixed="ROCm 5.7.0",
 )
-_LISTED = "For Init/Fini: Kernel Name: __amd_rocclr_"
+_LISTED = f"For Init/Fini: Kernel Name: {RUNTIME_KERNEL}_"
 _HOSTCALL = "^(?:Created|Registered) hostcall buffer"
 _HEAP = r"^Allocate hsa device memory \w+, size 0x(?:20000|800000)$"
 
@@ -37,11 +38,11 @@ def _finding(run: Run, unfinished: OpenCall) -> Finding | None:
         return None
     ran = dispatches(run).filter(process=process)
     kernel = ran.filter(
-        ~pl.col("kernel").str.starts_with("__amd_rocclr"), pl.col("queue").is_null(), call=call["id"]
+        ~pl.col("kernel").str.starts_with(RUNTIME_KERNEL), pl.col("queue").is_null(), call=call["id"]
     ).tail(1)
     said = messages(run).filter(process=process)
     has_images = _has_images(said)
-    if kernel.is_empty() or has_images or "__amd_rocclr_initHeap" in ran["kernel"]:
+    if kernel.is_empty() or has_images or INIT_HEAP in ran["kernel"]:
         return None
     since = said.filter(pl.col("id") > kernel["id"][0])
     heap, hostcall = (since.filter(pl.col("text").str.contains(pattern))["id"] for pattern in (_HEAP, _HOSTCALL))

@@ -2,12 +2,13 @@
 
 import polars as pl
 
-from tracer.events import Row
 from tracer.findings import Confidence, Evidence, Finding, Severity
 from tracer.model.endings import CRASH_SIGNALS, last_call, open_calls
+from tracer.model.events import Row
 from tracer.model.failures import failures
 from tracer.model.processes import process_table
-from tracer.rules import failing, host_access
+from tracer.rules import host_access
+from tracer.rules.common import failing
 from tracer.rules.rule import Outcome, Rule, skipped
 from tracer.run import Run
 from tracer.tables.events import CALLS

@@ -7,7 +7,7 @@ from tracer.findings import Confidence, Evidence, Finding, Severity
 from tracer.model.error_lines import Line, matching
 from tracer.model.failures import NO_HOSTCALL, Kind, failures, failures_of
 from tracer.model.work import dispatches
-from tracer.rules import failing
+from tracer.rules.common import failing
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 

@@ -2,12 +2,12 @@
 
 import re
 
-from tracer.error_codes import hsa_status_in
 from tracer.findings import Confidence, Finding, Severity
+from tracer.hip.statuses import hsa_status_in
 from tracer.model.error_lines import Line, matching
 from tracer.model.failures import CANNOT_START, Failure, Kind, failures_of
 from tracer.model.processes import messages
-from tracer.rules import failing
+from tracer.rules.common import failing
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 

@@ -9,14 +9,14 @@ import polars as pl
 
 from tracer import naming
 from tracer.findings import Confidence, Finding, Severity
-from tracer.hip_api import Action
+from tracer.hip.calls import Action
+from tracer.hip.kernel_names import RUNTIME_KERNEL, readable
 from tracer.model.error_lines import Line, matching
 from tracer.model.failures import OVER_BOUNDS, SMALLEST_LDS_BYTES, TOO_MUCH_SCRATCH, Failure, Kind, failures_of
 from tracer.model.operations import is_action, operations
 from tracer.model.processes import processes
 from tracer.model.work import dispatches
-from tracer.readers.names import readable
-from tracer.rules import failing
+from tracer.rules.common import failing
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 from tracer.tables.events import DEVICES
@@ -194,7 +194,7 @@ def _kernel_of(run: Run, failure: Failure) -> str | None:
         return None
     launches = operations(run).filter(is_action(Action.LAUNCH), process=failure.process, object_address=function)
     ran = dispatches(run).filter(pl.col("call").is_in(launches["id"].implode()), ~pl.col("guessed"))
-    names = [name for name in ran["kernel"].drop_nulls().unique() if not name.startswith("__amd_rocclr")]
+    names = [name for name in ran["kernel"].drop_nulls().unique() if not name.startswith(RUNTIME_KERNEL)]
     return naming.kernel(names[0]) if len(names) == 1 else None
 
 

@@ -5,13 +5,13 @@ import re
 import polars as pl
 
 from tracer import naming
-from tracer.error_codes import hsa_status_in, with_hsa_number
 from tracer.findings import Confidence, Evidence, Finding, MemoryPicture, Severity
+from tracer.hip.statuses import hsa_status_in, with_hsa_number
 from tracer.model.faults import Fault, faults
-from tracer.rules import failing
-from tracer.rules.fault_places import Place, argument_named, arguments_of, place_of
+from tracer.rules.common import failing
+from tracer.rules.common.fault_places import Place, argument_named, arguments_of, place_of
+from tracer.rules.common.suspects import suspects
 from tracer.rules.rule import Outcome, Rule
-from tracer.rules.suspects import suspects
 from tracer.run import Run
 
 _WITHOUT_CACHING = "PYTORCH_NO_HIP_MEMORY_CACHING=1"

@@ -4,13 +4,13 @@ import re
 from dataclasses import dataclass
 
 from tracer.findings import Confidence, Evidence, Finding, Reference, Severity
-from tracer.hip_api import ACTIONS, Action
+from tracer.hip.calls import ACTIONS, Action
 from tracer.model.endings import How, ending, open_calls
 from tracer.model.error_lines import Line, matching, texts_after
 from tracer.model.failures import WRONG_ISA, Failure, Kind, failures, failures_of
 from tracer.model.processes import processes
 from tracer.model.work import dispatches
-from tracer.rules import failing, targets
+from tracer.rules.common import failing, targets
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 

@@ -6,13 +6,13 @@ import polars as pl
 
 from tracer import naming
 from tracer.findings import Confidence, Evidence, Finding, Severity
-from tracer.hip_api import SUCCESS
+from tracer.hip.calls import SUCCESS
 from tracer.model.error_lines import Line, by_process, matching, texts_after
 from tracer.model.failures import failures
 from tracer.model.gaps import has_gap
 from tracer.model.in_flight import END_OF_RUN
 from tracer.model.operations import operations
-from tracer.rules import failing, targets
+from tracer.rules.common import failing, targets
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 from tracer.tables.events import CALLS

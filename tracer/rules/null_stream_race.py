@@ -3,8 +3,8 @@ from tracer.findings import Evidence, Finding, Reference
 from tracer.model.conflicts import Grade
 from tracer.model.streams import StreamKind
 from tracer.model.work import streams
-from tracer.rules.coverage import needing_arguments
-from tracer.rules.racing import Race, races_of
+from tracer.rules.common.coverage import needing_arguments
+from tracer.rules.common.racing import Race, races_of
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 

@@ -6,18 +6,18 @@ from dataclasses import dataclass
 import polars as pl
 
 from tracer import naming
-from tracer.error_codes import hsa_status_in, with_hsa_number
 from tracer.findings import Confidence, Finding, Severity
-from tracer.hip_api import Action
+from tracer.hip.calls import Action
+from tracer.hip.statuses import hsa_status_in, with_hsa_number
 from tracer.model.error_lines import Line, matching
 from tracer.model.failures import Failure, Kind, failures, failures_of
 from tracer.model.faults import QUEUE_ABORT
 from tracer.model.in_flight import moment_of
 from tracer.model.memory import allocations
 from tracer.model.operations import is_action, operations
-from tracer.rules import failing
+from tracer.rules.common import failing
+from tracer.rules.common.suspects import suspects
 from tracer.rules.rule import Outcome, Rule
-from tracer.rules.suspects import suspects
 from tracer.run import Run
 from tracer.tables.events import DEVICES
 

@@ -7,10 +7,10 @@ from functools import partial
 from importlib.metadata import EntryPoint, entry_points
 from typing import TYPE_CHECKING
 
-from tracer.crashes import CRASHES, described
 from tracer.findings import Confidence, Finding, Severity, Status
 from tracer.model.processes import processes
 from tracer.quoting import with_sources
+from tracer.rules.crashes import CRASHES, described
 from tracer.rules.rule import Outcome, Rule, skipped
 from tracer.run import Run
 

@@ -3,13 +3,13 @@
 import polars as pl
 
 from tracer import naming
-from tracer.events import Row
 from tracer.findings import Confidence, Evidence, Finding, Severity
-from tracer.hip_api import ACTIONS, Action
+from tracer.hip.calls import ACTIONS, Action
 from tracer.model.endings import WAITING_CALLS
+from tracer.model.events import Row
 from tracer.model.in_flight import in_flight
 from tracer.model.processes import messages, process_table, processes
-from tracer.rules import failing
+from tracer.rules.common import failing
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 from tracer.tables.events import CALLS

@@ -1,7 +1,7 @@
 from tracer.findings import Finding
 from tracer.model.conflicts import Grade
-from tracer.rules.coverage import needing_arguments
-from tracer.rules.racing import Race, races_of
+from tracer.rules.common.coverage import needing_arguments
+from tracer.rules.common.racing import Race, races_of
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 

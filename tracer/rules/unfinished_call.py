@@ -3,15 +3,15 @@
 import polars as pl
 
 from tracer import naming
-from tracer.events import Row
 from tracer.findings import Confidence, Evidence, Finding, Severity, Status
-from tracer.hip_api import ACTIONS, Action
+from tracer.hip.calls import ACTIONS, Action
 from tracer.model.endings import WAITING_CALLS, How, OpenCall, open_calls
+from tracer.model.events import Row
 from tracer.model.in_flight import in_flight
 from tracer.model.operations import is_action, operations
 from tracer.model.processes import messages, process_table, processes
 from tracer.model.work import dispatches
-from tracer.rules import failing
+from tracer.rules.common import failing
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 

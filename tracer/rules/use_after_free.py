@@ -5,11 +5,11 @@ import re
 import polars as pl
 
 from tracer import naming
-from tracer.events import Row, find_events
 from tracer.findings import Confidence, Evidence, Finding, MemoryPicture, Severity, Status
-from tracer.hip_api import Action
+from tracer.hip.calls import Action
 from tracer.model.accesses import accesses
 from tracer.model.dead_handles import dead_handle_uses
+from tracer.model.events import Row, find_events
 from tracer.model.gaps import has_gap
 from tracer.model.graphs import graphs
 from tracer.model.handles import handles
@@ -18,7 +18,7 @@ from tracer.model.missing_arguments import hiding_processes, vanished_arguments
 from tracer.model.operations import is_action, operations
 from tracer.model.pointer_uses import Use
 from tracer.model.processes import processes
-from tracer.rules import coverage, dangling, failing
+from tracer.rules.common import coverage, dangling, failing
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 

@@ -4,8 +4,8 @@ from tracer import naming
 from tracer.findings import Finding, Reference
 from tracer.model.conflicts import Grade
 from tracer.model.handles import handles
-from tracer.rules.coverage import needing_arguments
-from tracer.rules.racing import Race, Side, races_of
+from tracer.rules.common.coverage import needing_arguments
+from tracer.rules.common.racing import Race, Side, races_of
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 

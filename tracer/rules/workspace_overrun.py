@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from tracer import naming
-from tracer.events import Row
 from tracer.findings import Confidence, Evidence, Finding, MemoryPicture, Reference, Severity
 from tracer.gemm.bench import reproducer
 from tracer.gemm.launch import Launch, Sums
@@ -13,8 +12,9 @@ from tracer.gemm.launches import launches
 from tracer.gemm.names import Role
 from tracer.gemm.requests import requests
 from tracer.gemm.workspace import Extent, extent
+from tracer.model.events import Row
 from tracer.model.memory import allocations, resolve
-from tracer.rules import gemm_findings as shared
+from tracer.rules.common import gemm_findings as shared
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 from tracer.tables.events import CALLS

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from tracer.hip_api import Action
+from tracer.hip.calls import Action
 from tracer.model.endings import How, ending
 from tracer.model.gaps import gaps
 from tracer.model.memory import allocations

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from tracer.hip_api import ROLES, Action, action_of, base_name
+from tracer.hip.calls import ROLES, Action, action_of, base_name
 from tracer.readers.numbers import decimal, hexadecimal, workgroups
 from tracer.readers.profilers.profile import Profile
 from tracer.readers.runtime.operands import adjusted

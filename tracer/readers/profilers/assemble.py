@@ -2,8 +2,9 @@
 
 import polars as pl
 
-from tracer.hip_api import Action
-from tracer.readers.names import RUNTIME_KERNEL, with_kernel_names
+from tracer.hip.calls import Action
+from tracer.hip.kernel_names import RUNTIME_KERNEL
+from tracer.readers.names import with_kernel_names
 from tracer.readers.profilers.arguments import with_operands
 from tracer.readers.profilers.owners import with_owners, with_parents
 from tracer.readers.profilers.profile import Profile

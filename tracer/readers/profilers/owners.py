@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from tracer.hip_api import Action
+from tracer.hip.calls import Action
 
 _ISSUING = (Action.LAUNCH, Action.LAUNCH_GRAPH, Action.COPY, Action.FILL)
 _THREAD = ["pid", "thread"]

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from tracer.hip_api import SUCCESS
+from tracer.hip.calls import SUCCESS
 from tracer.readers.profilers.frames import Batches, columns, frame, integer, looked_up
 from tracer.readers.profilers.json_stream import JsonStream
 from tracer.readers.profilers.profile import Profile, direction, memory_action, on_gpu_side

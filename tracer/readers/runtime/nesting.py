@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from tracer.hip_api import Action, names_of
-from tracer.readers.names import RUNTIME_KERNEL
+from tracer.hip.calls import Action, names_of
+from tracer.hip.kernel_names import INIT_HEAP, RUNTIME_KERNEL
 
 ENTRY, RETURN, SHADER, PACKET, ARGUMENT, MESSAGE, CHATTER = range(7)
 
@@ -89,7 +89,7 @@ def _leave(thread: _Thread, name: str, is_one_thread: bool) -> int | None:
 
 def _launch(thread: _Thread, kernel: int, name: str, is_one_thread: bool) -> int | None:
     # The heap's set-up kernel runs between another kernel's name and its packet.
-    if is_one_thread and name != "__amd_rocclr_initHeap":
+    if is_one_thread and name != INIT_HEAP:
         thread.kernels.clear()
     thread.kernels.append(kernel)
     if not thread.calls:

@@ -4,7 +4,7 @@ from functools import cache
 
 import polars as pl
 
-from tracer.hip_api import LEGACY_STREAM, NULL_STREAM, PER_THREAD_STREAM, ROLES
+from tracer.hip.calls import LEGACY_STREAM, NULL_STREAM, PER_THREAD_STREAM, ROLES
 from tracer.readers.numbers import decimal, hexadecimal, workgroups
 
 _POINTERS = {

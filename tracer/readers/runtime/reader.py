@@ -2,8 +2,9 @@
 
 import polars as pl
 
-from tracer.hip_api import NEVER_LOG_A_RETURN, Action, names_of
-from tracer.readers.names import RUNTIME_KERNEL, with_kernel_names
+from tracer.hip.calls import NEVER_LOG_A_RETURN, Action, names_of
+from tracer.hip.kernel_names import RUNTIME_KERNEL
+from tracer.readers.names import with_kernel_names
 from tracer.readers.runtime import prefix
 from tracer.readers.runtime.facts import Facts
 from tracer.readers.runtime.nesting import PACKET, RETURN, SHADER, Nesting

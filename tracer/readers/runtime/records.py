@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tracer.hip_api import NEVER_LOG_A_RETURN, SUCCESS, Action, names_of
-from tracer.readers.names import RUNTIME_KERNEL
+from tracer.hip.calls import NEVER_LOG_A_RETURN, SUCCESS, Action, names_of
+from tracer.hip.kernel_names import RUNTIME_KERNEL
 from tracer.readers.runtime import kernel_lines, prefix
 from tracer.readers.runtime.nesting import ARGUMENT, CHATTER, ENTRY, MESSAGE, PACKET, RETURN, SHADER
 from tracer.readers.runtime.operands import operands, pointer

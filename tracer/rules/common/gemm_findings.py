@@ -7,11 +7,11 @@ from typing import TypeVar
 import polars as pl
 
 from tracer import naming
-from tracer.events import Row
 from tracer.findings import Evidence, Finding, Status
 from tracer.gemm.launch import Launch
 from tracer.gemm.launches import launches
 from tracer.gemm.requests import requests
+from tracer.model.events import Row
 from tracer.model.gaps import gaps
 from tracer.model.memory import resolve
 from tracer.model.processes import processes

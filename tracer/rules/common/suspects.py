@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import polars as pl
 
 from tracer import naming
-from tracer.events import find_events
 from tracer.findings import Evidence
 from tracer.gemm.bench import reproducer
+from tracer.hip.kernel_names import RUNTIME_KERNEL, readable
 from tracer.model.error_lines import Line, matching
+from tracer.model.events import find_events
 from tracer.model.in_flight import in_flight
 from tracer.model.work import dispatches
-from tracer.readers.names import readable
-from tracer.rules import failing
+from tracer.rules.common import failing
 from tracer.run import Run
 from tracer.tables.schema import BLOCK, GROUPS
 
@@ -58,7 +58,7 @@ def suspects(run: Run, process: int, at: int, lines: Sequence[Line]) -> Suspects
         + (f" on {naming.stream(run, process, last['stream'])}" if last["stream"] is not None else "")
         + (f", from {call['name']}{failing.call_place(run, call)}." if call else "."),
         "That is the runtime's own, so check the call's pointers and size."
-        if name.startswith("__amd_rocclr")
+        if name.startswith(RUNTIME_KERNEL)
         else None,
     )
     return Suspects(rows.tail(_MOST_EXAMINED), name, sentence, _launches(rows.tail(1)), _reproducer(run, rows))

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import polars as pl
 
 from tracer.findings import Finding, Status
-from tracer.hip_api import Action
+from tracer.hip.calls import Action
+from tracer.hip.kernel_names import RUNTIME_KERNEL
+from tracer.hip.signatures import parameters
 from tracer.model.gaps import gaps
 from tracer.model.operations import is_action, operations
 from tracer.model.processes import processes
-from tracer.model.signatures import parameters
 from tracer.model.work import dispatches
 from tracer.rules.rule import Outcome
 from tracer.run import Run, per_run
@@ -59,7 +60,7 @@ def _lack_of_calls(run: Run) -> str:
 
 @per_run
 def _lack_of_arguments(run: Run) -> str:
-    kernels = dispatches(run).lazy().filter(~pl.col("kernel").fill_null("").str.starts_with("__amd_rocclr"))
+    kernels = dispatches(run).lazy().filter(~pl.col("kernel").fill_null("").str.starts_with(RUNTIME_KERNEL))
     if kernels.select(pl.col("guessed").any()).collect().item():
         return "The log does not say which thread or graph some kernel arguments belong to."
     bare = kernels.join(run.recorded(KERNEL_ARGS), on="launch", how="anti").select(pl.col("kernel").unique()).collect()

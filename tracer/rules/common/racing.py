@@ -7,9 +7,9 @@ from typing import Any
 import polars as pl
 
 from tracer import naming
-from tracer.events import find_events
 from tracer.findings import Confidence, Evidence, RacePicture, Severity
 from tracer.model.conflicts import DOUBTS, Grade, conflicts
+from tracer.model.events import find_events
 from tracer.model.explain import Order, missing_wait, why_ordered
 from tracer.model.memory import allocations
 from tracer.model.pointer_uses import Use

@@ -3,12 +3,12 @@
 import polars as pl
 
 from tracer import naming
-from tracer.events import Row
 from tracer.findings import Evidence
 from tracer.model.endings import How, open_calls
+from tracer.model.events import Row
 from tracer.model.faults import PAGE_BYTES, Fault, faults
 from tracer.model.memory import allocations
-from tracer.rules import failing
+from tracer.rules.common import failing
 from tracer.run import Run
 
 MOST_FINDINGS = 20

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import polars as pl
 
 from tracer import naming
-from tracer.events import Row
 from tracer.findings import Evidence
+from tracer.model.events import Row
 from tracer.model.faults import NEARBY_BYTES, PAGE_BYTES, Fault
 from tracer.model.memory import allocations, resolve
 from tracer.model.pointer_uses import Use, pointer_uses
-from tracer.rules.failing import call_named, sentences
+from tracer.rules.common.failing import call_named, sentences
 from tracer.run import Run
 from tracer.tables.events import KERNEL_ARGS
 

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Sequence
 import polars as pl
 
 from tracer import naming
-from tracer.error_codes import HIP_MEANINGS, hsa_status_in, with_hsa_number
-from tracer.events import Row, find_events
 from tracer.findings import Evidence, Finding, Status
+from tracer.hip.statuses import HIP_MEANINGS, hsa_status_in, with_hsa_number
 from tracer.model.endings import How, last_call, open_calls
 from tracer.model.error_lines import Line
+from tracer.model.events import Row, find_events
 from tracer.model.failures import Failure, Kind, failures
 from tracer.model.processes import process_table, processes
-from tracer.rules.coverage import RERUN
+from tracer.rules.common.coverage import RERUN
 from tracer.rules.rule import Outcome
 from tracer.run import Run
 
