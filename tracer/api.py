@@ -12,10 +12,9 @@ from tracer.errors import HipscopeError
 from tracer.findings import Report
 from tracer.job.checking import check_job
 from tracer.loading import StrPath, open_run
-from tracer.model.operations import operations
-from tracer.model.ordering import Point, ordering
+from tracer.model.ordering import ordering
+from tracer.model.points import UNKNOWN_STREAM, Position, position_of
 from tracer.model.waits import HOST
-from tracer.model.work import dispatches
 from tracer.query import query
 from tracer.rules.rule import Outcome
 from tracer.settings import Settings
@@ -62,11 +61,12 @@ class Run:
         return checking.check(self._run)
 
     def what_orders(self, first: int, second: int) -> tuple[Wait, ...] | None:
-        """The waits that make the work `first` finish before `second` starts. Each is the id of a dispatch or a call.
+        """The waits that make the work `first` finish before `second` starts.
 
+        Each is the id of a dispatch, a copy or a call that queues work.
         Empty if one stream runs them in that order. None if nothing in the input orders them.
         """
-        (process, start), (other_process, end) = self._point(first), self._point(second)
+        (process, start), (other_process, end) = self._position(first), self._position(second)
         if process != other_process:
             raise HipscopeError(f"Events {first} and {second} are in different processes. Ask about one process.")
         if start == end and first > second:  # two kernels of one call
@@ -76,14 +76,14 @@ class Run:
             return None
         return tuple(Wait(wait.call, _stream(wait.waiter), _stream(wait.waited), wait.cause) for wait in path)
 
-    def _point(self, event: int) -> tuple[int, Point]:
-        launches = dispatches(self._run).filter(id=event).select("process", "stream", "tick")
-        calls = operations(self._run).filter(id=event).select("process", "stream", "id")
-        for process, stream, tick in (*launches.drop_nulls().rows(), *calls.drop_nulls().rows()):
-            return process, Point(stream, tick)
-        raise HipscopeError(
-            f"Event {event} is not work on a known stream. Give the `id` of a dispatch or call that has a `stream`."
-        )
+    def _position(self, event: int) -> Position:
+        position = position_of(self._run, event)
+        if position.point.stream in (HOST, UNKNOWN_STREAM):
+            raise HipscopeError(
+                f"Event {event} is not work on a known stream. Give the `id` of a dispatch, a copy, or a call that "
+                "queues work."
+            )
+        return position
 
 
 @dataclass(frozen=True, kw_only=True)

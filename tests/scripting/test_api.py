@@ -40,7 +40,21 @@ def test_what_orders_one_launch_before_another(log):
     assert run.what_orders(b, c) is None
     assert run.what_orders(c, a) is None
     with pytest.raises(hipscope.HipscopeError, match="not work on a known stream"):
+        run.what_orders(a, call["hipStreamSynchronize"])
+    with pytest.raises(hipscope.HipscopeError, match="no event"):
         run.what_orders(a, 10**6)
+
+
+def test_a_captured_call_is_not_work_to_be_ordered(log):
+    stream = log.stream()
+    log.launch("a()", stream=stream)
+    log.begin_capture(stream)
+    log.memset(log.malloc(), stream=stream)
+    log.end_capture(stream)
+    run = hipscope.open(log.save())
+    call = dict(run.query("SELECT name, id FROM calls").iter_rows())
+    with pytest.raises(hipscope.HipscopeError, match="not work on a known stream"):
+        run.what_orders(call["hipLaunchKernel"], call["hipMemsetAsync"])
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,8 @@ class Action(IntEnum):
     """Takes its turn on a stream and touches no memory that the log shows."""
     UNKNOWN_WAIT = auto()
     """Makes a stream wait for something that the log does not show."""
+    HOST_FUNCTION = auto()
+    """Takes its turn on a stream and runs the program's own code, which may signal the host."""
     ALLOCATE = auto()
     FREE = auto()
     POOL_ALLOCATE = auto()
@@ -96,10 +98,10 @@ _SIGNATURES: dict[Action, dict[str, str]] = {
     },
     Action.UNKNOWN_WAIT: {
         "hipStreamWaitValue32 hipStreamWaitValue64": "stream src",
-        "hipLaunchHostFunc hipStreamAddCallback": "stream",
         "hipWaitExternalSemaphoresAsync": "_ _ _ stream",
         "hipStreamBatchMemOp": "_",
     },
+    Action.HOST_FUNCTION: {"hipLaunchHostFunc hipStreamAddCallback": "stream"},
     Action.ALLOCATE: {
         "hipMalloc hipExtMallocWithFlags hipMallocManaged": "_ size",
         "hipHostMalloc hipHostAlloc hipMallocHost hipMemAllocHost": "_ size",

@@ -103,9 +103,7 @@ def _doubt_of_order(run: Run, pairs: pl.DataFrame) -> pl.Expr:
     missing = gaps(run)["id"]
     gaps_before = [missing.search_sorted(pairs[f"{side}_tick"]) for side in ("first", "second")]
     mixed = [process.number for process in processes(run).values() if process.starts > 1]
-    on_values = operations(run).filter(
-        is_action(Action.UNKNOWN_WAIT), ~pl.col("name").str.contains("HostFunc|Callback")
-    )
+    on_values = operations(run).filter(is_action(Action.UNKNOWN_WAIT))
     waiting = on_values.select(pl.struct("process", "stream")).to_series().implode()
     waits_on_value = pl.any_horizontal(
         pl.struct("process", stream=side("stream")).is_in(waiting) for side in (_first, _second)

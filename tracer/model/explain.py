@@ -6,15 +6,19 @@ from dataclasses import dataclass
 import polars as pl
 
 from tracer import naming
-from tracer.errors import HipscopeError
 from tracer.hip.calls import Action
-from tracer.model.events import find_events
 from tracer.model.operations import is_action, operations
 from tracer.model.ordering import Point, ordering
+from tracer.model.points import UNKNOWN_STREAM, position_of
 from tracer.model.processes import processes
-from tracer.model.waits import HOST, Wait
-from tracer.model.work import copies, dispatches
+from tracer.model.waits import HOST, Cause, Wait
 from tracer.run import Run
+
+_SENTENCES: dict[str, str] = {
+    Cause.NULL_STREAM: "{call} on {waiter} waits for {waited}, as null and blocking streams do.",
+    Cause.POOL: "{call} gives {waiter} a block only once {waited} has released it.",
+    Cause.ASSUMED: "{call} may make {waiter} wait for {waited}; the log cannot show whether it did.",
+}
 
 
 @dataclass(frozen=True)
@@ -31,18 +35,18 @@ class Order:
 def why_ordered(run: Run, first_event: int, second_event: int) -> Order:
     """The events may be given either way round."""
     (process, first), (other, second) = sorted(
-        (_place(run, event) for event in (first_event, second_event)), key=lambda p: p[1].tick
+        (position_of(run, event) for event in (first_event, second_event)), key=lambda position: position.point.tick
     )
     if process != other:
         return Order(None, ("They are in different processes, and what orders processes is not recorded.",))
-    if _UNKNOWN in (first.stream, second.stream):
+    if UNKNOWN_STREAM in (first.stream, second.stream):
         return Order(None, ("The source does not say which stream one of them is on.",))
     if first.stream == HOST:
         return Order(True, ("The first is a host call, made before the second was issued.",))
     chain = ordering(run, process).path(first, second)
     if chain is not None:
         on_one = f"Both are on {naming.stream(run, process, first.stream)}, which runs its work in order."
-        return Order(True, tuple(describe_waits(run, process, chain)) or (on_one,), tuple(chain))
+        return Order(True, tuple(_describe_waits(run, process, chain)) or (on_one,), tuple(chain))
     if not processes(run)[process].logs_calls:
         return Order(None, ("The source does not show waits. Record with AMD_LOG_LEVEL=3 or higher to see them.",))
     return _unordered(run, process, first, second)
@@ -56,7 +60,7 @@ def _unordered(run: Run, process: int, first: Point, second: Point) -> Order:
         sentences.append(misuse)
     elif link:
         sentences.append(
-            f"The last wait between them covers only earlier work: {' '.join(describe_waits(run, process, link))}"
+            f"The last wait between them covers only earlier work: {' '.join(_describe_waits(run, process, link))}"
         )
     return Order(False, tuple(sentences), tuple(link), missing_wait(run, process, first.stream, second.stream))
 
@@ -88,7 +92,7 @@ def missing_wait(run: Run, process: int, earlier: int, later: int) -> str:
     return f"hipEventRecord(event, {waited}) and hipStreamWaitEvent({waiter}, event)"
 
 
-def describe_waits(run: Run, process: int, chain: Sequence[Wait]) -> list[str]:
+def _describe_waits(run: Run, process: int, chain: Sequence[Wait]) -> list[str]:
     calls = operations(run).filter(pl.col("id").is_in([wait.call for wait in chain]))
     places = {
         call: name if line is None else f"{name} (line {line})"
@@ -97,34 +101,10 @@ def describe_waits(run: Run, process: int, chain: Sequence[Wait]) -> list[str]:
     sentences = []
     for wait in chain:
         call, waiter, waited = places[wait.call], _lane(run, process, wait.waiter), _lane(run, process, wait.waited)
-        sentences.append(
-            {
-                "null stream": f"{call} on {waiter} waits for {waited}, as null and blocking streams do.",
-                "pool": f"{call} gives {waiter} a block only once {waited} has released it.",
-                "assumed": f"{call} may make {waiter} wait for {waited}; the log cannot show whether it did.",
-            }.get(wait.cause, f"{call} makes {waiter} wait for {waited}.")
-        )
+        sentence = _SENTENCES.get(wait.cause, "{call} makes {waiter} wait for {waited}.")
+        sentences.append(sentence.format(call=call, waiter=waiter, waited=waited))
     return sentences
-
-
-_UNKNOWN = -2
 
 
 def _lane(run: Run, process: int, stream: int) -> str:
     return "the host" if stream == HOST else naming.stream(run, process, stream)
-
-
-def _place(run: Run, event: int) -> tuple[int, Point]:
-    for table, tick in ((dispatches(run), pl.col("tick")), (copies(run), pl.coalesce("call", "id"))):
-        for process, stream, at in table.filter(id=event).select("process", "stream", tick).iter_rows():
-            return process, Point(_UNKNOWN if stream is None else stream, at)
-    for call in operations(run).filter(id=event).iter_rows(named=True):
-        if call["stream"] is not None and call["capture"] is None and not call["name"].startswith(_HOST_SIDE):
-            return call["process"], Point(call["stream"], event)
-    row = find_events(run, [event]).get(event)
-    if row is None:
-        raise HipscopeError(f"There is no event {event}. Use an `id` from the calls, dispatches or copies table.")
-    return row["process"], Point(HOST, row.get("end_id") or event)
-
-
-_HOST_SIDE = ("hipStreamSynchronize", "hipStreamQuery", "hipStreamCreate", "hipStreamDestroy")

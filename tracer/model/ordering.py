@@ -1,18 +1,18 @@
 """Happens-before over one process's waits: vector clocks for many questions at once, a search to explain one."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 import polars as pl
 
-from tracer.model.waits import HOST, WAIT_SCHEMA, Wait, waits
+from tracer.model.waits import HOST, WAIT_SCHEMA, Cause, Wait, waits
 from tracer.run import Run, per_run
 
 Clock = dict[int, int]
 """By stream, the latest tick that is known to be finished."""
 
 _WAIT, _SNAPSHOT, _QUESTION = range(3)
+_PAIR_SCHEMA = dict.fromkeys(("first_stream", "first_tick", "second_stream", "second_tick"), pl.Int64)
 
 
 class Point(NamedTuple):
@@ -27,17 +27,14 @@ class Ordering:
 
     def ordered(self, pairs: pl.DataFrame) -> pl.Series:
         """For each row of (stream, tick, later stream, later tick): is the first finished before the second starts?"""
-        answers = [False] * len(pairs)
-        if answers:
-            for _ in _sweep(self.waits, pairs, answers):
-                pass
+        answers = _sweep(self.waits, pairs).answers if len(pairs) else []
         return pl.Series("ordered", answers, dtype=pl.Boolean)
 
     @cached_property
     def finished(self) -> pl.DataFrame:
         """The host's progress: from `at` on, it has seen `stream` finish everything up to `upto`. By `at`."""
-        seen = self.waits.filter(pl.col("cause") != "assumed")
-        rows = list(_sweep(seen, pl.DataFrame(schema=dict.fromkeys("abcd", pl.Int64)), []))
+        seen = self.waits.filter(pl.col("cause") != Cause.ASSUMED)
+        rows = _sweep(seen, pl.DataFrame(schema=_PAIR_SCHEMA)).host_steps
         return pl.DataFrame(rows, dict.fromkeys(("at", "stream", "upto"), pl.Int64), orient="row")
 
     def path(self, first: Point, second: Point) -> list[Wait] | None:
@@ -68,14 +65,22 @@ class Ordering:
         return chain
 
 
-def _sweep(waits: pl.DataFrame, pairs: pl.DataFrame, answers: list[bool]) -> Iterator[tuple[int, int, int]]:
-    """Fills `answers`, and yields each step of the host's clock as (at, stream, upto).
+class _Swept(NamedTuple):
+    answers: list[bool]
+    """For each pair, whether it is ordered."""
+    host_steps: list[tuple[int, int, int]]
+    """Each step of the host's clock, as (at, stream, upto)."""
+
+
+def _sweep(waits: pl.DataFrame, pairs: pl.DataFrame) -> _Swept:
+    """Advances every clock through the waits, and answers each pair when its second point comes.
 
     The host's clock holds for every later point, so streams' clocks leave out what it covers and stay small.
     """
+    answers, host_steps = swept = _Swept([False] * len(pairs), [])
     host: Clock = {}
     clocks: dict[int, Clock] = {}
-    snapshots: dict[tuple[int, int], tuple[Clock, int]] = {}
+    snapshots: dict[tuple[int, int], tuple[Clock, int]] = {}  # with how many waits have yet to use each
     nothing: Clock = {}
     for at, step, stream, other, upto, number in _steps(waits, pairs).iter_rows():
         if step == _QUESTION:
@@ -91,11 +96,12 @@ def _sweep(waits: pl.DataFrame, pairs: pl.DataFrame, answers: list[bool]) -> Ite
             news = [(key, tick) for key, tick in (*learned.items(), (other, upto)) if tick > host.get(key, 0)]
             if stream == HOST:
                 host.update(news)
-                yield from ((at, key, tick) for key, tick in news)
+                host_steps.extend((at, key, tick) for key, tick in news)
             elif news:
                 clock = {key: tick for key, tick in clocks.get(stream, nothing).items() if tick > host.get(key, 0)}
                 clock.update((key, tick) for key, tick in news if tick > clock.get(key, 0))
                 clocks[stream] = clock
+    return swept
 
 
 def _steps(waits: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:

@@ -5,6 +5,7 @@ unknown, the wait is assumed, since a wait too many can hide a race but never in
 """
 
 from collections.abc import Callable
+from enum import StrEnum
 from typing import NamedTuple
 
 import polars as pl
@@ -21,6 +22,15 @@ _STAGED_BYTES = 1 << 20
 _WORK = (Action.LAUNCH, Action.COPY, Action.FILL, Action.OTHER_WORK, Action.LAUNCH_GRAPH)
 
 
+class Cause(StrEnum):
+    EVENT = "event"
+    NULL_STREAM = "null stream"
+    HOST = "host"
+    POOL = "pool"
+    ASSUMED = "assumed"
+    """The log shows only that the wait may have happened."""
+
+
 class Wait(NamedTuple):
     """Whatever `waiter` is given from tick `at` on runs after the work of `waited` up to tick `upto`."""
 
@@ -31,7 +41,7 @@ class Wait(NamedTuple):
     upto: int
     call: int
     cause: str
-    """`event`, `null stream`, `host`, `pool`, or `assumed` where the log shows only that it may have happened."""
+    """A `Cause`."""
 
 
 WAIT_SCHEMA = {name: pl.String if name == "cause" else pl.Int64 for name in Wait._fields}
@@ -78,7 +88,7 @@ def _prepared(run: Run, calls: pl.DataFrame, releases: Releases) -> pl.DataFrame
     ).join(blocks, on="id", how="left", maintain_order="left")
     done = pl.when(~pl.col("guessed")).then("end_id").fill_null(pl.col("id") + 1)
     return calls.select(
-        *_Call._fields[:6],
+        *("id", "action", "stream", "device", "event_address", "stop_event_address"),
         block=pl.coalesce("block", "dst"),
         done=done,
         returned="returned",
@@ -110,7 +120,7 @@ def _blocks_host(releases: Releases) -> pl.Expr:
         .then((pl.col("dst") != 0) & ((dst != "pool") | releases.may_be_before(7, 0)))
         .when(is_action(Action.POOL_FREE))
         .then(dst == "device")
-        .otherwise(is_action(Action.UNKNOWN_WAIT) & pl.col("name").str.contains("HostFunc|Callback"))
+        .otherwise(False)
     )
 
 
@@ -122,16 +132,21 @@ class _Rules:
         self._null = set(streams.filter(kind=StreamKind.NULL)["stream"])
         self._blocking = set(streams.filter(pl.col("kind") != StreamKind.NON_BLOCKING)["stream"]) - self._null
         self._last: dict[int, int] = {}
+        """Each stream's latest tick."""
         self._unsynced: set[int] = set()
         """Streams given something since the host last waited for them."""
         self._ahead: dict[int, set[int]] = {null: set() for null in self._null}
         """By null stream, the blocking streams given something since it last waited for them."""
         self._seen: dict[tuple[int, int], int] = {}
+        """By blocking stream and null stream, the tick of the second that the first has waited for."""
         self._records: dict[int | None, tuple[int, int]] = {}
+        """By event, the stream and tick of its latest record."""
         self._freed_blocks: dict[int | None, tuple[int, int]] = {}
+        """By address, the stream and tick that gave a block back to its pool."""
         self._on_stream: dict[int, Callable[[_Call, int], None]] = {
             **dict.fromkeys(_WORK, self._work),
             Action.UNKNOWN_WAIT: self._unknown_wait,
+            Action.HOST_FUNCTION: self._host_function,
             Action.POOL_ALLOCATE: self._pool_allocate,
             Action.POOL_FREE: self._pool_free,
             Action.RECORD_EVENT: self._record,
@@ -157,7 +172,7 @@ class _Rules:
             if record and self._releases.may_be_before(5, 0):
                 self._add(call.done, HOST, *record, call, _host_cause(call))
 
-    def _add(self, at: int, waiter: int, waited: int, upto: int, call: _Call, cause: str) -> None:
+    def _add(self, at: int, waiter: int, waited: int, upto: int, call: _Call, cause: Cause) -> None:
         if waiter != waited:
             self.waits.append((at, waiter, waited, upto, call.id, cause))
 
@@ -168,7 +183,7 @@ class _Rules:
         """Gives the call its turn on the stream, after the waits that null and blocking streams have on each other."""
         if stream in self._null:
             for other in sorted(self._ahead[stream]):
-                self._add(call.id, stream, other, self._last[other], call, "null stream")
+                self._add(call.id, stream, other, self._last[other], call, Cause.NULL_STREAM)
             self._ahead[stream].clear()
         elif stream in self._blocking:
             for null in self._null:
@@ -176,7 +191,7 @@ class _Rules:
                     self._ahead[null].add(stream)
                     if self._last.get(null, 0) > self._seen.get((stream, null), 0):
                         self._seen[stream, null] = self._last[null]
-                        self._add(call.id, stream, null, self._last[null], call, "null stream")
+                        self._add(call.id, stream, null, self._last[null], call, Cause.NULL_STREAM)
         self._last[stream] = call.id
         self._unsynced.add(stream)
 
@@ -190,18 +205,20 @@ class _Rules:
             self._host_waits(call, stream)
 
     def _unknown_wait(self, call: _Call, stream: int) -> None:
-        """A host function may signal the host. A wait on memory or a semaphore may be for any stream."""
+        """A wait on memory or a semaphore may be for any stream."""
         self._enqueue(call, stream)
-        if call.blocks_host:
-            self._add(call.done, HOST, stream, call.id, call, "assumed")
-        else:
-            for other in sorted(self._unsynced):
-                self._add(call.id, stream, other, self._last[other], call, "assumed")
+        for other in sorted(self._unsynced):
+            self._add(call.id, stream, other, self._last[other], call, Cause.ASSUMED)
+
+    def _host_function(self, call: _Call, stream: int) -> None:
+        """The host may wait for a signal from it."""
+        self._enqueue(call, stream)
+        self._add(call.done, HOST, stream, call.id, call, Cause.ASSUMED)
 
     def _pool_allocate(self, call: _Call, stream: int) -> None:
         self._enqueue(call, stream)
         if freed := self._freed_blocks.pop(call.block, None):
-            self._add(call.id, stream, *freed, call, "pool")
+            self._add(call.id, stream, *freed, call, Cause.POOL)
 
     def _pool_free(self, call: _Call, stream: int) -> None:
         self._enqueue(call, stream)
@@ -218,7 +235,7 @@ class _Rules:
     def _wait_event(self, call: _Call, stream: int) -> None:
         self._enqueue(call, stream)
         if record := self._records.get(call.event_address):
-            self._add(call.id, stream, *record, call, "event")
+            self._add(call.id, stream, *record, call, Cause.EVENT)
 
     def _sync_stream(self, call: _Call, stream: int) -> None:
         also: set[int] = set()
@@ -243,5 +260,5 @@ class _Rules:
                 self._unsynced.discard(stream)
 
 
-def _host_cause(call: _Call) -> str:
-    return "host" if call.returned else "assumed"
+def _host_cause(call: _Call) -> Cause:
+    return Cause.HOST if call.returned else Cause.ASSUMED

@@ -16,7 +16,15 @@ from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 
 _LONG_WAIT_NS = 10 * 10**9
-_WORK = (Action.LAUNCH, Action.COPY, Action.FILL, Action.LAUNCH_GRAPH, Action.UNKNOWN_WAIT, Action.WAIT_EVENT)
+_WORK = (
+    Action.LAUNCH,
+    Action.COPY,
+    Action.FILL,
+    Action.LAUNCH_GRAPH,
+    Action.UNKNOWN_WAIT,
+    Action.HOST_FUNCTION,
+    Action.WAIT_EVENT,
+)
 _STACKS = "While it hangs, take native stacks (`gdb -p PID -batch -ex 'thread apply all bt'`) and read dmesg."
 
 
@@ -109,7 +117,10 @@ def _waits_for(run: Run, call: Row) -> tuple[str, tuple[Evidence, ...]]:
         is_action(Action.SYNC_DEVICE) | (is_action(Action.SYNC_STREAM) & on_stream), "returned", ~pl.col("failed")
     )
     pending = earlier.filter(pl.col("id").is_between(synced["id"].max() or 0, upto, "none"))
-    own, blockers = kernels.filter(on_stream), pending.filter(on_stream, is_action(Action.UNKNOWN_WAIT)).tail(1)
+    own, blockers = (
+        kernels.filter(on_stream),
+        pending.filter(on_stream, is_action(Action.UNKNOWN_WAIT, Action.HOST_FUNCTION)).tail(1),
+    )
     follows_others = len(pending.filter(on_stream, is_action(Action.WAIT_EVENT))) and len(own) < len(kernels)
     if follows_others:
         own = kernels
