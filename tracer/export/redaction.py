@@ -11,6 +11,7 @@ import polars as pl
 from tracer.checking import check
 from tracer.errors import HipscopeError
 from tracer.export.scrubbing import REMOVED, Scrubber, names_in, telling_words
+from tracer.hip import log_prefix
 from tracer.link.processes import PID_IN_NAME, link_processes
 from tracer.readers.runtime.prefix import split_runtime_lines
 from tracer.readers.text.decoding import split_lines, undecorated
@@ -20,7 +21,6 @@ from tracer.storage.part import Part, Source
 from tracer.tables.events import MARKERS, MESSAGES, PROCESSES
 
 ABOUT = "Redacted: folders, host and user names and the program's own output were removed."
-_PREFIX = r"(:\d:(?:[A-Za-z]:)?[^:]*:\s*\d+\s*:\s*(?:\d+d? us|\d{8,}|\.\.\.(?: us)?):.*)"
 _FRAMEWORK_MARKER = r"^(?:aten|c10d|nccl|rccl):{1,2}\w+$"
 
 
@@ -128,7 +128,7 @@ def _redacted_block(lines: pl.DataFrame, numbers: range, replaced: pl.DataFrame,
     _, others = split_runtime_lines(lines)
     unwrapped = unwrap(others.lazy()).select("line", bare="text")
     text = pl.col("text")
-    from_prefix = pl.when(~text.str.starts_with(":")).then(text).str.extract(_PREFIX)
+    from_prefix = pl.when(~text.str.starts_with(":")).then(text).str.extract(f"{log_prefix.HEAD}.*", 0)
     kept = (
         pl.LazyFrame({"line": numbers}, {"line": pl.Int64})
         .join(lines.lazy(), on="line", how="left", maintain_order="left")

@@ -4,7 +4,6 @@ Which files those are is certain only once they have been read. So the groups ar
 and first bytes, and confirmed afterwards. Both times `link_processes` decides, as it does within one run.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from typing import Any
 import polars as pl
 
 from tracer.errors import HipscopeError
+from tracer.hip.log_prefix import find_prefix
 from tracer.link.processes import link_processes
 from tracer.readers.inputs import Input, Job
 from tracer.readers.plan import plan
@@ -24,8 +24,6 @@ from tracer.tables.events import PROCESSES
 
 Group = tuple[str, ...]
 """Paths, in the order of the input."""
-
-_RUNTIME_LINE = re.compile(rb":([1-5]):[\w./\\ -]*: *\d+ *: \d+d? us: *(?:\[pid: *(\d+)|(\d+) *: \[)?")
 
 
 @dataclass(frozen=True)
@@ -84,9 +82,8 @@ def _guess(job: Job) -> Outline:
     facts: dict[str, Any] = {"process": 0, "source": 0}
     if job.read is not read_text:
         facts["profiled"] = True
-    elif line := _RUNTIME_LINE.search(job.inputs[0].head):
-        pid = line[2] or line[3]
-        facts |= {"log_level": int(line[1]), "pid": int(pid[:18]) if pid else None}
+    elif prefix := find_prefix(job.inputs[0].head.decode(errors="replace"), least_level=1):
+        facts |= {"log_level": prefix.level, "pid": prefix.pid}
     return Outline(files, files, [facts])
 
 

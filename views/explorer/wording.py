@@ -5,6 +5,7 @@ import re
 from tracer import naming
 from tracer.browse.events import Event, Kind
 from tracer.findings import Finding, Severity
+from tracer.hip.log_prefix import find_prefix
 from tracer.readers.text.decoding import without_colours
 from views.explorer.ink import Line, Span, clip
 from views.explorer.session import Session
@@ -19,7 +20,6 @@ _KINDS: dict[str, Span] = {
     Kind.MARKER: ("§ ", "marker"),
     Kind.MESSAGE: ("│ ", "dim"),
 }
-_PREFIX = re.compile(r":\d:[^:]{1,40}: *\d+ *: +\d+d? us: +(?:\d+ *: )?(?:\[(?:pid|tid):[^\]]*\])? *")
 _LONGEST_LINE = 20_000
 
 
@@ -74,7 +74,8 @@ def particulars(event: Event) -> Line:
 def log_text(line: str, *, prefix: bool = False) -> str:
     """The runtime's prefix would fill a narrow screen."""
     text = without_colours(line[:_LONGEST_LINE])
-    return text if prefix else _PREFIX.sub("", text, count=1)
+    found = None if prefix else find_prefix(text)
+    return text[: found.start] + text[found.end :] if found else text
 
 
 def highlighted(line: Line, wanted: str) -> Line:

@@ -1,13 +1,11 @@
 """Sentences that several formats share. They are plain text, which each format escapes in its own way."""
 
-import re
 from collections import Counter, defaultdict
 
 from tracer.findings import Evidence, Finding, Reference, Report, Severity, Status
+from tracer.hip.log_prefix import find_prefix
 from tracer.job.names import spelled
 from tracer.naming import counted
-
-_RUNTIME_PREFIX = re.compile(r"^.*?:\d:[^:]*:\s*\d+\s*: \d+d? us: +(?:(?:\d+ *: )?\[[^\]]*tid:[^\]]*\])?\s*")
 
 
 def certainty(finding: Finding) -> str:
@@ -34,7 +32,8 @@ def place(item: Evidence) -> str:
 
 def gist(item: Evidence) -> str:
     """The line without the runtime's prefix, which would fill a screen's width."""
-    return _RUNTIME_PREFIX.sub("", item.text).strip()
+    prefix = find_prefix(item.text)
+    return item.text[prefix.end if prefix else 0 :].strip()
 
 
 def defect(known: Reference) -> str:

@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 from enum import Enum
 
+from tracer.hip.log_prefix import find_prefix
 from tracer.readers.text.decoding import as_utf8
 
 _MOST_TITLE_LINES = 20
-_RUNTIME_LINE = re.compile(r":\d:\w+\.\w+ *:")
 # Each column's spellings in rocprofv3, v2, v1 and rocprofiler-compute, in lower case and without punctuation.
 _SPELLINGS = {
     "symbol": "kernelname",
@@ -83,7 +83,7 @@ def head_text(head: bytes) -> str:
 
 
 def find_header(head: str) -> Header | None:
-    if _RUNTIME_LINE.search(head):
+    if find_prefix(head):
         return None
     for number, line in enumerate(head.split("\n", _MOST_TITLE_LINES)[:_MOST_TITLE_LINES], 1):
         separator = max(",;\t|", key=line.count)

@@ -16,7 +16,6 @@ _POINTERS = {
     "src": "src",
 }
 _NUMBERS = {"size": "size_bytes", "flags": "flags", "device": "device", "shared": "shared_bytes", "rows": "rows"}
-_AXES = {"x": 0, "y": 1, "z": 2}
 
 
 def pointer(text: pl.Expr) -> pl.Expr:
@@ -54,7 +53,7 @@ def _typed(roles: set[str]) -> list[pl.Expr]:
     if "+null" in roles:
         columns.append(pl.col("+null").is_not_null().alias("on_null_stream"))
     if "bx" in roles:
-        for axis in _AXES:
+        for axis in "xyz":
             block = decimal(text(f"b{axis}"))
             groups = decimal(text(f"g{axis}")).fill_null(workgroups(decimal(text(f"i{axis}")), block))
             columns += block.alias(f"block_{axis}"), groups.alias(f"groups_{axis}")

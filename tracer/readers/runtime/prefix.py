@@ -6,20 +6,16 @@ then cut at fixed strings; any other spelling is first rewritten to the usual on
 
 import polars as pl
 
+from tracer.hip.log_prefix import HEAD, USUAL_HEAD, WHO
 from tracer.readers.numbers import decimal, hexadecimal
 from tracer.readers.strings import after, before, by_distinct
 from tracer.readers.text.decoding import COLOUR, undecorated
 from tracer.readers.text.wrappers import unwrap
 
 _TEXT = pl.col("text")
-_USUAL = r":[0-9]:[^:]*:[0-9]+ *: [0-9]+d? us: "
-_ANY_SPELLING = r":\d:(?:[A-Za-z]:)?[^:]*:\s*\d+\s*:\s*(?:\d+d? us|\d{8,}|\.\.\.(?: us)?):"
-_PARTS = (
-    r"^(?P<before>.*?):(?P<level>[0-9]):(?:[A-Za-z]:)?(?P<file>[^:]*):\s*(?P<number>[0-9]+)\s*:\s*"
-    r"(?:(?P<us>[0-9]+d?) us|(?P<ticks>[0-9]{8,})[0-9]|\.\.\.(?: us)?): ?(?P<rest>.*)$"
-)
-_HAS_WHO = r"^ *(?:\[pid:|(?:[0-9]+ *: )?\[(?:tid:[0-9a-fx ]+|[0-9a-f]{8,16})\])"
-_WHO = r"^\s*(?:\[pid:\s*)?(?:(?P<pid>\d+)\b)?[\s:]*\[?(?:tid:)?\s*(?:0x)?\s*(?P<thread>[0-9a-f]+)$"
+_AFTER_TIME = " us: "
+_PARTS = rf"^(?P<before>.*?){HEAD} ?(?P<rest>.*)$"
+_IDS = r"^\s*(?:\[pid:\s*)?(?:(?P<pid>\d+)\b)?[\s:]*\[?(?:tid:)?\s*(?:0x)?\s*(?P<thread>[0-9a-f]+)$"
 
 
 def split_runtime_lines(lines: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -27,25 +23,24 @@ def split_runtime_lines(lines: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame
 
     The former have `line`, `torn`, `label`, `head` (the prefix up to the time) and `rest`.
     """
-    is_usual = lines["text"].str.contains(f"^{_USUAL}")
+    is_usual = lines["text"].str.contains(f"^{USUAL_HEAD}")
     usual = lines.filter(is_usual).with_columns(label=pl.lit(""))
     others = undecorated(lines.filter(~is_usual))
-    for pattern, rewrite in ((_USUAL, _unprefixed), (_ANY_SPELLING, _respelled)):
+    for pattern, rewrite in ((USUAL_HEAD, _unprefixed), (HEAD, _respelled)):
         if not others.is_empty() and (matches := others["text"].str.contains(pattern)).any():
             rewritten = by_distinct(rewrite(others.filter(matches)), "before", _label)
             usual = pl.concat([usual, rewritten.select(usual.columns).drop_nulls("text")]).sort("line")
             others = others.filter(~matches)
-    cut = usual.with_columns(at=_TEXT.str.find(" us: ", literal=True))
-    return cut.select(
-        "line", "torn", "label", head=_TEXT.str.head("at"), rest=_TEXT.str.slice(pl.col("at") + 5)
-    ), others
+    cut = usual.with_columns(at=_TEXT.str.find(_AFTER_TIME, literal=True))
+    head, rest = _TEXT.str.head("at"), _TEXT.str.slice(pl.col("at") + len(_AFTER_TIME))
+    return cut.select("line", "torn", "label", head=head, rest=rest), others
 
 
 def with_message(lines: pl.DataFrame) -> pl.DataFrame:
     """Replaces `rest` with `who` and `text`, which is the message alone."""
     rest, has_who = pl.col("rest"), pl.col("has_who")
     message = pl.when(has_who).then(after(rest, "]")).otherwise(rest).fill_null("").str.strip_chars_start(" !\t")
-    fields = lines.with_columns(has_who=rest.str.contains(_HAS_WHO)).select(
+    fields = lines.with_columns(has_who=rest.str.contains(f"^ *{WHO}")).select(
         pl.exclude("rest", "has_who"),
         who=pl.when(has_who).then(before(rest, "]")),
         text=message.str.strip_prefix("\x1b[32m").str.strip_suffix("\x1b[0m").str.strip_chars(),
@@ -65,7 +60,7 @@ def time_ns(head: pl.Expr) -> pl.Expr:
 
 
 def ids(who: pl.Expr) -> list[pl.Expr]:
-    groups = who.str.extract_groups(_WHO)
+    groups = who.str.extract_groups(_IDS)
     return [decimal(groups.struct["pid"]), hexadecimal(groups.struct["thread"])]
 
 
@@ -75,7 +70,7 @@ def _label(prefixes: pl.DataFrame) -> pl.DataFrame:
 
 def _unprefixed(lines: pl.DataFrame) -> pl.DataFrame:
     """After a launcher's prefix, other output, or Markdown's `**`."""
-    found = lines.with_columns(at=_TEXT.str.find(_USUAL))
+    found = lines.with_columns(at=_TEXT.str.find(USUAL_HEAD))
     return found.with_columns(before=_TEXT.str.head("at"), text=_TEXT.str.slice("at").str.strip_suffix("**"))
 
 
