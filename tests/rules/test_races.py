@@ -244,6 +244,19 @@ def begin_and_end_pointers(log, streams, data):
         log.launch("gather(float*, float const*, float const*)", log.malloc(), begin, begin + 4096, stream=stream)
 
 
+def end_pointer_at_the_next_buffer(log, streams, _data):
+    first = log.malloc(4096)
+    for values, stream in zip((first, log.malloc(4096, address=first + 4096)), streams, strict=False):
+        log.memset(values, stream=stream)
+        log.launch("sort(float*, float*)", values, values + 4096, stream=stream)
+
+
+def kernels_that_only_look(log, streams, data):
+    log.copy(log.pinned(), data, stream=streams[0])
+    log.launch("check_finite(float*, int)", data, Value(1024), stream=streams[1])
+    log.launch("debugPrint(float*)", data, stream=streams[2])
+
+
 def built_graph_after_a_captured_one(log, streams, data):
     log.begin_capture(streams[0])
     log.memset(data, stream=streams[0])
@@ -327,12 +340,28 @@ def signalled_through_memory(log, streams, data):
         *(shared_input, sub_allocator, slices_by_offset_argument, two_stages_by_offset_argument, atomic_total),
         *(halo_beside_interior, bandwidth_test, collectives, captured_work, signalled_through_memory),
         *(uploaded_input_without_const, counter_in_one_workgroup, begin_and_end_pointers),
-        built_graph_after_a_captured_one,
+        *(built_graph_after_a_captured_one, end_pointer_at_the_next_buffer, kernels_that_only_look),
     ],
 )
 def test_correct_programs_raise_no_alarm(log, program):
     program(log, [log.stream() for _ in range(3)], log.malloc(1 << 20))
     assert log.alarms() == []
+
+
+def test_operands_that_lie_side_by_side_are_not_taken_for_a_range(log):
+    upload, compute, left = log.stream(), log.stream(), log.malloc(4096)
+    right = log.malloc(4096, address=left + 4096)
+    log.copy(right, log.pinned(), stream=upload)
+    log.launch("add(float*, float const*, float const*)", log.malloc(), left, right, stream=compute)
+    assert verdicts(log) == [("error", "stream-race", "likely")]
+
+
+@pytest.mark.parametrize("kernel", ["checkerboard(float*)", "spread(float*)", "check(float*, float const*)"])
+def test_a_name_excuses_only_a_kernel_that_needs_no_output(log, kernel):
+    one, other, data = log.stream(), log.stream(), log.malloc()
+    log.launch(kernel, *[data, log.malloc()][: kernel.count("*")], stream=one)
+    log.copy(log.pinned(), data, stream=other)
+    assert verdicts(log) == [("warning", "stream-race", "likely")]
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,15 @@
 """What a kernel does with each pointer that it is given, as far as its name and arguments tell."""
 
 import re
+from collections.abc import Iterator
 from enum import IntEnum
 
 import polars as pl
 
 from tracer.gemm.operands import gemm_pointers
 from tracer.hip.kernel_names import RUNTIME_KERNEL
-from tracer.hip.signatures import Parameter, parameters
+from tracer.hip.signatures import Parameter, bare_name, parameters
+from tracer.model.library_kernels import factorised_position, workspace_position
 from tracer.readers.numbers import little_endian
 from tracer.run import Run, per_run
 from tracer.tables.events import DISPATCHES, GRAPH_NODES, KERNEL_ARGS
@@ -26,19 +28,11 @@ class Use(IntEnum):
 
 # The runtime's own kernels count as the call that they serve. RCCL's take work queues and synchronise through them.
 _NOT_THE_PROGRAMS = rf"^{RUNTIME_KERNEL}|^(?:void )?(?:nccl|rccl|mscc)"
-# rocBLAS and rocSOLVER kernels that are known to take the handle's workspace, and which of their pointers it is.
-_WORKSPACE_POINTERS = {
-    re.compile(r"rocblas_dot_kernel_reduce<|rocblas_\w+_kernel_part2<"): 0,
-    re.compile(r"rocblas_dot_kernel\w*<false"): -2,
-    re.compile(r"rocblas_\w+_kernel_part1<|rocblas_gemvt_sn_(?:kernel|reduce)<"): -1,
-    re.compile(r"rocblas_hemvn_kernel_(?:lower|upper)(?:_block_sum)?<"): -1,
-    re.compile(
-        r"rocblas_(?:trtri_trsm_kernel<|trmv[nt]_kernel<|trsv_device<|trsv_init\()|rocsolver::[\w:]*iota_n<"
-    ): -1,
-}
-# rocSOLVER marks nothing const. These factorise in place the matrix that is their first pointer.
-_FACTORISES = re.compile(r"\b(?:potf2_kernel_small|getf2_(?:small|panel)_kernel)<")
-LIBRARY_KERNELS = r"rocblas|rocsolver|Cijk_"
+# A kernel that prints or asserts needs no output, so its one pointer may be an input that lacks its const.
+_ONLY_LOOKS = re.compile(
+    r"(?:(?<![A-Za-z])(?i:print|dump|show|check|verify|validate|assert|inspect|read|peek)"
+    r"|Print|Dump|Show|Check|Verify|Validate|Assert|Inspect|Read|Peek)(?![a-z])"
+)
 _LOWEST_POINTER = 1 << 32
 _PARAMETER_SCHEMA = {
     "kernel": pl.String,
@@ -49,21 +43,12 @@ _PARAMETER_SCHEMA = {
 }
 
 
-def workspace_position(kernel: str) -> int | None:
-    """Which argument of a rocBLAS kernel is its workspace, if it is known to have one."""
-    pointers = [position for position, parameter in enumerate(parameters(kernel)) if parameter.is_pointer]
-    for pattern, which in _WORKSPACE_POINTERS.items():
-        if pattern.search(kernel):
-            return pointers[which] if len(pointers) >= max(-which, 1) else None
-    return None
-
-
 @per_run
 def pointer_uses(run: Run) -> pl.DataFrame:
     """`launch`, `position`, `address`, `size_bytes`, `use` and `role`, for dispatches and graph nodes alike."""
     described = pl.concat([run.recorded(table).select("kernel", launch="id") for table in (DISPATCHES, GRAPH_NODES)])
     launches = described.filter(~pl.col("kernel").fill_null("").str.contains(_NOT_THE_PROGRAMS)).collect()
-    uses = [row for kernel in launches["kernel"].drop_nulls().unique() for row in _described(kernel)]
+    uses = [row for kernel in launches["kernel"].drop_nulls().unique() for row in _declared_uses(kernel)]
     may_point = pl.col("is_pointer") | pl.col("data").is_not_null() | (pl.col("value") >= _LOWEST_POINTER)
     arguments = (
         run.recorded(KERNEL_ARGS)
@@ -105,26 +90,28 @@ def _in_structs(arguments: pl.DataFrame) -> pl.DataFrame:
     ).filter(pl.col("address") >= _LOWEST_POINTER)
 
 
-def _described(kernel: str) -> list[tuple[str, int, int | None, str | None, bool]]:
+def _declared_uses(kernel: str) -> Iterator[tuple[str, int, Use | None, str | None, bool]]:
+    """A row of `_PARAMETER_SCHEMA` for each parameter."""
     declared = parameters(kernel)
-    workspace = workspace_position(kernel)
+    workspace, matrix = workspace_position(kernel), factorised_position(kernel)
     operands = tuple(parameter for position, parameter in enumerate(declared) if position != workspace)
-    matrix = next((at for at, one in enumerate(declared) if one.is_pointer and _FACTORISES.search(kernel)), None)
-    rows = []
     for position, parameter in enumerate(declared):
-        holds_tensors = parameter.holds_tensors
-        is_output = holds_tensors or position == matrix
-        use = Use.WRITE if position == workspace else Use.OUTPUT if is_output else _use(parameter, operands)
-        rows.append((kernel, position, use and int(use), "workspace" if position == workspace else None, holds_tensors))
-    return rows
+        if position == workspace:
+            yield kernel, position, Use.WRITE, "workspace", False
+        elif position == matrix or parameter.holds_tensors:
+            yield kernel, position, Use.OUTPUT, None, parameter.holds_tensors
+        else:
+            yield kernel, position, _use(kernel, parameter, operands), None, False
 
 
-def _use(parameter: Parameter, declared: tuple[Parameter, ...]) -> Use | None:
+def _use(kernel: str, parameter: Parameter, declared: tuple[Parameter, ...]) -> Use | None:
     """None for a number."""
     if not parameter.is_pointer:
         return None if parameter.size_bytes else Use.HIDDEN
     if parameter.is_read_only:
         return Use.READ
+    if _ONLY_LOOKS.search(bare_name(kernel)) and sum(other.is_pointer for other in declared) == 1:
+        return Use.UNKNOWN
     writable = sum(other.is_pointer and not other.is_read_only for other in declared)
     # A struct may hold the real output, unless the author is seen to mark inputs const.
     may_hide_output = any(other.size_bytes is None for other in declared) and not any(p.is_read_only for p in declared)

@@ -4,8 +4,9 @@ import polars as pl
 
 from tracer.model.accesses import accesses
 from tracer.model.handles import handles
+from tracer.model.library_kernels import LIBRARY_KERNELS
 from tracer.model.ordering import ordering
-from tracer.model.pointer_uses import LIBRARY_KERNELS, Use
+from tracer.model.pointer_uses import Use
 from tracer.model.ranges import points_within
 from tracer.run import Run, per_run
 

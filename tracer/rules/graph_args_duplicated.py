@@ -186,7 +186,7 @@ def _overwritten(run: Run, ran: pl.DataFrame) -> pl.DataFrame:
 RULE = Rule(
     id="graph-args-duplicated",
     rank=14,
-    summary="A graph replays a kernel with the arguments of another launch.",
+    summary="A graph replays a kernel with the arguments of another launch",
     doc="""
     ROCm 5.0.0 to 5.2.1 keep one argument buffer per kernel. Every graph node of a kernel is replayed with whatever
     arguments that kernel was given last, by any capture or launch. Grids stay right and every call succeeds.

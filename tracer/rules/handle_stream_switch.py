@@ -7,8 +7,8 @@ from tracer.findings import Confidence, Evidence, Finding, RacePicture, Severity
 from tracer.model.explain import why_ordered
 from tracer.model.gaps import has_gap
 from tracer.model.handles import handles
+from tracer.model.library_kernels import workspace_position
 from tracer.model.ordering import ordering
-from tracer.model.pointer_uses import workspace_position
 from tracer.model.processes import processes
 from tracer.model.work import dispatches
 from tracer.rules.common.coverage import RERUN, needing_calls
@@ -112,7 +112,7 @@ def _by_rocblas_log(run: Run) -> Iterator[Finding]:
 RULE = Rule(
     id="handle-stream-switch",
     rank=21,
-    summary="A rocBLAS handle moves to another stream while its workspace may be in use.",
+    summary="A rocBLAS handle moves to another stream while its workspace may be in use",
     doc="""
     This is the fault of `workspace-overlap`, for inputs that cannot show the workspace pointer itself.
 

@@ -39,30 +39,27 @@ def _finding(run: Run, race: Race) -> Finding:
         "blocking stream (hipStreamCreate), which is ordered with the null stream."
     )
     known = {"hipMemset": (_DOT_MEMSET,), "hipMemcpy": (_RESULT_COPY,)}.get(null.name, ())
-    fields = race.finding_fields()
-    if made := streams(run).filter(process=race.process, stream=other.stream)["created"].item():
-        fields["evidence"] += (Evidence(f"{other.stream_name} is created non-blocking", made),)
-    return Finding(
-        rule=RULE.id,
+    made = streams(run).filter(process=race.process, stream=other.stream)["created"].item()
+    return race.finding(
         title=(
             f"{null.name} on the null stream {'may race' if race.grade is Grade.POSSIBLE else 'races'} with "
             f"non-blocking {other.stream_name} on buf {race.buffer}"
         ),
         subject=f"{other.name}   {naming.stream(run, race.process, other.stream, with_address=True)}",
-        explanation=(
-            f"{race.what_happened} A stream made with hipStreamNonBlocking neither waits for the null stream nor is "
-            f"waited for by it, so code that is right on a blocking stream gives wrong results here. {race.assumption}"
+        why=(
+            "A stream made with hipStreamNonBlocking neither waits for the null stream nor is waited for by it, so "
+            "code that is right on a blocking stream gives wrong results here."
         ),
         fix=library_fault if library else own_fault,
         references=known if null.role == "workspace" else (),
-        **fields,
+        more_evidence=(Evidence(f"{other.stream_name} is created non-blocking", made),) if made else (),
     )
 
 
 RULE = Rule(
     id="null-stream-race",
     rank=22,
-    summary="Null-stream work and a non-blocking stream use the same memory, and nothing orders them.",
+    summary="Null-stream work and a non-blocking stream use the same memory, and nothing orders them",
     doc="""
     The null stream is ordered with blocking streams, but not with one made with `hipStreamNonBlocking`, as PyTorch's
     side streams are. Code that relies on that order, knowingly or not, goes wrong only on a non-blocking stream.

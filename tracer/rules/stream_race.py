@@ -16,20 +16,18 @@ def _finding(race: Race) -> Finding:
     effect = "The two can run at the same time or in either order, so the result depends on timing."
     if second.verb == "frees":
         effect = f"The pool can hand the block out again while {first.name} still uses it."
-    return Finding(
-        rule=RULE.id,
+    return race.finding(
         title=f"{first.stream_name} and {second.stream_name} {may} on buf {race.buffer}",
         subject=f"{first.name}, then {second.name}",
-        explanation=f"{race.what_happened} {effect} {race.assumption}",
+        why=effect,
         fix=f"Add {race.where_to_wait}",
-        **race.finding_fields(),
     )
 
 
 RULE = Rule(
     id="stream-race",
     rank=24,
-    summary="Two streams use the same memory, one of them writing, and nothing orders them.",
+    summary="Two streams use the same memory, one of them writing, and nothing orders them",
     doc="""
     Work on different streams is ordered only by events, by host waits, and by the implicit waits between the null
     stream and blocking streams. Without one of those, a kernel can read an input before its upload ends, a download
@@ -48,8 +46,9 @@ RULE = Rule(
     | No evidence of a write; atomics or offset arguments could explain it; lines are missing | note, possible |
 
     Pointers must be equal, or lie within an exact range. Sharing an allocation is never enough, so sub-allocators
-    such as PyTorch's raise nothing. A successful `hipEventQuery` counts as a wait. RCCL's kernels take their turn on
-    a stream, but their arguments are passed over.
+    such as PyTorch's raise nothing. A kernel with one pointer and a name such as `check_…` or `print_…` is not taken
+    to write. A successful `hipEventQuery` counts as a wait. RCCL's kernels take their turn on a stream, but their
+    arguments are passed over.
 
     It needs HIP calls and kernel arguments: `AMD_LOG_LEVEL=3`, or 4 from ROCm 7.1. It cannot see pointers held in
     device memory, or the host's own reads and writes. It finds a missing edge inside a captured graph of up to 64

@@ -35,30 +35,25 @@ def _finding(run: Run, race: Race) -> Finding:
         why = "The handle has one workspace, and rocblas_set_stream does not wait for the stream that it leaves."
         remedy = "Give each stream its own handle or workspace (rocblas_set_workspace)"
     else:
-        what, why, remedy = (
-            "one workspace",
-            "The workspace holds each call's partial sums.",
-            "Give each stream its own workspace",
-        )
+        what = "one workspace"
+        why = "The workspace holds each call's partial sums."
+        remedy = "Give each stream its own workspace"
+    sides = race.first, race.second
     subject = [
+        *dict.fromkeys(filter(None, (_handle_of(run, race.process, side) for side in sides))),
         race.place,
-        *(naming.stream(run, race.process, side.stream, with_address=True) for side in (race.first, race.second)),
+        *(naming.stream(run, race.process, side.stream, with_address=True) for side in sides),
     ]
-    subject[:0] = dict.fromkeys(
-        filter(None, (_handle_of(run, race.process, side) for side in (race.first, race.second)))
-    )
     verb = "may share" if race.grade is Grade.POSSIBLE else "share"
-    return Finding(
-        rule=RULE.id,
+    return race.finding(
         title=f"{race.first.stream_name} and {race.second.stream_name} {verb} {what} with no wait between them",
         subject="   ".join(subject),
-        explanation=(
-            f"{race.what_happened} {why} So concurrent calls overwrite each other's intermediate values, and either "
-            f"result can be wrong although every call succeeds. {race.assumption}"
+        why=(
+            f"{why} So concurrent calls overwrite each other's intermediate values, and either "
+            "result can be wrong although every call succeeds."
         ),
         fix=f"{remedy}, or add {race.where_to_wait}",
         references=(SET_STREAM,) if is_rocblas_own else (),
-        **race.finding_fields(),
     )
 
 
@@ -74,7 +69,7 @@ def _handle_of(run: Run, process: int, side: Side) -> str | None:
 RULE = Rule(
     id="workspace-overlap",
     rank=20,
-    summary="Unordered streams use one library workspace at the same time.",
+    summary="Unordered streams use one library workspace at the same time",
     doc="""
     A rocBLAS handle has one workspace, which each call borrows until the host call returns, while its kernels are
     still queued. Only stream order keeps successive calls apart, and `rocblas_set_stream` does not wait. rocSOLVER

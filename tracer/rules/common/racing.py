@@ -1,4 +1,4 @@
-"""What the race rules share: which rule a pair belongs to, one cause from many pairs, and how to tell it."""
+"""What the race rules share: how to tell a race."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,20 +7,23 @@ from typing import Any
 import polars as pl
 
 from tracer import naming
-from tracer.findings import Confidence, Evidence, RacePicture, Severity
-from tracer.model.conflicts import DOUBTS, Grade, conflicts
+from tracer.findings import Confidence, Evidence, Finding, RacePicture, Reference, Severity
+from tracer.model.conflicts import Doubt, Grade
 from tracer.model.events import find_events
 from tracer.model.explain import Order, missing_wait, why_ordered
 from tracer.model.memory import allocations
 from tracer.model.pointer_uses import Use
 from tracer.model.processes import process_table
-from tracer.model.races import BUFFER
-from tracer.model.streams import StreamKind
-from tracer.model.work import streams
-from tracer.run import Run, per_run
+from tracer.rules.common.race_causes import race_causes
+from tracer.run import Run
 
 _MOST_CAUSES = 20
 _NO_EDGE = "They are nodes of one graph, and no wait during the capture put an edge between them."
+_ASSUMED_OF_KERNELS = {
+    Grade.INFERRED_WRITE: "that a kernel writes through that pointer, which is not const",
+    Grade.KNOWN_WRITE: "that a kernel uses the pointers it is given",
+}
+_POOL_VERBS = {"hipMallocAsync": "allocates", "hipMallocFromPoolAsync": "allocates", "hipFreeAsync": "frees"}
 _VERBS = {Use.HIDDEN: "may use", Use.READ: "reads", Use.UNKNOWN: "uses", Use.OUTPUT: "writes", Use.WRITE: "writes"}
 
 
@@ -34,7 +37,6 @@ class Side:
     stream_name: str
     name: str
     verb: str
-    position: int | None
     role: str | None
     site: str | None
     library_call: str | None
@@ -49,6 +51,7 @@ class Side:
 class Race:
     """The first pair of a cause, which stands for `count` of them."""
 
+    rule: str
     process: int
     first: Side
     second: Side
@@ -68,38 +71,39 @@ class Race:
     evidence: tuple[Evidence, ...]
 
     @property
-    def key(self) -> str:
-        return " / ".join(sorted((self.first.name, self.second.name)))
-
-    @property
-    def what_happened(self) -> str:
+    def _what_happened(self) -> str:
         first, second = self.first, self.second
         return f"{first} {first.verb} {self.place}. Then {second} {second.verb} it. {' '.join(self.order.sentences)}"
 
     @property
-    def assumption(self) -> str:
-        unseen = "that the host does not order them unseen, as by polling memory."
-        if not self.is_recorded:
-            unseen = f"that the log has every wait, and {unseen}"
-        elif self.grade is Grade.PROVEN:
-            return ""
-        else:
-            unseen = f"and {unseen}"
+    def _assumption(self) -> str:
         if self.grade is Grade.POSSIBLE:
             return self.doubt
-        if self.grade is Grade.INFERRED_WRITE:
-            return f"This assumes that a kernel writes through that pointer, which is not const, {unseen}"
-        if self.grade is Grade.KNOWN_WRITE:
-            return f"This assumes that a kernel uses the pointers it is given, {unseen}"
-        return f"This assumes {unseen}"
+        if self.grade is Grade.PROVEN and self.is_recorded:
+            return ""
+        assumed = [
+            _ASSUMED_OF_KERNELS.get(self.grade),
+            None if self.is_recorded else "that the log has every wait",
+        ]
+        unseen = "that the host does not order them unseen, as by polling memory"
+        return f"This assumes {', '.join(filter(None, assumed))}, and {unseen}."
 
     @property
     def where_to_wait(self) -> str:
         back = " The same is missing the other way round, later in the run." if self.both_ways else ""
         return f"{self.order.missing} between {self.wait_after} and {self.second.name}.{back}"
 
-    def finding_fields(self) -> dict[str, Any]:
-        """What every race finding has in common."""
+    def finding(
+        self,
+        *,
+        title: str,
+        subject: str,
+        why: str,
+        fix: str,
+        references: tuple[Reference, ...] = (),
+        more_evidence: tuple[Evidence, ...] = (),
+    ) -> Finding:
+        """`why` says what harm it does. It goes between what happened and what is assumed."""
         severity, confidence = {
             Grade.POSSIBLE: (Severity.NOTE, Confidence.POSSIBLE),
             Grade.INFERRED_WRITE: (Severity.WARNING, Confidence.LIKELY),
@@ -107,72 +111,38 @@ class Race:
             Grade.PROVEN: (Severity.ERROR, Confidence.PROVEN if self.is_recorded else Confidence.LIKELY),
         }[self.grade]
         first, second = self.first, self.second
-        return {
-            "severity": severity,
-            "confidence": confidence,
-            "count": self.count,
-            "key": self.key if self.grade is not Grade.POSSIBLE else self.doubt,
-            "processes": (self.process,),
-            "event": second.event,
-            "evidence": self.evidence,
-            "picture": RacePicture(
-                *(first.event, second.event, first.stream, second.stream),
-                *(self.address, self.size_bytes, self.buffer, self.order.missing),
+        return Finding(
+            rule=self.rule,
+            severity=severity,
+            confidence=confidence,
+            title=title,
+            subject=subject,
+            explanation=f"{self._what_happened} {why} {self._assumption}".rstrip(),
+            fix=fix,
+            count=self.count,
+            key=self.doubt or " / ".join(sorted((first.name, second.name))),
+            processes=(self.process,),
+            event=second.event,
+            evidence=self.evidence + more_evidence,
+            references=references,
+            picture=RacePicture(
+                first=first.event,
+                second=second.event,
+                first_stream=first.stream,
+                second_stream=second.stream,
+                address=self.address,
+                size_bytes=self.size_bytes,
+                buffer=self.buffer,
+                missing_wait=self.order.missing,
             ),
-        }
+        )
 
 
 def races_of(run: Run, rule: str) -> Iterator[Race]:
-    causes = _causes(run)
+    causes = race_causes(run)
     if not causes.is_empty():
         kept = causes.filter(rule=rule).filter(pl.int_range(pl.len()).over("process") < _MOST_CAUSES)
         yield from (_race(run, row) for row in kept.iter_rows(named=True))
-
-
-@per_run
-def _causes(run: Run) -> pl.DataFrame:
-    """A buffer's races are one cause, and so are those of all buffers that begin with the same two operations."""
-    pairs = conflicts(run)
-    if pairs.is_empty():
-        return pairs
-    null = streams(run).filter(kind=StreamKind.NULL).select(pl.struct("process", "stream")).to_series().implode()
-    on_null = {side: pl.struct("process", stream=f"{side}_stream").is_in(null) for side in ("first", "second")}
-    non_blocking = (
-        streams(run).filter(kind=StreamKind.NON_BLOCKING).select(pl.struct("process", "stream")).to_series().implode()
-    )
-    beside_null = pl.any_horizontal(
-        on_null[side] & pl.struct("process", stream=f"{other}_stream").is_in(non_blocking)
-        for side, other in (("first", "second"), ("second", "first"))
-    )
-    is_scratch = pl.all_horizontal(
-        pl.col(f"{side}_role").is_in(["workspace", "synchronizer"]) & (pl.col(f"{side}_is_kernel") | ~on_null[side])
-        for side in on_null
-    )
-    rule = (
-        pl.when(is_scratch)
-        .then(pl.lit("workspace-overlap"))
-        .when(beside_null)
-        .then(pl.lit("null-stream-race"))
-        .otherwise(pl.lit("stream-race"))
-    )
-    grade, is_firm = pl.col("grade"), pl.col("grade") > Grade.POSSIBLE
-    reverse = (pl.col("first_stream") == pl.col("second_stream").first()) & (
-        pl.col("second_stream") == pl.col("first_stream").first()
-    )
-    per_buffer = (
-        pairs.with_columns(rule=rule)
-        .filter(is_firm | ~is_firm.any().over(BUFFER))
-        .with_columns(wait_after=pl.col("first_name").sort_by("first").last().over("second_event", "first_stream"))
-        .sort(grade >= Grade.KNOWN_WRITE, "second", "first", descending=[True, False, True])
-        .group_by("rule", *BUFFER, maintain_order=True)
-        .agg(pl.all().first(), count=pl.col("second_event").n_unique(), both_ways=reverse.any())
-    )
-    names = [pl.when(is_firm).then(f"{side}_name").otherwise("doubt").alias(f"{side} key") for side in on_null]
-    return (
-        per_buffer.group_by("rule", "process", *names, maintain_order=True)
-        .agg(pl.exclude("count").first(), pl.col("count").sum())
-        .sort("grade", descending=True, maintain_order=True)
-    )
 
 
 def _race(run: Run, row: dict[str, Any]) -> Race:
@@ -194,6 +164,7 @@ def _race(run: Run, row: dict[str, Any]) -> Race:
     if (made := allocations(run).filter(process=process, buffer=buffer)["created"].item()) not in (None, first.event):
         evidence.append(Evidence(f"buf {buffer} is allocated", made))
     return Race(
+        rule=row["rule"],
         process=process,
         first=first,
         second=second,
@@ -202,7 +173,7 @@ def _race(run: Run, row: dict[str, Any]) -> Race:
         buffer=buffer,
         place=f"{naming.pointer(run, process, address, buffer)} ({naming.address(address)})",
         grade=Grade(row["grade"]),
-        doubt=DOUBTS.get(row["doubt"], ""),
+        doubt=Doubt[row["doubt"]].value if row["doubt"] else "",
         count=row["count"],
         both_ways=row["both_ways"],
         wait_after=naming.kernel(row["wait_after"]),
@@ -216,15 +187,13 @@ def _side(run: Run, row: dict[str, Any], side: str, calls: dict[int, Any], paren
     own = {name.removeprefix(f"{side}_"): value for name, value in row.items() if name.startswith(f"{side}_")}
     call = calls.get(own["tick"], {})
     parent = parents.get(call.get("parent") or 0, {})
-    verb = "allocates" if "hipMalloc" in (own["name"] or "") else "frees" if own["name"] == "hipFreeAsync" else None
     return Side(
         event=own["event"],
         tick=own["tick"],
         stream=own["stream"],
         stream_name=naming.stream(run, row["process"], own["stream"]),
         name=naming.kernel(own["name"]),
-        verb=verb or _VERBS[Use(own["use"])],
-        position=own["position"],
+        verb=_POOL_VERBS.get(own["name"]) or _VERBS[Use(own["use"])],
         role=own["role"],
         site=parent.get("site") or call.get("site"),
         library_call=parent.get("name"),
