@@ -72,6 +72,16 @@ def test_what_only_looks_like_a_wait_does_not(log, repair):
     assert verdicts(log) == [("error", "stream-race", "likely")]
 
 
+def test_a_host_function_that_may_signal_leaves_only_a_note(log):
+    upload_then_kernel(
+        log, lambda log, upload, _: log.call("hipLaunchHostFunc", log.handle("stream", upload), STACK, 0)
+    )
+    (finding,) = log.findings()
+    assert (finding.severity, finding.rule) == ("note", "stream-race")
+    assert "hipLaunchHostFunc" in finding.explanation
+    assert "hipStreamWaitEvent(stream 2, event)" in finding.fix
+
+
 def test_a_gap_in_the_log_leaves_only_a_note(log):
     upload_then_kernel(log, lambda log, *_: log.print("--"))
     (finding,) = log.findings()

@@ -163,7 +163,8 @@ def _of_replay(run: Run, replay: int, nodes: list[_Node], first_access: int) -> 
         .with_columns(access=pl.int_range(pl.len()) + first_access)
     )
     pairs = _meeting(rows.with_columns(key=key), unordered)
-    return Branches(rows, pairs.with_columns(replay=pl.lit(replay, pl.Int64))) if len(pairs) else None
+    pairs = pairs.with_columns(may_be_signalled=False, replay=pl.lit(replay, pl.Int64))
+    return Branches(rows, pairs) if len(pairs) else None
 
 
 def _meeting(rows: pl.DataFrame, unordered: list[tuple[int, int]]) -> pl.DataFrame:

@@ -33,6 +33,7 @@ class Doubt(Enum):
     MISSING_LINES = "Lines are missing from the log between the two, and the wait may be among them."
     MIXED_PROCESSES = "The log mixes processes or runs without telling them apart."
     WAITS_ON_VALUE = "One of the streams waits on a value in memory or a semaphore, which may order them."
+    HOST_FUNCTION = "A host function runs after the first. They are ordered if the host waits for a signal from it."
     IN_STRUCT = "The address is among the bytes of a struct argument, where it may be stale padding."
     END_POINTER = "The pointer may only mark the end of the range that the argument before it begins."
     NO_WRITE = "Neither is known to write: a pointer that is not const may still be only read."
@@ -109,6 +110,7 @@ def _doubt_of_order(run: Run, pairs: pl.DataFrame) -> pl.Expr:
             Doubt.MISSING_LINES: pl.lit(gaps_before[0] != gaps_before[1]),
             Doubt.MIXED_PROCESSES: pl.col("process").is_in(mixed),
             Doubt.WAITS_ON_VALUE: waits_on_value,
+            Doubt.HOST_FUNCTION: pl.col("may_be_signalled"),
         }
     )
 

@@ -2,12 +2,15 @@
 
 import polars as pl
 
+from tracer.hip.calls import Action
 from tracer.model.accesses import accesses
 from tracer.model.handles import handles
 from tracer.model.library_kernels import LIBRARY_KERNELS
-from tracer.model.ordering import ordering
+from tracer.model.operations import is_action, operations
+from tracer.model.ordering import Ordering, ordering
 from tracer.model.pointer_uses import Use
 from tracer.model.ranges import points_within
+from tracer.model.waits import HOST
 from tracer.run import Run, per_run
 
 BUFFER = ("process", "buffer")
@@ -60,18 +63,27 @@ def _by_library_conventions(run: Run, rows: pl.DataFrame) -> pl.DataFrame:
 
 @per_run
 def unordered_pairs(run: Run) -> pl.DataFrame:
-    """`first` and `second` (rows of `contested`), and the `process`, `buffer` and `address` where they meet."""
+    """`first` and `second` (rows of `contested`), and the `process`, `buffer` and `address` where they meet.
+
+    `may_be_signalled`: the pair is ordered after all if a host function signals the host, which no log shows.
+    """
     rows = contested(run)
-    found = [pl.DataFrame(schema=_PAIR_SCHEMA)]
+    found = [pl.DataFrame(schema={**_PAIR_SCHEMA, "may_be_signalled": pl.Boolean})]
     if rows.is_empty():
         return found[0]
+    host_functions = operations(run).filter(is_action(Action.HOST_FUNCTION))["id"]
+    is_signal = (pl.col("waiter") == HOST) & pl.col("call").is_in(host_functions.implode())
     for (process,), pairs in _neighbours(_by_place(rows)).partition_by("process", as_dict=True).items():
-        points = {
-            f"{side} {name}": rows[name].gather(pairs[side])
+        points = pl.DataFrame(
+            rows[name].gather(pairs[side]).alias(f"{side}_{name}")
             for side in ("first", "second")
             for name in ("stream", "tick")
-        }
-        found.append(pairs.filter(~ordering(run, process).ordered(pl.DataFrame(points))))
+        )
+        order = ordering(run, process)
+        with_signals = without_signals = order.ordered(points)
+        if len(shown := order.waits.filter(~is_signal)) < len(order.waits):
+            without_signals = Ordering(shown).ordered(points)
+        found.append(pairs.with_columns(may_be_signalled=with_signals).filter(~without_signals))
     return pl.concat(found).sort("second", "first")
 
 

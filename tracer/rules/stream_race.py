@@ -43,7 +43,7 @@ RULE = Rule(
     | A copy, fill, pool free or GEMM output writes where a kernel's pointer points | error, likely |
     | A kernel's only pointer that is not const, against a copy or another kernel's use | warning, likely |
     | One of several such, if the kernel marks its inputs const or is the first to touch the buffer | warning, likely |
-    | No evidence of a write; atomics or offset arguments could explain it; lines are missing | note, possible |
+    | No evidence of a write; atomics, offsets or a host function could explain it; lines are missing | note, possible |
 
     Pointers must be equal, or lie within an exact range. Sharing an allocation is never enough, so sub-allocators
     such as PyTorch's raise nothing. A kernel with one pointer and a name such as `check_…` or `print_…` is not taken

@@ -154,11 +154,14 @@ def _race(run: Run, row: dict[str, Any]) -> Race:
         row[f"{side}_address"] + row[f"{side}_size_bytes"] for side in ("first", "second") if row[f"{side}_size_bytes"]
     ]
     evidence = [Evidence(f"{side.stream_name}: {side.name} {side.verb} it", side.event) for side in (first, second)]
-    if row["replay"] is None:
-        order = why_ordered(run, first.event, second.event)
-    else:
-        order = Order(False, (_NO_EDGE,), missing=missing_wait(run, process, first.stream, second.stream))
+    missing = missing_wait(run, process, first.stream, second.stream)
+    if row["replay"] is not None:
+        order = Order(False, (_NO_EDGE,), missing=missing)
         evidence += (Evidence(f"captured from {side.stream_name}", side.tick) for side in (first, second))
+    elif row["may_be_signalled"]:
+        order = Order(None, why_ordered(run, first.event, second.event).sentences, missing=missing)
+    else:
+        order = why_ordered(run, first.event, second.event)
     if order.waits:
         evidence.append(Evidence("the last wait between these streams, too early", order.waits[-1].call))
     if (made := allocations(run).filter(process=process, buffer=buffer)["created"].item()) not in (None, first.event):
