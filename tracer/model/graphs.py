@@ -6,7 +6,7 @@ a guess. Each link says whether it is.
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -38,8 +38,15 @@ class Graphs:
     """`version`, `node` (in `graph_nodes`, as the runtime prepared it) and `kernel`, in order."""
 
 
+class _Node(NamedTuple):
+    id: int
+    kernel: str
+
+
 @dataclass
 class _Template:
+    """A `hipGraph_t`."""
+
     builders: list[int] = field(default_factory=list)
     stream: int | None = None
     certain: bool = True
@@ -47,16 +54,53 @@ class _Template:
 
 @dataclass
 class _Exec:
+    """A `hipGraphExec_t`."""
+
     made: _Row
     """Its instantiation, or the first call to use it."""
     number: int
     template: _Template
     version: int | None
-    nodes: list[tuple[int, str]]
+    nodes: list[_Node]
     address: int | None = None
     certain: bool = True
     launches: int = 0
     destroyed: int | None = None
+
+    @property
+    def kernels(self) -> list[str]:
+        return [node.kernel for node in self.nodes]
+
+
+@dataclass
+class _Links:
+    """The rows of `Graphs`, as they are found."""
+
+    execs: list[_Exec] = field(default_factory=list)
+    launches: list[tuple[int, int, int | None, bool]] = field(default_factory=list)
+    builders: list[tuple[int, int]] = field(default_factory=list)
+    nodes: list[tuple[int, int, str]] = field(default_factory=list)
+
+    def as_frames(self) -> Graphs:
+        rows = [
+            {
+                **{name: graph.made[name] for name in ("process", "source", "line")},
+                "graph": graph.number,
+                "address": graph.address,
+                "nodes": max(len(graph.template.builders), len(graph.nodes)) or None,
+                "launches": graph.launches,
+                "created": graph.made["id"] if graph.made["action"] == Action.INSTANTIATE else None,
+                "destroyed": graph.destroyed,
+            }
+            for graph in self.execs
+        ]
+        launches = {"call": pl.Int64, "graph": pl.Int64, "version": pl.Int64, "certain": pl.Boolean}
+        return Graphs(
+            pl.DataFrame(rows, GRAPHS.schema),
+            pl.DataFrame(self.launches, launches, orient="row"),
+            pl.DataFrame(self.builders, {"version": pl.Int64, "builder": pl.Int64}, orient="row"),
+            pl.DataFrame(self.nodes, {"version": pl.Int64, "node": pl.Int64, "kernel": pl.String}, orient="row"),
+        )
 
 
 @per_run
@@ -64,20 +108,23 @@ def graphs(run: Run) -> Graphs:
     calls = operations(run)
     is_node = pl.col("capture").is_not_null() & is_action(*_NODE_MAKERS)
     calls = calls.filter(is_action(*_GRAPH_ACTIONS) | is_node, ~pl.col("failed"))
-    linker = _Linker(*_kernels_by_call(run, calls))
-    for call in calls.iter_rows(named=True):
-        linker.apply(call)
-    return linker.result()
+    prepared, ran = _kernels_by_call(run, calls)
+    links = _Links()
+    for own in calls.partition_by("process"):
+        linker = _Linker(links, prepared, ran)
+        for call in own.iter_rows(named=True):
+            linker.apply(call)
+    return links.as_frames()
 
 
-def _kernels_by_call(run: Run, calls: pl.DataFrame) -> tuple[dict[int, list[tuple[int, str]]], dict[int, set[str]]]:
+def _kernels_by_call(run: Run, calls: pl.DataFrame) -> tuple[dict[int, list[_Node]], dict[int, set[str]]]:
     """The nodes that each call prepared, and the program's kernels that each launch was seen to run."""
-    prepared: dict[int, list[tuple[int, str]]] = defaultdict(list)
+    prepared: dict[int, list[_Node]] = defaultdict(list)
     if not run.has(GRAPH_NODES):
         return prepared, {}
     nodes = run.recorded(GRAPH_NODES).filter(role="prepared").sort("id").select("call", "id", "kernel").collect()
     for call, node, kernel in nodes.iter_rows():
-        prepared[call].append((node, kernel))
+        prepared[call].append(_Node(node, kernel))
     launches = calls.lazy().filter(is_action(Action.LAUNCH_GRAPH)).select(call="id")
     ran = run.recorded(DISPATCHES).join(launches, on="call", how="semi").group_by("call").agg(pl.col("kernel").unique())
     return prepared, {call: _own(kernels) for call, kernels in ran.collect().iter_rows()}
@@ -88,16 +135,10 @@ def _own(kernels: list[str]) -> set[str]:
 
 
 class _Linker:
-    def __init__(self, prepared: dict[int, list[tuple[int, str]]], ran: dict[int, set[str]]) -> None:
-        self._prepared, self._ran = prepared, ran
-        self._execs: list[_Exec] = []
-        self._launches: list[tuple[int, int, int | None, bool]] = []
-        self._builders: list[tuple[int, int]] = []
-        self._nodes: list[tuple[int, int, str]] = []
-        self._process = -1
+    """Follows one process. A template or an exec is *unnamed* from its making until a call shows its handle."""
 
-    def _start_process(self, process: int) -> None:
-        self._process = process
+    def __init__(self, links: _Links, prepared: dict[int, list[_Node]], ran: dict[int, set[str]]) -> None:
+        self._links, self._prepared, self._ran = links, prepared, ran
         self._count = 0
         self._captures: dict[int, _Template] = defaultdict(_Template)
         self._unnamed_templates: list[_Template] = []
@@ -106,8 +147,6 @@ class _Linker:
         self._live: dict[int, _Exec] = {}
 
     def apply(self, call: _Row) -> None:
-        if call["process"] != self._process:
-            self._start_process(call["process"])
         action, address = call["action"], call["object_address"]
         if action in _NODE_MAKERS:
             self._captures[call["capture"]].builders.append(call["id"])
@@ -144,14 +183,14 @@ class _Linker:
 
     def _new_exec(self, call: _Row, template: _Template, version: int | None) -> _Exec:
         self._count += 1
-        self._execs.append(_Exec(call, self._count, template, version, self._prepared.get(version or 0, [])))
-        return self._execs[-1]
+        self._links.execs.append(_Exec(call, self._count, template, version, self._prepared.get(version or 0, [])))
+        return self._links.execs[-1]
 
     def _instantiate(self, call: _Row, template: _Template) -> None:
         graph = self._new_exec(call, template, call["id"])
         if template.certain:
-            self._builders += ((call["id"], builder) for builder in template.builders)
-        self._nodes += ((call["id"], *node) for node in graph.nodes)
+            self._links.builders += ((call["id"], builder) for builder in template.builders)
+        self._links.nodes += ((call["id"], *node) for node in graph.nodes)
         if call["created"]:
             graph.address = call["created"]
             self._live[call["created"]] = graph
@@ -161,8 +200,8 @@ class _Linker:
     def _name_exec(self, call: _Row, address: int) -> _Exec:
         """A handle is used for the first time: picks among the instantiations that have none yet."""
         ran = self._ran.get(call["id"])
-        fitting = [g for g in self._unnamed_execs if not ran or not g.nodes or _own([k for _, k in g.nodes]) == ran]
-        on_its_stream = [g for g in fitting if g.template.stream == call["stream"] and g.template.stream is not None]
+        fitting = [one for one in self._unnamed_execs if not ran or not one.nodes or _own(one.kernels) == ran]
+        on_its_stream = [one for one in fitting if call["stream"] is not None and one.template.stream == call["stream"]]
         # Of several, one is trusted only if it is both the oldest and the only one captured on this stream.
         if len(fitting) > 1 and not (len(on_its_stream) == 1 and on_its_stream[0] is fitting[0]):
             for graph in fitting:
@@ -178,7 +217,7 @@ class _Linker:
     def _use(self, call: _Row, graph: _Exec) -> None:
         if call["action"] == Action.LAUNCH_GRAPH:
             graph.launches += 1
-            self._launches.append((call["id"], graph.number, graph.version, graph.certain))
+            self._links.launches.append((call["id"], graph.number, graph.version, graph.certain))
         elif call["action"] == Action.DESTROY_GRAPH:
             graph.destroyed = call["id"]
             del self._live[call["object_address"]]
@@ -188,33 +227,11 @@ class _Linker:
     def _update(self, call: _Row, graph: _Exec) -> None:
         """The log does not say which node changed, but a kernel that only one node runs tells."""
         changed = self._prepared.get(call["id"], [])
-        kernels = [kernel for _, kernel in graph.nodes]
-        if changed and kernels == [kernel for _, kernel in changed]:
+        if changed and graph.kernels == [node.kernel for node in changed]:
             graph.nodes = changed
-        elif len(changed) == 1 and kernels.count(changed[0][1]) == 1:
-            graph.nodes = [changed[0] if kernel == changed[0][1] else (node, kernel) for node, kernel in graph.nodes]
+        elif len(changed) == 1 and graph.kernels.count(changed[0].kernel) == 1:
+            graph.nodes = [changed[0] if node.kernel == changed[0].kernel else node for node in graph.nodes]
         else:
             graph.nodes = []
         graph.version = call["id"]
-        self._nodes += ((call["id"], *node) for node in graph.nodes)
-
-    def result(self) -> Graphs:
-        rows = [
-            {
-                **{name: graph.made[name] for name in ("process", "source", "line")},
-                "graph": graph.number,
-                "address": graph.address,
-                "nodes": max(len(graph.template.builders), len(graph.nodes)) or None,
-                "launches": graph.launches,
-                "created": graph.made["id"] if graph.made["action"] == Action.INSTANTIATE else None,
-                "destroyed": graph.destroyed,
-            }
-            for graph in self._execs
-        ]
-        launches = {"call": pl.Int64, "graph": pl.Int64, "version": pl.Int64, "certain": pl.Boolean}
-        return Graphs(
-            pl.DataFrame(rows, GRAPHS.schema),
-            pl.DataFrame(self._launches, launches, orient="row"),
-            pl.DataFrame(self._builders, {"version": pl.Int64, "builder": pl.Int64}, orient="row"),
-            pl.DataFrame(self._nodes, {"version": pl.Int64, "node": pl.Int64, "kernel": pl.String}, orient="row"),
-        )
+        self._links.nodes += ((call["id"], *node) for node in graph.nodes)

@@ -16,7 +16,11 @@ from tracer.tables.objects import HANDLES
 _ROCBLAS_WORKSPACE_BYTES = (32 << 20, 128 << 20)
 _SYNCHRONIZER_BYTES = (2_621_440, 26_214_400)
 _HANDLE_BYTES = 1 << 16
+"""More than a rocBLAS handle's struct takes."""
 _STACK_BYTES = 8 << 20
+_TELLING_CALLS = (
+    r"^hip(?:Malloc|Free|Memset|MemsetAsync|GetDevice|GetDeviceProperties\w*|LaunchKernel)$|^rocblas_create_handle$"
+)
 _Row = dict[str, Any]
 
 
@@ -74,15 +78,12 @@ def _mallocs(run: Run, buffers: pl.DataFrame) -> pl.DataFrame:
         & (near(pl.col("dst"), 1) == pl.col("created"))
     )
     library = pl.when(is_hipblaslt).then(pl.lit("hipblaslt")).when(is_rocblas | is_logged).then(pl.lit("rocblas"))
-    telling = (
-        r"^hip(?:Malloc|Free|Memset|MemsetAsync|GetDevice|GetDeviceProperties\w*|LaunchKernel)$|^rocblas_create_handle$"
-    )
     owned = buffers.lazy().select(
         "buffer", "destroyed", id="created", workspace="address", workspace_bytes="size_bytes"
     )
     return (
         run.recorded(CALLS)
-        .filter(name.str.contains(telling))
+        .filter(name.str.contains(_TELLING_CALLS))
         .select(
             *("id", "process", "thread", "name", "size_bytes", "created", "dst", "handle_address", "source", "line"),
             "parent",

@@ -63,7 +63,7 @@ def allocations(run: Run) -> pl.DataFrame:
             since = last_free.get(process, 0) if step == "mention" else at
             buffers.append(_Buffer(process, number, kind, address, size_bytes, call, None, since, source, line))
             latest[process, address] = buffers[-1]
-    return pl.DataFrame([tuple(vars(buffer).values()) for buffer in buffers], ALLOCATIONS.schema, orient="row")
+    return pl.DataFrame([vars(buffer) for buffer in buffers], ALLOCATIONS.schema)
 
 
 def _lifetime_steps(run: Run) -> pl.DataFrame:

@@ -1,13 +1,12 @@
-"""The arguments that graph nodes were replayed with, beside those that they were meant to have."""
+"""Pairs each kernel that a graph replayed with the node that the program made for it."""
 
 import polars as pl
 
 from tracer.hip.kernel_names import RUNTIME_KERNEL
-from tracer.hip.signatures import parameters
 from tracer.model.graphs import graphs
 from tracer.model.work import dispatches
 from tracer.run import Run, per_run
-from tracer.tables.events import CALLS, GRAPH_NODES, KERNEL_ARGS
+from tracer.tables.events import CALLS, GRAPH_NODES
 
 _EDITS = ("hipGraphKernelNodeSetParams", "hipGraphNodeSetParams", "hipGraphDestroyNode")
 
@@ -51,36 +50,3 @@ def _edited_versions(run: Run) -> pl.LazyFrame:
     begun = graphs(run).builders.lazy().group_by("version").agg(pl.col("builder").min()).sort("builder")
     next_edit = begun.join_asof(edits, left_on="builder", right_on="edit", strategy="forward")
     return next_edit.filter(pl.col("edit") < pl.col("version"))
-
-
-def comparable_arguments(run: Run, launches: pl.DataFrame) -> pl.DataFrame:
-    """`launch`, `position`, `value`, `data` and `is_pointer` for the rows (`launch`, `kernel`) of `launches`.
-
-    Up to ROCm 5.7 the log prints 8 bytes of every value, so a narrower one is cut to its declared size. Where
-    neither the log nor the kernel's name gives a size, only the lowest byte is sure to be the argument's own.
-    """
-    sizes = [
-        (kernel, position, parameter.size_bytes)
-        for kernel in launches["kernel"].drop_nulls().unique()
-        for position, parameter in enumerate(parameters(kernel))
-    ]
-    declared = pl.LazyFrame(sizes, {"kernel": pl.String, "position": pl.Int64, "declared": pl.Int64}, orient="row")
-    mask = pl.coalesce("size_bytes", "declared", 1).replace_strict(_MASKS, default=-1, return_dtype=pl.Int64)
-    return (
-        run.recorded(KERNEL_ARGS)
-        .join(launches.lazy().select("launch", "kernel").unique(), on="launch")
-        .join(declared, on=["kernel", "position"], how="left")
-        .select(
-            "launch",
-            "position",
-            "is_pointer",
-            "data",
-            pl.col("value") & mask,
-            is_sized=pl.coalesce("size_bytes", "declared").is_not_null(),
-        )
-        .sort("launch", "position")
-        .collect()
-    )
-
-
-_MASKS = {size: (1 << 8 * size) - 1 for size in range(1, 8)}

@@ -12,6 +12,7 @@ from tracer.tables.events import CALLS, COPIES, DISPATCHES, NULL_STREAM_KEY
 from tracer.tables.objects import STREAMS
 
 _KEY = ["process", "stream_key"]
+_SIDES = {"device": "D", "pool": "D", "pinned": "H"}
 _LOGGED_DIRECTIONS = r"(Host|Device|H|D)[Tt]o(Host|Device|H|D)"
 
 
@@ -73,9 +74,6 @@ def copies(run: Run) -> pl.DataFrame:
     )
     untimed = asked.join(run.recorded(COPIES), on="call", how="anti")
     return pl.concat([COPIES.conform(timed, derived=True), untimed]).sort("id").collect()
-
-
-_SIDES = {"device": "D", "pool": "D", "pinned": "H"}
 
 
 def _with_stream(run: Run, rows: pl.LazyFrame) -> pl.LazyFrame:

@@ -5,11 +5,10 @@ import polars as pl
 
 from tracer import naming
 from tracer.findings import Confidence, Evidence, Finding, GraphPicture, Reference, Severity, Status
-from tracer.hip.calls import Action
 from tracer.model.graphs import graphs
-from tracer.model.operations import is_action, operations
 from tracer.model.processes import processes
-from tracer.model.replays import comparable_arguments, replays
+from tracer.model.replay_arguments import comparable_arguments, misreplayed_arguments, overwritten_replays
+from tracer.model.replays import replays
 from tracer.rules.common.coverage import needing_calls
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
@@ -26,7 +25,9 @@ _FIX = (
     "Upgrade to ROCm 5.2.3 or later. Until then, launch each graph before its kernel is captured or launched again, "
     "or give each node a kernel of its own, such as another template instance."
 )
+_FIXED = (5, 2, 2)
 _MOST_SHOWN = 8
+_MOST_PICTURED = 1000
 
 
 def check(run: Run) -> Outcome:
@@ -36,7 +37,7 @@ def check(run: Run) -> Outcome:
     unknown = replays(run).filter(pl.col("intended").is_null())
     outcome = needing_calls(run, [*_proven(run, known), *_suspected(run, unknown)])
     may_be_affected = any(
-        processes(run)[process].releases.may_be_before(5, 2, 2) for process in unknown["process"].unique()
+        processes(run)[process].releases.may_be_before(*_FIXED) for process in unknown["process"].unique()
     )
     if outcome.status is Status.RAN and may_be_affected:
         reason = "A log does not show the arguments that graph nodes were meant to have. Use `hipscope record`."
@@ -45,32 +46,14 @@ def check(run: Run) -> Outcome:
 
 
 def _proven(run: Run, known: pl.DataFrame) -> Iterator[Finding]:
-    """Branches of a graph run in any order, so a replay is wrong only if a kernel's arguments differ as a set."""
     if known.is_empty():
         return
-    ran = comparable_arguments(run, known)
-    meant = comparable_arguments(run, known.select("kernel", launch="intended")).filter("is_sized")
-    # A log may show only the start of a struct.
-    is_whole = pl.col("data").str.len_bytes() == pl.col("meant_data").str.len_bytes()
-
-    def spelled(value: str, data: str) -> pl.Expr:
-        return pl.when(is_whole).then(data).otherwise(pl.col(value).cast(pl.String))
-
-    compared = (
-        known.join(ran.drop_nulls("value"), on="launch")
-        .join(
-            meant.select("position", intended="launch", meant="value", meant_data="data"), on=["intended", "position"]
-        )
-        .filter("is_sized")
-        .with_columns(shown=spelled("value", "data"), meant_shown=spelled("meant", "meant_data"))
-        .sort("id", "position")
-    )
-    differs = (pl.col("shown").sort() != pl.col("meant_shown").sort()).any().over("call", "kernel", "position")
-    wrong = compared.filter(differs, pl.col("shown") != pl.col("meant_shown"))
+    wrong = misreplayed_arguments(run, known)
     for (process, kernel), own in wrong.partition_by("process", "kernel", as_dict=True).items():
         first = own.row(0, named=True)
         changes = "; ".join(map(_change, own.filter(id=first["id"]).head(_MOST_SHOWN).iter_rows(named=True)))
-        is_affected = processes(run)[process].releases.may_be_before(5, 2, 2)
+        replayed = known.filter(process=process, kernel=kernel)["id"]
+        is_affected = processes(run)[process].releases.may_be_before(*_FIXED)
         yield Finding(
             rule=RULE.id,
             subject=_where_made(run, first["intended"]),
@@ -90,8 +73,8 @@ def _proven(run: Run, known: pl.DataFrame) -> Iterator[Finding]:
             key=kernel,
             processes=(process,),
             event=first["id"],
-            explains=frozenset(known.filter(process=process, kernel=kernel)["id"]),
-            picture=GraphPicture(tuple(known.filter(process=process, kernel=kernel)["id"].head(1000))),
+            explains=frozenset(replayed),
+            picture=GraphPicture(tuple(replayed.head(_MOST_PICTURED))),
             references=(_DEFECT,),
         )
 
@@ -117,7 +100,7 @@ def _suspected(run: Run, unknown: pl.DataFrame) -> Iterator[Finding]:
     if unknown.is_empty():
         return
     arguments = comparable_arguments(run, unknown).group_by("launch").agg(values=pl.col("value"))
-    overwritten = _overwritten(run, unknown).join(arguments, on="launch")
+    overwritten = overwritten_replays(run, unknown).join(arguments, on="launch")
     for (process, kernel), own in overwritten.partition_by("process", "kernel", as_dict=True).items():
         first = own.sort("id").row(0, named=True)
         same = unknown.filter(process=process, kernel=kernel).join(arguments, on="launch")
@@ -152,35 +135,9 @@ def _suspected(run: Run, unknown: pl.DataFrame) -> Iterator[Finding]:
             processes=(process,),
             event=first["id"],
             explains=frozenset(same["id"]),
-            picture=GraphPicture(tuple(same["id"].head(1000))),
+            picture=GraphPicture(tuple(same["id"].head(_MOST_PICTURED))),
             references=(_DEFECT,),
         )
-
-
-def _overwritten(run: Run, ran: pl.DataFrame) -> pl.DataFrame:
-    """The replays in `ran` whose `builder` was followed, before the launch, by a call `again` for the same kernel.
-
-    A captured launch names its host function and an added node names nothing, whereas a replay names the kernel.
-    So a call gets its kernel from its own dispatch, or else from the replay at its place in the graph.
-    """
-    calls = operations(run).filter(
-        is_action(Action.LAUNCH) | (pl.col("name") == "hipGraphAddKernelNode"), ~pl.col("failed")
-    )
-    function = pl.when(is_action(Action.LAUNCH)).then("object_address")
-    calls = calls.select("process", builder="id", function=function)
-    nth = pl.int_range(pl.len())
-    nodes = graphs(run).builders.join(calls, on="builder").sort("builder").with_columns(nth=nth.over("version"))
-    placed = ran.with_columns(nth=nth.over("call")).join(nodes.drop("process"), on=["version", "nth"])
-    kernels = placed.select("builder", named="kernel").unique("builder")
-    identity = pl.coalesce(pl.col("function").cast(pl.String), "named")
-    given = (
-        calls.join(kernels, on="builder", how="left")
-        .sort("builder")
-        .with_columns(identity=identity)
-        .drop_nulls("identity")
-    )
-    next_given = given.select("builder", again=pl.col("builder").shift(-1).over("process", "identity"))
-    return placed.join(next_given, on="builder").filter(pl.col("again") < pl.col("call"))
 
 
 RULE = Rule(

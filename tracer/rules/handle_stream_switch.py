@@ -34,7 +34,9 @@ def _by_kernel_names(run: Run) -> Iterator[Finding]:
         if own["handle"].n_unique() > 1 or processes(run)[process].starts != 1:
             continue
         handle = own.row(0, named=True)
-        kernels = dispatches(run).filter(pl.col("id") < (own["destroyed"][-1] or 2**62), process=process)
+        kernels = dispatches(run).filter(process=process)
+        if destroyed := own["destroyed"][-1]:
+            kernels = kernels.filter(pl.col("id") < destroyed)
         needing = [name for name in kernels["kernel"].drop_nulls().unique() if workspace_position(name) is not None]
         users = kernels.lazy().filter(pl.col("kernel").is_in(needing), ~pl.col("guessed")).drop_nulls("stream")
         bare = users.join(run.recorded(KERNEL_ARGS), on="launch", how="anti", maintain_order="left")
