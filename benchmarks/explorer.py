@@ -19,7 +19,8 @@ import polars as pl
 import psutil
 
 from tests.support.hiplog import STACK, HipLog, Value
-from tracer.storage.capture import part_folder, write_capture
+from tracer.storage.capture import write_capture
+from tracer.storage.capture_folder import part_folder
 from tracer.storage.part import Part
 from tracer.tables.events import CALLS, DISPATCHES, KERNEL_ARGS, PROCESSES
 from tracer.tables.schema import Kind

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from tracer.errors import HipscopeError, NothingRecognised
@@ -14,7 +15,8 @@ from tracer.readers.paths import STDIN, distinct_inputs, is_pipe, unpacked_bytes
 from tracer.readers.plan import plan
 from tracer.run import Run
 from tracer.storage.bundle import is_bundle, read_bundle
-from tracer.storage.capture import new_capture, part_folder, read_capture, write_capture
+from tracer.storage.capture import Capture, read_capture, write_capture
+from tracer.storage.capture_folder import new_capture, part_folder
 from tracer.storage.part import Part
 
 StrPath = str | os.PathLike[str]
@@ -34,13 +36,14 @@ class _Found:
     about: list[str] = field(default_factory=list)
     scratch: tempfile.TemporaryDirectory[str] | None = None
 
-    def add_capture(self, parts: list[Part], about: str) -> None:
-        self.captured += parts
-        self.about += filter(None, [about])
+    def add_capture(self, capture: Capture) -> None:
+        self.captured += capture.parts
+        if capture.about:
+            self.about.append(capture.about)
 
     def add_file(self, file: Input) -> None:
         if is_bundle(file.path):
-            self.add_capture(*read_bundle(file.path, file.name, self.new_folder()))
+            self.add_capture(read_bundle(file.path, file.name, self.new_folder()))
         else:
             self.files.append(file)
 
@@ -58,7 +61,9 @@ def open_run(paths: Sequence[StrPath], on_progress: OnProgress | None = None, *,
             if not _is_large(job):
                 return _read_into(None, job, progress)
             is_lasting = not growing and all(file.name == str(file.path) for file in job.inputs)
-            return (_read_cached if is_lasting else _read_into)(found.new_folder(), job, progress)
+            if is_lasting:
+                return _read_cached(found.new_folder, job, progress)
+            return _read_into(found.new_folder(), job, progress)
 
         parts = _read(found, on_progress, read)
     except OSError as error:
@@ -83,14 +88,14 @@ def save_capture(
     """Streams the inputs into a capture folder. Memory does not grow with them."""
     with new_capture(capture, overwrite=overwrite) as draft:
         found = _find(paths)
-
-        def read(index: int, job: Job, progress: Progress) -> Part:
-            part_folder(draft, index).mkdir()
-            return _read_into(part_folder(draft, index), job, progress)
-
-        parts = _read(found, on_progress, read)
+        parts = _read(found, on_progress, partial(_read_into_capture, draft))
         _require_something(parts)
         write_capture(parts, draft, about or "\n".join(found.about))
+
+
+def fill_capture(folder: Path, files: Sequence[Input], on_progress: OnProgress | None, about: str) -> None:
+    """Makes the empty `folder` a capture of `files`, whatever they hold."""
+    write_capture(_read(_Found(files=list(files)), on_progress, partial(_read_into_capture, folder)), folder, about)
 
 
 def _read(found: _Found, on_progress: OnProgress | None, read: Callable[[int, Job, Progress], Part]) -> list[Part]:
@@ -115,14 +120,19 @@ def _read_into(folder: Path | None, job: Job, progress: Progress) -> Part:
     return part
 
 
-def _read_cached(folder: Path, job: Job, progress: Progress) -> Part:
+def _read_into_capture(capture: Path, index: int, job: Job, progress: Progress) -> Part:
+    part_folder(capture, index).mkdir()
+    return _read_into(part_folder(capture, index), job, progress)
+
+
+def _read_cached(new_folder: Callable[[], Path], job: Job, progress: Progress) -> Part:
     from tracer.storage.cache import Entry
 
     entry = Entry([(file.path, file.name) for file in job.inputs])
-    if part := entry.load(folder):
+    if part := entry.load(new_folder()):
         progress(sum(file.path.stat().st_size for file in job.inputs))
         return part
-    part = _read_into(folder, job, progress)
+    part = _read_into(new_folder(), job, progress)
     entry.save(part)
     return part
 
@@ -137,7 +147,7 @@ def _find(paths: Sequence[StrPath]) -> _Found:
         if is_pipe(path):
             found.add_file(_spooled(path, found.new_folder() / "input"))
         elif path.is_dir():
-            found.add_capture(*read_capture(path))
+            found.add_capture(read_capture(path))
         else:
             found.add_file(Input(path, str(path)))
     return found

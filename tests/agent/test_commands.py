@@ -9,7 +9,7 @@ import pytest
 
 from tests.nullgpu.rig import HIPSCOPE
 from tracer.agent.variables import Layer, recording_variables
-from tracer.storage.capture import is_capture
+from tracer.storage.capture_folder import is_capture
 
 
 @pytest.fixture(autouse=True)

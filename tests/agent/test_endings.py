@@ -11,7 +11,7 @@ import pytest
 from tests.nullgpu.rig import HIPSCOPE, TIMEOUT_S
 from tracer.checking import check
 from tracer.findings import Status
-from tracer.storage.capture import is_capture
+from tracer.storage.capture_folder import is_capture
 from tracer.tables.events import MESSAGES
 
 pytestmark = pytest.mark.nullgpu

@@ -1,5 +1,6 @@
 import io
 import zipfile
+from dataclasses import replace
 
 import pyarrow as pa
 import pytest
@@ -61,7 +62,7 @@ def test_a_bundle_that_hipscope_did_not_write_is_refused(bundle, hipscope, name,
 
 
 def test_the_limits_on_members_and_expansion_hold(bundle, hipscope, monkeypatch):
-    monkeypatch.setattr(limits, "FREE_BYTES", 1 << 20)
+    monkeypatch.setattr(limits, "BUNDLE", replace(limits.BUNDLE, free_bytes=1 << 20))
     assert "over 500 times" in hipscope("check", with_member(bundle, "part-0/source-1.zst", bytes(20 << 20))).err
     monkeypatch.setattr(limits, "MOST_MEMBERS", 3)
     assert "over 3 members" in hipscope("check", bundle).err

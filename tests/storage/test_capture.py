@@ -7,6 +7,7 @@ from tests.support.programs import pipeline
 from tracer import loading
 from tracer.catalog import TABLES, table
 from tracer.checking import check
+from tracer.errors import HipscopeError
 from tracer.loading import open_run
 from tracer.readers.text import reader
 from tracer.storage import cache
@@ -65,6 +66,16 @@ def test_a_failed_write_leaves_the_old_capture(log, capture, hipscope, monkeypat
     assert contents(capture.parent) == before
 
 
+def test_a_folder_that_appears_during_the_import_is_not_replaced(log, tmp_path):
+    def appear(*_):
+        (tmp_path / "out").mkdir(exist_ok=True)
+        (tmp_path / "out/notes.txt").write_text("mine")
+
+    with pytest.raises(HipscopeError, match="is not a capture"):
+        loading.save_capture([pipeline(log, waits=False).save()], tmp_path / "out", appear)
+    assert (tmp_path / "out/notes.txt").read_text() == "mine"
+
+
 def test_a_newer_format_says_to_upgrade(capture, hipscope):
     edit_manifest(capture, lambda manifest: manifest.update(format_version=99))
     assert "Upgrade hipscope" in hipscope("check", capture).err
@@ -120,6 +131,18 @@ def test_the_cache_is_used_until_the_file_or_hipscope_changes(log, parses, monke
     monkeypatch.setattr(cache, "_code_identity", lambda: "newer")
     open_run([path])
     assert len(parses) == 3
+
+
+def test_an_entry_that_is_evicted_while_it_is_copied_does_no_harm(log, parses, monkeypatch):
+    def half_copy(_part, folder):
+        (folder / "source-0.zst").write_bytes(b"half")
+        raise FileNotFoundError
+
+    path = pipeline(log, waits=False).save()
+    open_run([path])
+    monkeypatch.setattr(cache, "copy_part", half_copy)
+    run = open_run([path])
+    assert run.sources[0].lines.lines(1, 10_000) == log.lines
 
 
 def test_the_cache_keeps_the_latest_entries_that_fit(log, parses, monkeypatch, tmp_path):

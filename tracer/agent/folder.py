@@ -36,7 +36,7 @@ def prepare(folder: Path, log_limit_bytes: int, *, overwrite: bool) -> None:
 
 
 def _clear(folder: Path, overwrite: bool) -> None:
-    from tracer.storage.capture import is_capture
+    from tracer.storage.capture_folder import is_capture
 
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return
@@ -120,7 +120,8 @@ def seal(folder: Path, about: str, room_bytes: int) -> None:
     """Replaces the logs by a capture of them. If that takes over `room_bytes` or fails, the logs stay."""
     from tracer.readers.inputs import Input
     from tracer.readers.plan import plan
-    from tracer.storage.capture import new_capture, part_folder, write_capture
+    from tracer.storage.capture import write_capture
+    from tracer.storage.capture_folder import new_capture, part_folder
     from tracer.storage.part import Part
 
     def check_room(_read_bytes: int) -> None:

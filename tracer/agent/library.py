@@ -14,6 +14,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from tracer.errors import HipscopeError
+from tracer.storage.atomic import replacing
 
 SOURCES = Path(__file__).parent / "native"
 FLAGS = ("-O2", "-std=gnu11", "-shared", "-fPIC", "-fvisibility=hidden", "-fasynchronous-unwind-tables")
@@ -83,13 +84,11 @@ def _build(compiler: list[str], library: Path) -> None:
     """Each rank of a job may build at the same time, so the library appears whole or not at all."""
     sources = sorted(map(str, SOURCES.glob("*.c")))
     try:
-        with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
-            draft = Path(scratch, _NAME)
+        with replacing(library) as draft:
             command = [*compiler, *FLAGS, *sources, "-o", str(draft), "-ldl", "-pthread"]
             result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
             if result.returncode != 0 or not draft.is_file():
                 said = next((line for line in result.stderr.splitlines() if "error" in line), result.stderr.strip())
                 raise NoLibraryError(f"{compiler[0]} could not build it ({said[:300]}). Name another compiler in CC.")
-            draft.replace(library)
     except OSError as error:
         raise NoLibraryError(f"It could not be built: {error}. Free some space, or set XDG_CACHE_HOME.") from error

@@ -13,7 +13,7 @@ from tracer.storage.bundle import write_bundle
 def destination(path: Path, target: str, *, overwrite: bool = False, inputs: Sequence[Path] = ()) -> Destination:
     """Raises at once if `path` may not be written, so that nobody waits for a long input to be read first."""
     found = Destination(path, table_files(target) if target in ("csv", "parquet") else None, overwrite, inputs)
-    found.check()
+    found.require_writable()
     return found
 
 

@@ -1,13 +1,13 @@
-"""Puts an export in its place whole or not at all, and never over something that it should not replace."""
+"""Where an export goes: never over something that it should not replace."""
 
-import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from tracer.errors import HipscopeError
-from tracer.storage.capture import is_capture, swap_in
+from tracer.storage.atomic import explaining_failed_write, replacing
+from tracer.storage.capture_folder import is_capture, is_vacant
 
 _ELSEWHERE = "Choose another name with -o"
 
@@ -20,30 +20,31 @@ class Destination:
     overwrite: bool
     inputs: Sequence[Path]
 
-    def check(self) -> None:
-        with self._reporting():
-            if problem := self._problem():
-                raise HipscopeError(problem)
+    def require_writable(self) -> None:
+        with explaining_failed_write(self.path):
+            if objection := self._objection():
+                raise HipscopeError(f"{objection}. {_ELSEWHERE}.")
+            if not is_vacant(self.path) and not self.overwrite:
+                raise HipscopeError(f"{self.path} exists. {_ELSEWHERE}, or pass --force.")
 
-    def _problem(self) -> str:
+    def _objection(self) -> str | None:
+        """One that `overwrite` does not overrule."""
         path = self.path
         if str(path) == "-":
-            return f"An export cannot go to standard output. {_ELSEWHERE}."
+            return "An export cannot go to standard output"
         if any(is_capture(folder) for folder in path.resolve().parents):
-            return f"{path} is inside a capture. {_ELSEWHERE}."
+            return f"{path} is inside a capture"
         if not path.exists():
-            return ""
+            return None
         if any(given.exists() and self._holds(given) for given in self.inputs):
-            return f"{path} is or holds an input. {_ELSEWHERE}."
-        if not (path.is_file() if self.members is None else path.is_dir()):
-            return f"{path} exists and is not a {'file' if self.members is None else 'folder'}. {_ELSEWHERE}."
-        if self.members is not None:
-            entries = list(path.iterdir())
-            if any(entry.name not in self.members or not entry.is_file() for entry in entries):
-                return f"{path} holds other files than those of this export. {_ELSEWHERE}."
-            if not entries:
-                return ""
-        return "" if self.overwrite else f"{path} exists. {_ELSEWHERE}, or pass --force."
+            return f"{path} is or holds an input"
+        if self.members is None:
+            return None if path.is_file() else f"{path} exists and is not a file"
+        if not path.is_dir():
+            return f"{path} exists and is not a folder"
+        if any(entry.name not in self.members or not entry.is_file() for entry in path.iterdir()):
+            return f"{path} holds other files than those of this export"
+        return None
 
     def _holds(self, given: Path) -> bool:
         return given.samefile(self.path) or given.resolve().is_relative_to(self.path.resolve())
@@ -51,24 +52,8 @@ class Destination:
     @contextmanager
     def draft(self) -> Iterator[Path]:
         """Yields where to write. That takes the destination's place only if the block ends well."""
-        with self._reporting():
-            path = self.path.resolve()
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix=".hipscope-", dir=path.parent) as scratch:
-                draft = Path(scratch, "new")
+        with explaining_failed_write(self.path):
+            self.path.resolve().parent.mkdir(parents=True, exist_ok=True)
+            with replacing(self.path) as draft:
                 yield draft
-                self.check()  # something may have appeared there meanwhile
-                if self.members is None:
-                    draft.replace(path)
-                else:
-                    swap_in(draft, path, Path(scratch, "old"))
-
-    @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            reason = error.strerror or error
-            raise HipscopeError(
-                f"Cannot write {self.path}: {reason}. Free some space, or choose another place."
-            ) from error
+                self.require_writable()  # something may have appeared there meanwhile

@@ -12,15 +12,13 @@ from typing import Any
 
 from tracer.agent.pending import unwritten_end
 from tracer.errors import HipscopeError
+from tracer.storage.expansion import COMPRESSED_FILE
 from tracer.storage.part import Part
 from tracer.storage.zstd import zstd
 
 _HEAD_BYTES = 1 << 16
 _READ_BYTES = 1 << 18
 _PACKED_READ_BYTES = 1 << 13
-# Real logs shrink by up to about 100 times.
-MAX_EXPANSION = 500
-_EXPANSION_FREE_BYTES = 64 << 20
 _UNREADABLE = (EOFError, OSError, zlib.error, zstd.ZstdError)
 
 Progress = Callable[[int], None]
@@ -68,7 +66,7 @@ class Input:
             try:
                 while block := file.read1(_READ_BYTES):
                     size_bytes += len(block)
-                    if not is_within_limit and size_bytes > max(MAX_EXPANSION * raw.tell(), _READ_BYTES):
+                    if not is_within_limit and size_bytes > max(COMPRESSED_FILE.times * raw.tell(), _READ_BYTES):
                         self._require_within_limit()
                         is_within_limit = True
                     if progress:
@@ -82,14 +80,14 @@ class Input:
 
     def _require_within_limit(self) -> None:
         """Unpacks without parsing, which is far quicker. A log may well have a long run of NULs."""
-        left_bytes = max(self.path.stat().st_size * MAX_EXPANSION, _EXPANSION_FREE_BYTES)
+        left_bytes = COMPRESSED_FILE.most_bytes(self.path.stat().st_size)
         with self._open_raw() as raw, suppress(*_UNREADABLE):
             file = self._unpacked(raw)
             while left_bytes >= 0 and (block := file.read1(_READ_BYTES)):
                 left_bytes -= len(block)
         if left_bytes < 0:
             raise HipscopeError(
-                f"{self.name} expands to over {MAX_EXPANSION:,} times its size, far more than logs do. "
+                f"{self.name} expands to over {COMPRESSED_FILE.times:,} times its size, far more than logs do. "
                 "If it is one, decompress it first."
             )
 

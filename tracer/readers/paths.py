@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tracer.errors import HipscopeError
 from tracer.readers.inputs import Input
-from tracer.storage.capture import is_capture
+from tracer.storage.capture_folder import is_capture
 
 STDIN = Path("-")
 _USUAL_EXPANSION = 30

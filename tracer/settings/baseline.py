@@ -1,12 +1,12 @@
 """A file of findings that are accepted for now, so that only new ones fail a build."""
 
 import json
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from tracer.errors import HipscopeError
 from tracer.findings import Finding, Severity
+from tracer.storage.atomic import explaining_failed_write, replacing
 
 _VERSION_KEY, _VERSION = "hipscope_baseline", 1
 
@@ -62,13 +62,5 @@ def write_baseline(path: Path, findings: Iterable[Finding]) -> None:
     entries = sorted((one.rule, one.fingerprint, one.severity.value, one.title) for one in findings)
     keys = ("rule", "fingerprint", "severity", "title")
     document = {_VERSION_KEY: _VERSION, "findings": [dict(zip(keys, entry, strict=True)) for entry in entries]}
-    target = path.resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
-    try:
-        try:
-            draft.write_text(json.dumps(document, indent=1) + "\n")
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise HipscopeError(f"Cannot write the baseline {path}: {error.strerror}. Choose another place.") from error
+    with explaining_failed_write(path), replacing(path) as draft:
+        draft.write_text(json.dumps(document, indent=1) + "\n")

@@ -13,13 +13,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tracer.errors import HipscopeError
-from tracer.storage.capture import LARGEST_MANIFEST_BYTES, MANIFEST, read_capture, write_capture
+from tracer.storage.capture import LARGEST_MANIFEST_BYTES, Capture, read_capture, write_capture
+from tracer.storage.capture_folder import MANIFEST
+from tracer.storage.expansion import BUNDLE
 from tracer.storage.part import Part
 
 MOST_MEMBERS = 50_000
-MOST_EXPANSION = 500
-FREE_BYTES = 256 << 20
-"""Any bundle may unpack to this much, whatever its size."""
 LARGEST_MEMBER_BYTES = 4 << 30
 
 _MEMBER = re.compile(r"part-\d{1,6}/(?:[a-z][a-z0-9_]{0,60}-\d{1,6}\.arrows|source-\d{1,6}\.zst)", re.ASCII)
@@ -46,8 +45,9 @@ def write_bundle(parts: Sequence[Part], path: Path, about: str = "") -> None:
         write_capture(parts, capture, about)
         for file in [capture / MANIFEST, *sorted(capture.glob("part-*/*"))]:
             is_table = file.suffix == ".arrow"
+            stored_as = file.with_suffix(".arrows") if is_table else file
             # A member made by hand has no owner's time or mode.
-            member = zipfile.ZipInfo(file.relative_to(capture).as_posix() + "s" * is_table)
+            member = zipfile.ZipInfo(stored_as.relative_to(capture).as_posix())
             member.compress_type = zipfile.ZIP_STORED if file.suffix == ".zst" else zipfile.ZIP_DEFLATED
             member.external_attr = 0o644 << 16
             with archive.open(member, "w", force_zip64=True) as target, file.open("rb") as source:
@@ -61,8 +61,8 @@ def write_bundle(parts: Sequence[Part], path: Path, about: str = "") -> None:
             ) from error
 
 
-def read_bundle(path: Path, name: str, folder: Path) -> tuple[list[Part], str]:
-    """Unpacks into the empty `folder`. Returns what `read_capture` does."""
+def read_bundle(path: Path, name: str, folder: Path) -> Capture:
+    """Unpacks into the empty `folder`. `name` is what messages call the bundle."""
     try:
         _unpack(path, name, folder)
         return read_capture(folder)
@@ -107,5 +107,5 @@ def _check_members(members: Sequence[zipfile.ZipInfo], size_bytes: int) -> None:
             raise ValueError(f"{member.filename} is too large")
         if member.header_offset < 0:
             raise ValueError("its beginning is missing")
-    if sum(member.file_size for member in members) > max(FREE_BYTES, MOST_EXPANSION * size_bytes):
-        raise ValueError(f"it expands to over {MOST_EXPANSION} times its size")
+    if sum(member.file_size for member in members) > BUNDLE.most_bytes(size_bytes):
+        raise ValueError(f"it expands to over {BUNDLE.times} times its size")

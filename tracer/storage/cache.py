@@ -16,7 +16,8 @@ import polars as pl
 
 import tracer
 from tracer.errors import HipscopeError
-from tracer.storage.capture import copy_part, new_capture, read_capture, write_capture
+from tracer.storage.capture import copy_part, read_capture, write_capture
+from tracer.storage.capture_folder import new_capture
 from tracer.storage.part import Part
 
 _DEFAULT_MEGABYTES = 2048
@@ -33,11 +34,11 @@ class Entry:
         self._path = platformdirs.user_cache_path("hipscope") / "parts" / self._key
 
     def load(self, folder: Path) -> Part | None:
-        """The cached part, copied into `folder`."""
+        """The cached part, copied into `folder`. A copy that fails may leave files there."""
         if _limit_bytes() and self._path.is_dir():
             with suppress(OSError, HipscopeError):
                 os.utime(self._path)
-                return copy_part(read_capture(self._path, trusted=True)[0][0], folder)
+                return copy_part(read_capture(self._path, trusted=True).parts[0], folder)
         return None
 
     def save(self, part: Part) -> None:

@@ -1,63 +1,29 @@
-"""The capture folder: a manifest, and a subfolder per part. docs/capture-format.md describes it."""
+"""Writes and reads a capture: a manifest, and a subfolder per part. docs/capture-format.md describes it."""
 
 import json
-import tempfile
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from tracer.errors import HipscopeError
+from tracer.storage.capture_folder import MANIFEST, part_folder
 from tracer.storage.lines import Frame, LineStore
-from tracer.storage.part import Part, Source
+from tracer.storage.part import Part, Source, batch_file, source_file
 from tracer.storage.soundness import require_sound
 
 FORMAT_VERSION = 1
-MANIFEST = "hipscope.json"
 LARGEST_MANIFEST_BYTES = 64 << 20
 _CHECKSUMS = "checksums.json"
 _HIGHEST_ID = 1 << 40
 
 
-def is_capture(path: Path) -> bool:
-    return (path / MANIFEST).is_file()
-
-
-@contextmanager
-def new_capture(path: Path, *, overwrite: bool = False) -> Iterator[Path]:
-    """Yields a folder that takes the place of `path` only if the block ends well."""
-    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
-        if not is_capture(path):
-            raise HipscopeError(f"{path} exists and is not a capture. Choose another name with -o.")
-        if not overwrite:
-            raise HipscopeError(f"{path} already holds a capture. Choose another name with -o, or pass --force.")
-    try:
-        path = path.resolve()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=f".{path.name}-", dir=path.parent) as scratch:
-            draft = Path(scratch, "new")
-            draft.mkdir()
-            yield draft
-            swap_in(draft, path, Path(scratch, "old"))
-    except OSError as error:
-        reason = error.strerror or error
-        raise HipscopeError(f"Cannot write {path}: {reason}. Free some space, or choose another place.") from error
-
-
-def swap_in(draft: Path, path: Path, aside: Path) -> None:
-    try:
-        if path.exists():
-            path.rename(aside)
-        draft.rename(path)
-    finally:
-        if aside.exists() and not path.exists():
-            aside.rename(path)
-
-
-def part_folder(capture: Path, index: int) -> Path:
-    return capture / f"part-{index}"
+@dataclass(frozen=True)
+class Capture:
+    parts: list[Part]
+    about: str
+    """A note on how it was made."""
 
 
 def write_capture(parts: Sequence[Part], folder: Path, about: str = "") -> None:
@@ -86,7 +52,7 @@ def copy_part(part: Part, folder: Path) -> Part:
         for batch in batches:
             copy.add_batch(name, batch)
     for index, source in enumerate(part.sources):
-        lines = source.lines and source.lines.copied_to(folder / f"source-{index}.zst")
+        lines = source.lines and source.lines.copied_to(source_file(folder, index))
         copy.sources.append(replace(source, lines=lines))
     return copy
 
@@ -110,8 +76,8 @@ def _describe(part: Part) -> dict[str, Any]:
     }
 
 
-def read_capture(folder: Path, *, trusted: bool = False) -> tuple[list[Part], str]:
-    """The capture's parts, and its note on how it was made. `trusted` is for one that this hipscope wrote."""
+def read_capture(folder: Path, *, trusted: bool = False) -> Capture:
+    """`trusted` is for one that this hipscope wrote."""
     try:
         manifest = _json(folder, MANIFEST)
         if manifest["format_version"] > FORMAT_VERSION:
@@ -123,7 +89,7 @@ def read_capture(folder: Path, *, trusted: bool = False) -> tuple[list[Part], st
         _verify(folder)
         if not trusted:
             require_sound(parts)
-        return parts, _text(manifest["about"])
+        return Capture(parts, _text(manifest["about"]))
     except (OSError, ValueError, LookupError, TypeError, AttributeError, OverflowError, RuntimeError) as error:
         reason = error if type(error) is ValueError else f"its manifest is unreadable: {error!r:.200}"
         raise HipscopeError(f"The capture {folder} is damaged ({reason}). Copy or import it again.") from error
@@ -162,28 +128,29 @@ def _read_part(capture: Path, index: int, entry: dict[str, Any]) -> Part:
     folder = part_folder(capture, index)
     part = Part(folder, id_limit=_count(entry["id_limit"]))
     for name, count in entry["batches"].items():
-        part.batches[name] = [_member(capture, folder / f"{name}-{batch}.arrow") for batch in range(count)]
+        part.batches[name] = [_member(capture, batch_file(folder, name, batch)) for batch in range(count)]
     for number, source in enumerate(entry["sources"]):
-        lines = None
-        if source["lines"] is not None:
-            frames = [Frame(*map(int, frame)) for frame in source["frames"]]
-            path = _member(capture, folder / f"source-{number}.zst") if frames else None
-            lines = LineStore(path, frames, int(source["lines"]))
-            if not lines.is_sound():
-                raise ValueError(f"source-{number}.zst is not as its manifest says")
-        part.sources.append(
-            Source(
-                _text(source["file"]),
-                _text(source["format"]),
-                lines,
-                bool(source["recognised"]),
-                _count(source["unknown"]),
-                [_text(sentence) for sentence in source["damage"]],
-            )
-        )
+        part.sources.append(_read_source(capture, source_file(folder, number), source))
     if not part.sources:
         raise ValueError(f"{folder.name} has no source")
     return part
+
+
+def _read_source(capture: Path, text_path: Path, entry: dict[str, Any]) -> Source:
+    lines = None
+    if entry["lines"] is not None:
+        frames = [Frame(*map(int, frame)) for frame in entry["frames"]]
+        lines = LineStore(_member(capture, text_path) if frames else None, frames, int(entry["lines"]))
+        if not lines.is_sound():
+            raise ValueError(f"{text_path.name} is not as its manifest says")
+    return Source(
+        file=_text(entry["file"]),
+        format=_text(entry["format"]),
+        lines=lines,
+        recognised=bool(entry["recognised"]),
+        unknown=_count(entry["unknown"]),
+        damage=[_text(sentence) for sentence in entry["damage"]],
+    )
 
 
 def _member(capture: Path, path: Path) -> Path:

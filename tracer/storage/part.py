@@ -10,6 +10,14 @@ from tracer.storage.lines import LineStore
 from tracer.tables.schema import Table
 
 
+def source_file(folder: Path, number: int) -> Path:
+    return folder / f"source-{number}.zst"
+
+
+def batch_file(folder: Path, table_name: str, number: int) -> Path:
+    return folder / f"{table_name}-{number}.arrow"
+
+
 @dataclass
 class Source:
     file: str
@@ -37,7 +45,7 @@ class Part:
     def add_source(self, file: str, format: str, *, has_lines: bool) -> int:
         """Returns the number for the `source` column."""
         number = len(self.sources)
-        path = self.folder / f"source-{number}.zst" if self.folder else None
+        path = source_file(self.folder, number) if self.folder else None
         self.sources.append(Source(file, format, LineStore(path) if has_lines else None))
         return number
 
@@ -59,7 +67,7 @@ class Part:
         if self.folder is None:
             batches.append(rows)
         else:
-            path = self.folder / f"{table_name}-{len(batches)}.arrow"
+            path = batch_file(self.folder, table_name, len(batches))
             if isinstance(rows, Path):
                 shutil.copyfile(rows, path)
             else:

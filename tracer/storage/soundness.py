@@ -6,14 +6,12 @@ from pathlib import Path
 import polars as pl
 
 from tracer.storage.arrow_layout import unpacked_bytes
+from tracer.storage.expansion import CAPTURE_TABLES
 from tracer.storage.part import Part
 from tracer.tables import events
 from tracer.tables.declared import DECLARED
 from tracer.tables.schema import Kind, Table
 
-MOST_EXPANSION = 2000
-FREE_BYTES = 512 << 20
-"""The tables of any capture may unpack to this much, whatever their size."""
 _READ_WHOLE_BYTES = 32 << 20
 """Of a larger capture only the keys are read, so that opening it stays quick."""
 _KEYS = ("id", "process", "source")
@@ -25,11 +23,11 @@ def require_sound(parts: Sequence[Part]) -> None:
     """Raises ValueError. Tables and columns that this release does not declare are never read, so they may be there."""
     files = [file for part in parts for name in DECLARED for file in _files(part, name)]
     needed_bytes = sum(map(unpacked_bytes, files))
-    if needed_bytes > max(FREE_BYTES, MOST_EXPANSION * sum(file.stat().st_size for file in files)):
-        raise ValueError(f"its tables expand to over {MOST_EXPANSION:,} times their size")
+    if needed_bytes > CAPTURE_TABLES.most_bytes(sum(file.stat().st_size for file in files)):
+        raise ValueError(f"its tables expand to over {CAPTURE_TABLES.times:,} times their size")
     for part in parts:
         processes: set[int] = set()
-        for table in dict.fromkeys([events.PROCESSES, *DECLARED.values()]):
+        for table in dict.fromkeys([events.PROCESSES, *DECLARED.values()]):  # first, as the others cite it
             for file in _files(part, table.name):
                 rows = _read(file, table, whole=needed_bytes <= _READ_WHOLE_BYTES)
                 if table is events.PROCESSES and "process" in rows:
