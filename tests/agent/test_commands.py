@@ -43,12 +43,20 @@ def test_a_death_by_signal_is_passed_on():
 
 def test_signals_start_as_they_would_without_hipscope():
     command = ["grep", "^Sig[IB]", "/proc/self/status"]
+    ignoring = ["sh", "-c", 'trap "" INT; exec nohup "$@"', "sh"]
     plain, recorded = (
-        subprocess.run(["nohup", *start, *command], capture_output=True, stdin=subprocess.DEVNULL).stdout
+        subprocess.run([*ignoring, *start, *command], capture_output=True, stdin=subprocess.DEVNULL).stdout
         for start in ([], [HIPSCOPE, "record"])
     )
     assert b"SigIgn" in plain
     assert recorded == plain
+
+
+@pytest.mark.parametrize("locale", [{}, {"LC_CTYPE": "C"}])
+def test_the_program_gets_no_variables_of_python_or_polars(locale):
+    given = {"PATH": os.environ["PATH"]} | locale
+    printed = record("--layer", "logs", "env", env=given).stdout
+    assert dict(line.split("=", 1) for line in printed.splitlines() if not line.startswith("AMD_LOG_")) == given
 
 
 def test_captures_are_numbered_and_never_replaced_unasked(hipscope, logging_program, tmp_path):
@@ -103,6 +111,13 @@ def test_doctor_says_how_to_get_what_is_missing(hipscope, monkeypatch, tmp_path)
     assert result.status == 0
     assert lines["Preloaded library"][0] == lines["GPU times"][0] == "no"
     assert "Set CC to a C compiler" in lines["Preloaded library"][1]
+
+
+@pytest.mark.parametrize(("no_color", "is_coloured"), [("", True), ("1", False)])
+def test_doctor_on_a_terminal_heeds_no_color(hipscope, monkeypatch, no_color, is_coloured):
+    monkeypatch.setenv("NO_COLOR", no_color)
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert ("\x1b[" in hipscope("doctor").out) == is_coloured
 
 
 def test_doctor_finds_the_sdk_beside_the_runtime(hipscope, monkeypatch, tmp_path):

@@ -58,3 +58,15 @@ def test_once_the_disk_has_been_full_later_lines_are_dropped(tmp_path, monkeypat
     log.write_text("before\nafter\n")
     keeper.finish()
     assert (log.read_text(), keeper.cut) == ("before\n", "No space left on device")
+
+
+def test_a_log_that_cannot_be_put_together_keeps_its_start(tmp_path, monkeypatch):
+    def full(*_files):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    keeper, log = Keeper(tmp_path, limit_bytes=1 << 30), tmp_path / "runtime_1"
+    (tmp_path / ".runtime_1.head").write_text("start\n")
+    log.write_text("end\n")
+    monkeypatch.setattr("shutil.copyfileobj", full)
+    keeper.finish()
+    assert (log.read_text(), keeper.cut) == ("start\n", "No space left on device")

@@ -9,17 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 from time import sleep
 
+from tracer.agent.folder import logs_in, pid_of
 from tracer.agent.variables import RUNTIME_LOG
 
 SPILL_BYTES = 1 << 30
 """From ROCm 6.4 the runtime empties its log at 2 GiB, and ignores the variable that should raise that."""
 _TRIAL_BYTES = 8192
-
-
-def pid_of(log: Path) -> int | None:
-    """From `runtime_123`, `hip_123.log` or `hip_123-1.log`. Up to ROCm 5.3 the runtime's file has no pid."""
-    digits = log.stem.partition("_")[2].partition("-")[0]
-    return int(digits) if digits.isdecimal() else None
 
 
 class Keeper:
@@ -34,7 +29,7 @@ class Keeper:
         """Why the logs are no longer allowed to grow."""
 
     def logs(self) -> list[Path]:
-        return sorted(self._folder.glob(f"{RUNTIME_LOG}*"))
+        return [log for log in logs_in(self._folder) if log.name.startswith(RUNTIME_LOG)]
 
     def tend(self) -> None:
         with suppress(OSError):  # such as a process that ends just now
@@ -69,11 +64,15 @@ class Keeper:
         self.tend()
         for log in self.logs():
             if _head(log).exists():
-                _append(log, _head(log), 0)
+                try:
+                    _append(log, _head(log), 0)
+                except OSError as error:  # a log may lose its end, but without its start it would mislead
+                    self.cut = self.cut or error.strerror
                 _head(log).replace(log)
 
 
 def _head(log: Path) -> Path:
+    """Where the start of the log is, once it has been moved aside."""
     return log.with_name(f".{log.name}.head")
 
 
@@ -89,6 +88,7 @@ def _appender(log: Path) -> int | None:
 
 
 def _append(source: Path, target: Path, start: int) -> int:
+    """Returns how far into `source` it came."""
     with source.open("rb") as reader, target.open("ab") as writer:
         reader.seek(start)
         shutil.copyfileobj(reader, writer)

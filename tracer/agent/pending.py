@@ -16,8 +16,11 @@ def has_writer(log: Path) -> bool:
     try:
         import fcntl  # a capture is also opened on Windows
 
-        with pending_path(log).open("rb+") as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        with pending_path(log).open("rb") as file:
+            # Shared, so that two readers do not take each other for the writer. While the file is empty, the writer
+            # has yet to take its own lock, and this one would keep it from that.
+            if file.read(1):
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
         return True
     except (OSError, ImportError):

@@ -1,6 +1,8 @@
 """The variables that a recorded program runs with, and the few that a capture keeps."""
 
+import os
 from collections.abc import Mapping
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 
@@ -39,6 +41,18 @@ class Layer(StrEnum):
     LOGS = "logs"
     LIBRARY = "library"
     GPU = "gpu"
+
+
+def inherited_variables() -> dict[str, str]:
+    """This process's, less the LC_CTYPE that Python sets for itself in the C locale."""
+    variables = dict(os.environ)
+    with suppress(OSError):
+        entries = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
+        variables.pop("LC_CTYPE", None)
+        for name, _, value in (entry.partition("=") for entry in entries):
+            if name == "LC_CTYPE":
+                variables[name] = value
+    return variables
 
 
 def recording_variables(given: Mapping[str, str], folder: Path, layer: Layer, library: Path | None) -> dict[str, str]:

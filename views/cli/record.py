@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 import click
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tracer.agent.recorder import Recorder
 
 _SMALLEST_LIMIT_BYTES = 1 << 20
+_STDERR = 2
 
 
 def _size(_context: click.Context, _parameter: click.Parameter, text: str) -> int:
@@ -67,18 +68,19 @@ def command(output: Path | None, live: bool, max_size: int, layer: str, force: b
 
     if live and not has_terminal():
         raise HipscopeError("--live needs a terminal. Record without it, and open the folder from another terminal.")
-    with nullcontext(output) if output else _new_folder(program[0]) as output:
-        recorder = Recorder(program, output, layer=Layer(layer), limit_bytes=max_size)
+    with nullcontext(output) if output else _new_folder(program[0]) as capture:
+        recorder = Recorder(program, capture, layer=Layer(layer), limit_bytes=max_size)
         _say(recorder.notice)
-        if live:
-            _run_live(recorder, force)
-        else:
-            with recorder.passing_signals():
+        with recorder.signals.installed():
+            if live:
+                _run_live(recorder, force)
+            else:
                 recorder.start(overwrite=force)
-                recorder.wait()
-    with suppress(KeyboardInterrupt, OSError):  # whatever becomes of the report, the status is the program's
-        _report(recorder, output)
-    return _end_like(recorder.wait())
+            status = recorder.wait()
+            check = f"hipscope check {shlex.quote(str(capture))}"
+            with _patient_stderr(), _surviving(f"There is no report. Get it with: {check}"):
+                _report(recorder, capture)
+    return _end_like(status)
 
 
 @contextmanager
@@ -104,50 +106,88 @@ def _new_folder(program: str) -> Iterator[Path]:
 def _say(text: str) -> None:
     from views.text import printable
 
-    for line in text.splitlines():
-        click.echo(f"hipscope: {printable(line)}", err=True)
+    with suppress(OSError):  # nobody reads it any more, as after `2>&1 | head`, and the work goes on
+        for line in text.splitlines():
+            click.echo(f"hipscope: {printable(line)}", err=True)
+
+
+@contextmanager
+def _surviving(consequence: str) -> Iterator[None]:
+    """Once the program runs, the status is its own. So a failure of hipscope's is told, and goes no further."""
+    try:
+        yield
+    except HipscopeError as error:
+        _say(str(error))
+    except KeyboardInterrupt:
+        _say(f"Interrupted. {consequence}")
+    except BaseException as error:  # a panic in polars is no Exception
+        if os.environ.get("HIPSCOPE_TRACEBACK"):
+            raise
+        _say(f"{type(error).__name__}: {error}\n{consequence}")
+
+
+@contextmanager
+def _patient_stderr() -> Iterator[None]:
+    """The program may have made the stderr that it shares non-blocking. Text would be lost if its reader lagged."""
+    with ExitStack() as stack:
+        with suppress(OSError):  # it is closed
+            stack.callback(os.set_blocking, _STDERR, os.get_blocking(_STDERR))
+            os.set_blocking(_STDERR, True)
+        yield
 
 
 def _run_live(recorder: "Recorder", force: bool) -> None:
     """The explorer has the terminal, so what the program would print there is held back until the explorer closes."""
     from views.explorer import explore
 
-    with ExitStack() as stack:
-        held = stack.enter_context(tempfile.TemporaryFile("ab+"))
-        nothing = stack.enter_context(Path(os.devnull).open("rb"))
-        stack.enter_context(recorder.passing_signals())
-        recorder.start(overwrite=force, streams=(nothing if sys.stdin.isatty() else None, held, held))
-        try:
+    with tempfile.TemporaryFile("ab+") as held, Path(os.devnull).open("rb") as nothing:
+        recorder.start(overwrite=force, stdin=nothing if sys.stdin.isatty() else None, output=held)
+        with _surviving("The explorer has closed, and the recording goes on."):
             explore([str(recorder.folder)], follow=True, finished=lambda: not recorder.is_running)
-        except HipscopeError as error:
-            _say(str(error))
         if recorder.is_running:
             _say("The program is still running. Ctrl-C interrupts it.")
-        shown_bytes = 0
-        while True:
-            was_running = recorder.is_running
-            text = os.pread(held.fileno(), 1 << 20, shown_bytes)
+        with suppress(OSError):  # the terminal is gone
+            _show_output(held, recorder)
+
+
+def _show_output(held: IO[bytes], recorder: "Recorder") -> None:
+    """Until the program has ended. It appends to `held`, whose position must not move."""
+    shown_bytes = 0
+    while True:
+        was_running = recorder.is_running
+        if text := os.pread(held.fileno(), 1 << 20, shown_bytes):
             shown_bytes += len(text)
             click.echo(text, nl=False)
-            if not text and not was_running:
-                return
-            time.sleep(0 if text else 0.1)
+        elif was_running:
+            time.sleep(0.1)
+        else:
+            return
 
 
-def _report(recorder: "Recorder", output: Path) -> None:
+def _report(recorder: "Recorder", capture: Path) -> None:
+    from tracer.agent.recorder import ending_of
+
+    _say(f"{Path(recorder.command[0]).name} {ending_of(recorder.wait())}.")
     outcome = recorder.finish()
-    _say("\n".join([f"{Path(recorder.command[0]).name} {outcome.ending}.", *outcome.notices]))
+    _say("\n".join(outcome.notices))
     if not outcome.has_capture:
         return
     try:
-        click.echo(text_report([str(output)]), err=True)
+        report = text_report([str(capture)])
+        with suppress(BrokenPipeError):
+            click.echo(report, err=True)
     except HipscopeError as error:
         _say(str(error))
-    _say(f"Explore the capture with: hipscope {shlex.quote(str(output))}")
+    _say(f"Explore the capture with: hipscope {shlex.quote(str(capture))}")
 
 
 def _end_like(status: int) -> int:
     """Whoever started hipscope sees what it would have seen of the program, a death by signal included."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:  # it would fail again at exit, and Python would then end with status 120
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     if status >= 0:
         return status
     import resource

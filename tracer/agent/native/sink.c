@@ -139,9 +139,9 @@ static void *map_file(const char *path, int flags, size_t size)
     int file = open(path, O_RDWR | O_CLOEXEC | flags, 0666);
     if (file < 0)
         return NULL;
+    flock(file, LOCK_EX | LOCK_NB);
     void *memory = posix_fallocate(file, 0, size) == 0 ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
                                                        : MAP_FAILED;
-    flock(file, LOCK_SH | LOCK_NB);
     close(file);
     return memory == MAP_FAILED ? NULL : memory;
 }
