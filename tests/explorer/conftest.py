@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.hiplog import STACK, HipLog, Value
-from tracer.browse.events import event_list
+from tracer.browse.merging import event_list
 from tracer.findings import (
     Check,
     Confidence,

@@ -8,9 +8,10 @@ import pytest
 from tests.support.hiplog import Value
 from tracer.browse import filters
 from tracer.browse.arguments import arguments
-from tracer.browse.events import Subset, event_list
+from tracer.browse.events import Subset
 from tracer.browse.labels import labels
 from tracer.browse.lanes import Lanes, Role
+from tracer.browse.merging import event_list
 from tracer.browse.replay import Replay
 from tracer.browse.search import find_line
 from tracer.browse.totals import kernel_totals

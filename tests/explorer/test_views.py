@@ -5,7 +5,7 @@ from textual import events
 
 from tests.support.explorer import exploring
 from tests.support.hiplog import HipLog
-from tracer.browse.events import event_list
+from tracer.browse.merging import event_list
 from tracer.loading import open_run
 from tracer.run import Run
 from tracer.tables.events import GRAPH_NODES, KERNEL_ARGS

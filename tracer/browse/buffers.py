@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from tracer.browse.events import event_list
 from tracer.browse.integers import integers
+from tracer.browse.merging import event_list
 from tracer.model.accesses import accesses
 from tracer.model.handles import handles
 from tracer.model.memory import allocations

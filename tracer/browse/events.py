@@ -7,22 +7,11 @@ from typing import NamedTuple
 
 import polars as pl
 
-from tracer import catalog
 from tracer.browse.integers import integers
 from tracer.browse.labels import labels
-from tracer.run import Run, per_run
-from tracer.tables.events import GRAPH_NODES, MEMORY_EVENTS
-from tracer.tables.schema import BLOCK, GROUPS
 
 _LINE_BITS = 36
-# Calls that only ask or register. A library makes dozens of them for each launch.
-_ROUTINE_CALLS = (
-    r"^__hip|^hip(?:GetDevice|DeviceGet|GetLastError|PeekAtLastError|GetError|Ctx|DevicePrimaryCtx|PointerGet"
-    r"|StreamIsCapturing|StreamGet|RuntimeGetVersion|DriverGetVersion|FuncGetAttribute|KernelNameRef|GetProcAddress"
-    r"|ThreadExchangeStreamCaptureMode|\w*Occupancy|SetDevice$)"
-)
-_FAILURE = r"(?i)error|invalid|fail"
-_CHATTY_LEVEL = 3
+"""A place in the input is one sortable number: the source above these bits, and the line in them."""
 _NEARBY_ROWS = 1000
 _MOST_LAUNCHED = 4
 
@@ -32,6 +21,7 @@ class Kind(StrEnum):
     KERNEL = "kernel"
     COPY = "copy"
     NODE = "node"
+    """A kernel that is put in a graph, and does not run yet."""
     MARKER = "marker"
     MEMORY = "memory"
     MESSAGE = "message"
@@ -47,6 +37,7 @@ class Event(NamedTuple):
     status: str | None
     failed: bool
     routine: bool
+    """Hidden unless asked for: a call that only asks or registers, or the runtime's chatter."""
     thread: int | None
     stream: int | None
     queue: int | None
@@ -55,6 +46,7 @@ class Event(NamedTuple):
     parent: int | None
     """The library call that a call was made inside."""
     launch: int | None
+    """What its rows of `kernel_args` are filed under."""
     graph: int | None
     handle: int | None
     """The library handle that a call names."""
@@ -85,17 +77,6 @@ class Event(NamedTuple):
     def tick(self) -> int:
         """Its place in its stream's order."""
         return self.call or self.id
-
-
-_SCHEMA: dict[str, pl.DataType] = {
-    **dict.fromkeys(Event._fields, pl.Int64()),
-    **dict.fromkeys(("process", "stream", "graph", "handle", "source", *BLOCK), pl.Int32()),
-    **dict.fromkeys(GROUPS, pl.UInt32()),
-    **dict.fromkeys(("name", "status", "site"), pl.Categorical()),
-    **dict.fromkeys(("failed", "routine"), pl.Boolean()),
-    "kind": pl.Enum([kind.value for kind in Kind]),
-    "text": pl.String(),
-}
 
 
 class EventList:
@@ -183,6 +164,9 @@ class Subset:
     def between(self, start: int, stop: int) -> list[Event]:
         return self.events.at(self.rows[start:stop])
 
+    def __contains__(self, event: int) -> bool:
+        return len(self) > 0 and self.id_at(self.position(event)) == event
+
     def id_at(self, position: int) -> int:
         return self.events.ids[self.rows[position]]
 
@@ -197,94 +181,3 @@ class Subset:
             return None
         found = integers(ids)
         return found[bisect_left(found, after) - 1 if backwards else bisect_right(found, after) % len(found)]
-
-
-@per_run
-def event_list(run: Run) -> EventList:
-    parts = [_calls(run), _kernels(run), _timed_copies(run), _markers(run), _messages(run), *_rarer_kinds(run)]
-    return EventList(pl.concat([_shaped(part) for part in parts]).collect().sort("id").rechunk())
-
-
-def _shaped(rows: pl.LazyFrame) -> pl.LazyFrame:
-    present = rows.collect_schema()
-    defaults = {"failed": False, "routine": False, "process": 0, "source": 0, "name": "(unnamed)"}
-    columns = {name: pl.col(name) if name in present else pl.lit(None) for name in _SCHEMA}
-    columns |= {name: columns[name].fill_null(value) for name, value in defaults.items()}
-    return rows.select(columns[name].cast(dtype, strict=False).alias(name) for name, dtype in _SCHEMA.items())
-
-
-def _table(run: Run, name: str) -> pl.LazyFrame:
-    return catalog.table(run, name, internal=True)
-
-
-_DURATION = pl.col("end_ns") - pl.col("start_ns")
-
-
-def _calls(run: Run) -> pl.LazyFrame:
-    """A copy that is known only from its call is that call."""
-    copies = _table(run, "copies").filter(pl.col("id") == pl.col("call")).select("id", is_copy=True)
-    status = pl.col("status")
-    failed = status.str.contains(_FAILURE) & ~status.str.contains("NotReady", literal=True)
-    return (
-        _with_handles(run, _table(run, "calls"))
-        .join(copies, on="id", how="left")
-        .with_columns(
-            kind=pl.when("is_copy").then(pl.lit(Kind.COPY.value)).otherwise(pl.lit(Kind.CALL.value)),
-            text="args",
-            call=pl.when("is_copy").then("id"),
-            failed=failed,
-            routine=pl.col("name").str.contains(_ROUTINE_CALLS) & ~failed.fill_null(False),
-            host_ns="start_ns",
-            duration_ns=_DURATION,
-        )
-    )
-
-
-def _with_handles(run: Run, calls: pl.LazyFrame) -> pl.LazyFrame:
-    named = _table(run, "handles").drop_nulls("address").select("process", "handle", "created", "address").collect()
-    if named.is_empty():
-        return calls
-    since = named.lazy().select("process", "handle", handle_address="address", id=pl.col("created").fill_null(0))
-    return calls.join_asof(since.sort("id"), on="id", by=["process", "handle_address"], check_sortedness=False)
-
-
-def _kernels(run: Run) -> pl.LazyFrame:
-    return _table(run, "dispatches").with_columns(
-        kind=pl.lit(Kind.KERNEL.value), name="kernel", host_ns="issued_ns", gpu_ns="start_ns", duration_ns=_DURATION
-    )
-
-
-def _timed_copies(run: Run) -> pl.LazyFrame:
-    direction = pl.col("direction")
-    return (
-        _table(run, "copies")
-        .filter(pl.col("id").ne_missing(pl.col("call")))
-        .with_columns(
-            kind=pl.lit(Kind.COPY.value),
-            name=pl.when(direction == "fill").then(direction).otherwise(("copy " + direction).fill_null("copy")),
-            gpu_ns="start_ns",
-            duration_ns=_DURATION,
-        )
-    )
-
-
-def _markers(run: Run) -> pl.LazyFrame:
-    rows = _table(run, "markers").rename({"text": "name"})
-    return rows.with_columns(kind=pl.lit(Kind.MARKER.value), host_ns="start_ns", duration_ns=_DURATION)
-
-
-def _messages(run: Run) -> pl.LazyFrame:
-    origin = pl.col("origin")
-    return _table(run, "messages").with_columns(
-        kind=pl.lit(Kind.MESSAGE.value),
-        name=pl.when(origin == "unknown").then(pl.lit("output")).otherwise(origin),
-        routine=pl.col("level") >= _CHATTY_LEVEL,
-        host_ns="time_ns",
-    )
-
-
-def _rarer_kinds(run: Run) -> list[pl.LazyFrame]:
-    nodes = run.recorded(GRAPH_NODES).with_columns(
-        kind=pl.lit(Kind.NODE.value), name="kernel", text="role", launch="id"
-    )
-    return [nodes, run.recorded(MEMORY_EVENTS).with_columns(kind=pl.lit(Kind.MEMORY.value), name="action")]

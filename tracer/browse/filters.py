@@ -10,7 +10,8 @@ from functools import reduce
 
 import polars as pl
 
-from tracer.browse.events import Kind, event_list
+from tracer.browse.events import Kind
+from tracer.browse.merging import event_list
 from tracer.errors import HipscopeError
 from tracer.gemm.table import gemms
 from tracer.model.accesses import accesses

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tracer.browse.events import Event, Kind, event_list
+from tracer.browse.events import Event, Kind
 from tracer.browse.integers import integers
+from tracer.browse.merging import event_list
 from tracer.model.accesses import accesses
 from tracer.model.handles import handles
 from tracer.model.memory import allocations

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tracer.browse.events import Kind, Subset, event_list
+from tracer.browse.events import Kind, Subset
+from tracer.browse.merging import event_list
 from tracer.gemm.table import gemms
 from tracer.run import Run
 

@@ -45,8 +45,7 @@ def explore(
     with Pipes(paths) as pipes:
         if pipes.any and not follow:
             follow, finished = True, pipes.drained
-        loader = Loader(pipes.paths, follow=follow, finished=finished)
-        loader.names = [str(path) for path in paths]
+        loader = Loader(pipes.paths, follow=follow, finished=finished, names=paths)
         app = Explorer(loader, compare=compare)
         switch_seconds = sys.getswitchinterval()
         sys.setswitchinterval(_SWITCH_SECONDS)

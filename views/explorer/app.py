@@ -1,4 +1,4 @@
-"""The Textual application: themes, the palette and the one screen."""
+"""The Textual application: themes, the command palette and the one screen."""
 
 import asyncio
 import os
@@ -14,7 +14,7 @@ from textual.screen import Screen
 from textual.widgets import Input, TextArea
 
 from tracer.loading import StrPath
-from views.explorer import palette
+from views.explorer import colours
 from views.explorer.commands import COMMANDS
 from views.explorer.help import own_bindings, spelled
 from views.explorer.loader import Loader
@@ -31,9 +31,9 @@ class Explorer(App[BaseException]):
         super().__init__(ansi_color=colourless or None)
         self.no_color = colourless
         self.animation_level = "none"
-        self.register_theme(palette.DARK)
-        self.register_theme(palette.LIGHT)
-        self.theme = "ansi-dark" if colourless else (palette.LIGHT if _wants_light() else palette.DARK).name
+        self.register_theme(colours.DARK)
+        self.register_theme(colours.LIGHT)
+        self.theme = "ansi-dark" if colourless else (colours.LIGHT if _wants_light() else colours.DARK).name
         self._loader, self._compare = loader, compare
 
     def get_default_screen(self) -> Screen[None]:

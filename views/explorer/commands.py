@@ -1,7 +1,6 @@
 """What a key does in every view. The bindings, the palette and the help are all made from this list."""
 
 import os
-import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -11,18 +10,13 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from tracer.browse import filters
-from tracer.browse.events import Event
 from tracer.errors import HipscopeError
-from tracer.findings import Finding
-from views.explorer import menus, palette
+from views.explorer import clipboard, colours, menus
 from views.explorer.help import help_page
 from views.explorer.jobs import Pending
 from views.explorer.pictures.choice import view_of
-from views.explorer.pictures.finding import as_text
-from views.explorer.session import Link, Session
-from views.explorer.widgets.dialogs import Menu, Reader
-from views.explorer.wording import log_text
-from views.text import printable
+from views.explorer.places import Link
+from views.explorer.widgets.dialogs import Choice, Menu, Reader
 
 if TYPE_CHECKING:
     from views.explorer.screen import MainScreen
@@ -38,27 +32,11 @@ class Command:
     run: Callable[["MainScreen"], None]
 
 
-def _selected(session: Session) -> Event:
-    if session.event is None:
-        raise HipscopeError("No event is selected.")
-    return session.event
-
-
-def _finding(session: Session) -> Finding | None:
-    """Away from the list of findings, one that cites the selected event comes first."""
-    place = session.place
-    if place.view == "findings" or place.event is None:
-        return place.finding
-    if place.finding and place.event in (place.finding.event, *(item.event for item in place.finding.evidence)):
-        return place.finding
-    return session.snapshot.flagged.get(place.event, place.finding)
-
-
 def _picture(screen: "MainScreen") -> None:
     session = screen.session
     if session.snapshot.report is None:
         raise Pending("checking")
-    finding = _finding(session)
+    finding = session.finding_at_hand
     event = session.snapshot.event_of(finding) if finding else session.event
     session.marks = ()
     session.follow(Link(view_of(session.snapshot, finding), event.id if event else None), finding=finding)
@@ -67,7 +45,9 @@ def _picture(screen: "MainScreen") -> None:
 def _search(screen: "MainScreen") -> None:
     def accept(text: str) -> None:
         screen.session.search = text
-        screen.action_command(next(index for index, command in enumerate(COMMANDS) if command.keys == "n"))
+        with screen.reporting_failure():
+            _find(screen, backwards=False)
+        screen.sync()
 
     screen.prompt.ask("Search", accept)
 
@@ -87,6 +67,10 @@ def _filter(screen: "MainScreen") -> None:
 
     example = "stream:2 kernel:Cijk* grid.y=1"
     screen.prompt.ask("Filter", accept, text=screen.session.place.filter, example=example, words=_FILTER_WORDS)
+
+
+def _toggle_routine(screen: "MainScreen") -> None:
+    screen.session.go(routine=not screen.session.place.routine)
 
 
 def _escape(screen: "MainScreen") -> None:
@@ -119,16 +103,16 @@ def _next_anomaly(screen: "MainScreen", *, backwards: bool) -> None:
 
 def _uses(screen: "MainScreen") -> None:
     session = screen.session
-    event = _selected(session)
+    event = session.selected_event()
 
-    def offer(choices: list[menus.Choice]) -> None:
+    def offer(choices: list[Choice]) -> None:
         screen.app.push_screen(Menu("Other uses of", choices))
 
     session.jobs.once("uses", lambda: menus.uses(session, event), offer)
 
 
 def _bookmark(screen: "MainScreen") -> None:
-    session, event = screen.session, _selected(screen.session).id
+    session, event = screen.session, screen.session.selected_event().id
     session.bookmarks ^= {event}
     session.say("Bookmarked. B lists the bookmarks." if event in session.bookmarks else "Bookmark removed.")
 
@@ -140,7 +124,7 @@ def _bookmarks(screen: "MainScreen") -> None:
 
 
 def _mark(screen: "MainScreen") -> None:
-    session, event = screen.session, _selected(screen.session).id
+    session, event = screen.session, screen.session.selected_event().id
     if session.marks == (event,):
         session.marks = ()
     elif len(session.marks) == 1:
@@ -158,36 +142,10 @@ def _processes(screen: "MainScreen") -> None:
 
 def _next_process(screen: "MainScreen", step: int) -> None:
     session = screen.session
-    ring = [None, *session.snapshot.processes]
-    if len(ring) < 3:
+    if not session.snapshot.is_job:
         raise HipscopeError("This run has one process. Name a job's folder to see all of its ranks.")
+    ring = [None, *session.snapshot.processes]
     session.show_process(ring[(ring.index(session.place.process) + step) % len(ring)])
-
-
-def _copy(screen: "MainScreen") -> None:
-    session, snapshot = screen.session, screen.session.snapshot
-    if text := screen.view.copied_text():
-        _to_clipboard(screen, text, "Copied")
-    elif (finding := _finding(session)) and (not screen.view.FILTERED or session.place.event in snapshot.flagged):
-        _to_clipboard(screen, as_text(snapshot, finding), "Copied the finding")
-    else:
-        event = _selected(session)
-        line = log_text(snapshot.run.line(event.source, event.line)) if event.line else ""
-        text = f"{snapshot.place(event.source, event.line)}  {line or f'{event.name} {event.text or str()}'}"
-        _to_clipboard(screen, text, "Copied the event")
-
-
-def _copy_command(screen: "MainScreen") -> None:
-    finding = _finding(screen.session)
-    again = shlex.join(["hipscope", "check", *screen.loader.names])
-    command = finding.reproduce if finding and finding.reproduce else again
-    _to_clipboard(screen, command, f"Copied: {command}")
-
-
-def _to_clipboard(screen: "MainScreen", text: str, message: str) -> None:
-    """OSC 52 reaches the clipboard of the machine that the user sits at. It gets no answer, so it may fail unseen."""
-    screen.app.copy_to_clipboard(printable(text, keep_newlines=True))
-    screen.session.say(message)
 
 
 def _compare(screen: "MainScreen") -> None:
@@ -208,7 +166,7 @@ def _follow(screen: "MainScreen") -> None:
 def _theme(screen: "MainScreen") -> None:
     if screen.app.no_color:
         raise HipscopeError("NO_COLOR is set, so the terminal's own colours are used.")
-    screen.app.theme = (palette.LIGHT if screen.app.current_theme.dark else palette.DARK).name
+    screen.app.theme = (colours.LIGHT if screen.app.current_theme.dark else colours.DARK).name
 
 
 def _help(screen: "MainScreen") -> None:
@@ -222,7 +180,7 @@ COMMANDS = (
     Command("n", "Next match", partial(_find, backwards=False)),
     Command("N", "Previous match", partial(_find, backwards=True)),
     Command("f", "Filter the events", _filter),
-    Command("full_stop", "Show or hide routine calls", lambda s: s.session.go(routine=not s.session.place.routine)),
+    Command("full_stop", "Show or hide routine calls", _toggle_routine),
     Command("escape", "Cancel work, clear the search or the filter, or return to the findings", _escape),
     Command("e", "Next event that failed or that a finding cites", partial(_next_anomaly, backwards=False)),
     Command("E", "Previous event that failed or that a finding cites", partial(_next_anomaly, backwards=True)),
@@ -235,8 +193,8 @@ COMMANDS = (
     Command("greater_than_sign", "Next rank or process", partial(_next_process, step=1)),
     Command("less_than_sign", "Previous rank or process", partial(_next_process, step=-1)),
     Command("P", "Choose a rank or process", _processes),
-    Command("y", "Copy the finding, event or line", _copy),
-    Command("Y", "Copy a command that reproduces the finding", _copy_command),
+    Command("y", "Copy the finding, event or line", clipboard.copy_selection),
+    Command("Y", "Copy a command that reproduces the finding", clipboard.copy_command),
     Command("c", "Compare with a good run", _compare),
     Command("F", "Follow the input as it grows, or stop", _follow),
     Command("T", "Light or dark theme", _theme),

@@ -2,13 +2,15 @@
 
 import textwrap
 from collections.abc import Iterable, Sequence
+from itertools import groupby
+from operator import itemgetter
 
 from rich.cells import cell_len, set_cell_size
 
 from views.text import printable
 
 Span = tuple[str, str]
-"""Text, and the names of its roles in `palette.py`, separated by spaces."""
+"""Text, and the names of its roles in `colours.py`, separated by spaces."""
 Line = list[Span]
 
 _EIGHTHS = " ▏▎▍▌▋▊▉█"
@@ -52,6 +54,15 @@ def fit(line: Line, width: int, *, role: str = "") -> Line:
         width -= cells(text)
         fitted.append((text, f"{own} {role}" if role else own))
     return [*fitted, (" " * width, role)] if width > 0 else fitted
+
+
+def merged(spans: Iterable[Span]) -> Line:
+    """Neighbours of one role become one span."""
+    return [("".join(text for text, _ in run), role) for role, run in groupby(spans, itemgetter(1))]
+
+
+def plain(line: Line) -> str:
+    return "".join(text for text, _ in line)
 
 
 def spread(left: Line, right: Line, width: int, *, role: str = "") -> Line:

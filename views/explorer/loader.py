@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
-from tracer.browse.events import event_list
+from tracer.browse.merging import event_list
 from tracer.checking import check
 from tracer.errors import HipscopeError
 from tracer.loading import StrPath, open_run
@@ -28,10 +28,17 @@ class Listener(Protocol):
 
 
 class Loader:
-    def __init__(self, paths: Sequence[StrPath], *, follow: bool, finished: Callable[[], bool] | None = None) -> None:
+    def __init__(
+        self,
+        paths: Sequence[StrPath],
+        *,
+        follow: bool,
+        finished: Callable[[], bool] | None = None,
+        names: Sequence[StrPath] = (),
+    ) -> None:
         self._settings = load_settings()
         self.paths = [Path(path) for path in paths]
-        self.names = [str(path) for path in paths]
+        self.names = [str(name) for name in names or paths]
         """The inputs as the user gave them, which for a pipe is not where it is read from."""
         self.following = follow
         self.busy = True
@@ -90,7 +97,6 @@ class Loader:
             reach("Reading")
             paths = [path for path in self.paths if not growing or path.exists()]
             run = open_run(paths, lambda done, total: reach("Reading", done / max(total, 1)), growing=growing)
-            run.settings = load_settings()
             run.settings = self._settings
             reach("Listing events")
             events = event_list(run)

@@ -1,6 +1,5 @@
 """The choices that menus offer."""
 
-from collections.abc import Callable
 from functools import partial
 
 from tracer import naming
@@ -9,10 +8,10 @@ from tracer.browse.events import Event, Kind
 from tracer.browse.filters import exactly
 from views.explorer.ink import Line, pad
 from views.explorer.pictures.event import thread_name
-from views.explorer.session import Link, Session
+from views.explorer.places import Link
+from views.explorer.session import Session
+from views.explorer.widgets.dialogs import Choice
 from views.explorer.wording import sign, stream_name, title
-
-Choice = tuple[Line, Callable[[], None]]
 
 
 def uses(session: Session, event: Event) -> list[Choice]:
@@ -36,7 +35,7 @@ def uses(session: Session, event: Event) -> list[Choice]:
             terms.setdefault(f"pointer:{naming.address(argument.address)}", f"{pointee or 'pointer'}{given_as}")
     if event.thread is not None:
         terms[f"thread:{thread_name(event.thread)}"] = "this thread"
-    within = f" process:{event.process}" if len(snapshot.processes) > 1 and session.place.process is None else ""
+    within = f" process:{event.process}" if snapshot.is_job and session.place.process is None else ""
     return [
         (
             [(pad(text, 36, middle=True), ""), (f"  {term}{within}", "dim")],

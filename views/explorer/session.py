@@ -1,47 +1,22 @@
 """What the user is looking at: one selection and one filter for all views, with their history."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 import polars as pl
 
 from tracer.browse import filters
 from tracer.browse.events import Event, Subset
+from tracer.errors import HipscopeError
 from tracer.findings import Finding
 from tracer.loading import StrPath
 from views.explorer.jobs import Jobs, Pending
-from views.explorer.snapshot import Snapshot
+from views.explorer.places import Link, Place, Trail
+from views.explorer.snapshot import Snapshot, cited_events
 
 P = TypeVar("P")
-_LONGEST_HISTORY = 200
-
-
-@dataclass(frozen=True)
-class Place:
-    """Everything that going back restores."""
-
-    view: str = "findings"
-    event: int | None = None
-    finding: Finding | None = None
-    line: tuple[int, int] | None = None
-    """A source and line, if the selection is not the event's own line."""
-    buffer: int | None = None
-    filter: str = ""
-    process: int | None = None
-    """The one process that is shown, or None for all."""
-    routine: bool = False
-
-
-@dataclass(frozen=True)
-class Link:
-    """Where a row leads."""
-
-    view: str = "events"
-    event: int | None = None
-    line: tuple[int, int] | None = None
-    buffer: int | None = None
-    filter: str | None = None
 
 
 class Session:
@@ -57,8 +32,7 @@ class Session:
         self.search = ""
         self.message = ""
         """Shown in the status line until the next key."""
-        self._back: list[Place] = []
-        self._forward: list[Place] = []
+        self._trail = Trail()
 
     @property
     def snapshot(self) -> Snapshot:
@@ -70,6 +44,12 @@ class Session:
     def event(self) -> Event | None:
         return self.loaded.events.get(self.place.event) if self.loaded else None
 
+    def selected_event(self) -> Event:
+        """For a command that needs one."""
+        if (event := self.event) is None:
+            raise HipscopeError("No event is selected.")
+        return event
+
     @property
     def process(self) -> int:
         """The process of views that show only one."""
@@ -78,8 +58,17 @@ class Session:
 
     @property
     def findings(self) -> list[Finding]:
-        process = self.place.process
-        return [f for f in self.snapshot.findings if process is None or not f.processes or process in f.processes]
+        return self.snapshot.findings_of(self.place.process)
+
+    @property
+    def finding_at_hand(self) -> Finding | None:
+        """Away from the list of findings, one that cites the selected event comes before the selected finding."""
+        place = self.place
+        if place.view == "findings" or place.event is None:
+            return place.finding
+        if place.finding and place.event in cited_events(place.finding):
+            return place.finding
+        return self.snapshot.flagged.get(place.event, place.finding)
 
     @property
     def shown(self) -> Subset:
@@ -124,8 +113,7 @@ class Session:
         self.jobs.forget_cancelled()
         self.move(**changes)
         if self.place != before:
-            self._back = [*self._back[-_LONGEST_HISTORY:], before]
-            self._forward.clear()
+            self._trail.leave(before)
 
     def follow(self, link: Link, **more: Any) -> None:
         """Goes there, lifting whatever would hide it."""
@@ -145,10 +133,9 @@ class Session:
 
     def _is_shown(self, event: int) -> bool:
         try:
-            shown = self.shown
+            return event in self.shown
         except Pending:
             return False
-        return len(shown) > 0 and shown.id_at(shown.position(event)) == event
 
     def choose_finding(self, finding: Finding) -> None:
         event = self.snapshot.event_of(finding)
@@ -158,20 +145,18 @@ class Session:
     def show_process(self, process: int | None) -> None:
         """Keeps the finding if this process has it too, and lands as far into this process as into the last."""
         finding, event = self.place.finding, self.event
-        own = [f for f in self.snapshot.findings if process is None or not f.processes or process in f.processes]
+        own = self.snapshot.findings_of(process)
         if process is not None and event and event.process != process:
             event = self.snapshot.events.counterpart(event, process)
         finding = finding if finding in own else next(iter(own), None)
         self.go(process=process, finding=finding, event=event.id if event else None)
 
     def retrace(self, *, forward: bool = False) -> None:
-        source, target = (self._forward, self._back) if forward else (self._back, self._forward)
-        if not source:
+        if place := self._trail.step(self.place, forward=forward):
+            self.place = place
+            self.changed()
+        else:
             self.say(f"There is nothing to go {'forward' if forward else 'back'} to.")
-            return
-        target.append(self.place)
-        self.place = source.pop()
-        self.changed()
 
     def take(self, snapshot: Snapshot) -> None:
         """Swaps in a newer reading of the input, and keeps the user's place in it."""
@@ -186,22 +171,15 @@ class Session:
         self.changed()
 
     def _carry_over(self, older: Snapshot, newer: Snapshot) -> None:
-        causes = {_cause(finding): finding for finding in newer.findings}
-
-        def carried(place: Place) -> Place:
-            line = place.line if len(older.run.sources) == len(newer.run.sources) else None
-            finding = causes.get(_cause(place.finding)) if place.finding else None
-            return replace(place, event=newer.same_event(older, place.event), finding=finding, line=line)
-
         at_end = self._is_at_end(older)
-        self.place = carried(self.place)
+        self.place = newer.same_place(older, self.place)
         if at_end and older.events is not newer.events and len(newer.events):
             self.place = replace(self.place, event=newer.events.ids[-1], line=None)
-        self._back, self._forward = list(map(carried, self._back)), list(map(carried, self._forward))
+        self._trail.rewrite(partial(newer.same_place, older))
         self.marks = tuple(filter(None, (newer.same_event(older, event) for event in self.marks)))
         self.bookmarks = set(filter(None, (newer.same_event(older, event) for event in self.bookmarks)))
-        if older.report and (new := causes.keys() - set(map(_cause, older.findings))):
-            self.message = f"New finding: {next(f.title for cause, f in causes.items() if cause in new)}"
+        if older.report and (new := [finding for finding in newer.findings if not older.same_finding(finding)]):
+            self.message = f"New finding: {new[0].title}"
 
     def _is_at_end(self, snapshot: Snapshot) -> bool:
         """Like `tail -f`, a selection on the last event stays on the last."""
@@ -209,7 +187,3 @@ class Session:
             return False
         later = snapshot.events.frame.select(((pl.col("id") > self.place.event) & ~pl.col("routine")).any())
         return not later.item()
-
-
-def _cause(finding: Finding) -> tuple[str, str]:
-    return finding.rule, finding.key or finding.title

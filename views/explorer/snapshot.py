@@ -1,6 +1,6 @@
 """What has been loaded so far. A worker builds one and never changes it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PurePath
 
@@ -8,6 +8,7 @@ from tracer.browse.events import Event, EventList
 from tracer.findings import Finding, RacePicture, Report
 from tracer.model.processes import Process, processes
 from tracer.run import Run
+from views.explorer.places import Place
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,14 +26,25 @@ class Snapshot:
     def processes(self) -> dict[int, Process]:
         return processes(self.run)
 
+    @property
+    def is_job(self) -> bool:
+        return len(self.processes) > 1
+
+    def within(self, terms: str, process: int) -> str:
+        """A filter for an object, whose number holds only within its process."""
+        return f"{terms} process:{process}" if self.is_job else terms
+
+    def findings_of(self, process: int | None) -> list[Finding]:
+        """With those of the run as a whole. None stands for every process."""
+        return [one for one in self.findings if process is None or not one.processes or process in one.processes]
+
     @cached_property
     def flagged(self) -> dict[int, Finding]:
         """The most important finding that cites each event."""
         found = {}
         for finding in reversed(self.findings):
-            for event in (finding.event, *(item.event for item in finding.evidence)):
-                if event is not None:
-                    found[event] = finding
+            for event in cited_events(finding):
+                found[event] = finding
         return found
 
     @cached_property
@@ -63,7 +75,7 @@ class Snapshot:
         return ["/".join(parts[-depth:]) for parts in paths]
 
     def event_of(self, finding: Finding) -> Event | None:
-        for event in (finding.event, *(item.event for item in finding.evidence)):
+        for event in cited_events(finding):
             if found := self.events.get(event):
                 return found
         for item in finding.evidence:
@@ -79,3 +91,28 @@ class Snapshot:
         files = [source.file for source in self.run.sources]
         file = older.run.sources[known.source].file
         return self.events.at_line(files.index(file), known.line) if file in files else None
+
+    def same_finding(self, finding: Finding) -> Finding | None:
+        """The one here that has the cause of a finding from another reading of the input."""
+        return self._by_cause.get(_cause(finding))
+
+    def same_place(self, older: "Snapshot", place: Place) -> Place:
+        return replace(
+            place,
+            event=self.same_event(older, place.event),
+            finding=self.same_finding(place.finding) if place.finding else None,
+            line=place.line if len(older.run.sources) == len(self.run.sources) else None,
+        )
+
+    @cached_property
+    def _by_cause(self) -> dict[tuple[str, str], Finding]:
+        return {_cause(finding): finding for finding in self.findings}
+
+
+def cited_events(finding: Finding) -> list[int]:
+    """The one that it is about comes first."""
+    return [event for event in (finding.event, *(item.event for item in finding.evidence)) if event is not None]
+
+
+def _cause(finding: Finding) -> tuple[str, str]:
+    return finding.rule, finding.key or finding.title

@@ -34,7 +34,7 @@ def left(session: Session) -> Line:
 def right(session: Session, activity: str, *, following: bool) -> Line:
     snapshot, process = session.loaded, session.place.process
     parts: list[Span] = [(activity, "warning"), ("● following" * following, "good")]
-    if snapshot and len(snapshot.processes) > 1:
+    if snapshot and snapshot.is_job:
         everyone = f"{len(snapshot.processes)} processes"
         parts.append((everyone, "") if process is None else (f"{snapshot.process_name(process)} of {everyone}", "key"))
     if snapshot:

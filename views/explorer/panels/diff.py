@@ -9,8 +9,9 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
 from tracer.browse.arguments import arguments
-from tracer.browse.events import Event, event_list
+from tracer.browse.events import Event
 from tracer.browse.integers import integers
+from tracer.browse.merging import event_list
 from tracer.browse.search import find_row
 from tracer.diff import DIFFERING, Comparison, Outcome, Verdict, compare
 from tracer.loading import open_run
@@ -18,7 +19,8 @@ from tracer.naming import counted
 from tracer.run import Run
 from views.explorer.ink import Line, Span, fit, pad
 from views.explorer.panels.view import Empty, View
-from views.explorer.session import Link, Session
+from views.explorer.places import Link
+from views.explorer.session import Session
 from views.explorer.snapshot import Snapshot
 from views.explorer.widgets.rows import Rows
 from views.explorer.widgets.sheet import Drawing, Page, Sheet

@@ -9,7 +9,8 @@ from tracer.browse.events import Event, Subset
 from views.explorer.ink import Line, Span
 from views.explorer.panels.view import View
 from views.explorer.pictures.event import detail
-from views.explorer.session import Link, Session
+from views.explorer.places import Link
+from views.explorer.session import Session
 from views.explorer.widgets.columns import Column, heading, laid_out, row_line
 from views.explorer.widgets.rows import Rows
 from views.explorer.widgets.sheet import Sheet
@@ -71,7 +72,7 @@ class EventRows(Rows):
                 "took", 8, lambda e, _: (naming.duration(e.duration_ns) if e.duration_ns else "", "dim"), right=True
             ),
         ]
-        if len(snapshot.processes) > 1 and self.session.place.process is None:
+        if snapshot.is_job and self.session.place.process is None:
             width = max(len(process.name) for process in snapshot.processes.values())
             columns.insert(2, Column("process", max(width, 7), lambda e, _: snapshot.process_name(e.process)))
         return columns

@@ -13,7 +13,8 @@ from views.explorer.jobs import Pending
 from views.explorer.panels.view import Empty, View
 from views.explorer.pictures import finding as pages
 from views.explorer.pictures.choice import picture_of, view_of
-from views.explorer.session import Link, Session
+from views.explorer.places import Link
+from views.explorer.session import Session
 from views.explorer.widgets.rows import Rows
 from views.explorer.widgets.sheet import Sheet
 from views.explorer.widgets.surface import Pane

@@ -10,7 +10,8 @@ from tracer.browse.totals import Totals, gemm_totals
 from views.explorer.ink import clip, joined
 from views.explorer.panels.view import Empty, View
 from views.explorer.pictures.totals import histogram, total_columns
-from views.explorer.session import Link, Session
+from views.explorer.places import Link
+from views.explorer.session import Session
 from views.explorer.widgets.columns import Column
 from views.explorer.widgets.sheet import Page, Sheet
 from views.explorer.widgets.table import Record, Table

@@ -8,7 +8,8 @@ from tracer import catalog, naming
 from tracer.findings import GraphPicture
 from views.explorer.panels.view import Empty, View
 from views.explorer.pictures.graphs import graphs
-from views.explorer.session import Link, Session
+from views.explorer.places import Link
+from views.explorer.session import Session
 from views.explorer.widgets.columns import Column
 from views.explorer.widgets.sheet import Sheet
 from views.explorer.widgets.table import Record, Table
@@ -61,5 +62,5 @@ class GraphsView(View):
         self.fill(self.sheet, "replays", (process, graph), lambda: graphs(snapshot, process, graph, suspects))
 
     def _list(self, row: Record) -> None:
-        within = f" process:{row['process']}" * (len(self.session.snapshot.processes) > 1)
-        self.session.follow(Link("events", filter=f"graph:{row['graph']}{within}"))
+        terms = self.session.snapshot.within(f"graph:{row['graph']}", row["process"])
+        self.session.follow(Link("events", filter=terms))

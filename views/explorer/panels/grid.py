@@ -1,35 +1,23 @@
 """Launched against expected workgroups."""
 
-from collections.abc import Iterable
-
-from textual.widget import Widget
-
 from tracer.browse.events import Event
 from tracer.findings import GridPicture
 from tracer.gemm.grid import grid_picture
 from tracer.gemm.table import gemms
-from views.explorer.panels.view import Empty, View
+from views.explorer.panels.view import Empty, SheetView
 from views.explorer.pictures.grid import grid
-from views.explorer.session import Session
 from views.explorer.snapshot import Snapshot
-from views.explorer.widgets.sheet import Drawing, Sheet
+from views.explorer.widgets.sheet import Drawing
 
 _MOST_TRIED = 50
 
 
-class GridView(View):
+class GridView(SheetView):
     NAME, KEY, TITLE, SHORT = "grid", "5", "Grid", "Grid"
     HELP = (
         "The workgroups that a GEMM kernel was launched with, against those that its sizes, tile and split-K factor "
         "need. It shows the selected launch if its grid can be worked out; else that of a finding; else the next GEMM."
     )
-
-    def __init__(self, session: Session) -> None:
-        super().__init__(session)
-        self.sheet = Sheet(session.follow)
-
-    def body(self) -> Iterable[Widget]:
-        yield self.sheet
 
     def update(self) -> None:
         snapshot, event, found = self.session.snapshot, self.session.event, self.session.picture(GridPicture)

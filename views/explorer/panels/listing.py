@@ -16,6 +16,17 @@ from views.explorer.panels.timeline import TimelineView
 from views.explorer.panels.view import View
 
 VIEWS: tuple[type[View], ...] = (
-    *(FindingsView, EventsView, TimelineView, LogView, GridView, RaceView, MemoryView, GraphsView, KernelsView),
-    *(GemmsView, ReplayView, DiffView, SqlView),
+    FindingsView,
+    EventsView,
+    TimelineView,
+    LogView,
+    GridView,
+    RaceView,
+    MemoryView,
+    GraphsView,
+    KernelsView,
+    GemmsView,
+    ReplayView,
+    DiffView,
+    SqlView,
 )

@@ -11,7 +11,8 @@ from tracer.errors import HipscopeError
 from tracer.storage.lines import LineStore
 from views.explorer.ink import Line, clip, spread
 from views.explorer.panels.view import Empty, View
-from views.explorer.session import Link, Session
+from views.explorer.places import Link
+from views.explorer.session import Session
 from views.explorer.widgets.rows import Rows
 from views.explorer.wording import highlighted, log_text, sign
 

@@ -11,7 +11,8 @@ from tracer.findings import MemoryPicture, RacePicture
 from views.explorer.ink import Line, Span, sparkline
 from views.explorer.panels.view import Empty, View
 from views.explorer.pictures.memory import lifetime, memory, size_text
-from views.explorer.session import Link, Session
+from views.explorer.places import Link
+from views.explorer.session import Session
 from views.explorer.widgets.columns import Column
 from views.explorer.widgets.sheet import Sheet
 from views.explorer.widgets.surface import Pane
@@ -89,5 +90,5 @@ class MemoryView(View):
         return [[(label if row is rows[-1] else " " * len(label), "bold"), (row, "link")] for row in rows]
 
     def _list(self, row: Record) -> None:
-        within = f" process:{row['process']}" * (len(self.session.snapshot.processes) > 1)
-        self.session.follow(Link("events", row["created"], filter=f"buffer:{row['buffer']}{within}"))
+        terms = self.session.snapshot.within(f"buffer:{row['buffer']}", row["process"])
+        self.session.follow(Link("events", row["created"], filter=terms))

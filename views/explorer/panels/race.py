@@ -1,30 +1,17 @@
 """Why two events are ordered, or that they are not."""
 
-from collections.abc import Iterable
-
-from textual.widget import Widget
-
 from tracer.findings import RacePicture
-from views.explorer.panels.view import Empty, View
+from views.explorer.panels.view import Empty, SheetView
 from views.explorer.pictures.race import race
-from views.explorer.session import Session
-from views.explorer.widgets.sheet import Sheet
 
 
-class RaceView(View):
+class RaceView(SheetView):
     NAME, KEY, TITLE, SHORT = "race", "6", "Race", "Race"
     HELP = (
         "Two events, A and B, on their streams, in the order of issue from top to bottom. It shows the memory that "
         "they share, the waits ◆ that order them or the last one that came too early, and with + the calls to add. "
         "They are the selected finding's events, or any two that you mark with m."
     )
-
-    def __init__(self, session: Session) -> None:
-        super().__init__(session)
-        self.sheet = Sheet(session.follow)
-
-    def body(self) -> Iterable[Widget]:
-        yield self.sheet
 
     def update(self) -> None:
         snapshot, pair = self.session.snapshot, self.session.marks

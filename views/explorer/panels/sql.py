@@ -18,7 +18,8 @@ from views.explorer import history
 from views.explorer.ink import Line, Span, cells
 from views.explorer.jobs import Pending
 from views.explorer.panels.view import View
-from views.explorer.session import Link, Session
+from views.explorer.places import Link
+from views.explorer.session import Session
 from views.explorer.widgets.columns import Column
 from views.explorer.widgets.dialogs import Menu
 from views.explorer.widgets.rows import Rows

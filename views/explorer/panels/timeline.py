@@ -1,7 +1,6 @@
 """A lane for each host thread and stream, to zoom and pan."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import ClassVar
 
 from textual import events
@@ -9,16 +8,19 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
 from tracer.browse.lanes import Lanes, Spot
+from tracer.browse.window import Window
 from views.explorer.ink import Line
 from views.explorer.panels.view import Empty, View
 from views.explorer.pictures.event import detail
-from views.explorer.pictures.timeline import HEADING_ROWS, Chart, Window, rows_of
-from views.explorer.session import Link, Session
+from views.explorer.pictures.timeline import HEADING_ROWS, Chart, rows_of
+from views.explorer.places import Link
+from views.explorer.session import Session
 from views.explorer.widgets.sheet import Sheet
 from views.explorer.widgets.surface import Surface
 from views.explorer.wording import RECORD
 
 _CELLS_PER_EVENT = 9
+_SHORTEST_CLOSE_UP_NS = 1000
 
 
 class Timeline(Surface, can_focus=True):
@@ -63,6 +65,11 @@ class Timeline(Surface, can_focus=True):
         lane = lanes.lanes[self.spot.lane]
         return lane.starts[self.spot.index], lane.ends[self.spot.index]
 
+    def _focal_point(self, lanes: Lanes) -> float:
+        """The selection if it is in sight, or else the middle."""
+        start, _ = self._extent(lanes)
+        return start if start in self.window else self.window.start + self.window.span / 2
+
     def _look(self, window: Window) -> None:
         if self.lanes:
             self.window = window.within(self.lanes)
@@ -78,9 +85,7 @@ class Timeline(Surface, can_focus=True):
 
     def action_zoom(self, factor: float) -> None:
         if self.lanes:
-            start, window = self._extent(self.lanes)[0], self.window
-            is_in_sight = window.start <= start < window.start + window.span
-            self._look(window.zoomed(factor, start if is_in_sight else window.start + window.span / 2))
+            self._look(self.window.zoomed(factor, self._focal_point(self.lanes)))
 
     def action_fit(self) -> None:
         if self.lanes:
@@ -89,11 +94,13 @@ class Timeline(Surface, can_focus=True):
 
     def _close_up(self, lanes: Lanes) -> Window:
         start, end = self._extent(lanes)
-        span = max(end - start, 1000 * lanes.timed) * max(self.app.size.width // _CELLS_PER_EVENT, 1)
+        span = max(end - start, _SHORTEST_CLOSE_UP_NS if lanes.timed else 0) * max(
+            self.app.size.width // _CELLS_PER_EVENT, 1
+        )
         return Window((start + end - span) // 2, span).within(lanes)
 
     def action_pan(self, share: float) -> None:
-        self._look(replace(self.window, start=self.window.start + share * self.window.span))
+        self._look(self.window.panned(share))
 
     def action_along(self, step: int) -> None:
         if self.lanes:
@@ -102,9 +109,7 @@ class Timeline(Surface, can_focus=True):
 
     def action_across(self, step: int) -> None:
         if self.lanes and 0 <= self.spot.lane + step < len(self.lanes.lanes):
-            start, window = self._extent(self.lanes)[0], self.window
-            is_in_sight = window.start <= start < window.start + window.span
-            self._select(self.spot.lane + step, start if is_in_sight else window.start + window.span / 2)
+            self._select(self.spot.lane + step, self._focal_point(self.lanes))
 
     def _select(self, number: int, at: float) -> None:
         if self.lanes:
@@ -142,7 +147,7 @@ class Timeline(Surface, can_focus=True):
     def on_mouse_move(self, event: events.MouseMove) -> None:
         if self._drag and self._chart and (event.x != self._drag[0] or self._dragged):
             (x, window), self._dragged = self._drag, True
-            self._look(replace(window, start=window.start - (event.x - x) / self._chart.columns * window.span))
+            self._look(window.panned((x - event.x) / self._chart.columns))
 
     def on_mouse_up(self) -> None:
         self._drag = None

@@ -140,3 +140,14 @@ class View(Pane):
         self.session.jobs.once(
             "search", look, lambda found: self.session.say(f"Not found: {text}") if found is None else arrive(found)
         )
+
+
+class SheetView(View):
+    """A view that is one page."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.sheet = Sheet(session.follow)
+
+    def body(self) -> Iterable[Widget]:
+        yield self.sheet

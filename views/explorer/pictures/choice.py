@@ -3,13 +3,14 @@
 from tracer.browse.buffers import Buffers
 from tracer.browse.events import Subset
 from tracer.browse.lanes import Lanes
+from tracer.browse.window import Window
 from tracer.findings import Finding, GraphPicture, GridPicture, MemoryPicture, RacePicture
 from views.explorer.pictures.event import source_lines
 from views.explorer.pictures.graphs import graphs
 from views.explorer.pictures.grid import grid
 from views.explorer.pictures.memory import memory
 from views.explorer.pictures.race import race
-from views.explorer.pictures.timeline import Chart, Window
+from views.explorer.pictures.timeline import Chart
 from views.explorer.snapshot import Snapshot
 from views.explorer.widgets.sheet import Drawing, Page
 

@@ -4,7 +4,7 @@ from tracer import naming
 from tracer.browse.arguments import Argument, arguments
 from tracer.browse.events import Event
 from views.explorer.ink import Span, clip, joined, pad, width_of
-from views.explorer.session import Link
+from views.explorer.places import Link
 from views.explorer.snapshot import Snapshot
 from views.explorer.widgets.sheet import Drawing, Page
 from views.explorer.wording import cited, log_text, sign, stream_name
@@ -60,7 +60,7 @@ def _facts(snapshot: Snapshot, event: Event) -> list[Span]:
         facts.append((f"at {(time_ns - snapshot.events.first_ns) / 1e9:.6f} s", "dim"))
     facts.append((f"handle {event.handle}" if event.handle else "", ""))
     facts.append((f"graph {event.graph}" if event.graph else "", ""))
-    facts.append((snapshot.process_name(event.process) if len(snapshot.processes) > 1 else "", ""))
+    facts.append((snapshot.process_name(event.process) if snapshot.is_job else "", ""))
     facts.append((f"thread {thread_name(event.thread)}" if event.thread is not None else "", "dim"))
     return [*facts, (f"event {event.id}", "dim")]
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from tracer.findings import Finding, Report, Status
 from tracer.model.processes import Process
 from views.explorer.ink import clip, joined
-from views.explorer.session import Link
+from views.explorer.places import Link
 from views.explorer.snapshot import Snapshot
 from views.explorer.widgets.sheet import Drawing, Page
 from views.explorer.wording import log_text

@@ -11,7 +11,7 @@ from tracer.browse.events import Event
 from tracer.model.replays import replays
 from tracer.naming import counted
 from views.explorer.ink import Line, clip, pad
-from views.explorer.session import Link
+from views.explorer.places import Link
 from views.explorer.snapshot import Snapshot
 from views.explorer.widgets.sheet import Drawing, Page
 from views.explorer.wording import RECORD
@@ -61,7 +61,7 @@ def graphs(snapshot: Snapshot, process: int, graph: int | None, suspects: Collec
             _table(page, names, nodes)
         if len(own) > _MOST_KERNELS:
             page.gap()
-            everything = Link("events", filter=f"graph:{graph} process:{process}")
+            everything = Link("events", filter=snapshot.within(f"graph:{graph}", process))
             page.add((f"{len(own) - _MOST_KERNELS:,} more kernels: list them all", "link"), link=everything)
         if tables and not any(node.intended for _, nodes in tables.values() for node in nodes):
             page.gap()

@@ -6,7 +6,7 @@ from tracer import naming
 from tracer.browse.events import Event
 from tracer.findings import Dim3, GridPicture
 from views.explorer.ink import Line, clip, joined
-from views.explorer.session import Link
+from views.explorer.places import Link
 from views.explorer.snapshot import Snapshot
 from views.explorer.widgets.sheet import Drawing, Page
 from views.explorer.wording import stream_name

@@ -10,7 +10,7 @@ from tracer.findings import MemoryPicture
 from tracer.model.pointer_uses import Use
 from views.explorer.ink import Line, clip, joined, pad
 from views.explorer.pictures.race import VERBS
-from views.explorer.session import Link
+from views.explorer.places import Link
 from views.explorer.snapshot import Snapshot
 from views.explorer.widgets.sheet import Drawing, Page
 from views.explorer.wording import cited, stream_name
@@ -159,5 +159,5 @@ def _use_list(page: Page, snapshot: Snapshot, own: Row, listed: list[Row], count
             line = [*start, (pad(stream_name(event.stream), 13), ""), (name, "link"), (f"  {verb}", "")]
             page.add(*line, link=Link("events", event_id))
     if count > len(listed):
-        everything = Link("events", filter=f"buffer:{own['buffer']} process:{own['process']}")
+        everything = Link("events", filter=snapshot.within(f"buffer:{own['buffer']}", own["process"]))
         page.add((f"  List all {count:,} uses", "link"), link=everything)

@@ -14,7 +14,7 @@ from tracer.model.pointer_uses import Use
 from tracer.model.waits import HOST
 from tracer.model.work import streams
 from views.explorer.ink import Line, clip, fit, joined
-from views.explorer.session import Link
+from views.explorer.places import Link
 from views.explorer.snapshot import Snapshot
 from views.explorer.widgets.sheet import Drawing, Page
 from views.explorer.wording import stream_name

@@ -5,7 +5,7 @@ from tracer.browse.events import Event
 from tracer.browse.replay import Replay, State
 from views.explorer.ink import clip, joined, pad
 from views.explorer.pictures.memory import size_text
-from views.explorer.session import Link
+from views.explorer.places import Link
 from views.explorer.snapshot import Snapshot
 from views.explorer.widgets.sheet import Drawing, Page
 from views.explorer.wording import stream_name

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable
 
 from views.explorer.ink import Line, Span, rule, wrap
-from views.explorer.session import Link
+from views.explorer.places import Link
 from views.explorer.widgets.rows import Rows
 
 

@@ -1,8 +1,7 @@
 """The widget that all others draw on."""
 
 from functools import lru_cache
-from itertools import groupby, zip_longest
-from operator import itemgetter
+from itertools import zip_longest
 
 from rich.segment import Segment
 from rich.style import Style
@@ -10,8 +9,8 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from views.explorer import palette
-from views.explorer.ink import Line, Span, fit, wrap
+from views.explorer import colours
+from views.explorer.ink import Line, Span, fit, merged, wrap
 from views.explorer.jobs import explained
 
 
@@ -61,7 +60,7 @@ class Surface(Widget):
                 lines = self.paint(width, height)[:height]
             except Exception as error:  # one pane that cannot be drawn must not end the session
                 lines = wrap(explained(error), width, "error")[:height]
-            look = palette.ground(app.current_theme, raised=self.screen.is_modal), app.current_theme.dark, app.no_color
+            look = colours.ground(app.current_theme, raised=self.screen.is_modal), app.current_theme.dark, app.no_color
             self._strips = [_strip(tuple(line), width, *look) for line in lines + [[]] * (height - len(lines))]
         return self._strips
 
@@ -80,6 +79,5 @@ class Surface(Widget):
 @lru_cache(maxsize=1024)
 def _strip(line: tuple[Span, ...], width: int, ground: Style, dark: bool, colourless: bool) -> Strip:
     """`fit` makes every character printable, so no line can reach the terminal with an escape in it."""
-    runs = (("".join(text for text, _ in run), role) for role, run in groupby(line, itemgetter(1)))
-    spans = fit(list(runs), width)
-    return Strip([Segment(text, palette.style(role, ground, dark, colourless)) for text, role in spans], width)
+    spans = fit(merged(line), width)
+    return Strip([Segment(text, colours.style(role, ground, dark, colourless)) for text, role in spans], width)
