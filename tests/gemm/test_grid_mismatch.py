@@ -125,6 +125,7 @@ def test_name_and_grid_alone(log, kernels, wrong, severity):
     (finding,) = checked(log, kernels[0].on(*wrong), *kernels[1:], form="names").findings
     assert (finding.severity, finding.confidence) == (severity, "likely")
     assert "This assumes" in finding.explanation
+    assert finding.explanation.startswith(("y must", "This kernel", "A PostGSU", "The PostGSU"))
 
 
 def test_logged_sizes_stand_in_for_arguments(log):

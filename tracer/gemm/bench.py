@@ -1,19 +1,20 @@
 """The command of AMD's benchmark programs that repeats a GEMM and verifies its result."""
 
 import math
-import re
 import shlex
 import struct
 
+from tracer.gemm.arguments import STRIDES
 from tracer.gemm.launch import Launch, Sums
 from tracer.gemm.launches import launches
-from tracer.gemm.names import Role, Types, type_bytes
+from tracer.gemm.names import Role, Types
 from tracer.gemm.products import Product
 from tracer.gemm.requests import requests
 from tracer.run import Run
 
 _VERIFY = {"rocblas": "-v 1", "hipblaslt": "--verify --print_kernel_info"}
 _COMPLEX = {"c32": "f32_c", "c64": "f64_c"}
+_SCALAR_CODES = {"f16": "e", "i32": "i", "f64": "d", "c64": "d"}  # for `struct`; any other is a float
 
 
 def reproducer(run: Run, dispatch_id: int) -> str | None:
@@ -36,7 +37,7 @@ def reproducer(run: Run, dispatch_id: int) -> str | None:
 def _product(launch: Launch) -> Product | None:
     if not launch.sizes or "k" not in launch.fields:
         return None
-    strides = {name: value for name, value in launch.fields.items() if re.fullmatch("(?:ld|stride_)[abcd]", name)}
+    strides = {name: launch.fields[name] for name in STRIDES if name in launch.fields}
     if launch.partials is not None and launch.sums is not Sums.ONE_KERNEL:  # its C and D are the workspace
         final = launch.reduction.fields if launch.reduction else {}
         strides = {name: final.get(name, value) if name[-1] in "cd" else value for name, value in strides.items()}
@@ -49,26 +50,30 @@ def _flags(library: str, product: Product, launch: Launch) -> list[str]:
     if not transposes or not types:
         return []
     is_batched = (product.batch or 1) > 1
-    flags: dict[str, object] = {"-f": "gemm_strided_batched_ex" if is_batched else "gemm_ex"}
-    transpose = "--transpose"
-    if library == "hipblaslt":
-        flags, transpose = {}, "--trans"
+    flags: dict[str, object] = {}
+    if library == "rocblas":
+        flags["-f"] = "gemm_strided_batched_ex" if is_batched else "gemm_ex"
+    transpose = "--transpose" if library == "rocblas" else "--trans"
     flags |= {"-m": product.m, "-n": product.n, "-k": product.k}
     flags |= {f"{transpose}A": transposes[0], f"{transpose}B": transposes[1]}
+    # A routine that has no D of its own writes to C.
     strides = {name[:-1] + "d": value for name, value in product.strides.items() if name[-1] == "c"} | product.strides
     flags |= {f"--{name}": strides[name] for name in sorted(strides) if is_batched or name.startswith("ld")}
-    flags |= {"--batch_count": product.batch} if is_batched else {}
+    if is_batched:
+        flags["--batch_count"] = product.batch
     flags |= {f"--{name}": value for name in ("alpha", "beta") if (value := _scalar(launch, name, types)) is not None}
-    for part, name in zip(("a", "b", "c", "d", "compute"), (*types[:3], *types[2:]), strict=True):
+    for part, name in {"a": types.a, "b": types.b, "c": types.d, "d": types.d, "compute": types.compute}.items():
         flags[f"--{part}_type"] = _COMPLEX.get(name, f"{name}_r")
     words = [str(word) for pair in flags.items() for word in pair]
-    return words + ["--bias_vector"] * (library == "hipblaslt" and bool(launch.fields.get("bias")))
+    if library == "hipblaslt" and launch.fields.get("bias"):
+        words.append("--bias_vector")
+    return words
 
 
 def _scalar(launch: Launch, name: str, types: Types) -> str | None:
     """Of a complex number, the real part."""
     if name not in launch.fields:
         return None
-    code = {"f16": "e", "i32": "i", "c32": "f"}.get(types.compute, "d" if (type_bytes(types.compute) or 4) > 4 else "f")
+    code = _SCALAR_CODES.get(types.compute, "f")
     (value,) = struct.unpack_from(f"<{code}", struct.pack("<q", launch.fields[name]))
     return f"{value:g}" if math.isfinite(value) else None

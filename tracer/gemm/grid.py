@@ -1,19 +1,25 @@
 """The grid that a Tensile launch needs, in workgroups."""
 
-from collections.abc import Iterator
 from math import prod
 
 from tracer.findings import Dim3, GridPicture
 from tracer.gemm.launch import Launch
 from tracer.gemm.launches import launches
 from tracer.gemm.names import Role
-from tracer.run import Run
+from tracer.gemm.shapes import Tile, ceil_div
+from tracer.run import Run, per_run
 
 
 def grid_picture(run: Run, dispatch_id: int) -> GridPicture | None:
     """The launched and the expected grid of any GEMM kernel or helper. None if the source does not determine them."""
     launch = launches(run).of(dispatch_id)
     return expected_grid(launch) if launch else None
+
+
+@per_run
+def expected_grids(run: Run) -> list[GridPicture | None]:
+    """For each of the run's `decoded` launches."""
+    return [expected_grid(launch) for launch in launches(run).decoded]
 
 
 def expected_grid(launch: Launch) -> GridPicture | None:
@@ -24,10 +30,6 @@ def expected_grid(launch: Launch) -> GridPicture | None:
     return None if launch.name.role is Role.OTHER else _of_helper(launch, launch.groups)
 
 
-def ceil_div(size: int, part: int) -> int:
-    return -(-size // part)
-
-
 def tiles(launch: Launch) -> tuple[int, int] | None:
     """Along M and along N. None if the kernel's own count differs, as it does in layouts that are not modelled."""
     fields = launch.fields
@@ -36,7 +38,7 @@ def tiles(launch: Launch) -> tuple[int, int] | None:
         return stated
     if not launch.name.transposes and not launch.stated_tile:
         return None
-    counted = ceil_div(fields["m"], launch.tile[0]), ceil_div(fields["n"], launch.tile[1])
+    counted = launch.tile.counts(fields["m"], fields["n"])
     return counted if stated in (None, counted) else None
 
 
@@ -51,7 +53,7 @@ def _of_main(launch: Launch, groups: Dim3) -> GridPicture | None:
     slices = split.slices if split else max(ceil_div(groups[1], y or 1), 1)
     if not x * y * batch:
         return None
-    steps = list(_tile_steps(launch, x, y))
+    steps = [_first_step(launch, x, y)]
     if not split:
         steps.append("the name does not give the split-K factor, so y is only known to be a multiple of that")
     elif slices > 1:
@@ -68,16 +70,19 @@ def _of_main(launch: Launch, groups: Dim3) -> GridPicture | None:
     return GridPicture(groups, expected, tuple(steps), slices)
 
 
-def _tile_steps(launch: Launch, x: int, y: int) -> Iterator[str]:
-    fields, tile = launch.fields, launch.tile
-    if tile and "m" in fields and "n" in fields:
-        yield f"{fields['m']}/{tile[0]} × {fields['n']}/{tile[1]} = {x}×{y} tiles"
-    else:
-        yield f"{x}×{y} tiles (the arguments NumWorkGroups0 and NumWorkGroups1)"
+def tile_step(tile: Tile, m: int, n: int) -> str:
+    along_m, along_n = tile.counts(m, n)
+    return f"{m}/{tile.m} × {n}/{tile.n} = {along_m}×{along_n} tiles"
+
+
+def _first_step(launch: Launch, x: int, y: int) -> str:
+    if launch.tile and "m" in launch.fields and "n" in launch.fields:
+        return tile_step(launch.tile, launch.fields["m"], launch.fields["n"])
+    return f"{x}×{y} tiles (the arguments NumWorkGroups0 and NumWorkGroups1)"
 
 
 def _is_flat(launch: Launch, groups: Dim3, tiles_m: int) -> bool:
-    if groups[1:] != (1, 1) or launch.name.is_classic or launch.name.is_legacy:
+    if groups[1:] != (1, 1) or launch.name.is_always_3d:
         return False
     if not launch.has_full_header:
         return groups[0] > tiles_m  # then lines of its header are missing
@@ -87,17 +92,17 @@ def _is_flat(launch: Launch, groups: Dim3, tiles_m: int) -> bool:
 def _of_group(launch: Launch, groups: Dim3) -> GridPicture | None:
     if not (launch.problems and launch.tile and launch.split):
         return None
-    tile_m, tile_n = launch.tile
-    count = sum(ceil_div(m, tile_m) * ceil_div(n, tile_n) * batch for m, n, batch, _ in launch.problems)
-    slices = launch.split.slices
-    steps = [f"{count} tiles of {tile_m}×{tile_n} in {len(launch.problems)} problems"]
-    steps += [f"times split-K {slices} ({launch.split.origin})"] * (slices > 1)
+    tile, slices = launch.tile, launch.split.slices
+    count = sum(tile.total(problem.m, problem.n, problem.batch) for problem in launch.problems)
+    steps = [f"{count} tiles of {tile.m}×{tile.n} in {len(launch.problems)} problems"]
+    if slices > 1:
+        steps.append(f"times split-K {slices} ({launch.split.origin})")
     return GridPicture(groups, (count * slices, 1, 1), tuple(steps), slices)
 
 
 def elements_per_group(helper: Launch) -> float | None:
     """How much of D a helper's workgroup covers: a vector for each work-item, or for each R of them."""
-    if not helper.block_x or helper.name.has("GG"):
+    if not helper.block_x or helper.name.is_grouped:
         return None
     return helper.block_x * (helper.name.number("VW") or 1) / (helper.name.number("R") or 1)
 

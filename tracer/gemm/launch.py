@@ -5,8 +5,9 @@ from enum import Enum, auto
 from functools import cached_property
 
 from tracer.findings import Dim3
-from tracer.gemm.arguments import Fields, is_grouped
+from tracer.gemm.arguments import Fields, has_pointer_arrays, is_grouped
 from tracer.gemm.names import KernelName, Role
+from tracer.gemm.shapes import Problem, Sizes, Tile
 
 
 class Sums(Enum):
@@ -37,22 +38,23 @@ class Launch:
     fields: Fields = field(default_factory=dict)
     dumped: bool = False
     """The fields are from a dump, which names the workspace as such."""
-    stated_tile: tuple[int, int] | None = None
-    problems: tuple[tuple[int, int, int, int], ...] = ()
-    """M, N, batch and K of each problem, if it is grouped and the dump shows them all."""
+    stated_tile: Tile | None = None
+    """From a custom call's dump."""
+    problems: tuple[Problem, ...] = ()
+    """If it is grouped and the dump shows them all."""
     after_beta_only: bool = False
     reduction: "Launch | None" = None
     """The PostGSU kernel that comes next on its stream."""
 
     @property
-    def tile(self) -> tuple[int, int] | None:
+    def tile(self) -> Tile | None:
         return self.stated_tile or self.name.tile
 
-    @cached_property
+    @property
     def is_grouped(self) -> bool:
-        return is_grouped(self.fields) or self.name.has("GG")
+        return is_grouped(self.fields) or self.name.is_grouped
 
-    @cached_property
+    @property
     def is_stream_k(self) -> bool:
         return self.name.is_stream_k or "stream_k" in self.fields or "flags" in self.fields
 
@@ -67,7 +69,7 @@ class Launch:
 
     @property
     def has_pointer_arrays(self) -> bool:
-        return "pointer_arrays" in self.fields or self.name.has("GB") or self.fields.get("gemm_count", 1) >> 30 == 3
+        return self.name.has_pointer_arrays or has_pointer_arrays(self.fields)
 
     @cached_property
     def split(self) -> Split | None:
@@ -80,9 +82,8 @@ class Launch:
             return Split(1 if self.name.has("GSU0") else slices or 1, f"internalArgs {packed:#x}")
         if "split_k" in self.fields and not self.name.is_classic:
             return Split(self.fields["split_k"] or 1, "the argument gsu")
-        slices_named = self.name.number("GSU")
-        if slices_named and (self.name.is_classic or "tiles_m" in self.fields):
-            return Split(slices_named, f"GSU{slices_named} in the name")
+        if self.name.slices and (self.name.is_classic or "tiles_m" in self.fields):
+            return Split(self.name.slices, f"GSU{self.name.slices} in the name")
         return None
 
     @cached_property
@@ -120,8 +121,7 @@ class Launch:
         return self.fields.get("output") or (self.reduction.fields.get("d") if self.reduction else None)
 
     @property
-    def sizes(self) -> tuple[int, int, int] | None:
-        """M, N and the batch count."""
-        if all(size in self.fields for size in ("m", "n", "batch")):
-            return self.fields["m"], self.fields["n"], self.fields["batch"]
-        return None
+    def sizes(self) -> Sizes | None:
+        fields = self.fields
+        is_shown = "m" in fields and "n" in fields and "batch" in fields
+        return Sizes(fields["m"], fields["n"], fields["batch"]) if is_shown else None

@@ -4,9 +4,12 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from tracer.gemm.arguments import Argument, decode, problem_table
+from tracer.gemm.argument_sets import argument_sets
+from tracer.gemm.arguments import Arguments, decode, problem_count, problem_table
 from tracer.gemm.launch import Launch
 from tracer.gemm.names import TENSILE_KERNEL, Role, kernel_name
+from tracer.gemm.shapes import Tile
+from tracer.model.events import Row
 from tracer.model.operations import operations
 from tracer.model.work import dispatches
 from tracer.run import Run, per_run
@@ -41,9 +44,12 @@ def launches(run: Run) -> Launches:
     rows = _sightings(run)
     if rows.is_empty():
         return Launches(rows, ())
-    rows = _with_arguments(run, rows.lazy()).sort("id").collect()
-    rows, distinct = _numbered(rows, _DECODED_FROM, "alone")
-    alone = [_decoded(*row) for row in distinct.iter_rows()]
+    logged = argument_sets(run.recorded(KERNEL_ARGS).join(rows.lazy(), on="launch", how="semi"))
+    dumped = argument_sets(run.recorded(TENSILE_ARGS))
+    rows = _with_arguments(rows.lazy(), logged.launches, dumped.launches, run.recorded(TENSILE_DUMPS))
+    rows, distinct = _numbered(rows.sort("id").collect(), _DECODED_FROM, "alone")
+    arguments = logged.by_digest | dumped.by_digest
+    alone = [_decoded(row, arguments) for row in distinct.iter_rows(named=True)]
     rows, distinct = _numbered(_with_neighbours(rows, alone), ["alone", "after_beta_only", "reduction"], "decoded")
     decoded = tuple(
         _in_context(alone[own], after_beta_only, None if reduction is None else alone[reduction])
@@ -93,46 +99,32 @@ def _sightings(run: Run) -> pl.DataFrame:
     )
 
 
-def _with_arguments(run: Run, rows: pl.LazyFrame) -> pl.LazyFrame:
-    """Adds each launch's `arguments` as one text, from its dump unless the HIP log shows more of them."""
-    logged = _spelled(run.recorded(KERNEL_ARGS).join(rows, on="launch", how="semi"))
-    rows = rows.join(logged, on="launch", how="left")
-    if not run.has(TENSILE_ARGS):
-        return rows.with_columns(dumped=False, table=pl.lit(None, pl.String))
-    dumped = _spelled(run.recorded(TENSILE_ARGS)).rename({"launch": "dump"})
+def _with_arguments(
+    rows: pl.LazyFrame, logged: pl.LazyFrame, dumped: pl.LazyFrame, dumps: pl.LazyFrame
+) -> pl.LazyFrame:
+    """Adds the digests of `arguments`, from the dump unless the HIP log shows more, and of a `table` of problems."""
+    dumped = dumped.rename({"launch": "dump"})
     # A table of problems is printed once, when the grouped GEMM is set up, and serves every launch until the next.
     latest_table = pl.when(_KERNEL.is_null()).then("id").forward_fill().over("process")
     tables = (
-        run.recorded(TENSILE_DUMPS)
-        .sort("id")
+        dumps.sort("id")
         .select(dump="id", table_id=latest_table)
-        .join(dumped.select(table_id="dump", table="arguments"), on="table_id")
+        .join(dumped.select(table_id="dump", table="digest"), on="table_id")
     )
     prefers_dump = pl.col("count_dumped").fill_null(-1) >= pl.col("count").fill_null(0) - 1
-    prefers_dump |= pl.col("arguments_dumped").str.contains(",(?:argsPtr|DeviceUserArguments),").fill_null(False)
+    prefers_dump |= pl.col("is_grouped_dumped").fill_null(False)
+
+    def preferred(name: str) -> pl.Expr:
+        return pl.when(prefers_dump).then(f"{name}_dumped").otherwise(name)
+
     return (
-        rows.join(dumped, on="dump", how="left", suffix="_dumped")
+        rows.join(logged, on="launch", how="left")
+        .join(dumped, on="dump", how="left", suffix="_dumped")
         .join(tables, on="dump", how="left")
         .with_columns(
-            dumped=prefers_dump, arguments=pl.when(prefers_dump).then("arguments_dumped").otherwise("arguments")
+            dumped=prefers_dump, arguments=preferred("digest"), table=pl.when(preferred("has_table")).then("table")
         )
-        .with_columns(table=pl.when(pl.col("arguments").str.contains(",argsPtr,", literal=True)).then("table"))
     )
-
-
-def _spelled(arguments: pl.LazyFrame) -> pl.LazyFrame:
-    name = pl.col("name").str.replace_all("[,;]", "")
-    parts = (part.cast(pl.String).fill_null("") for part in (pl.col("position"), name, pl.col("value"), pl.col("data")))
-    spelled = arguments.select("launch", "position", text=pl.concat_str(parts, separator=","))
-    grouped = spelled.group_by("launch").agg(
-        arguments=pl.col("text").sort_by("position"), count=pl.len().cast(pl.Int64)
-    )
-    return grouped.with_columns(pl.col("arguments").list.join(";"))
-
-
-def _parsed(text: str | None) -> list[Argument]:
-    parts = (argument.split(",") for argument in text.split(";")) if text else ()
-    return [Argument(int(at or -1), name, int(value) if value else None, data) for at, name, value, data in parts]
 
 
 def _numbered(rows: pl.DataFrame, key: list[str], name: str) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -142,45 +134,43 @@ def _numbered(rows: pl.DataFrame, key: list[str], name: str) -> tuple[pl.DataFra
     return rows.join(numbers, on=key, nulls_equal=True, maintain_order="left"), distinct
 
 
-def _decoded(
-    kernel: str,
-    x: int | None,
-    y: int | None,
-    z: int | None,
-    block_x: int | None,
-    tile: str | None,
-    dumped: bool,
-    arguments: str | None,
-    table: str | None,
-) -> Launch:
-    name = kernel_name(kernel)
-    fields = decode(name, _parsed(arguments), dumped=dumped)
-    problems = problem_table(_parsed(table))
-    rows, columns, _ = map(int, tile.split(",")) if tile else (0, 0, 0)
+def _decoded(row: Row, by_digest: dict[int, Arguments]) -> Launch:
+    name = kernel_name(row["kernel"])
+    arguments, table = by_digest.get(row["arguments"]), by_digest.get(row["table"])
+    fields = decode(name, arguments, dumped=row["dumped"]) if arguments else {}
+    problems = problem_table(table) if table else ()
+    groups = row["groups_x"], row["groups_y"], row["groups_z"]
     return Launch(
         name,
-        None if x is None or y is None or z is None else (x, y, z),
-        block_x,
+        None if None in groups else groups,
+        row["block_x"],
         fields,
-        dumped,
-        (rows, columns) if rows and columns else None,
-        problems if len(problems) == fields.get("gemm_count", 0) & 0x3FFFFFFF else (),
+        row["dumped"],
+        _stated_tile(row["tile"]) if row["tile"] else None,
+        problems if len(problems) == problem_count(fields) else (),
     )
+
+
+def _stated_tile(text: str) -> Tile | None:
+    m, n, _depth = map(int, text.split(","))
+    return Tile(m, n) if m and n else None
 
 
 def _in_context(launch: Launch, after_beta_only: bool, reduction: Launch | None) -> Launch:
     """A reduction of another workspace is another thread's. Its own has the sizes that ROCm 6 omits from the log."""
+    if not (after_beta_only or reduction):
+        return launch
     fields = launch.fields
     written = fields.get("partials", fields.get("d"))
     if reduction and written and reduction.fields.get("partials", written) != written:
         reduction = None
     if reduction and written and reduction.sizes and "m" not in fields:
-        fields = fields | dict(zip(("m", "n", "batch"), reduction.sizes, strict=True))
+        fields = fields | reduction.sizes._asdict()
     return replace(launch, fields=fields, after_beta_only=after_beta_only, reduction=reduction)
 
 
 def _with_neighbours(rows: pl.DataFrame, alone: list[Launch]) -> pl.DataFrame:
-    """One library call launches a product's kernels one after another, on one stream."""
+    """Adds `after_beta_only` and `reduction`. A library call launches a product's kernels in a row, on one stream."""
     roles = pl.Series([launch.name.role.value for launch in alone])
     role = pl.col("role")
     lane = ["process", "kind", "thread", "stream", "queue"]

@@ -4,12 +4,14 @@ from dataclasses import dataclass, replace
 from math import prod
 
 from tracer.findings import Confidence, Dim3, GridPicture, Severity
-from tracer.gemm.grid import ceil_div, elements_per_group, expected_grid
+from tracer.gemm.grid import elements_per_group, expected_grid, tile_step
 from tracer.gemm.launch import Launch
 from tracer.gemm.names import Role
 from tracer.gemm.products import Product
+from tracer.gemm.shapes import Sizes, ceil_div
 
 _WHOLE_CALL = "this launch is the whole of the logged call"
+_SAME_PRODUCT = "that kernel belongs to the same product"
 
 
 @dataclass(frozen=True)
@@ -17,9 +19,9 @@ class Mismatch:
     severity: Severity
     confidence: Confidence
     picture: GridPicture
+    assumption: str = ""
     is_lower_bound: bool = False
     """The split-K factor is unknown, so the expected grid is the least that could be right."""
-    assumption: str = ""
 
     @property
     def is_short(self) -> bool:
@@ -38,23 +40,12 @@ def _is_short(picture: GridPicture) -> bool:
     return any(launched < needed for launched, needed in zip(picture.launched, picture.expected, strict=True))
 
 
-def mismatch(launch: Launch, asked: Product | None = None) -> Mismatch | None:
-    """`asked` is what a BLAS log says of it, which stands in for arguments that are missing."""
-    if picture := expected_grid(launch):
-        if found := _exact(launch, picture):
-            return found
-        if launch.sizes or launch.is_grouped:
-            return None
-    if asked and asked.batch and not launch.sizes and (found := _as_asked(launch, asked, asked.batch)):
-        return found
-    if picture:
-        return None
-    if launch.name.role is not Role.MAIN or not launch.groups or launch.has_free_grid or launch.is_grouped:
-        return None
-    if launch.split and (launch.split.slices == 1 or (asked and launch.name.is_classic)):
-        return None
-    groups = launch.groups
-    return _by_name(launch, groups) or _by_sizes(launch, groups, asked) or _by_reduction(launch, groups)
+def mismatch(launch: Launch, picture: GridPicture | None, asked: Product | None = None) -> Mismatch | None:
+    """`picture` is its `expected_grid`. `asked` is what a BLAS log says of it, in place of missing arguments."""
+    found = _exact(launch, picture) if picture else None
+    if not found and asked and not launch.sizes and not (picture and launch.is_grouped):
+        found = _as_asked(launch, asked)
+    return found if found or picture else _inferred(launch, asked)
 
 
 def _exact(launch: Launch, picture: GridPicture) -> Mismatch | None:
@@ -70,57 +61,69 @@ def _exact(launch: Launch, picture: GridPicture) -> Mismatch | None:
     return Mismatch(Severity.WARNING, Confidence.LIKELY, picture, assumption="the library does not pad this grid")
 
 
-def _as_asked(launch: Launch, asked: Product, batch: int) -> Mismatch | None:
+def _as_asked(launch: Launch, asked: Product) -> Mismatch | None:
     """A classic kernel's name gives the tile and the split-K factor, so the logged sizes complete the sum."""
-    if not (launch.name.is_classic and launch.split):
+    if not (launch.name.is_classic and launch.split and asked.batch):
         return None
-    picture = expected_grid(replace(launch, fields=launch.fields | {"m": asked.m, "n": asked.n, "batch": batch}))
+    picture = expected_grid(replace(launch, fields=launch.fields | {"m": asked.m, "n": asked.n, "batch": asked.batch}))
     if picture is None or not _is_short(picture):
         return None
     return Mismatch(Severity.WARNING, Confidence.LIKELY, picture, assumption=_WHOLE_CALL)
+
+
+def _inferred(launch: Launch, asked: Product | None) -> Mismatch | None:
+    """Where the source does not determine the grid, it may still show that one is too small for split-K."""
+    groups = launch.groups
+    if launch.name.role is not Role.MAIN or not groups or launch.has_free_grid or launch.is_grouped:
+        return None
+    if launch.split and (launch.split.slices == 1 or (asked and launch.name.is_classic)):
+        return None
+    return _by_name(launch, groups) or _by_sizes(launch, groups, asked) or _by_reduction(launch, groups)
+
+
+def _below(least: GridPicture, severity: Severity, assumption: str) -> Mismatch:
+    return Mismatch(severity, Confidence.LIKELY, least, assumption, is_lower_bound=True)
 
 
 def _by_name(launch: Launch, groups: Dim3) -> Mismatch | None:
     """On a 3-D grid, y is the tiles along N times the split-K factor."""
     x, y, z = groups
     split = launch.split
-    if split and (launch.name.is_classic or launch.name.is_legacy):
+    if split and launch.name.is_always_3d:
         if y % split.slices == 0:
             return None
         steps = (f"y must be a multiple of split-K {split.slices} ({split.origin})",)
         picture = GridPicture(groups, (x, ceil_div(y, split.slices) * split.slices, z), steps, split.slices)
-        return Mismatch(Severity.ERROR, Confidence.LIKELY, picture, True, "the source gives the grid's axes apart")
+        return _below(picture, Severity.ERROR, "the source gives the grid's axes apart")
     if not launch.name.is_legacy or y != 1:
         return None
     if launch.reduction:
         picture = GridPicture(groups, (x, 2, z), ("a PostGSU kernel follows, so split-K is 2 or more",), 2)
-        return Mismatch(Severity.ERROR, Confidence.LIKELY, picture, True, "that kernel belongs to the same product")
+        return _below(picture, Severity.ERROR, _SAME_PRODUCT)
     picture = GridPicture(groups, (x, 2, z), ("this kernel ships only with split-K 2 or more",), 2)
-    return Mismatch(Severity.WARNING, Confidence.LIKELY, picture, True, "the program did not force split-K 1")
+    return _below(picture, Severity.WARNING, "the program did not force split-K 1")
 
 
 def _by_sizes(launch: Launch, groups: Dim3, asked: Product | None) -> Mismatch | None:
     """The grid is a whole number of slices, and at least two if the kernel is known to split."""
-    sizes = launch.sizes or (asked and (asked.m, asked.n, asked.batch or 1))
+    sizes = launch.sizes or (asked and Sizes(asked.m, asked.n, asked.batch or 1))
     if not sizes or not launch.tile or not launch.name.transposes or launch.name.cluster != (1, 1):
         return None
-    (m, n, batch), (tile_m, tile_n) = sizes, launch.tile
-    x, y = ceil_div(m, tile_m), ceil_div(n, tile_n)
+    m, n, batch = sizes
+    x, y = launch.tile.counts(m, n)
     if not x * y * batch or "tiles_m" in launch.fields:
         return None
     least = 2 if launch.reduction or launch.name.always_splits else 1
     slices = max(ceil_div(prod(groups), x * y * batch), least)
     if prod(groups) == x * y * batch * slices:
         return None
-    steps: tuple[str, ...] = (
-        f"{m}/{tile_m} × {n}/{tile_n} = {x}×{y} tiles",
-        f"times a split-K factor of {slices} or more",
-    )
-    steps += (f"times a batch of {batch}",) * (batch > 1)
-    is_flat = groups[1:] == (1, 1) and not (launch.name.is_legacy or launch.name.is_classic)
-    picture = GridPicture(groups, (x * y * batch * slices, 1, 1) if is_flat else (x, y * slices, batch), steps, slices)
-    found = Mismatch(Severity.WARNING, Confidence.LIKELY, picture, True, "the grid is made of whole tiles")
-    return found if launch.sizes else replace(found, assumption=_WHOLE_CALL)
+    steps = [tile_step(launch.tile, m, n), f"times a split-K factor of {slices} or more"]
+    if batch > 1:
+        steps.append(f"times a batch of {batch}")
+    is_flat = groups[1:] == (1, 1) and not launch.name.is_always_3d
+    expected = (x * y * batch * slices, 1, 1) if is_flat else (x, y * slices, batch)
+    assumption = "the grid is made of whole tiles" if launch.sizes else _WHOLE_CALL
+    return _below(GridPicture(groups, expected, tuple(steps), slices), Severity.WARNING, assumption)
 
 
 def _by_reduction(launch: Launch, groups: Dim3) -> Mismatch | None:
@@ -140,4 +143,4 @@ def _by_reduction(launch: Launch, groups: Dim3) -> Mismatch | None:
         "times a split-K factor of 2 or more",
     )
     picture = GridPicture(groups, (least, 1, 1), steps, 2)
-    return Mismatch(Severity.WARNING, Confidence.LIKELY, picture, True, "that kernel belongs to the same product")
+    return _below(picture, Severity.WARNING, _SAME_PRODUCT)

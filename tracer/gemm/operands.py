@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from tracer.gemm.arguments import Fields
 from tracer.gemm.launch import Launch, Sums
 from tracer.gemm.launches import launches
 from tracer.gemm.names import Role, type_bytes
@@ -12,6 +13,16 @@ from tracer.run import Run
 from tracer.tables.events import KERNEL_ARGS
 
 _ADDRESS_LIMIT = 1 << 62
+_Shape = tuple[str, str]
+"""The fields that hold a matrix's numbers of rows and of columns."""
+_OF_D = ("m", "n")
+_POINTERS = {
+    "decoded": pl.Int64,
+    "role": pl.String,
+    "address": pl.Int64,
+    "is_written": pl.Boolean,
+    "size_bytes": pl.Int64,
+}
 
 
 class Operand(NamedTuple):
@@ -24,7 +35,7 @@ class Operand(NamedTuple):
 
 def operands(launch: Launch) -> list[Operand] | None:
     """None if its arguments were not understood. Arrays of pointers are only read."""
-    is_shown = launch.is_grouped or "d" in launch.fields or "partials" in launch.fields
+    is_shown = "d" in launch.fields or "partials" in launch.fields or launch.is_grouped
     if launch.name.role is Role.OTHER or not is_shown:
         return None
     found = _of_main(launch) if launch.name.role is Role.MAIN else _of_helper(launch)
@@ -36,24 +47,32 @@ def _of_main(launch: Launch) -> Iterator[Operand]:
     if launch.is_grouped:
         yield Operand("workspace", fields.get("problem_table", 0), False)
         return
-    a, b = tuple(launch.name.transposes or "??")
+    partials, sums = launch.partials, launch.sums
     if fields.get("alpha") != 0 and fields.get("k") != 0:
-        yield _matrix(launch, "a", {"N": "mk", "?": ""}.get(a, "km"), types and types.a)
-        yield _matrix(launch, "b", {"N": "kn", "?": ""}.get(b, "nk"), types and types.b)
-    if launch.partials is None:
-        yield _matrix(launch, "d", "mn" if launch.sums is not Sums.UNKNOWN else "", types and types.d)
+        of_a, of_b = _input_shapes(launch.name.transposes)
+        yield _matrix(launch, "a", of_a, types and types.a)
+        yield _matrix(launch, "b", of_b, types and types.b)
+    if partials is None:
+        yield _matrix(launch, "d", None if sums is Sums.UNKNOWN else _OF_D, types and types.d)
     else:
-        yield Operand("workspace", launch.partials, True)
-    if launch.sums is Sums.ONE_KERNEL:
+        yield Operand("workspace", partials, True)
+    if sums is Sums.ONE_KERNEL:
         yield Operand("D", fields.get("output", 0), True)
         yield Operand("synchronizer", fields.get("synchronizer", 0), True)
-    if launch.partials is None or launch.sums is Sums.ONE_KERNEL:
-        if fields.get("beta") and launch.sums is not Sums.ATOMIC:
-            yield _matrix(launch, "c", "mn", types and types.d)
+    if partials is None or sums is Sums.ONE_KERNEL:
+        if fields.get("beta") and sums is not Sums.ATOMIC:
+            yield _matrix(launch, "c", _OF_D, types and types.d)
         yield from _vectors(launch)
     if _shares_tiles(launch):
         yield Operand("workspace", fields.get("scratch", 0), True)
         yield Operand("workspace" if launch.name.is_classic else "synchronizer", fields.get("flags", 0), True)
+
+
+def _input_shapes(transposes: str | None) -> tuple[_Shape | None, _Shape | None]:
+    """Of A and of B, as they are stored."""
+    if not transposes:
+        return None, None
+    return ("m", "k") if transposes[0] == "N" else ("k", "m"), ("k", "n") if transposes[1] == "N" else ("n", "k")
 
 
 def _of_helper(launch: Launch) -> Iterator[Operand]:
@@ -67,16 +86,16 @@ def _of_helper(launch: Launch) -> Iterator[Operand]:
 
 def _vectors(launch: Launch) -> Iterator[Operand]:
     """A gradient's bias is an output, but is taken as read, which can only hide a race."""
-    yield Operand("bias", launch.fields.get("bias", 0), False)
-    yield Operand("scale", launch.fields.get("alpha_vector", 0), False)
+    for role, field in (("bias", "bias"), ("scale", "alpha_vector")):
+        if field in launch.fields:
+            yield Operand(role, launch.fields[field], False)
 
 
 def _shares_tiles(launch: Launch) -> bool:
     """Stream-K needs its workspace and flags only if its grid does not divide the tiles."""
     if not (launch.is_stream_k and launch.sizes and launch.tile and launch.groups and launch.groups[0]):
         return False
-    (m, n, batch), (tile_m, tile_n) = launch.sizes, launch.tile
-    return bool(launch.fields.get("scratch")) and -(-m // tile_m) * -(-n // tile_n) * batch % launch.groups[0] != 0
+    return bool(launch.fields.get("scratch")) and launch.tile.total(*launch.sizes) % launch.groups[0] != 0
 
 
 def _start(launch: Launch, matrix: str, element_bytes: int | None = None) -> int:
@@ -87,21 +106,26 @@ def _start(launch: Launch, matrix: str, element_bytes: int | None = None) -> int
     return pointer + offset * element_bytes if element_bytes else 0
 
 
-def _matrix(launch: Launch, matrix: str, shape: str, type_name: str | None) -> Operand:
-    """`shape` names the sizes that are its rows and columns."""
-    fields = launch.fields
+def _matrix(launch: Launch, matrix: str, shape: _Shape | None, type_name: str | None) -> Operand:
     element_bytes = type_bytes(type_name or "")
     start = _start(launch, matrix, element_bytes)
     if launch.has_pointer_arrays:
         return Operand(matrix.upper(), start, False)
     size_bytes = None
-    if shape and element_bytes and all(size in fields for size in shape) and not launch.name.has(r"SP[AB]\w*|ST[AB]"):
-        elements, columns = fields[shape[0]], fields[shape[1]]
-        if fields.get(f"ld{matrix}") == elements:
-            elements *= columns
-            elements *= fields.get("batch", 1) if fields.get(f"stride_{matrix}") == elements else 1
-        size_bytes = elements * element_bytes or None
+    if shape and element_bytes and launch.name.has_plain_matrices:
+        size_bytes = _unbroken_elements(launch.fields, matrix, shape) * element_bytes or None
     return Operand(matrix.upper(), start, matrix == "d", size_bytes)
+
+
+def _unbroken_elements(fields: Fields, matrix: str, shape: _Shape) -> int:
+    """Up to the first gap: a column, a matrix or the whole batch. 0 if the sizes are not shown."""
+    rows, columns = fields.get(shape[0]), fields.get(shape[1])
+    if rows is None or columns is None:
+        return 0
+    if fields.get(f"ld{matrix}") != rows:
+        return rows
+    is_packed_batch = fields.get(f"stride_{matrix}") == rows * columns
+    return rows * columns * (fields.get("batch", 1) if is_packed_batch else 1)
 
 
 def gemm_pointers(run: Run) -> tuple[pl.Series, pl.DataFrame] | None:
@@ -114,9 +138,8 @@ def gemm_pointers(run: Run) -> tuple[pl.Series, pl.DataFrame] | None:
     if not found.decoded:
         return None
     known = {index: used for index, launch in enumerate(found.decoded) if (used := operands(launch)) is not None}
-    schema = {"decoded": pl.Int64, "role": pl.String, "address": pl.Int64, "is_written": pl.Boolean}
     used_rows = [(index, *operand) for index, used in known.items() for operand in used]
-    pointers = pl.LazyFrame(used_rows, schema | {"size_bytes": pl.Int64}, orient="row")
+    pointers = pl.LazyFrame(used_rows, _POINTERS, orient="row")
     rows = found.rows.drop_nulls("launch").filter(pl.col("decoded").is_in(list(known)) | ~pl.col("placed"))
     positions = (
         run.recorded(KERNEL_ARGS)

@@ -3,7 +3,9 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import lru_cache
 
+from tracer.gemm.arguments import STRIDES
 from tracer.gemm.names import Types
 
 _ROCBLAS_GEMM = re.compile(r"rocblas_(?:([hsdcz])gemm|gemm)(_strided)?(_batched)?(_ex3?)?(?:_kernel_name)?(?:_64)?")
@@ -15,7 +17,9 @@ _TYPES = {
     "COMPUTE_32XF": "xf32",
 }  # fmt: skip
 _SYNONYMS = {"transposea": "transa", "transposeb": "transb", "workspacesizeinbytes": "workspace_bytes"}
-_STRIDES = ("lda", "ldb", "ldc", "ldd", "stride_a", "stride_b", "stride_c", "stride_d")
+_INTERNAL_FIELDS = ("transa", "transb", "m", "n", "k", "alpha", "a")
+_FIELD = re.compile(r"\([^)]*\)|[^,]+")  # a complex scalar is `(re,im)`
+_ADDRESS = re.compile(r"0x[0-9a-f]{1,15}")
 _Values = dict[str, str]
 
 
@@ -32,7 +36,7 @@ class Product:
     workspace: int | None = None
     workspace_bytes: int | None = None
     strides: dict[str, int] = field(default_factory=dict)
-    """In elements, under the names of the bench programs' flags."""
+    """By the names in `STRIDES`."""
     count: int = 1
     """A profile line stands for many calls."""
 
@@ -42,42 +46,64 @@ class Product:
         return max(self.m, self.n, self.batch or 1) > 0xFFFF or max(self.m, self.n) * self.k >= 1 << 28
 
 
+@dataclass(frozen=True)
+class _Routine:
+    """A GEMM function of rocBLAS."""
+
+    precision: str | None
+    """None if the types are arguments."""
+    fields: tuple[str, ...]
+    """Of its trace line, in order."""
+
+
 def products(domain: str, form: str, name: str, args: str) -> list[Product]:
     """Empty for another routine or a damaged line. A grouped GEMM has several."""
-    routine = _ROCBLAS_GEMM.fullmatch(name)
+    routine = _routine(name)
     if form == "internal":
-        found = [dict(zip(("transa", "transb", "m", "n", "k", "alpha", "a"), _split(args), strict=False))]
+        found = [_from_fields(_INTERNAL_FIELDS, args)]
     elif form == "bench":
         found = _from_flags(args)
     elif form == "profile":
-        found = [_lowered({key: value.strip("'\"") for key, value in re.findall(r"(\w+): ([^,]*)", args)})]
+        found = [_from_profile(args)]
     elif domain == "hipblaslt":
         found = [_from_matmul(args)]
     else:
-        found = [_from_fields(routine, args)] if routine else []
-    precision = _PRECISIONS.get(routine[1]) if routine else None
+        found = [_from_fields(routine.fields, args)] if routine else []
+    precision = routine.precision if routine else None
     batch = None if form == "internal" else 1
     return [product for values in found if (product := _product(values, precision, batch))]
 
 
-def _split(args: str) -> list[str]:
-    """A complex scalar is `(re,im)`."""
-    return re.findall(r"\([^)]*\)|[^,]+", args)
+@lru_cache(maxsize=1 << 8)
+def _routine(name: str) -> _Routine | None:
+    if not (found := _ROCBLAS_GEMM.fullmatch(name)):
+        return None
+    letter, strided, batched, extended = found.groups()
+
+    def matrix(name: str) -> list[str]:
+        printed = {name: True, f"{name}_type": extended, f"ld{name}": True, f"stride_{name}": strided}
+        return [field for field, is_printed in printed.items() if is_printed]
+
+    fields = ["transa", "transb", "m", "n", "k", "alpha", *matrix("a"), *matrix("b"), "beta", *matrix("c")]
+    if extended:
+        fields += matrix("d")
+    if batched:
+        fields.append("batch_count")
+    if extended:
+        fields.append("compute_type")
+    return _Routine(_PRECISIONS.get(letter), tuple(fields))
 
 
 def _lowered(values: _Values) -> _Values:
     return {_SYNONYMS.get(key.lower(), key.lower()): value for key, value in values.items()}
 
 
-def _from_fields(routine: re.Match[str], args: str) -> _Values:
-    _, strided, batched, extended = routine.groups()
+def _from_fields(names: tuple[str, ...], args: str) -> _Values:
+    return dict(zip(names, _FIELD.findall(args), strict=False))
 
-    def matrix(letter: str) -> list[str]:
-        return [letter, *[f"{letter}_type"] * bool(extended), f"ld{letter}", *[f"stride_{letter}"] * bool(strided)]
 
-    names = ["transa", "transb", "m", "n", "k", "alpha", *matrix("a"), *matrix("b"), "beta", *matrix("c")]
-    names += [*matrix("d") * bool(extended), *["batch_count"] * bool(batched), *["compute_type"] * bool(extended)]
-    return dict(zip(names, _split(args), strict=False))
+def _from_profile(args: str) -> _Values:
+    return _lowered({key: value.strip("'\"") for key, value in re.findall(r"(\w+): ([^,]*)", args)})
 
 
 def _from_flags(args: str) -> list[_Values]:
@@ -109,9 +135,24 @@ def _from_matmul(args: str) -> _Values:
 
 
 def _number(text: str | None) -> int | None:
-    if text and re.fullmatch(r"\d{1,18}|0x[0-9a-f]{1,15}", text):
-        return int(text, 16 if text.startswith("0x") else 10)
-    return None
+    """None unless it fits the tables' 64 bits."""
+    if not text:
+        return None
+    if text.isdecimal():
+        return int(text) if len(text) <= 18 else None
+    return int(text, 16) if _ADDRESS.fullmatch(text) else None
+
+
+@lru_cache(maxsize=1 << 8)
+def _transposes(a: str, b: str) -> str | None:
+    both = a.removeprefix("OP_") + b.removeprefix("OP_")
+    return both if re.fullmatch("[NTC]{2}", both) else None
+
+
+@lru_cache(maxsize=1 << 8)
+def _types(precision: str | None, *stated: str | None) -> Types | None:
+    a, b, d, compute = (_type(text) or precision for text in stated)
+    return Types(a, b, d, compute) if a and b and d and compute else None
 
 
 def _type(text: str | None) -> str | None:
@@ -123,21 +164,19 @@ def _type(text: str | None) -> str | None:
 
 
 def _product(values: _Values, precision: str | None, batch: int | None) -> Product | None:
-    m, n, k = (_number(values.get(size)) for size in "mnk")
+    m, n, k = _number(values.get("m")), _number(values.get("n")), _number(values.get("k"))
     if m is None or n is None or k is None:
         return None
-    transposes = "".join(values.get(key, "").removeprefix("OP_") for key in ("transa", "transb"))
-    a, b, d, compute = (_type(values.get(f"{part}_type")) or precision for part in ("a", "b", "d", "compute"))
     return Product(
         m,
         n,
         k,
-        _number(values["batch_count"]) if "batch_count" in values else batch,
-        transposes if re.fullmatch("[NTC]{2}", transposes) else None,
-        Types(a, b, d, compute) if a and b and d and compute else None,
-        _number(values.get("a")),
-        _number(values.get("workspace")),
-        _number(values.get("workspace_bytes")),
-        {key: stride for key in _STRIDES if (stride := _number(values.get(key))) is not None},
-        _number(values.get("call_count")) or 1,
+        batch=_number(values["batch_count"]) if "batch_count" in values else batch,
+        transposes=_transposes(values.get("transa", ""), values.get("transb", "")),
+        types=_types(precision, *map(values.get, ("a_type", "b_type", "d_type", "compute_type"))),
+        a=_number(values.get("a")),
+        workspace=_number(values.get("workspace")),
+        workspace_bytes=_number(values.get("workspace_bytes")),
+        strides={key: stride for key in STRIDES if (stride := _number(values.get(key))) is not None},
+        count=_number(values.get("call_count")) or 1,
     )

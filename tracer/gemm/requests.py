@@ -1,6 +1,7 @@
 """The products that the BLAS logs ask for, and which launches carried them out."""
 
 from collections import defaultdict, deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -32,6 +33,11 @@ class Request:
     launch: int | None = None
     """The id of its main kernel's row in `launches`."""
 
+    @property
+    def is_one_launch(self) -> bool:
+        """It asks for one product, and the library is sure not to split that."""
+        return len(self.products) == 1 and not (self.domain == "rocblas" and self.products[0].is_huge)
+
 
 @dataclass(frozen=True)
 class Requests:
@@ -51,18 +57,30 @@ class _Main(NamedTuple):
 def requests(run: Run) -> Requests:
     if not run.has(BLAS_LINES) or not (asked := _read(run)):
         return Requests()
-    found = launches(run)
-    mains = []
-    if found.decoded:
-        # A captured call is logged once, and its replays are launches of their own.
-        rows = found.rows.filter(pl.col("kind") == "dispatch").select("id", "process", "source", "decoded")
-        mains = [_Main(event, process, source, found.decoded[index]) for event, process, source, index in rows.rows()]
-        mains = [main for main in mains if main.launch.name.role is Role.MAIN]
+    mains = _main_kernels(run)
     by_launch = _in_one_file(asked, mains)
-    shared = {request.source for request in asked} & {main.source for main in mains}
     waiting = [request for request in asked if request.launch is None]
-    by_launch |= _across_files(waiting, [main for main in mains if main.id not in by_launch], shared)
+    by_launch |= _across_files(waiting, [main for main in mains if main.id not in by_launch])
     return Requests(asked, by_launch)
+
+
+def workspace_offers(run: Run) -> dict[int, Product]:
+    """By launch, the products that were asked for with a workspace of a stated size."""
+    is_offer = pl.col("args").str.contains("(?i)workSpaceSizeInBytes")
+    if run.recorded(BLAS_LINES).filter(is_offer).head(1).collect().is_empty():
+        return {}  # only hipBLASLt logs one, so rocBLAS's lines need not be parsed for this
+    asked = {launch: request.products[0] for launch, request in requests(run).by_launch.items()}
+    return {launch: product for launch, product in asked.items() if product.workspace_bytes is not None}
+
+
+def _main_kernels(run: Run) -> list[_Main]:
+    found = launches(run)
+    if not found.decoded:
+        return []
+    # A captured call is logged once, and its replays are launches of their own.
+    rows = found.rows.filter(kind="dispatch").select("id", "process", "source", "decoded").rows()
+    kernels = (_Main(event, process, source, found.decoded[index]) for event, process, source, index in rows)
+    return [kernel for kernel in kernels if kernel.launch.name.role is Role.MAIN]
 
 
 def _read(run: Run) -> list[Request]:
@@ -117,28 +135,38 @@ def _in_one_file(asked: list[Request], mains: list[_Main]) -> dict[int, Request]
     return by_launch
 
 
-def _across_files(asked: list[Request], mains: list[_Main], shared_sources: set[int]) -> dict[int, Request]:
+def _across_files(asked: list[Request], mains: list[_Main]) -> dict[int, Request]:
     """In order: by sizes, or one for one if neither side has anything over."""
-    by_sizes: dict[tuple[int | None, ...], deque[Request]] = defaultdict(deque)
-    for request in asked:
-        product = request.products[0]
-        by_sizes[request.process, product.m, product.n, product.k].append(request)
-    pairs = []
-    for main in mains:
-        sizes = main.launch.problems[0] if main.launch.problems else ()
-        m, n, k = (sizes[0], sizes[1], sizes[3]) if sizes else map(main.launch.fields.get, "mnk")
-        queue = by_sizes.get((main.process, m, n, k))
-        if queue and _fits(queue[0], main.launch):
-            is_total = queue[0].call is None
-            if is_total or queue[0].source != main.source or queue[0].source not in shared_sources:
-                pairs.append((queue[0] if queue[0].products[0].count > 1 else queue.popleft(), main))
-    if not pairs and len(asked) == len(mains):
-        pairs = list(zip(asked, mains, strict=True))
-        if not all(one.process == main.process and one.call and _fits(one, main.launch) for one, main in pairs):
-            return {}
+    pairs = list(_by_sizes(asked, mains)) or _one_for_one(asked, mains)
     for request, main in pairs:
         request.launch = request.launch or main.id
     return {main.id: request for request, main in pairs}
+
+
+def _by_sizes(asked: list[Request], mains: list[_Main]) -> Iterator[tuple[Request, _Main]]:
+    queues: dict[tuple[int | None, ...], deque[Request]] = defaultdict(deque)
+    for request in asked:
+        product = request.products[0]
+        queues[request.process, product.m, product.n, product.k].append(request)
+    for main in mains:
+        sizes = main.launch.problems[0]._asdict() if main.launch.problems else main.launch.fields
+        queue = queues.get((main.process, sizes.get("m"), sizes.get("n"), sizes.get("k")))
+        if not queue or not _fits(request := queue[0], main.launch):
+            continue
+        # A call that shares a file with its launch was tied there or not at all. A total has no place to go by.
+        is_total = request.call is None
+        if is_total or request.source != main.source:
+            if request.products[0].count == 1:
+                queue.popleft()
+            yield request, main
+
+
+def _one_for_one(asked: list[Request], mains: list[_Main]) -> list[tuple[Request, _Main]]:
+    if len(asked) != len(mains):
+        return []
+    pairs = list(zip(asked, mains, strict=True))
+    all_fit = all(one.process == main.process and one.call and _fits(one, main.launch) for one, main in pairs)
+    return pairs if all_fit else []
 
 
 def _fits(request: Request, launch: Launch) -> bool:
@@ -147,7 +175,7 @@ def _fits(request: Request, launch: Launch) -> bool:
         return [(one.m, one.n, one.k) for one in request.products] == [(m, n, k) for m, n, _, k in launch.problems]
     stated = {"m": product.m, "n": product.n, "batch": product.batch, "a": product.a}
     if launch.tile and "m" not in fields:
-        stated |= {"tiles_m": -(-product.m // launch.tile[0]), "tiles_n": -(-product.n // launch.tile[1])}
+        stated["tiles_m"], stated["tiles_n"] = launch.tile.counts(product.m, product.n)
     # With alpha = 0 there is nothing to sum.
     return (
         all(value is None or fields.get(name, value) == value for name, value in stated.items())

@@ -5,7 +5,7 @@ import polars as pl
 from tracer.gemm.launch import Launch
 from tracer.gemm.launches import launches
 from tracer.gemm.names import Role
-from tracer.gemm.requests import requests
+from tracer.gemm.requests import Requests, requests
 from tracer.run import Run, per_run
 from tracer.tables.events import CALLS
 from tracer.tables.gemm import GEMMS
@@ -20,19 +20,23 @@ _MOST_COUNTED_ROWS = 10_000_000
 def gemms(run: Run) -> pl.DataFrame:
     """In the order of the sources. What a BLAS log says of a product comes first, and its launch fills the rest."""
     launched, asked = _launched(run), _asked(run)
-    if asked is None or launched is None:
-        rows = launched if asked is None else asked
+    if asked is not None and launched is not None:
+        rows = _joined(asked, launched, claimed=list(requests(run).by_launch))
+    elif (either := launched if asked is None else asked) is not None:
+        rows = either
     else:
-        claimed = pl.col("dispatch").is_in(list(requests(run).by_launch))
-        both = asked.join(launched.unique("dispatch"), on="dispatch", how="left", suffix="_launched")
-        both = both.with_columns(pl.coalesce(name, f"{name}_launched") for name in (*_DESCRIBED, "call"))
-        # A launch without sizes may be any of the calls that have no launch.
-        unmatched = asked.filter(pl.col("dispatch").is_null()).select("process", doubtful=True).unique()
-        rest = launched.filter(~claimed).join(unmatched, on="process", how="left")
-        rows = pl.concat([both, rest.filter(pl.col("k").is_not_null() | pl.col("doubtful").is_null())], how="diagonal")
-    if rows is None:
         return pl.DataFrame(schema=GEMMS.schema)
     return GEMMS.conform(rows.sort("order", "part")).collect()
+
+
+def _joined(asked: pl.LazyFrame, launched: pl.LazyFrame, claimed: list[int]) -> pl.LazyFrame:
+    """`claimed` are the dispatches that carried out something in `asked`."""
+    both = asked.join(launched.unique("dispatch"), on="dispatch", how="left", suffix="_launched")
+    both = both.with_columns(pl.coalesce(name, f"{name}_launched") for name in (*_DESCRIBED, "call"))
+    # A launch without sizes may be any of the calls that have no launch.
+    unmatched = asked.filter(pl.col("dispatch").is_null()).select("process", doubtful=True).unique()
+    rest = launched.filter(~pl.col("dispatch").is_in(claimed)).join(unmatched, on="process", how="left")
+    return pl.concat([both, rest.filter(pl.col("k").is_not_null() | pl.col("doubtful").is_null())], how="diagonal")
 
 
 def _schema(*names: str) -> dict[str, pl.DataType]:
@@ -65,7 +69,7 @@ def _sizes(launch: Launch) -> list[tuple[int | None, ...]]:
 
 def _about(launch: Launch) -> tuple[str | int | None, ...]:
     name = launch.name
-    tile = "x".join(map(str, launch.tile)) if launch.tile else None
+    tile = f"{launch.tile.m}x{launch.tile.n}" if launch.tile else None
     return (
         name.transposes,
         name.types and str(name.types),
@@ -90,13 +94,15 @@ def _asked(run: Run) -> pl.LazyFrame | None:
         return None
     names = ("order", "mention", "part", "process", "call", "dispatch", *_DESCRIBED, "workspace_bytes")
     frame = pl.DataFrame(rows, _schema(*names, "source", "line", "count"), orient="row")
-    counted = frame.filter(pl.col("count") > 1)
-    if counted.is_empty():
-        return frame.lazy()
-    # The nth call that a profile line counts ran the nth launch that fits it.
+    return _counted_out(frame, asked) if (frame["count"] > 1).any() else frame.lazy()
+
+
+def _counted_out(frame: pl.DataFrame, asked: Requests) -> pl.LazyFrame:
+    """A row for each call that a profile line counts. The nth of them ran the nth launch that fits the line."""
+    counts = frame["count"].filter(frame["count"] > 1).to_list()
+    share = _MOST_COUNTED_ROWS if sum(counts) <= _MOST_COUNTED_ROWS else _MOST_COUNTED_ROWS // len(counts)
     ran = [(request.id, launch) for launch, request in asked.by_launch.items()]
     nth = pl.int_range(pl.len()).over("mention")
-    share = _MOST_COUNTED_ROWS // (1 if sum(counted["count"]) <= _MOST_COUNTED_ROWS else len(counted))
     return (
         frame.lazy()
         .drop("dispatch")

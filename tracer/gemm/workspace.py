@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from math import prod
 
+from tracer.gemm.arguments import Fields
 from tracer.gemm.grid import tiles
 from tracer.gemm.launch import Launch, Sums
 from tracer.gemm.names import type_bytes
@@ -50,9 +51,7 @@ def _strided(launch: Launch, slices: int, element_bytes: int, requested_bytes: i
     fields = launch.fields
     if not all(name in fields for name in ("ldc", "ldd", "stride_c", "stride_d")):
         return None
-    pitch, span = (
-        fields["m"] + (fields["n"] - 1) * fields[f"ld{x}"] + (fields["batch"] - 1) * fields[f"stride_{x}"] for x in "cd"
-    )
+    pitch, span = _span_elements(fields, "c"), _span_elements(fields, "d")
     strides = f"ldc={fields['ldc']}, ldd={fields['ldd']}"
     if fields["batch"] > 1:
         strides += f", batch strides {fields['stride_c']} and {fields['stride_d']}"
@@ -61,3 +60,8 @@ def _strided(launch: Launch, slices: int, element_bytes: int, requested_bytes: i
         f"{pitch:,} elements apart, each spanning {span:,} elements of {element_bytes} bytes"
     )
     return Extent(element_bytes * ((slices - 1) * pitch + span), reason, requested_bytes, slices > 1 and span > pitch)
+
+
+def _span_elements(fields: Fields, matrix: str) -> int:
+    """From the first element of a batch of M×N matrices to the last, under the strides of `matrix`."""
+    return fields["m"] + (fields["n"] - 1) * fields[f"ld{matrix}"] + (fields["batch"] - 1) * fields[f"stride_{matrix}"]

@@ -5,6 +5,7 @@ A dump has no time, thread or pid, so the two sides are compared by kernel, grid
 
 import polars as pl
 
+from tracer.gemm.arguments import K_LABELS
 from tracer.gemm.names import TENSILE_KERNEL
 from tracer.link.pairing import Pair, Sighting, pair
 from tracer.link.recording import Recording
@@ -13,7 +14,6 @@ from tracer.tables.gemm import BLAS_LINES, TENSILE_ARGS, TENSILE_DUMPS
 from tracer.tables.schema import BLOCK, GROUPS
 
 _NAME, _VALUE = pl.col("name"), pl.col("value")
-_DEPTH_NAMES = ["size_3", "sizeSum", "SizeSum", "SizesSum", "SizesSum0"]
 _SHAPE = pl.concat_str(*GROUPS, *BLOCK, separator=",")
 
 
@@ -68,7 +68,7 @@ def _with_marks(launches: pl.LazyFrame, arguments: pl.LazyFrame) -> pl.LazyFrame
         .agg(
             pointer=pointers.first(),
             pointers=pointers.head(4).sum(),
-            depth=_VALUE.filter(_NAME.is_in(_DEPTH_NAMES)).first() % (1 << 32),
+            depth=_VALUE.filter(_NAME.is_in(K_LABELS)).first() % (1 << 32),
             mislabelled=mislabelled.any(),
         )
         .filter(~pl.col("mislabelled"), pl.col("pointer").is_not_null())

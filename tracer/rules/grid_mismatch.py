@@ -1,14 +1,15 @@
 """A GEMM kernel launched with another grid than its sizes, tile and split-K factor need."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 
 import polars as pl
 
 from tracer import naming
-from tracer.findings import Confidence, Finding, Reference, Severity
+from tracer.findings import Confidence, Finding, GridPicture, Reference, Severity
 from tracer.gemm.bench import reproducer
-from tracer.gemm.grid import expected_grid
+from tracer.gemm.grid import expected_grids
 from tracer.gemm.launch import Launch, Sums
 from tracer.gemm.launches import launches
 from tracer.gemm.mismatch import Mismatch, mismatch
@@ -47,25 +48,23 @@ _ARGUMENTS = {
 
 
 def _check(run: Run) -> Outcome:
-    found = launches(run)
-    inexact = [index for index, launch in enumerate(found.decoded) if _is_inexact(launch)]
-    wrong = {index: verdict for index, launch in enumerate(found.decoded) if (verdict := mismatch(launch))}
+    decoded = launches(run).decoded
+    pictured = dict(enumerate(zip(decoded, expected_grids(run), strict=True)))
+    inexact = [index for index, (launch, picture) in pictured.items() if _is_inexact(launch, picture)]
+    wrong = {index: verdict for index, (launch, picture) in pictured.items() if (verdict := mismatch(launch, picture))}
     cases = [(row, wrong[row["decoded"]]) for row in _distinct(shared.sightings(run, wrong))] if wrong else []
     cases += _by_logged_sizes(run, [index for index in inexact if index not in wrong])
-    causes: dict[tuple[object, ...], tuple[Row, Mismatch]] = {}
-    for row, verdict in sorted(cases, key=lambda case: -case[1].severity.weight):
-        cause = _key(found.decoded[row["decoded"]], verdict), verdict.severity, row["process"]
-        first, _ = causes.setdefault(cause, (row | {"count": 0}, verdict))
-        first["count"] += row["count"]
-    findings = [_finding(run, *case) for case in shared.bounded(causes.values())]
-    if inexact and all(found.decoded[index].has_free_grid for index in inexact):
+    cases.sort(key=lambda case: -case[1].severity.weight)
+    causes = shared.causes(cases, lambda row, verdict: (_key(decoded[row["decoded"]], verdict), verdict.severity))
+    findings = [_finding(run, row, verdict) for row, verdict in shared.bounded(causes)]
+    if inexact and all(decoded[index].has_free_grid for index in inexact):
         return shared.outcome(run, findings, inexact, "are stream-K or persistent, whose grid the sizes do not decide.")
     lacking = f"do not show the sizes and split-K factor that decide their grid. {shared.RERUN}"
     return shared.outcome(run, findings, inexact, lacking)
 
 
-def _is_inexact(launch: Launch) -> bool:
-    is_complete = launch.split and (launch.sizes or launch.problems) and expected_grid(launch)
+def _is_inexact(launch: Launch, picture: GridPicture | None) -> bool:
+    is_complete = picture and launch.split and (launch.sizes or launch.problems)
     return launch.name.role is Role.MAIN and not is_complete
 
 
@@ -77,13 +76,14 @@ def _by_logged_sizes(run: Run, inexact: list[int]) -> list[tuple[Row, Mismatch]]
     """The sizes in a BLAS log stand in for arguments that are missing."""
     if not inexact or not (by_launch := requests(run).by_launch):
         return []
-    decoded = launches(run).decoded
+    decoded, pictures = launches(run).decoded, expected_grids(run)
     cases = []
     for row in shared.sightings(run, inexact).iter_rows(named=True):
-        request = by_launch.get(row["id"])
-        if request and len(request.products) == 1 and not (request.domain == "rocblas" and request.products[0].is_huge):
-            verdict = mismatch(decoded[row["decoded"]], request.products[0])
-            cases += [(row | {"count": 1}, verdict)] if verdict else []
+        request, index = by_launch.get(row["id"]), row["decoded"]
+        if request is None or not request.is_one_launch:
+            continue
+        if verdict := mismatch(decoded[index], pictures[index], request.products[0]):
+            cases.append((row | {"count": 1}, verdict))
     return cases
 
 
@@ -98,9 +98,7 @@ def _finding(run: Run, row: Row, verdict: Mismatch) -> Finding:
     elif not verdict.assumption and shared.has_scattered_arguments(run, row):
         verdict = replace(verdict, confidence=Confidence.LIKELY, assumption=shared.UNSPLICED)
     expected = ("at least " if verdict.is_lower_bound else "") + naming.dim3(picture.expected)
-    arithmetic = ", ".join(picture.steps)
-    sentences = [f"{arithmetic[0].upper() if arithmetic[1] != ' ' else arithmetic[0]}{arithmetic[1:]}."]
-    sentences.append(_effect(run, row, launch, verdict))
+    sentences = [_sentence(picture.steps), _effect(run, row, launch, verdict)]
     if verdict.assumption:
         sentences.append(f"This assumes that {verdict.assumption}.")
     is_upstream = launch.name.is_custom and verdict.slices_launched == 1
@@ -121,6 +119,12 @@ def _finding(run: Run, row: Row, verdict: Mismatch) -> Finding:
         references=(_UPSTREAM,) if is_upstream else (),
         reproduce=reproducer(run, row["id"]),
     )
+
+
+def _sentence(steps: Sequence[str]) -> str:
+    """The axis y keeps its small letter."""
+    text = ", ".join(steps)
+    return f"{text}." if text.startswith("y ") else f"{text[0].upper()}{text[1:]}."
 
 
 def _effect(run: Run, row: Row, launch: Launch, verdict: Mismatch) -> str:

@@ -10,7 +10,7 @@ from tracer.gemm.bench import reproducer
 from tracer.gemm.launch import Launch, Sums
 from tracer.gemm.launches import launches
 from tracer.gemm.names import Role
-from tracer.gemm.requests import requests
+from tracer.gemm.requests import workspace_offers
 from tracer.gemm.workspace import Extent, extent
 from tracer.model.events import Row
 from tracer.model.memory import allocations, resolve
@@ -59,22 +59,25 @@ def _check(run: Run) -> Outcome:
     decoded = launches(run).decoded
     extents = {index: reach for index, launch in enumerate(decoded) if (reach := extent(launch))}
     unchecked = {index for index, launch in enumerate(decoded) if index not in extents and _may_use_workspace(launch)}
-    causes: dict[tuple[object, ...], tuple[Row, _Verdict]] = {}
+    cases = []
     for row in _with_limits(run, list(extents)):
-        launch, reach = decoded[row["decoded"]], extents[row["decoded"]]
+        reach = extents[row["decoded"]]
         verdict = _judge(row, reach)
         is_settled = row["offered"] is not None or (verdict and verdict.severity is Severity.ERROR)
         if not is_settled and (row["room"] is None or _exceeds_request(reach)):
             unchecked.add(row["decoded"])
         if verdict:
-            cause = naming.kernel(launch.name.text), verdict.severity, row["process"]
-            first, _ = causes.setdefault(cause, (row | {"count": 0}, verdict))
-            first["count"] += row["count"]
-    worst = shared.bounded(sorted(causes.values(), key=lambda case: -case[1].severity.weight))
+            cases.append((row, verdict))
+    causes = shared.causes(cases, lambda row, verdict: (_key(decoded[row["decoded"]]), verdict.severity))
+    worst = shared.bounded(sorted(causes, key=lambda case: -case[1].severity.weight))
     findings = [_finding(run, row, extents[row["decoded"]], verdict) for row, verdict in worst]
     if unchecked and all(decoded[index].has_free_grid or decoded[index].is_grouped for index in unchecked):
         return shared.outcome(run, findings, unchecked, "are stream-K or grouped, whose workspace use is not modelled.")
     return shared.outcome(run, findings, unchecked, f"do not show their workspace or where it ends. {shared.RERUN}")
+
+
+def _key(launch: Launch) -> str:
+    return naming.kernel(launch.name.text)
 
 
 def _may_use_workspace(launch: Launch) -> bool:
@@ -90,13 +93,12 @@ def _with_limits(run: Run, indices: list[int]) -> list[Row]:
     """Each distinct launch with the bytes `offered` to it, and the `room` up to the end of its allocation."""
     if not indices:
         return []
-    decoded, by_launch = launches(run).decoded, requests(run).by_launch
+    decoded, offered = launches(run).decoded, workspace_offers(run)
     rows = shared.sightings(run, indices)
     addresses = [decoded[index].partials for index in rows["decoded"]]
-    logged = [by_launch[event].products[0] if event in by_launch else None for event in rows["id"]]
     offers = [
         product.workspace_bytes if product and product.workspace == address else None
-        for product, address in zip(logged, addresses, strict=True)
+        for product, address in zip(map(offered.get, rows["id"]), addresses, strict=True)
     ]
     rows = rows.with_columns(address=pl.Series(addresses, dtype=pl.Int64), offered=pl.Series(offers, dtype=pl.Int64))
     buffers = allocations(run).lazy().select("process", "buffer", "size_bytes", allocated="created")
@@ -174,7 +176,7 @@ def _finding(run: Run, row: Row, reach: Extent, verdict: _Verdict) -> Finding:
         fix=_fix(reach, is_upstream),
         evidence=evidence,
         count=row["count"],
-        key=naming.kernel(launch.name.text),
+        key=_key(launch),
         processes=(row["process"],),
         event=shared.event_of(row),
         picture=MemoryPicture(row["address"], reach.size_bytes, buffer, verdict.allowed_bytes),

@@ -1,7 +1,8 @@
 """What the rules about GEMM launches share: where a finding points, and what they could not check."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from dataclasses import asdict
 from typing import TypeVar
 
 import polars as pl
@@ -20,12 +21,24 @@ from tracer.rules.rule import Outcome
 from tracer.run import Run
 from tracer.tables.events import CALLS, KERNEL_ARGS
 from tracer.tables.gemm import BLAS_LINES, TENSILE_ARGS, TENSILE_DUMPS
+from tracer.tables.schema import Table
 
 RERUN = "Rerun with AMD_LOG_LEVEL=5 TENSILE_DB=0x40 HIPBLASLT_LOG_LEVEL=2, or under `hipscope record`."
-MOST_FINDINGS = 20
+_MOST_FINDINGS = 20
 UNSPLICED = "no lines are missing from the middle of this launch"
 UPSTREAM_URL = "https://github.com/ROCm/rocm-libraries/pull/12797"
 _Verdict = TypeVar("_Verdict")
+
+
+def causes(
+    cases: Iterable[tuple[Row, _Verdict]], key: Callable[[Row, _Verdict], Hashable]
+) -> list[tuple[Row, _Verdict]]:
+    """The first case of each process and key, with the `count` of them all."""
+    found: dict[Hashable, tuple[Row, _Verdict]] = {}
+    for row, verdict in cases:
+        first, _ = found.setdefault((row["process"], key(row, verdict)), (row | {"count": 0}, verdict))
+        first["count"] += row["count"]
+    return list(found.values())
 
 
 def bounded(cases: Iterable[tuple[Row, _Verdict]]) -> Iterator[tuple[Row, _Verdict]]:
@@ -33,7 +46,7 @@ def bounded(cases: Iterable[tuple[Row, _Verdict]]) -> Iterator[tuple[Row, _Verdi
     seen: Counter[int] = Counter()
     for row, verdict in cases:
         seen[row["process"]] += 1
-        if seen[row["process"]] <= MOST_FINDINGS:
+        if seen[row["process"]] <= _MOST_FINDINGS:
             yield row, verdict
 
 
@@ -62,7 +75,7 @@ def may_be_spliced(run: Run, row: Row) -> bool:
     unpaired = found.rows.filter(kind="dump", process=row["process"])["decoded"].unique()
     if any(found.decoded[index].name == name for index in unpaired):
         return True
-    arguments = run.recorded(KERNEL_ARGS).filter(pl.col("launch") == (row["launch"] or 0)).sort("line").collect()
+    arguments = _arguments(run, KERNEL_ARGS, row["launch"]).sort("line")
     if arguments.is_empty():
         return not name.is_legacy
     return arguments["position"].to_list() != list(range(len(arguments)))
@@ -72,8 +85,13 @@ def has_scattered_arguments(run: Run, row: Row) -> bool:
     """An argument takes one or two lines. More between two are another thread's, or what is left of another launch."""
     if row["dump"] is not None:
         return False
-    lines = run.recorded(KERNEL_ARGS).filter(pl.col("launch") == (row["launch"] or 0)).select("line").collect()["line"]
+    lines = _arguments(run, KERNEL_ARGS, row["launch"])["line"]
     return bool((lines.sort().diff() > 2).any())
+
+
+def _arguments(run: Run, table: Table, launch: int | None) -> pl.DataFrame:
+    rows = run.recorded(table).select("launch", "position", "name", "source", "line")
+    return (rows.clear() if launch is None else rows.filter(launch=launch)).collect()
 
 
 def event_of(row: Row) -> int | None:
@@ -83,7 +101,7 @@ def event_of(row: Row) -> int | None:
 
 def subject(run: Run, row: Row, launch: Launch) -> str:
     request = requests(run).by_launch.get(row["id"])
-    known = (vars(request.products[0]) if request else {}) | launch.fields
+    known = (asdict(request.products[0]) if request else {}) | launch.fields
     sizes = [f"{size.upper()}={known[size]}" for size in "mnk" if size in known]
     sizes += [f"batch={known['batch']}"] if (known.get("batch") or 1) > 1 else []
     stream = "" if row["stream"] is None else naming.stream(run, row["process"], row["stream"])
@@ -115,7 +133,7 @@ def evidence(run: Run, row: Row, arguments: dict[str, str]) -> tuple[Evidence, .
         if " x g(" in run.line(dump["source"], dump["line"] + 1):
             found.append(Evidence("its grid: g counts workgroups", source=dump["source"], line=dump["line"] + 1))
     table, key = (KERNEL_ARGS, row["launch"]) if row["dump"] is None else (TENSILE_ARGS, row["dump"])
-    named = run.recorded(table).filter(pl.col("launch") == (key or 0)).drop_nulls(["name", "line"]).collect()
+    named = _arguments(run, table, key).drop_nulls(["name", "line"])
     for pattern, note in arguments.items():
         matching = named.filter(pl.col("name").str.contains(f"^(?:{pattern})$")).head(1)
         found += [Evidence(note, source=source, line=line) for source, line in matching.select("source", "line").rows()]
@@ -127,8 +145,8 @@ def evidence(run: Run, row: Row, arguments: dict[str, str]) -> tuple[Evidence, .
 def outcome(run: Run, findings: Sequence[Finding], unchecked: Collection[int], lacking: str) -> Outcome:
     """`unchecked` are the distinct launches that could not be checked in full, and `lacking` says why."""
     found = launches(run)
-    if not found.decoded:
-        return _without_launches(run)
+    if not found.decoded and not _shows_kernels(run):
+        return Outcome((), Status.SKIPPED, f"The input shows no kernel launches. {RERUN}")
     if unchecked and (count := len(sightings(run, unchecked))):
         total = len(sightings(run, range(len(found.decoded))))
         return Outcome(findings, Status.PARTIAL, f"{count:,} of {total:,} Tensile launches {lacking}")
@@ -137,23 +155,20 @@ def outcome(run: Run, findings: Sequence[Finding], unchecked: Collection[int], l
     return Outcome(findings)
 
 
-def _without_launches(run: Run) -> Outcome:
+def _shows_kernels(run: Run) -> bool:
     """A run that is seen to launch no GEMM has nothing wrong with one."""
-    shows_kernels = not dispatches(run).is_empty() or (
-        not run.has(BLAS_LINES) and any(process.logs_calls for process in processes(run).values())
-    )
-    if not shows_kernels:
-        return Outcome((), Status.SKIPPED, f"The input shows no kernel launches. {RERUN}")
-    if _has_hidden_kernels(run):
-        return Outcome((), Status.PARTIAL, f"The input does not name the kernels of some launches. {RERUN}")
-    return Outcome()
+    if not dispatches(run).is_empty():
+        return True
+    return not run.has(BLAS_LINES) and any(process.logs_calls for process in processes(run).values())
 
 
 def _has_hidden_kernels(run: Run) -> bool:
     """Tensile launches through `hipExtModuleLaunchKernel`, and a graph may replay such a launch."""
     shown = dispatches(run)
-    if shown["kernel"].has_nulls() or not run.has(CALLS):
-        return shown["kernel"].has_nulls()
+    if shown["kernel"].has_nulls():
+        return True
+    if not run.has(CALLS):
+        return False
     described = shown["call"].drop_nulls()
     if (found := launches(run)).decoded:
         described = pl.concat([described, found.rows["call"].drop_nulls()])
