@@ -8,7 +8,7 @@ from tracer.errors import HipscopeError
 from tracer.findings import Check, Finding, ProcessName, Report, Severity, Status
 from tracer.job.courses import Course, Moment, courses, moments
 from tracer.job.suspect import Cause, cause_of, suspect
-from tracer.model.processes import process_table
+from tracer.model.processes import process_table, processes
 from tracer.quoting import with_sources
 from tracer.rules.crashes import CRASHES, described
 from tracer.rules.registry import all_rules, is_among
@@ -116,7 +116,7 @@ def _outcomes(run: Run) -> dict[str, Outcome]:
 
 def _outcome(run: Run, rule: Rule) -> Outcome:
     outcome = rule.check(run)
-    if outcome.status is not Status.SKIPPED and process_table(run)["is_cut"].any():
+    if outcome.status is not Status.SKIPPED and any(process.is_cut for process in processes(run).values()):
         reason = "Recording stopped before the program did. Give it more disk space, or a larger --max-size."
         outcome = replace(outcome, status=Status.PARTIAL, reason=reason)
     if run.settings.expectations:
@@ -156,8 +156,8 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
     causes: dict[Cause, Finding] = {}
     for finding in findings:
         if first := causes.get(cause_of(finding)):
-            processes = tuple(dict.fromkeys(first.processes + finding.processes))
-            finding = replace(first, count=first.count + finding.count, processes=processes)
+            affected = tuple(dict.fromkeys(first.processes + finding.processes))
+            finding = replace(first, count=first.count + finding.count, processes=affected)
         causes[cause_of(finding)] = finding
     return list(causes.values())
 

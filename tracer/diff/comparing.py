@@ -18,7 +18,7 @@ from tracer.diff.sides import Side, sides
 from tracer.diff.steps import SHAPE
 from tracer.diff.verdicts import omissions, with_verdicts
 from tracer.findings import Evidence, Severity
-from tracer.model.events import find_events
+from tracer.model.events import find_event, find_events
 from tracer.quoting import quoted
 from tracer.run import Run
 
@@ -118,7 +118,7 @@ def _add_lone(gathered: _Gathered, side: Side, *, in_good: bool, comparable: boo
     verdict = Verdict.ONLY_GOOD if in_good else Verdict.ONLY_BAD
     if comparable:
         event = side.steps["id"][0]
-        evidence = quoted(side.run, Evidence(event=event), find_events(side.run, [event]).get(event, {}))
+        evidence = quoted(side.run, Evidence(event=event), find_event(side.run, event))
         title = f"The bad run {'lacks a' if in_good else 'has an extra'} process: {summary}"
         values = (summary, "") if in_good else ("", summary)
         places = (evidence, None) if in_good else (None, evidence)

@@ -5,6 +5,7 @@ import polars as pl
 from tracer.diff.fields import FIELDS, flag
 from tracer.diff.result import Omission, Verdict
 from tracer.diff.sides import Side
+from tracer.model.events import END_OF_RUN
 
 _REASONS = {
     "kernel": "A side does not name the kernel in full, or does not say which thread launched it.",
@@ -55,7 +56,7 @@ def _is_in_gap(side: Side, id_column: str) -> pl.Expr:
     cut = before.is_null() & side.lacks_start
     if not side.gaps.is_empty():
         marks = pl.lit(side.gaps)
-        cut |= marks.search_sorted(before.fill_null(0)) < marks.search_sorted(after.fill_null(2**62), "right")
+        cut |= marks.search_sorted(before.fill_null(0)) < marks.search_sorted(after.fill_null(END_OF_RUN), "right")
     return event.is_null() & cut
 
 

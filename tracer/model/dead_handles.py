@@ -58,6 +58,7 @@ def _uses(calls: pl.DataFrame, kind: str) -> pl.DataFrame:
 
 
 def _after_death(run: Run, kind: str, makes: pl.DataFrame, ends: pl.DataFrame, uses: pl.DataFrame) -> pl.DataFrame:
+    """The `uses` of a handle whose latest end is after its latest making, and after anything that may have been one."""
     made = (
         makes.lazy()
         .filter(~pl.col("failed"))

@@ -9,9 +9,8 @@ import polars as pl
 from tracer.hip.calls import NEVER_LOG_A_RETURN, Action, names_of
 from tracer.model.events import Row
 from tracer.model.gaps import has_gap
-from tracer.model.in_flight import END_OF_RUN
 from tracer.model.operations import is_action, operations
-from tracer.model.processes import messages, process_table, processes
+from tracer.model.processes import messages, process_row, processes
 from tracer.run import Run, per_run
 from tracer.tables.events import CALLS
 
@@ -58,15 +57,16 @@ class Ending:
     """The signal, or the line that tells."""
     event: int | None = None
     """That line."""
+    exit_status: int | None = None
 
 
 def ending(run: Run, process: int, after: int) -> Ending:
     """From the recording if there is one, else from what was printed after the event `after`."""
-    facts = process_table(run).filter(process=process).row(0, named=True)
+    facts = process_row(run, process)
     if facts["signal"]:
         return Ending(How.CRASHED if facts["signal"] in CRASH_SIGNALS else How.STOPPED, facts["signal"])
     if facts["ending"] == "exited":
-        return Ending(How.EXITED, f"exit status {facts['exit_status']}")
+        return Ending(How.EXITED, f"exit status {facts['exit_status']}", exit_status=facts["exit_status"])
     # With the log in a file of its own, the shell's words are in a file that has no calls.
     logs = run.recorded(CALLS).filter(domain="hip").select(pl.col("source").unique()).collect()["source"]
     is_later = (pl.col("id") > after) | ~pl.col("source").is_in(logs.implode())
@@ -89,9 +89,8 @@ class OpenCall:
 @per_run
 def open_calls(run: Run) -> list[OpenCall]:
     """The calls that the log ends inside, by id. Those that are known to log no return are left out."""
-    logged = [number for number, process in processes(run).items() if process.logs_calls]
     # A recording that ran out of room stops inside whatever call came next.
-    logged = sorted(set(logged) - set(process_table(run).filter("is_cut")["process"]))
+    logged = [number for number, process in processes(run).items() if process.logs_calls and not process.is_cut]
     if run.growing or not logged:
         return []
     calls = run.recorded(CALLS).filter(pl.col("domain") == "hip", pl.col("process").is_in(logged))
@@ -101,11 +100,12 @@ def open_calls(run: Run) -> list[OpenCall]:
         return []
     found = []
     for call in _candidates(run, calls, unreturned).iter_rows(named=True):
-        if has_gap(run, call["process"], call["id"] + 1, END_OF_RUN) or _return_is_torn(run, call):
+        if has_gap(run, call["process"], call["id"] + 1) or _return_is_torn(run, call):
             continue
         ended = ending(run, call["process"], call["id"])
         if ended.how is How.CRASHED or not call["may_log_no_return"]:
-            found.append(OpenCall(call, ended, max((call["last_ns"] or 0) - (call["start_ns"] or END_OF_RUN), 0)))
+            waited_ns = call["last_ns"] - call["start_ns"] if call["start_ns"] else 0
+            found.append(OpenCall(call, ended, waited_ns))
     return found
 
 

@@ -1,7 +1,7 @@
 """The lines that may tell of a failure: the runtime's errors and warnings, and error texts without a log prefix."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import polars as pl
@@ -54,11 +54,11 @@ def matching(run: Run, pattern: str) -> list[Line]:
     return [line for line in error_lines(run) if compiled.search(line.text)]
 
 
-def by_process(lines: list[Line]) -> Iterator[list[Line]]:
+def by_process(lines: Iterable[Line]) -> dict[int, list[Line]]:
     groups: dict[int, list[Line]] = {}
     for line in lines:
         groups.setdefault(line.process, []).append(line)
-    return iter(groups.values())
+    return groups
 
 
 def error_lines_between(run: Run, process: int, after: int, before: int, most: int = 40) -> list[Line]:

@@ -9,6 +9,17 @@ from tracer.run import Run
 from tracer.tables.events import CALLS, COPIES, DISPATCHES, GRAPH_NODES, MARKERS, MEMORY_EVENTS, MESSAGES
 
 Row = dict[str, Any]
+END_OF_RUN = 2**62
+"""An id after every event's."""
+
+
+def first_row(rows: pl.DataFrame) -> Row | None:
+    return rows.row(0, named=True) if len(rows) else None
+
+
+def find_event(run: Run, event: int | None) -> Row:
+    """As `find_events`. Empty if there is no such event."""
+    return {} if event is None else find_events(run, [event]).get(event, {})
 
 
 def find_events(run: Run, ids: Collection[int]) -> dict[int, Row]:

@@ -62,6 +62,11 @@ class Failure:
         """The program took it for an error."""
         return self.report is not None and _says_error(self.report.text)
 
+    @property
+    def returned_at(self) -> int:
+        """Its place among the process's calls."""
+        return self.call.get("end_id") or self.event
+
     def cause(self, pattern: str) -> re.Match[str] | None:
         return next(filter(None, (re.search(pattern, line.text) for line in self.causes)), None)
 
@@ -88,7 +93,9 @@ _ANSWERS = (
     "hipErrorPeerAccessNotEnabled",
     "hipErrorDeinitialized",
 )
-_LOOKUPS = ("hipModuleGetFunction", "hipModuleGetGlobal", "hipModuleLoad", "hipModuleLoadData", "hipModuleLoadDataEx")
+_LOOKUPS_BY_NAME = ("hipModuleGetFunction", "hipModuleGetGlobal", "hipModuleLoad")
+_LOOKUPS = (*_LOOKUPS_BY_NAME, "hipModuleLoadData", "hipModuleLoadDataEx")
+_MISSES = ("hipErrorNotFound", "hipErrorFileNotFound", "hipErrorSharedObjectInitFailed")
 _BY_STATUS = {
     **dict.fromkeys(("NoDevice", "NotInitialized", "InsufficientDriver"), Kind.START),
     **dict.fromkeys(("InvalidDeviceFunction", "NoBinaryForGpu", "InvalidImage", "InvalidKernelFile"), Kind.CODE),
@@ -122,7 +129,18 @@ def failures_of(run: Run, kind: Kind) -> list[Failure]:
     return [failure for failure in failures(run) if failure.kind is kind]
 
 
+def first_failures(run: Run, kind: Kind) -> dict[int, Failure]:
+    """By process."""
+    return {failure.process: failure for failure in reversed(failures_of(run, kind))}
+
+
+def failures_after(run: Run, failure: Failure) -> list[Failure]:
+    """Those of its process."""
+    return [later for later in failures(run) if later.process == failure.process and later.event > failure.event]
+
+
 def _failed_calls(run: Run) -> list[Failure]:
+    """Calls are alike if they fail in one way, at one site, for one kernel and shape or one name that they look up."""
     name = pl.col("name")
     failed = run.recorded(CALLS).filter(pl.col("domain") == "hip", pl.col("status") != SUCCESS)
     if failed.select("id").head(1).collect().is_empty():
@@ -130,7 +148,7 @@ def _failed_calls(run: Run) -> list[Failure]:
     subject = (
         pl.when(name.is_in(names_of(Action.LAUNCH)))
         .then(pl.col("object_address").cast(pl.String))
-        .when(name.is_in(_LOOKUPS[:3]) & ~pl.col("args").str.contains(TENSILE_OBJECT))
+        .when(name.is_in(_LOOKUPS_BY_NAME) & ~pl.col("args").str.contains(TENSILE_OBJECT))
         .then(pl.col("args").str.split(", ").list.last())
         .alias("subject")
     )
@@ -154,6 +172,7 @@ def _telling(lines: list[Line]) -> tuple[Line, ...]:
 
 
 def _lone_returns(run: Run) -> list[Failure]:
+    """Failed returns whose entry the log lacks. A `…_common` is an inner step of a call that returns too."""
     found = []
     for line in error_lines(run):
         returned = _RETURN.search(line.text)
@@ -175,6 +194,7 @@ def _with_reports(run: Run, logged: list[Failure]) -> list[Failure]:
         unexpected = [index for index in same if logged[index].kind is not Kind.EXPECTED]
         for index in unexpected:
             found[index] = replace(logged[index], report=lines[0])
+        # Only harmless calls returned it, so the program tripped over what the last of them left behind.
         if same and not unexpected and _says_error(lines[0].text):
             found[same[-1]] = replace(logged[same[-1]], report=lines[0])
         if not same:
@@ -183,6 +203,7 @@ def _with_reports(run: Run, logged: list[Failure]) -> list[Failure]:
 
 
 def _reports(run: Run) -> dict[tuple[int, str], Line]:
+    """By process and status, the program's first message that calls it an error, or else its first."""
     found: dict[tuple[int, str], Line] = {}
     for line in error_lines(run):
         if line.level is not None or _NO_REPORT.search(line.text):
@@ -236,19 +257,14 @@ def _is_expected(run: Run, failure: Failure) -> bool:
     if failure.status in _ANSWERS or _QUESTIONS.search(failure.name):
         return True
     if failure.name in LAST_ERROR_READERS:  # the call that set it is not in the log, and may have been a question
-        return failure.status in (
-            "hipErrorInvalidValue",
-            "hipErrorNotFound",
-            "hipErrorFileNotFound",
-            "hipErrorSharedObjectInitFailed",
-        )
+        return failure.status in ("hipErrorInvalidValue", *_MISSES)
     return failure.name in _LOOKUPS and _is_one_try(run, failure)
 
 
 def _is_one_try(run: Run, failure: Failure) -> bool:
     """Tensile asks each module for a kernel, and loads each xnack variant, until one answers."""
     if not failure.call:
-        return failure.status in ("hipErrorNotFound", "hipErrorFileNotFound", "hipErrorSharedObjectInitFailed")
+        return failure.status in _MISSES
     if isas := failure.cause(WRONG_ISA):
         return len(set(re.findall(r"gfx\w+", isas[0]))) == 1
     arguments = failure.call["args"] or ""

@@ -7,7 +7,7 @@ import polars as pl
 
 from tracer.hip.statuses import hsa_status_in
 from tracer.model.error_lines import Line, by_process, matching
-from tracer.model.failures import Failure, Kind, failures_of
+from tracer.model.failures import Failure, Kind, first_failures
 from tracer.model.in_flight import moment_of
 from tracer.model.memory import allocations
 from tracer.model.processes import processes
@@ -36,6 +36,11 @@ class Fault:
     failure: Failure | None
     """The first call that came back with it."""
 
+    @property
+    def events(self) -> frozenset[int]:
+        """Those that other findings about it would be about."""
+        return frozenset([self.event, self.failure.event] if self.failure else [self.event])
+
 
 @per_run
 def faults(run: Run) -> list[Fault]:
@@ -45,19 +50,19 @@ def faults(run: Run) -> list[Fault]:
         for line in matching(run, f"{_FAULT}|{QUEUE_ABORT}")
         if re.search(_FAULT, line.text) or hsa_status_in(line.text) in BAD_ADDRESS_CODES
     ]
-    failed = {failure.process: failure for failure in reversed(failures_of(run, Kind.BAD_ADDRESS))}
+    failed = first_failures(run, Kind.BAD_ADDRESS)
     found = []
-    for lines in by_process(told):
+    for lines in by_process(told).values():
         address = next((_signed(match[1]) for line in lines if (match := _ADDRESS.search(line.text))), None)
         process = _owner(run, lines, address)
         failure = failed.pop(process, None)
         at = moment_of(run, process, lines[0].event, lines[0].source)
         if failure and failure.name:
-            at = min(at, failure.call.get("end_id") or failure.event)
+            at = min(at, failure.returned_at)
         found.append(Fault(process, lines[0].event, at, address, tuple(lines), failure))
     for process, failure in failed.items():
         if failure.name:
-            found.append(Fault(process, failure.event, failure.call.get("end_id") or failure.event, None, (), failure))
+            found.append(Fault(process, failure.event, failure.returned_at, None, (), failure))
         elif failure.report and not told:
             at = moment_of(run, process, failure.event, failure.report.source)
             found.append(Fault(process, failure.event, at, None, (), failure))
@@ -65,8 +70,9 @@ def faults(run: Run) -> list[Fault]:
 
 
 def _signed(digits: str | None) -> int:
+    """As the tables hold an address. No digits is `(nil)`."""
     value = int(digits or "0", 16)
-    return value - (value >> 63 << 64)
+    return value - 2**64 if value >= 2**63 else value
 
 
 def _owner(run: Run, lines: list[Line], address: int | None) -> int:

@@ -3,6 +3,7 @@
 import polars as pl
 
 from tracer.hip.calls import Action
+from tracer.model.events import END_OF_RUN
 from tracer.model.operations import is_action, operations
 from tracer.model.processes import messages, processes
 from tracer.run import Run, per_run
@@ -44,14 +45,14 @@ def gaps(run: Run) -> pl.DataFrame:
 
 def _lost_its_return(run: Run) -> pl.Expr:
     """Its thread went on, so it did return. Calls that are captured, or refused in a capture, may log no return."""
+    if operations(run)["returned"].all():
+        return pl.lit(False)
     logged = [number for number, process in processes(run).items() if process.logs_calls]
     captures = is_action(Action.BEGIN_CAPTURE, Action.END_CAPTURE).any().over("process")
     went_on = pl.col("thread").is_not_null() & (pl.col("id") < pl.col("id").max().over("process", "thread"))
     always_returns = is_action(Action.LAUNCH, Action.COPY, Action.FILL, Action.RECORD_EVENT, Action.WAIT_EVENT)
-    if operations(run)["returned"].all():
-        return pl.lit(False)
     return ~pl.col("returned") & pl.col("process").is_in(logged) & always_returns & went_on & ~captures
 
 
-def has_gap(run: Run, process: int, after: int, before: int) -> bool:
+def has_gap(run: Run, process: int, after: int, before: int = END_OF_RUN) -> bool:
     return not gaps(run).filter(pl.col("process") == process, pl.col("id").is_between(after, before)).is_empty()

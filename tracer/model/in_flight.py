@@ -2,12 +2,11 @@
 
 import polars as pl
 
+from tracer.model.events import END_OF_RUN
 from tracer.model.ordering import finished_at
 from tracer.model.work import dispatches
 from tracer.run import Run, per_run
 from tracer.tables.events import CALLS
-
-END_OF_RUN = 2**62
 
 
 @per_run
@@ -18,15 +17,13 @@ def _kernels(run: Run) -> pl.DataFrame:
 
 def in_flight(run: Run, process: int, at: int) -> pl.DataFrame:
     """The rows of `dispatches` issued before the event `at` that no wait had covered by then, in order."""
-    unfinished = pl.col("finished_at").is_null() | (pl.col("finished_at") > at)
-    rows = _kernels(run).filter(pl.col("process") == process, pl.col("id") < at, unfinished)
+    issued = _kernels(run).filter(pl.col("process") == process, pl.col("id") < at)
+    unfinished = issued.filter(pl.col("finished_at").is_null() | (pl.col("finished_at") > at))
+    on_a_stream = issued.drop_nulls("stream")
+    if on_a_stream.is_empty():
+        return unfinished
     # A kernel whose launch call was cut off has no stream, so no wait is seen to cover it. Later ones are likelier.
-    on_a_stream = _kernels(run).filter(pl.col("process") == process, pl.col("id") < at).drop_nulls("stream")
-    return (
-        rows
-        if on_a_stream.is_empty()
-        else rows.filter(pl.col("stream").is_not_null() | (pl.col("id") > on_a_stream["id"][-1]))
-    )
+    return unfinished.filter(pl.col("stream").is_not_null() | (pl.col("id") > on_a_stream["id"][-1]))
 
 
 def moment_of(run: Run, process: int, event: int, source: int) -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from tracer.model.events import Row
 from tracer.run import Run, per_run
 from tracer.tables.events import MESSAGES, PROCESSES
 
@@ -75,6 +76,10 @@ class Process:
     log_level: int | None
     starts: int
     """How often the log shows the runtime starting. 0: its beginning is cut. Over 1: it mixes processes or runs."""
+    is_recorded: bool
+    """It ran under `hipscope record`."""
+    is_cut: bool
+    """Its recording stopped early, and it went on."""
 
     @property
     def logs_calls(self) -> bool:
@@ -92,6 +97,10 @@ def process_table(run: Run) -> pl.DataFrame:
     return run.recorded(PROCESSES).collect()
 
 
+def process_row(run: Run, process: int) -> Row:
+    return process_table(run).filter(process=process).row(0, named=True)
+
+
 @per_run
 def messages(run: Run) -> pl.DataFrame:
     return run.recorded(MESSAGES).sort("id").collect()
@@ -103,23 +112,30 @@ def processes(run: Run) -> dict[int, Process]:
     starts = starting["process"].to_list()
     return {
         row["process"]: Process(
-            row["process"], row["pid"], row["rank"], _releases(row), row["log_level"], starts.count(row["process"])
+            number=row["process"],
+            pid=row["pid"],
+            rank=row["rank"],
+            releases=_releases(row),
+            log_level=row["log_level"],
+            starts=starts.count(row["process"]),
+            is_recorded=row["ending"] is not None,
+            is_cut=bool(row["is_cut"]),
         )
         for row in process_table(run).iter_rows(named=True)
     }
 
 
-def _releases(row: dict[str, object]) -> Releases:
+def _releases(row: Row) -> Releases:
     releases = Releases()
     if stated := re.match(r"(\d{1,2})\.(\d{1,2})", str(row["hip_version"])):
         major, minor = int(stated[1]), int(stated[2])
         releases = Releases((major, minor, 0), (major, minor, 99))
     if row["prefix_style"] in _BY_PREFIX:
-        releases = releases.narrowed(*_BY_PREFIX[str(row["prefix_style"])])
-    elif (row["log_level"] or 0) == 3:  # earlier releases put thread ids on every level
+        releases = releases.narrowed(*_BY_PREFIX[row["prefix_style"]])
+    elif row["log_level"] == 3:  # earlier releases put thread ids on every level
         releases = releases.narrowed((6, 3, 0), _NEWEST)
-    if isinstance(line := row["shader_line"], int) and line in _BY_SHADER_LINE:
-        releases = releases.narrowed((*_BY_SHADER_LINE[line], 0), (*_BY_SHADER_LINE[line], 99))
-    if isinstance(line := row["graph_launch_line"], int) and line in _BY_GRAPH_LAUNCH_LINE:
-        releases = releases.narrowed(*_BY_GRAPH_LAUNCH_LINE[line])
+    if minor_release := _BY_SHADER_LINE.get(row["shader_line"]):
+        releases = releases.narrowed((*minor_release, 0), (*minor_release, 99))
+    if patches := _BY_GRAPH_LAUNCH_LINE.get(row["graph_launch_line"]):
+        releases = releases.narrowed(*patches)
     return releases

@@ -10,8 +10,10 @@ from tracer.hip.calls import Action
 from tracer.hip.statuses import HIP_MEANINGS
 from tracer.model.error_lines import Line, matching
 from tracer.model.failures import Failure, Kind, failures, failures_of
-from tracer.model.memory import allocations, resolve
-from tracer.rules.common import failing
+from tracer.model.memory import resolve
+from tracer.rules.common import coverage, failing
+from tracer.rules.common.buffers import buffer_row
+from tracer.rules.common.prose import in_quotes, sentences
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 
@@ -42,7 +44,7 @@ def _check(run: Run) -> Outcome:
     findings += (_stale(run, failure) for failure in failures_of(run, Kind.EXPECTED) if failure.report)
     if not any(failure.report for failure in failures(run)):
         findings += map(_of_library, matching(run, _LIBRARY_ERROR))
-    return failing.needing_statuses(run, findings)
+    return coverage.needing_statuses(run, findings)
 
 
 def _severity(failure: Failure) -> Severity:
@@ -65,14 +67,11 @@ def _finding(run: Run, failure: Failure) -> Finding:
         confidence=Confidence.PROVEN,
         title=f"{failure.name or 'A HIP call'} failed with {failure.status} ({meaning})",
         subject=f"{failure.name} ( {arguments[:200]} )" if arguments else "",
-        explanation=failing.sentences(
+        explanation=sentences(
             failing.what_failed(run, failure),
             failing.what_the_runtime_said(failure),
             pointers,
-            "The call did nothing."
-            if failure.name
-            else f"Its words were {failing.quoted(failure.report.text if failure.report else '')}. The input does not "
-            "show the call, which may be an earlier one than the program blames.",
+            _what_came_of_it(failure),
         ),
         fix=_FIXES.get(failure.status, _GENERAL_FIX if failure.name else "Rerun with the log on to find the call."),
         evidence=failing.evidence_of(failure),
@@ -82,6 +81,15 @@ def _finding(run: Run, failure: Failure) -> Finding:
         event=failure.event,
         picture=picture,
         reproduce=None if failure.name else failing.rerun(run, failure.process),
+    )
+
+
+def _what_came_of_it(failure: Failure) -> str:
+    if failure.name or failure.report is None:
+        return "The call did nothing."
+    return (
+        f"Its words were {in_quotes(failure.report.text)}. The input does not show the call, which may be an "
+        "earlier one than the program blames."
     )
 
 
@@ -103,12 +111,11 @@ def _pointers(run: Run, failure: Failure) -> tuple[str, MemoryPicture | None]:
             if is_free or failure.action is Action.FILL:
                 return f"Its {role}, {naming.address(address)}, is in no buffer that the log shows.", None
             continue
-        held = allocations(run).filter(process=failure.process, buffer=buffer)["size_bytes"][0]
+        held = buffer_row(run, failure.process, buffer)["size_bytes"]
         pointer = naming.pointer(run, failure.process, address, buffer)
         if is_free and offset:
-            return f"Its pointer is {pointer}, and only the start of a buffer can be freed.", MemoryPicture(
-                address, buffer=buffer
-            )
+            said = f"Its pointer is {pointer}, and only the start of a buffer can be freed."
+            return said, MemoryPicture(address, buffer=buffer)
         if held and offset + size_bytes > held:
             return (
                 f"Its {role} is {pointer}, where {naming.size(held - offset)} remain. It asked for "
@@ -143,7 +150,7 @@ def _of_library(line: Line) -> Finding:
         severity=Severity.WARNING,
         confidence=Confidence.PROVEN,
         title=f"{library} reported an error",
-        explanation=f"It said {failing.quoted(line.text)}. The library call did not do its work.",
+        explanation=f"It said {in_quotes(line.text)}. The library call did not do its work.",
         fix=f"Check the status of each {library} call, and that it supports these types and sizes on this GPU.",
         evidence=failing.cited([line], "the library's error"),
         count=line.repeats,

@@ -3,17 +3,19 @@
 import polars as pl
 
 from tracer import naming
-from tracer.findings import Confidence, Evidence, Finding, Reference, Severity
+from tracer.findings import Confidence, Finding, Reference, Severity
 from tracer.hip.calls import Action
-from tracer.model.events import Row
-from tracer.model.failures import Failure, Kind, failures, failures_of
+from tracer.model.events import Row, first_row
+from tracer.model.failures import Failure, Kind, failures_after, failures_of
 from tracer.model.operations import is_action, operations
 from tracer.model.processes import processes
-from tracer.rules.common import failing
+from tracer.rules.common import coverage, failing
+from tracer.rules.common.prose import listed, sentences
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 
 _INVALIDATED = "hipErrorStreamCaptureInvalidated"
+_UNJOINED = "hipErrorStreamCaptureUnjoined"
 _FORBIDDEN = (Action.ALLOCATE, Action.FREE, Action.SYNC_DEVICE, Action.SYNC_STREAM, Action.SYNC_EVENT)
 _MODES = {0: "global", 1: "thread-local", 2: "relaxed"}
 _WARM_UP = "Run the work once before capturing it, so that libraries start up and allocate outside the capture."
@@ -43,7 +45,7 @@ _MEANINGS = {
         "The event was last recorded inside a capture, so it stands for nodes and cannot be waited for or queried.",
         "Use separate events inside and outside the capture, and pause any thread that polls them.",
     ),
-    "hipErrorStreamCaptureUnjoined": (
+    _UNJOINED: (
         "A stream that joined the capture by waiting for one of its events has work that was not joined back.",
         "Before hipStreamEndCapture, record an event on each forked stream and make the first stream wait for it.",
     ),
@@ -73,7 +75,7 @@ _MEANINGS = {
 def _check(run: Run) -> Outcome:
     failed = failures_of(run, Kind.CAPTURE)
     causes = [failure for failure in failed if not any(_spoils(earlier, failure) for earlier in failed)]
-    return failing.needing_statuses(run, [_finding(run, failure) for failure in causes])
+    return coverage.needing_statuses(run, [_finding(run, failure) for failure in causes])
 
 
 def _spoils(earlier: Failure, later: Failure) -> bool:
@@ -89,16 +91,16 @@ def _finding(run: Run, failure: Failure) -> Finding:
     if offender:
         meaning = f"Before it, {failing.call_named(run, offender['id'])} was refused, which spoiled the capture."
     name = offender["name"] if offender else failure.name
-    loose = _unjoined(calls, begin) if begin and failure.status.endswith("Unjoined") else []
-    streams = failing.listed(naming.stream(run, failure.process, call["stream"], with_address=True) for call in loose)
+    loose = _unjoined(calls, begin) if begin and failure.status == _UNJOINED else []
+    streams = listed(naming.stream(run, failure.process, call["stream"], with_address=True) for call in loose)
     return Finding(
         rule="capture-violation",
         severity=Severity.ERROR if failure.name or failure.is_fatal else Severity.WARNING,
         confidence=Confidence.PROVEN,
         title="A capture ended with a forked stream not joined"
-        if failure.status.endswith("Unjoined")
+        if failure.status == _UNJOINED
         else f"{name or 'A call'} broke the rules of a stream capture",
-        explanation=failing.sentences(
+        explanation=sentences(
             failing.what_failed(run, failure),
             meaning,
             streams and f"Here that is {streams}.",
@@ -108,9 +110,9 @@ def _finding(run: Run, failure: Failure) -> Finding:
         ),
         fix=fix,
         evidence=(
-            *(Evidence("the capture begins", event=call["id"]) for call in filter(None, [begin])),
-            *(Evidence("the offending call", event=call["id"]) for call in filter(None, [offender])),
-            *(Evidence("never joined", event=call["id"]) for call in loose[:3]),
+            *failing.cited_events("the capture begins", begin["id"] if begin else None),
+            *failing.cited_events("the offending call", offender["id"] if offender else None),
+            *failing.cited_events("never joined", *(call["id"] for call in loose[:3])),
             *failing.evidence_of(failure),
         ),
         count=failure.repeats,
@@ -119,8 +121,7 @@ def _finding(run: Run, failure: Failure) -> Finding:
         event=failure.event,
         explains=frozenset(
             later.event
-            for later in failures(run)
-            if later.process == failure.process and later.event > failure.event
+            for later in failures_after(run, failure)
             if later.kind is Kind.OTHER and ("Graph" in later.name or "Capture" in later.name)
         ),
         references=() if offender else _known_defects(run, failure, calls),
@@ -157,8 +158,7 @@ def _begin(earlier: pl.DataFrame, failure: Failure) -> Row | None:
 def _offender(earlier: pl.DataFrame, begin: Row) -> Row | None:
     """Some releases log no return for a call that they refuse."""
     refused = pl.col("failed") | (is_action(*_FORBIDDEN) & ~pl.col("returned"))
-    found = earlier.filter(pl.col("id") > begin["id"], refused)
-    return found.row(0, named=True) if len(found) else None
+    return first_row(earlier.filter(pl.col("id") > begin["id"], refused))
 
 
 def _unjoined(earlier: pl.DataFrame, begin: Row) -> list[Row]:

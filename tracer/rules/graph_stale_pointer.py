@@ -11,6 +11,7 @@ from tracer.model.graphs import graphs
 from tracer.model.memory import allocations, resolve
 from tracer.model.pointer_uses import Use
 from tracer.rules.common import coverage, dangling, failing
+from tracer.rules.common.prose import sentences
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 from tracer.tables.events import CALLS
@@ -73,7 +74,7 @@ def _finding(run: Run, use: Row) -> Finding:
         confidence=Confidence.PROVEN if fault else Confidence.LIKELY,
         title=f"Graph {use['graph']} was replayed after buf {use['buffer']}, which it uses, was freed",
         subject=node,
-        explanation=failing.sentences(
+        explanation=sentences(
             f"A graph keeps the pointers that it was built with, and this one holds {pointer} as {node}.",
             dangling.life_of(run, buffer),
             f"Then {failing.call_named(run, use['event'])} replayed the graph.",

@@ -6,9 +6,10 @@ from tracer import naming
 from tracer.findings import Confidence, Evidence, Finding, Reference, Severity
 from tracer.hip.kernel_names import INIT_HEAP, RUNTIME_KERNEL
 from tracer.model.endings import How, OpenCall, open_calls
-from tracer.model.processes import messages, process_table, processes
+from tracer.model.processes import messages, process_row, processes
 from tracer.model.work import dispatches
-from tracer.rules.common import failing
+from tracer.rules.common import coverage, failing
+from tracer.rules.common.prose import sentences
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 
@@ -25,16 +26,14 @@ _HEAP = r"^Allocate hsa device memory \w+, size 0x(?:20000|800000)$"
 
 def _check(run: Run) -> Outcome:
     findings = (_finding(run, unfinished) for unfinished in open_calls(run))
-    return failing.needing_statuses(run, list(filter(None, findings)))
+    return coverage.needing_statuses(run, list(filter(None, findings)))
 
 
 def _finding(run: Run, unfinished: OpenCall) -> Finding | None:
     call, process = unfinished.call, unfinished.call["process"]
     releases = processes(run)[process].releases
-    if not (releases.may_be_from(5, 5) and releases.may_be_before(5, 7)) or unfinished.ending.how in (
-        How.STOPPED,
-        How.EXITED,
-    ):
+    may_be_affected = releases.may_be_from(5, 5) and releases.may_be_before(5, 7)
+    if not may_be_affected or unfinished.ending.how in (How.STOPPED, How.EXITED):
         return None
     ran = dispatches(run).filter(process=process)
     kernel = ran.filter(
@@ -46,12 +45,13 @@ def _finding(run: Run, unfinished: OpenCall) -> Finding | None:
         return None
     since = said.filter(pl.col("id") > kernel["id"][0])
     heap, hostcall = (since.filter(pl.col("text").str.contains(pattern))["id"] for pattern in (_HEAP, _HOSTCALL))
+    has_heap = len(heap) == 2  # it comes in two allocations
     has_crashed = unfinished.ending.how is How.CRASHED
-    in_stack = "initHeap" in (process_table(run).filter(process=process)["stack"][0] or "")
-    if not (len(heap) == 2 or in_stack or (has_images is False and (len(hostcall) or has_crashed))):
+    in_stack = "initHeap" in (process_row(run, process)["stack"] or "")
+    if not (has_heap or in_stack or (has_images is False and (len(hostcall) or has_crashed))):
         return None
     # A kernel that only prints sets up hostcall too, so a healthy log that is cut here can look the same.
-    is_sure = has_crashed or (len(heap) == 2 and has_images is False)
+    is_sure = has_crashed or (has_heap and has_images is False)
     name = naming.kernel(kernel["kernel"][0])
     return Finding(
         rule="heap-init-crash",
@@ -59,10 +59,10 @@ def _finding(run: Run, unfinished: OpenCall) -> Finding | None:
         confidence=Confidence.PROVEN if in_stack else Confidence.LIKELY,
         title=f"The runtime crashed setting up the device heap for {name}",
         subject=f"{call['name']}{failing.call_place(run, call)}   ROCm {releases}",
-        explanation=failing.sentences(
+        explanation=sentences(
             f"The launch of {name} logged the kernel's name and never returned.",
-            "It had allocated the device heap (128 KiB and 8 MiB)." if len(heap) == 2 else None,
-            "It had set up hostcall, as kernels with a device heap do." if len(hostcall) and len(heap) != 2 else None,
+            "It had allocated the device heap (128 KiB and 8 MiB)." if has_heap else None,
+            "It had set up hostcall, as kernels with a device heap do." if len(hostcall) and not has_heap else None,
             "A healthy launch runs __amd_rocclr_initHeap next, but this release loads it only on a device with "
             "image support, and calls it through a null pointer on others.",
             "This device has none: the runtime built no image kernels." if has_images is False else None,
@@ -74,7 +74,7 @@ def _finding(run: Run, unfinished: OpenCall) -> Finding | None:
         evidence=(
             Evidence("the launch", event=call["id"]),
             Evidence("the kernel", event=kernel["id"][0]),
-            *(Evidence("the last step", event=event) for event in (heap if len(heap) else hostcall).tail(1)),
+            *failing.cited_events("the last step", *(heap if len(heap) else hostcall).tail(1)),
         ),
         processes=(process,),
         event=call["id"],

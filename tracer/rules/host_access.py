@@ -1,28 +1,27 @@
 """The host crashed on an address in device memory."""
 
-from typing import Any
-
 import polars as pl
 
 from tracer import naming
 from tracer.findings import Confidence, Evidence, Finding, MemoryPicture, Severity, Status
-from tracer.model.memory import allocations, resolve
+from tracer.model.events import END_OF_RUN, Row
+from tracer.model.memory import resolve
 from tracer.model.processes import process_table
+from tracer.rules.common import coverage
+from tracer.rules.common.buffers import buffer_row
 from tracer.rules.rule import Outcome, Rule, skipped
 from tracer.run import Run
 from tracer.tables.events import CALLS
 
 _ON_THE_DEVICE = ("device", "pool")
 _SYSTEM_FRAMES = ("libc.so", "libc-", "libpthread", "libstdc++", "libamdhip64", "libhsa-runtime", "libroc", "libhip")
-_AFTER_ALL_EVENTS = 2**62
-_Row = dict[str, Any]
 
 
 def _check(run: Run) -> Outcome:
     processes = process_table(run)
     if not processes["ending"].count():
-        return skipped("No log shows where the host crashed. Run the program under `hipscope record`.")
-    crashed = processes.drop_nulls("crash_address").with_columns(id=_AFTER_ALL_EVENTS)
+        return skipped(coverage.NO_RECORDING)
+    crashed = processes.drop_nulls("crash_address").with_columns(id=END_OF_RUN)
     found = crashed.hstack(resolve(run, crashed, "crash_address"))
     # The address of a freed buffer may be anything's by now, and a cut log does not show all that was freed.
     is_hit = pl.col("buffer_kind").is_in(_ON_THE_DEVICE) & pl.col("freed").is_null() & pl.col("is_cut").is_null()
@@ -35,12 +34,12 @@ def _check(run: Run) -> Outcome:
     return Outcome(findings, Status.PARTIAL, f"{reason} `hipscope doctor` shows whether the preloaded library works.")
 
 
-def _finding(run: Run, crash: _Row) -> Finding:
+def _finding(run: Run, crash: Row) -> Finding:
     process, address = crash["process"], crash["crash_address"]
-    buffer = allocations(run).filter(process=process, buffer=crash["buffer"]).row(0, named=True)
-    calls = run.recorded(CALLS).filter(process=process)
-    maker = calls.filter(id=buffer["created"]).collect().row(0, named=True)
-    last_call = calls.filter(domain="hip").sort("id").tail(1).filter(pl.col("end_id").is_null()).collect()["id"]
+    buffer = buffer_row(run, process, crash["buffer"])
+    maker = run.recorded(CALLS).filter(id=buffer["created"]).collect().row(0, named=True)
+    last_call = run.recorded(CALLS).filter(process=process, domain="hip").sort("id").tail(1)
+    unreturned = last_call.filter(pl.col("end_id").is_null()).collect()["id"]
     frames = (crash["stack"] or "").splitlines()
     place = next((frame.split()[0] for frame in frames if not frame.startswith(_SYSTEM_FRAMES)), "an unknown place")
     pointer = naming.pointer(run, process, address, crash["buffer"])
@@ -67,7 +66,7 @@ def _finding(run: Run, crash: _Row) -> Finding:
         key=place,
         processes=(process,),
         event=maker["id"],
-        explains=frozenset(last_call),
+        explains=frozenset(unreturned),
         picture=MemoryPicture(address, buffer=crash["buffer"]),
     )
 

@@ -8,7 +8,8 @@ from tracer.model.events import Row
 from tracer.model.failures import failures
 from tracer.model.processes import process_table
 from tracer.rules import host_access
-from tracer.rules.common import failing
+from tracer.rules.common import coverage, failing
+from tracer.rules.common.prose import sentences
 from tracer.rules.rule import Outcome, Rule, skipped
 from tracer.run import Run
 from tracer.tables.events import CALLS
@@ -19,7 +20,7 @@ _NEAR_NULL_BYTES = 1 << 16
 def _check(run: Run) -> Outcome:
     table = process_table(run)
     if not table["ending"].count():
-        return skipped("No log shows where the host crashed. Run the program under `hipscope record`.")
+        return skipped(coverage.NO_RECORDING)
     crashed = table.filter(pl.col("signal").is_in(CRASH_SIGNALS))
     if crashed.is_empty():
         return Outcome()
@@ -46,11 +47,11 @@ def _finding(run: Run, crash: Row) -> Finding:
         severity=Severity.ERROR,
         confidence=Confidence.PROVEN,
         title=f"The process died of {crash['signal']} {where}",
-        explanation=failing.sentences(
+        explanation=sentences(
             f"Host code crashed {where}.",
             failing.crash_details(run, process),
             "That address is a null pointer plus an offset."
-            if 0 <= (address or 0) < _NEAR_NULL_BYTES and address is not None
+            if address is not None and 0 <= address < _NEAR_NULL_BYTES
             else None,
             "SIGABRT comes from assert, abort, an uncaught exception or a corrupt heap: see what it printed last."
             if crash["signal"] == "SIGABRT"
@@ -59,7 +60,7 @@ def _finding(run: Run, crash: Row) -> Finding:
         fix="Start from the innermost frame of the program's own code. Build with -g to get files and lines.",
         evidence=(
             Evidence("the crash", source=crash["source"], line=crash["crash_line"]),
-            *([Evidence("the last call", event=last)] if last else []),
+            *failing.cited_events("the last call", last),
         ),
         processes=(process,),
         event=last,

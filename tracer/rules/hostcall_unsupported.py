@@ -3,30 +3,31 @@
 import polars as pl
 
 from tracer import naming
-from tracer.findings import Confidence, Evidence, Finding, Severity
+from tracer.findings import Confidence, Finding, Severity
 from tracer.model.error_lines import Line, matching
-from tracer.model.failures import NO_HOSTCALL, Kind, failures, failures_of
+from tracer.model.failures import NO_HOSTCALL, Kind, failures, first_failures
 from tracer.model.work import dispatches
-from tracer.rules.common import failing
+from tracer.rules.common import coverage, failing
+from tracer.rules.common.prose import sentences
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 
 
 def _check(run: Run) -> Outcome:
-    return failing.needing_stderr(run, [_finding(run, line) for line in matching(run, NO_HOSTCALL)])
+    return coverage.needing_stderr(run, [_finding(run, line) for line in matching(run, NO_HOSTCALL)])
 
 
 def _finding(run: Run, line: Line) -> Finding:
     before = dispatches(run).filter(pl.col("id") < line.event, pl.col("thread").eq_missing(line.thread))
     last = before.filter(process=line.process).tail(1)
     kernel = naming.kernel(last["kernel"][0]) if len(last) else None
-    failure = next((one for one in failures_of(run, Kind.HOSTCALL) if one.process == line.process), None)
+    failure = first_failures(run, Kind.HOSTCALL).get(line.process)
     return Finding(
         rule="hostcall-unsupported",
         severity=Severity.ERROR,
         confidence=Confidence.PROVEN,
         title=f"{kernel or 'A kernel'} needs PCIe atomics, which this GPU's slot lacks",
-        explanation=failing.sentences(
+        explanation=sentences(
             f"{kernel or 'The kernel'} uses hostcall, as any kernel does that links printf, assert or malloc, and "
             "nearly all do at -O0. Hostcall needs PCIe atomics between the GPU and the CPU, so the runtime refused the "
             "dispatch and the kernel did not run.",
@@ -37,7 +38,7 @@ def _finding(run: Run, line: Line) -> Finding:
             "to the CPU. `dmesg | grep -i atomic` shows what the driver found; a VM must pass atomics through."
         ),
         evidence=(
-            *(Evidence("the kernel", event=event) for event in last["id"]),
+            *failing.cited_events("the kernel", *last["id"]),
             *(failing.evidence_of(failure) if failure else failing.cited([line], "the refusal")),
         ),
         count=line.repeats,

@@ -4,10 +4,11 @@ import re
 
 from tracer.findings import Confidence, Finding, Severity
 from tracer.hip.statuses import hsa_status_in
-from tracer.model.error_lines import Line, matching
-from tracer.model.failures import CANNOT_START, Failure, Kind, failures_of
+from tracer.model.error_lines import Line, by_process, matching
+from tracer.model.failures import CANNOT_START, Failure, Kind, first_failures
 from tracer.model.processes import messages
-from tracer.rules.common import failing
+from tracer.rules.common import coverage, failing
+from tracer.rules.common.prose import in_quotes, listed, sentences
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 
@@ -23,27 +24,23 @@ _MIXED_FIX = (
 
 
 def _check(run: Run) -> Outcome:
-    lines = matching(run, rf"{CANNOT_START}|Tensile host: No devices found")
-    failed = {failure.process: failure for failure in reversed(failures_of(run, Kind.START))}
-    processes = sorted({*failed, *(line.process for line in lines)})
-    findings = [
-        _finding(run, one, [line for line in lines if line.process == one], failed.get(one)) for one in processes
-    ]
-    return failing.needing_stderr(run, findings)
+    told = by_process(matching(run, rf"{CANNOT_START}|Tensile host: No devices found"))
+    failed = first_failures(run, Kind.START)
+    findings = [_finding(run, one, told.get(one, []), failed.get(one)) for one in sorted({*failed, *told})]
+    return coverage.needing_stderr(run, findings)
 
 
 def _finding(run: Run, process: int, lines: list[Line], failure: Failure | None) -> Finding:
-    event = lines[0].event if lines or not failure else failure.event
+    event = failure.event if failure and not lines else lines[0].event
     cannot_link = any(re.search("blit kernels|hidden symbol", line.text) for line in lines)
-    # A program that counts the GPUs may be content with none.
-    only_counted = failure and failure.name == "hipGetDeviceCount" and not failure.is_fatal and not lines
-    only_mentioned = failure and not failure.name and not failure.is_fatal and not lines
+    # A program that counts the GPUs, or only mentions the status, may be content with none.
+    may_go_on = failure and failure.name in ("hipGetDeviceCount", "") and not failure.is_fatal and not lines
     return Finding(
         rule="init-failure",
-        severity=Severity.WARNING if only_counted or only_mentioned else Severity.ERROR,
+        severity=Severity.WARNING if may_go_on else Severity.ERROR,
         confidence=Confidence.PROVEN,
         title="The runtime could not build its own copy kernels" if cannot_link else "The runtime found no usable GPU",
-        explanation=failing.sentences(
+        explanation=sentences(
             failing.what_failed(run, failure) if failure else None,
             _link_failure(lines, failure) if cannot_link else _no_device(lines),
             _installation(run, process),
@@ -63,10 +60,10 @@ def _finding(run: Run, process: int, lines: list[Line], failure: Failure | None)
 
 def _link_failure(lines: list[Line], failure: Failure | None) -> str:
     symbols = [found[1] for line in lines if (found := re.search(r"hidden symbol: (\w+)", line.text))]
-    return failing.sentences(
+    return sentences(
         "That is no shortage of memory." if failure and failure.status == "hipErrorOutOfMemory" else None,
         "The runtime compiles its copy and fill kernels when it makes its first queue, and that failed.",
-        f"The linker missed {failing.listed(symbols)}." if symbols else None,
+        f"The linker missed {listed(symbols)}." if symbols else None,
         "This points to libraries from two ROCm installations in one process, or to a GPU that the compiler lacks.",
     )
 
@@ -75,8 +72,8 @@ def _no_device(lines: list[Line]) -> str:
     if not lines:
         return "Either no GPU is visible to this process, or the driver cannot be reached."
     code = hsa_status_in(lines[0].text)
-    return failing.sentences(
-        f"The runtime said {failing.quoted(lines[0].text)}.",
+    return sentences(
+        f"The runtime said {in_quotes(lines[0].text)}.",
         code and f"That is {code}, which at start-up means that the driver could not be opened or used.",
     )
 
@@ -84,7 +81,7 @@ def _no_device(lines: list[Line]) -> str:
 def _installation(run: Run, process: int) -> str | None:
     texts = messages(run).filter(process=process)["text"]
     stated = texts.filter(texts.str.contains("^HIP (?:Version|Library Path): ")).head(2)
-    return f"It ran with {failing.listed(text.split(',')[0] for text in stated)}." if len(stated) else None
+    return f"It ran with {listed(text.split(',')[0] for text in stated)}." if len(stated) else None
 
 
 RULE = Rule(

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -16,7 +16,8 @@ from tracer.model.failures import OVER_BOUNDS, SMALLEST_LDS_BYTES, TOO_MUCH_SCRA
 from tracer.model.operations import is_action, operations
 from tracer.model.processes import processes
 from tracer.model.work import dispatches
-from tracer.rules.common import failing
+from tracer.rules.common import coverage, failing
+from tracer.rules.common.prose import in_quotes, sentences
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 from tracer.tables.events import DEVICES
@@ -24,6 +25,7 @@ from tracer.tables.schema import BLOCK, GROUPS
 
 _LARGEST_BLOCK = 1024
 _MOST_WORK_ITEMS = 2**32 - 1
+_GFX950_LDS_BYTES = 160 << 10
 _MOST_GROUPS_IN_Y_OR_Z = 65_535
 
 
@@ -60,14 +62,14 @@ def _check(run: Run) -> Outcome:
     covered = {failure.process for failure in failed}
     unseen = [line for line in matching(run, f"{OVER_BOUNDS}|{TOO_MUCH_SCRATCH}") if line.process not in covered]
     findings = [_finding(run, failure) for failure in failed] + [_of_line(line) for line in unseen]
-    return failing.needing_statuses(run, findings)
+    return coverage.needing_statuses(run, findings)
 
 
 def _finding(run: Run, failure: Failure) -> Finding:
     call = failure.call
     reason = next(_reasons(run, failure), _BY_STATUS.get(failure.status, _UNKNOWN))
     kernel = reason.kernel or _kernel_of(run, failure)
-    groups, block = ([call.get(name) for name in names] for names in (GROUPS, BLOCK))
+    groups, block = _shape(failure)
     shape = f"{naming.dim3(groups)} workgroups of {naming.dim3(block)}" if None not in block else ""
     unknown = f"It asked for {shape}, which breaks no general limit." if shape else "Its dimensions are not logged."
     what = "A graph's kernel node" if "Node" in failure.name else f"A launch of {kernel}" if kernel else "A launch"
@@ -77,9 +79,9 @@ def _finding(run: Run, failure: Failure) -> Finding:
         confidence=Confidence.PROVEN,
         title=f"{what} was refused" + (f": {reason.summary}" if reason.summary else f" with {failure.status}"),
         subject="   ".join(filter(None, (failure.name, shape, call.get("site")))),
-        explanation=failing.sentences(
+        explanation=sentences(
             failing.what_failed(run, failure),
-            reason.arithmetic or failing.sentences(unknown, failing.what_the_runtime_said(failure)),
+            reason.arithmetic or sentences(unknown, failing.what_the_runtime_said(failure)),
             "The kernel does not run, so its output keeps what it held.",
         ),
         fix=f"{reason.fix} Check the status of each launch: after <<< >>> only hipGetLastError gives it.",
@@ -90,6 +92,11 @@ def _finding(run: Run, failure: Failure) -> Finding:
         event=failure.event,
         reproduce=None if reason.summary else failing.rerun_if_unlogged(run, failure.process),
     )
+
+
+def _shape(failure: Failure) -> tuple[list[int | None], list[int | None]]:
+    """The workgroups and the block that it asked for."""
+    return [failure.call.get(axis) for axis in GROUPS], [failure.call.get(axis) for axis in BLOCK]
 
 
 def _of_line(line: Line) -> Finding:
@@ -108,7 +115,8 @@ def _of_line(line: Line) -> Finding:
     )
 
 
-def _stated(lines: list[Line]) -> Iterator[_Reason]:
+def _stated(lines: Sequence[Line]) -> Iterator[_Reason]:
+    """The reasons that the runtime gave, its last first."""
     for line in reversed(lines):
         if over := re.search(OVER_BOUNDS, line.text):
             block = [int(size) for size in over.groups()[:3]]
@@ -129,7 +137,7 @@ def _stated(lines: list[Line]) -> Iterator[_Reason]:
         elif "kernelParams or extra" in line.text:
             yield _Reason(
                 "it was given no arguments",
-                f"The runtime said {failing.quoted(line.text)}.",
+                f"The runtime said {in_quotes(line.text)}.",
                 "Pass an array with a pointer to each of the kernel's arguments, and keep it alive until the call.",
             )
 
@@ -141,9 +149,9 @@ def _reasons(run: Run, failure: Failure) -> Iterator[_Reason]:
     most_threads = max(devices["max_threads_per_block"].drop_nulls(), default=_LARGEST_BLOCK)
     most_shared = max(
         devices["max_shared_bytes"].drop_nulls(),
-        default=160 << 10 if "gfx950" in devices["arch"] else SMALLEST_LDS_BYTES,
+        default=_GFX950_LDS_BYTES if "gfx950" in devices["arch"] else SMALLEST_LDS_BYTES,
     )
-    groups, block = ([call.get(name) for name in names] for names in (GROUPS, BLOCK))
+    groups, block = _shape(failure)
     if 0 in (*groups, *block):
         yield _Reason(
             "a dimension is zero",
@@ -157,7 +165,7 @@ def _reasons(run: Run, failure: Failure) -> Iterator[_Reason]:
             f"A block of {naming.dim3(block)} is {math.prod(sizes)} work-items, and the limit is {most_threads}.",
             "Use a smaller block and more blocks. Check that grid and block are not swapped.",
         )
-    yield from _stated(list(failure.causes))
+    yield from _stated(failure.causes)
     if (shared := call.get("shared_bytes") or 0) > most_shared:
         yield _Reason(
             "it asks for too much shared memory",

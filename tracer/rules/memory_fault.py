@@ -6,10 +6,12 @@ import polars as pl
 
 from tracer import naming
 from tracer.findings import Confidence, Evidence, Finding, MemoryPicture, Severity
-from tracer.hip.statuses import hsa_status_in, with_hsa_number
+from tracer.hip.statuses import with_hsa_number
+from tracer.model.events import first_row
 from tracer.model.faults import Fault, faults
-from tracer.rules.common import failing
+from tracer.rules.common import coverage, failing
 from tracer.rules.common.fault_places import Place, argument_named, arguments_of, place_of
+from tracer.rules.common.prose import sentences
 from tracer.rules.common.suspects import suspects
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
@@ -22,7 +24,7 @@ _GENERAL_FIX = (
 
 
 def _check(run: Run) -> Outcome:
-    return failing.needing_stderr(run, [_finding(run, fault) for fault in faults(run)])
+    return coverage.needing_stderr(run, [_finding(run, fault) for fault in faults(run)])
 
 
 def _finding(run: Run, fault: Fault) -> Finding:
@@ -30,6 +32,7 @@ def _finding(run: Run, fault: Fault) -> Finding:
     arguments = arguments_of(run, kernels.rows)
     place = _unplaced(arguments) if fault.address is None else place_of(run, fault, fault.address, arguments)
     suspect = place.suspect or {}
+    buffer = place.buffer["buffer"] if place.buffer else None
     culprit = kernels.culprit or (naming.kernel(suspect["kernel"]) if suspect else None)
     gpu = failing.first_group(r"(GPU index: \d+|GPU node-\d+)", reversed(fault.lines))
     evidence = [*failing.cited(fault.lines[:3], "the fault"), *kernels.evidence, *place.evidence]
@@ -39,9 +42,9 @@ def _finding(run: Run, fault: Fault) -> Finding:
         rule="memory-fault",
         severity=Severity.ERROR,
         confidence=Confidence.PROVEN,
-        title=failing.sentences(f"{culprit or 'The GPU'} faulted", place.summary or "on a bad address"),
+        title=sentences(f"{culprit or 'The GPU'} faulted", place.summary or "on a bad address"),
         subject="   ".join(filter(None, (None if fault.address is None else naming.address(fault.address), gpu))),
-        explanation=failing.sentences(_what_happened(run, fault), kernels.sentence, place.explanation),
+        explanation=sentences(_what_happened(run, fault), kernels.sentence, place.explanation),
         fix=place.fix or _GENERAL_FIX,
         evidence=(*evidence, *(failing.evidence_of(fault.failure)[-2:] if fault.failure else ())),
         key=f"{culprit} {re.sub(r'buf [0-9]+', '', place.summary)}",
@@ -49,9 +52,7 @@ def _finding(run: Run, fault: Fault) -> Finding:
         event=fault.event,
         explains=failing.aftermath(run, fault.process, min(fault.event, fault.at))
         | {fault.failure.event if fault.failure else fault.event},
-        picture=None
-        if fault.address is None
-        else MemoryPicture(fault.address, buffer=(place.buffer or {}).get("buffer")),
+        picture=None if fault.address is None else MemoryPicture(fault.address, buffer=buffer),
         reproduce=kernels.reproducer
         or (None if suspect else failing.rerun(run, fault.process, f"{failing.SERIALISED} {_WITHOUT_CACHING}")),
     )
@@ -61,10 +62,10 @@ def _what_happened(run: Run, fault: Fault) -> str:
     if not fault.lines and fault.failure:
         return f"{failing.what_failed(run, fault.failure)} That is the fault of an earlier kernel, not of the call."
     reason = failing.first_group(r"Reason: ([^.]+)", fault.lines)
-    code = next(filter(None, (hsa_status_in(line.text) for line in fault.lines)), None)
+    code = failing.first_hsa_status(fault.lines)
     at = "an address, which the input does not give" if fault.address is None else naming.address(fault.address)
     node = failing.first_group(r"(GPU node-\d+)", fault.lines)
-    return failing.sentences(
+    return sentences(
         f"{node or 'The GPU'} could not access {at}{f' ({reason})' if reason not in (None, 'Unknown') else ''}.",
         f"The queue stopped with {with_hsa_number(code)}." if code else None,
         "An aperture violation is an address beyond any that can be mapped: a garbage pointer, a huge or negative "
@@ -78,16 +79,14 @@ def _what_happened(run: Run, fault: Fault) -> str:
 def _unplaced(arguments: pl.DataFrame) -> Place:
     """Without an address, the arguments can only be checked by themselves."""
     set_pointers = arguments.filter(pl.col("address") != 0)
-    strays = set_pointers.filter(pl.col("buffer").is_null())
-    if len(strays):
-        stray = strays.row(0, named=True)
+    if stray := first_row(set_pointers.filter(pl.col("buffer").is_null())):
         said = f"At {naming.address(stray['address'])}, {argument_named(stray)} is in no buffer that the log shows."
         return Place("", said, "Check where that pointer comes from, and that it is memory from HIP.", suspect=stray)
     if set_pointers.is_empty():
         return Place("", "", "")
     nulls = "Some are null, as optional ones may be." if len(set_pointers) < len(arguments) else None
     fit = "Every logged pointer that is set lies in a buffer, so suspect an index, or the driver."
-    return Place("", failing.sentences(fit, nulls), "")
+    return Place("", sentences(fit, nulls), "")
 
 
 RULE = Rule(

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from tracer.findings import Confidence, Evidence, Finding, Reference, Severity
 from tracer.hip.calls import ACTIONS, Action
 from tracer.model.endings import How, ending, open_calls
-from tracer.model.error_lines import Line, matching, texts_after
+from tracer.model.error_lines import Line, by_process, matching, texts_after
 from tracer.model.failures import WRONG_ISA, Failure, Kind, failures, failures_of
 from tracer.model.processes import processes
 from tracer.model.work import dispatches
-from tracer.rules.common import failing, targets
+from tracer.rules.common import coverage, failing, targets
+from tracer.rules.common.prose import in_quotes, listed, sentences
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 
@@ -19,8 +20,6 @@ _BUNDLED = r"\[code object \w+ is "
 _ABORTS = r"\"hipErrorNoBinaryForGpu|guarantee\(.*hipErrorNoBinaryForGpu"
 _ABORTS_AT_LEVEL_0 = rf"{_ABORTS}|Cannot find Symbol with name|Cannot create GlobalVar"
 _UNREADABLE = r"COMGR failed to get|[Cc]ode object version"
-
-
 _CRASHES = Reference(
     "A launch crashes when the program has no code for a device",
     "https://github.com/ROCm/clr/issues/4",
@@ -39,13 +38,17 @@ class _Seen:
     shipped: list[str]
     libraries: list[str]
 
+    @property
+    def gpu(self) -> str:
+        return listed(self.wanted) or "this GPU"
+
 
 def _check(run: Run) -> Outcome:
     lines = matching(run, "|".join((_LACKS_TARGET, _BUNDLED, _ABORTS_AT_LEVEL_0, _UNREADABLE, WRONG_ISA)))
-    failed = failures_of(run, Kind.CODE)
-    told_of = sorted({line.process for line in lines} | {failure.process for failure in failed})
-    findings = (_of_process(run, one, [line for line in lines if line.process == one], lines) for one in told_of)
-    return failing.needing_stderr(run, list(filter(None, findings)))
+    told = by_process(lines)
+    concerned = sorted({*told, *(failure.process for failure in failures_of(run, Kind.CODE))})
+    findings = (_of_process(run, one, told.get(one, []), lines) for one in concerned)
+    return coverage.needing_stderr(run, list(filter(None, findings)))
 
 
 def _of_process(run: Run, process: int, own: list[Line], everyones: list[Line]) -> Finding | None:
@@ -75,23 +78,22 @@ def _crash(run: Run, process: int, seen: _Seen) -> Finding | None:
     if not is_inside and not (has_crashed and (launches or not processes(run)[process].logs_calls)):
         return None
     is_sure = bool(launches) and has_crashed
+    crash = "The process then crashed in a launch." if launches else "The process then crashed."
     return Finding(
         rule="missing-code-object",
         severity=Severity.ERROR if is_sure else Severity.WARNING,
         confidence=Confidence.LIKELY,
-        title=f"There is no GPU code for {failing.listed(seen.wanted) or 'this GPU'}",
-        explanation=failing.sentences(
+        title=f"There is no GPU code for {seen.gpu}",
+        explanation=sentences(
             _targets(seen),
-            "The process then crashed" + (" in a launch." if launches else ".")
-            if has_crashed
-            else "The launch never returned.",
+            crash if has_crashed else "The launch never returned.",
             "Some releases crash there, where others return hipErrorInvalidDeviceFunction.",
         ),
         fix=_fix(seen),
         evidence=(
             *failing.cited([line], "the missing target"),
-            *(Evidence("the launch", event=event) for event in launches[:1]),
-            *([Evidence("how it ended", event=ended.event)] if ended.event else []),
+            *failing.cited_events("the launch", *launches[:1]),
+            *failing.cited_events("how it ended", ended.event),
         ),
         processes=(process,),
         event=line.event,
@@ -115,6 +117,7 @@ def _seen(run: Run, process: int, lines: list[Line]) -> _Seen:
 
 
 def _isas(run: Run, line: Line) -> tuple[str | None, str | None]:
+    """The targets of the program and of the device."""
     isas = re.search(WRONG_ISA, line.text)
     if not isas:
         return None, None
@@ -123,7 +126,7 @@ def _isas(run: Run, line: Line) -> tuple[str | None, str | None]:
 
 
 def _targets(seen: _Seen) -> str:
-    wanted, shipped = failing.listed(seen.wanted), failing.listed(seen.shipped, 16)
+    wanted, shipped = listed(seen.wanted), listed(seen.shipped, 16)
     if seen.mismatched:
         return (
             f"A code object for {shipped} was loaded on a {wanted} device. That is typical of a machine with GPUs of "
@@ -131,15 +134,15 @@ def _targets(seen: _Seen) -> str:
         )
     if not seen.lacking:
         return f"The device is {wanted}." if wanted else "The input does not say which GPU this is."
-    return failing.sentences(
-        f"There is no code for {wanted or 'the GPU'} in {failing.listed(seen.libraries) or 'one of the binaries'}.",
+    return sentences(
+        f"There is no code for {wanted or 'the GPU'} in {listed(seen.libraries) or 'one of the binaries'}.",
         f"It holds code for {shipped}." if shipped else None,
     )
 
 
 def _fix(seen: _Seen) -> str:
     wanted = next(iter(seen.wanted), None)
-    return failing.sentences(
+    return sentences(
         f"Rebuild with --offload-arch={wanted}, or install a build that has it (PYTORCH_ROCM_ARCH for PyTorch)."
         if wanted
         else "Compare the GPU's target (`rocminfo | grep gfx`) with those of the build (for PyTorch, "
@@ -161,8 +164,8 @@ def _failure(run: Run, process: int, seen: _Seen, failed: list[Failure], aborts:
         confidence=Confidence.PROVEN if told or aborts else Confidence.LIKELY,
         title="This runtime cannot read the program's GPU code"
         if is_unreadable
-        else f"There is no GPU code for {failing.listed(seen.wanted) or 'this GPU'}",
-        explanation=failing.sentences(
+        else f"There is no GPU code for {seen.gpu}",
+        explanation=sentences(
             failing.what_failed(run, first) if first else _abort_said(own, event),
             f"{failing.what_the_runtime_said(first)} A newer compiler's code object does that."
             if is_unreadable and first
@@ -189,7 +192,7 @@ def _failure(run: Run, process: int, seen: _Seen, failed: list[Failure], aborts:
 
 def _abort_said(own: list[Line], event: int) -> str:
     text = next(line.text for line in own if line.event == event)
-    return "The runtime aborted: " + failing.quoted(text.strip(' "')) + "."
+    return "The runtime aborted: " + in_quotes(text.strip(' "')) + "."
 
 
 def _unconfirmed(run: Run, process: int, seen: _Seen) -> Finding:
@@ -198,8 +201,8 @@ def _unconfirmed(run: Run, process: int, seen: _Seen) -> Finding:
         rule="missing-code-object",
         severity=Severity.WARNING if seen.mismatched else Severity.NOTE,
         confidence=Confidence.LIKELY if seen.mismatched else Confidence.POSSIBLE,
-        title=f"Some GPU code is not for {failing.listed(seen.wanted) or 'this GPU'}",
-        explanation=failing.sentences(
+        title=f"Some GPU code is not for {seen.gpu}",
+        explanation=sentences(
             _targets(seen),
             "The load fails, and the input does not show what came of that."
             if seen.mismatched

@@ -10,9 +10,9 @@ from tracer.hip.calls import SUCCESS
 from tracer.model.error_lines import Line, by_process, matching, texts_after
 from tracer.model.failures import failures
 from tracer.model.gaps import has_gap
-from tracer.model.in_flight import END_OF_RUN
 from tracer.model.operations import operations
-from tracer.rules.common import failing, targets
+from tracer.rules.common import coverage, failing, targets
+from tracer.rules.common.prose import in_quotes, listed, sentences
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 from tracer.tables.events import CALLS
@@ -27,14 +27,15 @@ _MOST_LOST_KERNELS = 8
 
 def _check(run: Run) -> Outcome:
     findings: list[Finding] = []
-    for lines in by_process([line for line in matching(run, _CANNOT_LOAD) if "No devices found" not in line.text]):
+    errors = (line for line in matching(run, _CANNOT_LOAD) if "No devices found" not in line.text)
+    for lines in by_process(errors).values():
         of_lt = [line for line in lines if "rocblaslt" in line.text]
         of_rocblas = [line for line in lines if line not in of_lt]
         findings += (
             _unreadable(run, own, name) for own, name in ((of_rocblas, "rocBLAS"), (of_lt, "hipBLASLt")) if own
         )
     findings += map(_fallback, matching(run, _FALLS_BACK))
-    return failing.needing_stderr(run, findings + _never_found(run))
+    return coverage.needing_stderr(run, findings + _never_found(run))
 
 
 def _unreadable(run: Run, lines: list[Line], library: str) -> Finding:
@@ -52,28 +53,18 @@ def _unreadable(run: Run, lines: list[Line], library: str) -> Finding:
     may_go_on = library == "hipBLASLt" and not any(
         failure.is_fatal for failure in failures(run) if failure.process == first.process
     )
-    if path is None and _NO_KERNEL in first.text:
-        kernel = failing.first_group(r"(Cijk_\w+)", lines)
-        chosen = naming.kernel(kernel) if kernel else "a kernel"
-        seen = f"Tensile chose {chosen}, which was {_NO_KERNEL}, so its files are incomplete."
-    elif path is None:
-        seen = f"It said {failing.quoted(first.text)}."
-    elif is_unparsed:
-        seen = f"It could not load {path}. If the file exists it failed to parse, as one from another release does."
-    else:
-        seen = f"It cannot read {path}. The errno after the path is often stale, and is no guide to the cause."
     return Finding(
         rule="missing-library",
         severity=Severity.WARNING if may_go_on else Severity.ERROR,
         confidence=Confidence.PROVEN,
         title=f"{library} has no usable TensileLibrary for {wanted or 'this GPU'}",
-        explanation=failing.sentences(
+        explanation=sentences(
             f"{library} loads its GEMM kernels from files, one set for each GPU target.",
-            seen,
-            f"This installation has files for {failing.listed(shipped, 16)}." if shipped else None,
+            _what_it_said(lines, path, is_unparsed),
+            f"This installation has files for {listed(shipped, 16)}." if shipped else None,
             "Its GEMMs fail, unless the caller falls back to another library." if may_go_on else "No GEMM can run.",
         ),
-        fix=failing.sentences(
+        fix=sentences(
             f"Install a {library} built for {wanted or 'this GPU'}, or set {variable} to the folder of its files.",
             targets.workarounds(wanted, shipped),
         ),
@@ -83,6 +74,18 @@ def _unreadable(run: Run, lines: list[Line], library: str) -> Finding:
         explains=frozenset() if may_go_on else failing.aftermath(run, first.process, first.event),
         reproduce=failing.rerun(run, first.process, "TENSILE_DB=0x1000") if is_unparsed else None,
     )
+
+
+def _what_it_said(lines: list[Line], path: str | None, is_unparsed: bool) -> str:
+    if is_unparsed:
+        return f"It could not load {path}. If the file exists it failed to parse, as one from another release does."
+    if path is not None:
+        return f"It cannot read {path}. The errno after the path is often stale, and is no guide to the cause."
+    if _NO_KERNEL in lines[0].text:
+        kernel = failing.first_group(r"(Cijk_\w+)", lines)
+        chosen = naming.kernel(kernel) if kernel else "a kernel"
+        return f"Tensile chose {chosen}, which was {_NO_KERNEL}, so its files are incomplete."
+    return f"It said {in_quotes(lines[0].text)}."
 
 
 def _fallback(line: Line) -> Finding:
@@ -117,7 +120,7 @@ def _never_found(run: Run) -> list[Finding]:
     findings = []
     for process, thread, kernel, event, _ in missed.collect().rows():
         later = operations(run).filter(pl.col("id") > event, pl.col("thread").eq_missing(thread), process=process)
-        if len(later) and not has_gap(run, process, event, END_OF_RUN):
+        if len(later) and not has_gap(run, process, event):
             findings.append(_not_in_any_module(process, kernel, event))
     return findings
 

@@ -9,7 +9,8 @@ from tracer.model.endings import WAITING_CALLS
 from tracer.model.events import Row
 from tracer.model.in_flight import in_flight
 from tracer.model.processes import messages, process_table, processes
-from tracer.rules.common import failing
+from tracer.rules.common import coverage, failing
+from tracer.rules.common.prose import sentences
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 from tracer.tables.events import CALLS
@@ -22,22 +23,32 @@ _TIMED_RETURN = r"^(_*hip\w+): Returned .*duration: (\d{7,15})d? us"
 
 
 def _check(run: Run) -> Outcome:
+    findings = [_finding(run, call) for call in _slowest(run)]
+    if process_table(run)["profiled"].any() and run.recorded(CALLS).filter(domain="hip").head(1).collect().height:
+        return Outcome(findings)
+    return coverage.needing_statuses(run, findings)
+
+
+def _slowest(run: Run) -> list[Row]:
+    """The slowest call of each name, with `took_ns`, and the number of slow ones as `repeats`."""
     calls = run.recorded(CALLS).filter(domain="hip").with_columns(took_ns=pl.col("end_ns") - pl.col("start_ns"))
-    limit_ns = pl.when(pl.col("name").str.contains(_MAY_LOAD_CODE)).then(_SLOW_START_NS).otherwise(_SLOW_NS)
     slow = calls.filter(pl.col("took_ns") >= _SLOW_NS).collect()
+    # A return whose entry the log lacks may state the time itself.
     if len(lone := messages(run).filter(pl.col("text").str.contains(_TIMED_RETURN))):
         name, took_us = (pl.col("text").str.extract(_TIMED_RETURN, group) for group in (1, 2))
         timed = lone.select("id", "process", name=name, took_ns=took_us.cast(pl.Int64) * 1000)
         slow = pl.concat([slow, timed], how="diagonal")
-    findings = []
-    if len(slow := slow.filter(pl.col("took_ns") >= limit_ns)):
-        slow = slow.sort("took_ns", descending=True).with_columns(repeats=pl.len().over("process", "name"))
-        worst = slow.unique(["process", "name"], keep="first", maintain_order=True)
-        worst = worst.filter(pl.int_range(pl.len()).over("process") < _MOST_FINDINGS)
-        findings = [_finding(run, call) for call in worst.iter_rows(named=True)]
-    if process_table(run)["profiled"].any() and calls.head(1).collect().height:
-        return Outcome(findings)
-    return failing.needing_statuses(run, findings)
+    if slow.is_empty():
+        return []
+    limit_ns = pl.when(pl.col("name").str.contains(_MAY_LOAD_CODE)).then(_SLOW_START_NS).otherwise(_SLOW_NS)
+    return (
+        slow.filter(pl.col("took_ns") >= limit_ns)
+        .sort("took_ns", descending=True)
+        .with_columns(repeats=pl.len().over("process", "name"))
+        .unique(["process", "name"], keep="first", maintain_order=True)
+        .filter(pl.int_range(pl.len()).over("process") < _MOST_FINDINGS)
+        .to_dicts()
+    )
 
 
 def _finding(run: Run, call: Row) -> Finding:
@@ -59,7 +70,7 @@ def _finding(run: Run, call: Row) -> Finding:
         severity=Severity.NOTE,
         confidence=Confidence.PROVEN,
         title=f"{name} took {took}",
-        explanation=failing.sentences(
+        explanation=sentences(
             f"{name}{failing.call_place(run, call)} took {took}"
             + (f" for {naming.size(call['size_bytes'])}." if call["size_bytes"] else "."),
             why,

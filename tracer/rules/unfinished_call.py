@@ -1,5 +1,7 @@
 """The log ends inside a HIP call: a crash, a hang or a cut."""
 
+from dataclasses import dataclass
+
 import polars as pl
 
 from tracer import naming
@@ -9,9 +11,10 @@ from tracer.model.endings import WAITING_CALLS, How, OpenCall, open_calls
 from tracer.model.events import Row
 from tracer.model.in_flight import in_flight
 from tracer.model.operations import is_action, operations
-from tracer.model.processes import messages, process_table, processes
+from tracer.model.processes import messages, processes
 from tracer.model.work import dispatches
-from tracer.rules.common import failing
+from tracer.rules.common import coverage, failing
+from tracer.rules.common.prose import in_quotes, sentences
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 
@@ -28,6 +31,16 @@ _WORK = (
 _STACKS = "While it hangs, take native stacks (`gdb -p PID -batch -ex 'thread apply all bt'`) and read dmesg."
 
 
+@dataclass(frozen=True)
+class _Verdict:
+    severity: Severity
+    confidence: Confidence
+    title: str
+    seen: str
+    """What tells how the process ended."""
+    fix: str
+
+
 def _check(run: Run) -> Outcome:
     if run.growing:
         return Outcome((), Status.SKIPPED, "The program is still running, so the end of its log means nothing yet.")
@@ -39,65 +52,71 @@ def _check(run: Run) -> Outcome:
         if one.ending.how is How.CRASHED
     }
     kept = [one for one in calls if crashed.get(one.call["process"], one) is one]
-    return failing.needing_statuses(run, [_finding(run, one) for one in kept if one.ending.said != "exit status 0"])
+    return coverage.needing_statuses(run, [_finding(run, one) for one in kept if one.ending.exit_status != 0])
 
 
 def _finding(run: Run, unfinished: OpenCall) -> Finding:
     call, ended = unfinished.call, unfinished.ending
-    severity, title, seen, fix = _verdict(run, unfinished)
+    verdict = _verdict(run, unfinished)
     doing, evidence = _waits_for(run, call) if call["name"] in WAITING_CALLS else _was_doing(run, call)
-    is_recorded = process_table(run).filter(process=call["process"])["ending"].count()
+    is_recorded = processes(run)[call["process"]].is_recorded
     return Finding(
         rule="unfinished-call",
-        severity=severity,
-        confidence={Severity.ERROR: Confidence.PROVEN if is_recorded else Confidence.LIKELY}.get(
-            severity, Confidence.LIKELY if title.endswith("hang") else Confidence.POSSIBLE
-        ),
-        title=title,
+        severity=verdict.severity,
+        confidence=verdict.confidence,
+        title=verdict.title,
         subject=f"{call['name']} ( {(call['args'] or '')[:200]} )",
-        explanation=failing.sentences(
+        explanation=sentences(
             f"{call['name']}{failing.call_place(run, call)} was entered and did not return.",
             f"It was for {naming.counted(call['size_bytes'], 'byte')}." if call["size_bytes"] else None,
-            seen,
+            verdict.seen,
             doing,
             _first_work(run, call),
         ),
-        fix=fix,
+        fix=verdict.fix,
         evidence=(
             Evidence("the call", event=call["id"]),
             *evidence,
-            *([Evidence("how it ended", event=ended.event)] if ended.event else []),
+            *failing.cited_events("how it ended", ended.event),
         ),
-        key=f"{title} {call['site']}",
+        key=f"{verdict.title} {call['site']}",
         processes=(call["process"],),
         event=call["id"],
-        reproduce=None if is_recorded or severity is Severity.NOTE else "hipscope record -- ./app",
+        reproduce=None if is_recorded or verdict.severity is Severity.NOTE else "hipscope record -- ./app",
     )
 
 
-def _verdict(run: Run, unfinished: OpenCall) -> tuple[Severity, str, str, str]:
-    """The severity, the title, what tells the ending, and the fix."""
+def _verdict(run: Run, unfinished: OpenCall) -> _Verdict:
     name, ended = unfinished.call["name"], unfinished.ending
-    said = failing.quoted(ended.said) if ended.event else ended.said
+    process = processes(run)[unfinished.call["process"]]
+    said = in_quotes(ended.said) if ended.event else ended.said
     if ended.how is How.CRASHED:
-        fix = "Check the pointers and handles given to the call. The stack shows where it died."
-        if ACTIONS.get(name) is Action.LAUNCH:
-            fix = "Check the stream, the function, and that the argument array has a live pointer for each parameter."
-        seen = failing.sentences(f"The process died: {said}.", failing.crash_details(run, unfinished.call["process"]))
-        return Severity.ERROR, f"The process crashed in {name}", seen, fix
+        return _Verdict(
+            Severity.ERROR,
+            Confidence.PROVEN if process.is_recorded else Confidence.LIKELY,
+            f"The process crashed in {name}",
+            sentences(f"The process died: {said}.", failing.crash_details(run, process.number)),
+            "Check the stream, the function, and that the argument array has a live pointer for each parameter."
+            if ACTIONS.get(name) is Action.LAUNCH
+            else "Check the pointers and handles given to the call. The stack shows where it died.",
+        )
     if ended.how is How.STOPPED:
+        title = f"The process was stopped in {name}, as in a hang"
         seen = f"The process was stopped from outside ({said}), so it hung there, or was merely waiting at that moment."
-        return Severity.WARNING, f"The process was stopped in {name}, as in a hang", seen, _STACKS
+        return _Verdict(Severity.WARNING, Confidence.LIKELY, title, seen, _STACKS)
     if ended.how is How.EXITED:
         seen = f"The process then exited ({said}), from another thread or a handler."
-        return Severity.NOTE, f"A thread was in {name} at exit", seen, "Join threads that use HIP before exiting."
+        fix = "Join threads that use HIP before exiting."
+        return _Verdict(Severity.NOTE, Confidence.POSSIBLE, f"A thread was in {name} at exit", seen, fix)
     if unfinished.waited_ns >= _LONG_WAIT_NS:
         seen = f"Other threads went on logging for {naming.duration(unfinished.waited_ns)}, so the process was alive."
-        return Severity.WARNING, f"{name} seems to hang", seen, _STACKS
+        return _Verdict(Severity.WARNING, Confidence.LIKELY, f"{name} seems to hang", seen, _STACKS)
+    # Where several threads or processes log, one is often inside some brief call when the log is cut.
     is_brief = name not in ACTIONS and not name.startswith(("hipModule", "hipInit", "hipGetDeviceCount"))
     is_busy = len(processes(run)) > 1 or unfinished.waited_ns > 0
-    return (
+    return _Verdict(
         Severity.NOTE if is_brief and is_busy else Severity.WARNING,
+        Confidence.POSSIBLE,
         f"The log stops inside {name}",
         "The process may have crashed or hung there, or the log may have been cut: nothing in it says which.",
         f"If the log is whole, record the run, which shows how it ends. {_STACKS}",
@@ -117,15 +136,13 @@ def _waits_for(run: Run, call: Row) -> tuple[str, tuple[Evidence, ...]]:
         is_action(Action.SYNC_DEVICE) | (is_action(Action.SYNC_STREAM) & on_stream), "returned", ~pl.col("failed")
     )
     pending = earlier.filter(pl.col("id").is_between(synced["id"].max() or 0, upto, "none"))
-    own, blockers = (
-        kernels.filter(on_stream),
-        pending.filter(on_stream, is_action(Action.UNKNOWN_WAIT, Action.HOST_FUNCTION)).tail(1),
-    )
+    blockers = pending.filter(on_stream, is_action(Action.UNKNOWN_WAIT, Action.HOST_FUNCTION)).tail(1)
+    own = kernels.filter(on_stream)
     follows_others = len(pending.filter(on_stream, is_action(Action.WAIT_EVENT))) and len(own) < len(kernels)
     if follows_others:
         own = kernels
     target = "the whole device" if stream is None else naming.stream(run, process, stream)
-    said = failing.sentences(
+    said = sentences(
         f"It waits for {target}{', which waits for events of other streams' if follows_others else ''}.",
         f"Not yet seen to finish: {failing.kernels_listed(own)}." if len(own) else "No logged kernel is outstanding.",
         *(
@@ -137,8 +154,8 @@ def _waits_for(run: Run, call: Row) -> tuple[str, tuple[Evidence, ...]]:
         else None,
     )
     evidence = (
-        *(Evidence("holds the stream back", event=event) for event in blockers["id"]),
-        *(Evidence("the oldest kernel outstanding", event=event) for event in own["id"].head(1)),
+        *failing.cited_events("holds the stream back", *blockers["id"]),
+        *failing.cited_events("the oldest kernel outstanding", *own["id"].head(1)),
     )
     return said, evidence
 
@@ -146,9 +163,8 @@ def _waits_for(run: Run, call: Row) -> tuple[str, tuple[Evidence, ...]]:
 def _was_doing(run: Run, call: Row) -> tuple[str, tuple[Evidence, ...]]:
     kernels = dispatches(run).filter(call=call["id"])
     if len(kernels):
-        return f"It had got as far as {failing.kernels_listed(kernels)}.", (
-            Evidence("its kernel", event=kernels["id"][0]),
-        )
+        said = f"It had got as far as {failing.kernels_listed(kernels)}."
+        return said, failing.cited_events("its kernel", kernels["id"][0])
     if ACTIONS.get(call["name"]) is Action.LAUNCH:
         return "It had not logged the kernel's name, which comes after it has read the arguments.", ()
     return "", ()

@@ -9,7 +9,7 @@ from tracer.findings import Confidence, Evidence, Finding, MemoryPicture, Severi
 from tracer.hip.calls import Action
 from tracer.model.accesses import accesses
 from tracer.model.dead_handles import dead_handle_uses
-from tracer.model.events import Row, find_events
+from tracer.model.events import Row, find_event
 from tracer.model.gaps import has_gap
 from tracer.model.graphs import graphs
 from tracer.model.handles import handles
@@ -19,6 +19,7 @@ from tracer.model.operations import is_action, operations
 from tracer.model.pointer_uses import Use
 from tracer.model.processes import processes
 from tracer.rules.common import coverage, dangling, failing
+from tracer.rules.common.prose import sentences
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 
@@ -101,7 +102,7 @@ def _of_kernel(run: Run, use: Row) -> Finding | None:
         confidence=Confidence.PROVEN if fault else Confidence.LIKELY,
         title=f"{kernel} was given buf {use['buffer']} after it was freed",
         subject=f"argument {use['position']}   {naming.stream(run, use['process'], use['stream'])}",
-        explanation=failing.sentences(
+        explanation=sentences(
             dangling.life_of(run, buffer),
             f"It belonged to {owner['library'][0]} handle {owner['handle'][0]}." if len(owner) else None,
             f"Then {failing.call_named(run, use['tick'])} gave {pointer} to {kernel} as argument {use['position']}.",
@@ -135,13 +136,13 @@ def _means_the_buffer(run: Run, use: Row, call: Row) -> bool:
 
 
 def _of_call(run: Run, use: Row) -> Finding | None:
-    call = find_events(run, [use["event"]])[use["event"]]
+    call = find_event(run, use["event"])
     if not _means_the_buffer(run, use, call):
         return None
     buffer = dangling.buffer_of(run, use)
     pointer = naming.pointer(run, use["process"], use["address"], use["buffer"])
     is_free = use["action"] in (Action.FREE, Action.POOL_FREE)
-    is_sure = use["failed"] or dangling.has_crashed_in(run, use["event"])
+    is_sure = _did_harm(run, use)
     return Finding(
         rule="use-after-free",
         severity=Severity.ERROR if is_sure else Severity.WARNING,
@@ -149,7 +150,7 @@ def _of_call(run: Run, use: Row) -> Finding | None:
         title=f"buf {use['buffer']} was freed twice"
         if is_free
         else f"{use['name']} was given buf {use['buffer']} after it was freed",
-        explanation=failing.sentences(
+        explanation=sentences(
             dangling.life_of(run, buffer),
             f"Then {failing.call_named(run, use['event'])} was given {pointer}.",
             _outcome(use, call),
@@ -163,6 +164,10 @@ def _of_call(run: Run, use: Row) -> Finding | None:
         explains=frozenset([use["event"]]),
         picture=MemoryPicture(use["address"], use["size_bytes"], use["buffer"]),
     )
+
+
+def _did_harm(run: Run, use: Row) -> bool:
+    return use["failed"] or dangling.has_crashed_in(run, use["event"])
 
 
 def _outcome(use: Row, call: Row) -> str:
@@ -182,7 +187,7 @@ def _of_vanished(run: Run, use: Row) -> Finding:
         severity=Severity.ERROR if fault else Severity.NOTE,
         confidence=Confidence.LIKELY if fault else Confidence.POSSIBLE,
         title=f"{kernel} {'was' if fault else 'may have been'} given buf {use['buffer']} after it was freed",
-        explanation=failing.sentences(
+        explanation=sentences(
             dangling.life_of(run, buffer),
             f"It was argument {use['position']} of {kernel} before that, and a later launch logs no such argument.",
             "Up to ROCm 6.3 the runtime leaves out a freed pointer, but also a null one.",
@@ -204,9 +209,9 @@ def _of_vanished(run: Run, use: Row) -> Finding:
 
 
 def _of_object(run: Run, use: Row) -> Finding:
-    call = find_events(run, [use["event"]])[use["event"]]
+    call = find_event(run, use["event"])
     what = _OBJECTS[use["kind"]]
-    is_sure = use["failed"] or dangling.has_crashed_in(run, use["event"])
+    is_sure = _did_harm(run, use)
     later = dead_handle_uses(run).filter(process=use["process"], kind=use["kind"], destroyed=use["destroyed"])["event"]
     return Finding(
         rule="use-after-free",
@@ -214,7 +219,7 @@ def _of_object(run: Run, use: Row) -> Finding:
         confidence=Confidence.PROVEN if is_sure else Confidence.LIKELY,
         title=f"{use['name']} was given {what} that had been destroyed",
         subject=f"{use['kind']} {naming.address(use['address'])}",
-        explanation=failing.sentences(
+        explanation=sentences(
             f"{failing.call_named(run, use['destroyed'])} destroyed {what}, {naming.address(use['address'])}.",
             f"Then {failing.call_named(run, use['event'])} was given it, and the log shows no new one at that address.",
             _outcome(use, call),

@@ -7,7 +7,7 @@ from tracer.model.endings import How, ending
 from tracer.model.gaps import gaps
 from tracer.model.memory import allocations
 from tracer.model.operations import is_action, operations
-from tracer.model.processes import process_table, processes
+from tracer.model.processes import processes
 from tracer.run import Run
 from tracer.summary.kernels import known_sum
 from tracer.tables.events import CALLS
@@ -82,7 +82,6 @@ def _caveats(run: Run) -> dict[int, str | None]:
         for process, call, name in last.select("process", "id", "name").iter_rows()
         if name == "__hipUnregisterFatBinary" or ending(run, process, call).how is How.EXITED
     }
-    exited -= set(process_table(run).filter("is_cut")["process"])
     thinned = set(gaps(run)["process"])
     found: dict[int, str | None] = {}
     for number, process in processes(run).items():
@@ -91,7 +90,7 @@ def _caveats(run: Run) -> dict[int, str | None]:
             doubts.append("The log lacks its start or other lines, or mixes runs, so the peak may be off.")
         elif not process.logs_calls:
             doubts.append("What was allocated before the profiler started is not counted.")
-        if number not in exited:
+        if number not in exited or process.is_cut:
             doubts.append("The input does not show the program's exit, so what is unfreed may be freed later.")
         found[number] = " ".join(doubts) or None
     return found

@@ -10,24 +10,38 @@ from tracer.hip.kernel_names import RUNTIME_KERNEL
 from tracer.hip.signatures import parameters
 from tracer.model.gaps import gaps
 from tracer.model.operations import is_action, operations
-from tracer.model.processes import processes
+from tracer.model.processes import Process, process_table, processes
 from tracer.model.work import dispatches
 from tracer.rules.rule import Outcome
 from tracer.run import Run, per_run
 from tracer.tables.events import CALLS, DISPATCHES, KERNEL_ARGS
 
 RERUN = "Rerun with AMD_LOG_LEVEL=5, or under `hipscope record`."
+NO_RECORDING = "No log shows where the host crashed. Run the program under `hipscope record`."
+_NO_LOG = f"The input has no log of HIP calls. {RERUN}"
+
+
+def needing_stderr(run: Run, findings: Sequence[Finding]) -> Outcome:
+    """The outcome of a rule that reads what ROCm prints on stderr, with or without a log level."""
+    if findings or any(process.log_level is not None or process.is_recorded for process in processes(run).values()):
+        return Outcome(findings)
+    is_profile = process_table(run)["profiled"].fill_null(False).all()
+    return Outcome(findings, Status.SKIPPED if is_profile else Status.PARTIAL, _NO_LOG)
+
+
+def needing_statuses(run: Run, findings: Sequence[Finding]) -> Outcome:
+    """The outcome of a rule that reads what calls returned. Unlike a rule about order, it can use any part of a log."""
+    return _needing_logs([process for process in processes(run).values() if process.log_level is not None], findings)
 
 
 def needing_calls(run: Run, findings: Sequence[Finding]) -> Outcome:
     """The outcome of a rule that needs every HIP call with its arguments and status."""
-    logged = [process.logs_calls for process in processes(run).values() if process.number in _active(run)]
-    if not any(logged):
-        status = Status.PARTIAL if findings else Status.SKIPPED
-        return Outcome(findings, status, f"The input has no log of HIP calls. {RERUN}")
-    if lack := _lack_of_calls(run) if all(logged) else "Some processes did not log their HIP calls.":
+    outcome = _needing_logs(
+        [process for process in processes(run).values() if process.number in _active(run)], findings
+    )
+    if outcome.status is Status.RAN and (lack := _lack_of_calls(run)):
         return Outcome(findings, Status.PARTIAL, f"{lack} {RERUN}")
-    return Outcome(findings)
+    return outcome
 
 
 def needing_arguments(run: Run, findings: Sequence[Finding]) -> Outcome:
@@ -36,6 +50,14 @@ def needing_arguments(run: Run, findings: Sequence[Finding]) -> Outcome:
     if outcome.status is Status.RAN and (lack := _lack_of_arguments(run)):
         return Outcome(findings, Status.PARTIAL, f"{lack} {RERUN}")
     return outcome
+
+
+def _needing_logs(users: Sequence[Process], findings: Sequence[Finding]) -> Outcome:
+    if not any(process.logs_calls for process in users):
+        return Outcome(findings, Status.PARTIAL if findings else Status.SKIPPED, _NO_LOG)
+    if not all(process.logs_calls for process in users):
+        return Outcome(findings, Status.PARTIAL, f"Some processes did not log their HIP calls. {RERUN}")
+    return Outcome(findings)
 
 
 @per_run

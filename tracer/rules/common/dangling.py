@@ -7,8 +7,8 @@ from tracer.findings import Evidence
 from tracer.model.endings import How, open_calls
 from tracer.model.events import Row
 from tracer.model.faults import PAGE_BYTES, Fault, faults
-from tracer.model.memory import allocations
 from tracer.rules.common import failing
+from tracer.rules.common.buffers import buffer_described, buffer_row
 from tracer.run import Run
 
 MOST_FINDINGS = 20
@@ -22,20 +22,16 @@ def first_of_each(uses: pl.DataFrame, *alike: str) -> list[Row]:
 
 
 def buffer_of(run: Run, use: Row) -> Row:
-    return allocations(run).filter(process=use["process"], buffer=use["buffer"]).row(0, named=True)
+    return buffer_row(run, use["process"], use["buffer"])
 
 
 def life_of(run: Run, buffer: Row) -> str:
-    size = f"{naming.size(buffer['size_bytes'])} at " if buffer["size_bytes"] else ""
     made = f" came from {failing.call_named(run, buffer['created'])}, and" if buffer["created"] else ""
-    return (
-        f"buf {buffer['buffer']} ({size}{naming.address(buffer['address'])}){made} was released by "
-        f"{failing.call_named(run, buffer['destroyed'])}."
-    )
+    return f"{buffer_described(buffer)}{made} was released by {failing.call_named(run, buffer['destroyed'])}."
 
 
 def life_evidence(created: int | None, destroyed: int) -> tuple[Evidence, ...]:
-    return (*([Evidence("created", event=created)] if created else []), Evidence("released", event=destroyed))
+    return (*failing.cited_events("created", created), Evidence("released", event=destroyed))
 
 
 def fault_after(run: Run, event: int, buffer: Row) -> Fault | None:
@@ -64,10 +60,7 @@ def fault_evidence(fault: Fault | None) -> tuple[Evidence, ...]:
 def fault_and_aftermath(run: Run, fault: Fault | None) -> frozenset[int]:
     if fault is None:
         return frozenset()
-    return failing.aftermath(run, fault.process, min(fault.event, fault.at)) | {
-        fault.event,
-        fault.failure.event if fault.failure else fault.event,
-    }
+    return failing.aftermath(run, fault.process, min(fault.event, fault.at)) | fault.events
 
 
 def has_crashed_in(run: Run, call: int) -> bool:

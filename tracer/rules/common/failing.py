@@ -1,40 +1,28 @@
 """What the rules about failed runs share: wording, evidence, consequences, and the command line for a rerun."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import polars as pl
 
 from tracer import naming
-from tracer.findings import Evidence, Finding, Status
+from tracer.findings import Evidence
 from tracer.hip.statuses import HIP_MEANINGS, hsa_status_in, with_hsa_number
 from tracer.model.endings import How, last_call, open_calls
 from tracer.model.error_lines import Line
-from tracer.model.events import Row, find_events
+from tracer.model.events import Row, find_event
 from tracer.model.failures import Failure, Kind, failures
-from tracer.model.processes import process_table, processes
-from tracer.rules.common.coverage import RERUN
-from tracer.rules.rule import Outcome
+from tracer.model.processes import process_row, processes
+from tracer.rules.common.prose import in_quotes, listed, sentences
 from tracer.run import Run
 
 SERIALISED = "AMD_SERIALIZE_KERNEL=3 AMD_SERIALIZE_COPY=3"
-_LONGEST_QUOTE = 200
-_MOST_LISTED = 6
-
-
-def needing_stderr(run: Run, findings: Sequence[Finding]) -> Outcome:
-    """The outcome of a rule that reads what ROCm prints on stderr, with or without a log level."""
-    table = process_table(run)
-    if findings or table["log_level"].count() or table["ending"].count():
-        return Outcome(findings)
-    if table["profiled"].fill_null(False).all():
-        return Outcome(findings, Status.SKIPPED, f"The input has no log of HIP calls. {RERUN}")
-    return Outcome(findings, Status.PARTIAL, f"The input has no log of HIP calls. {RERUN}")
+_MOST_FRAMES = 6
 
 
 def rerun(run: Run, process: int, settings: str = "") -> str:
     """Level 5 is the one level that shows arguments and packets in every release."""
-    command = process_table(run).filter(process=process)["command"][0] or "./app"
+    command = process_row(run, process)["command"] or "./app"
     return " ".join(filter(None, ("AMD_LOG_LEVEL=5", settings, command, ">run.log 2>&1")))
 
 
@@ -59,32 +47,16 @@ def aftermath(run: Run, process: int, event: int) -> frozenset[int]:
     return frozenset({*failed, *waiting, last_call(run, process) or event})
 
 
-def listed(names: Iterable[str], most: int = _MOST_LISTED) -> str:
-    distinct = list(dict.fromkeys(names))
-    if len(distinct) > most:
-        distinct[most:] = [f"{len(distinct) - most} more"]
-    return " and ".join(filter(None, (", ".join(distinct[:-1]), *distinct[-1:])))
-
-
-def sentences(*parts: str | None) -> str:
-    return " ".join(filter(None, parts))
-
-
-def quoted(text: str) -> str:
-    words = " ".join(text.split())
-    return f'"{words[:_LONGEST_QUOTE]}…"' if len(words) > _LONGEST_QUOTE else f'"{words}"'
-
-
 def call_place(run: Run, call: Row) -> str:
     """` inside rocblas_sdot at solver.cpp:41`, as far as a recording tells."""
-    parent = find_events(run, [call["parent"]]).get(call["parent"], {}) if call.get("parent") else {}
+    parent = find_event(run, call.get("parent"))
     site = parent.get("site") or call.get("site")
     return (f" inside {parent['name']}" if parent else "") + (f" at {site}" if site else "")
 
 
 def call_named(run: Run, event: int) -> str:
     """`hipFree at solver.cpp:41`, or with the line of the log where no recording gives the site."""
-    call = find_events(run, [event]).get(event, {})
+    call = find_event(run, event)
     in_log = f" on line {call['line']}" if call.get("line") else ""
     return f"{call.get('name', 'a call')}{call_place(run, call) or in_log}"
 
@@ -98,7 +70,7 @@ def what_failed(run: Run, failure: Failure) -> str:
 def what_the_runtime_said(failure: Failure) -> str:
     texts = list(dict.fromkeys(line.text for line in failure.causes))[-3:]
     codes = [code for text in texts if "HSA_STATUS" not in text and (code := hsa_status_in(text))]
-    said = f"The runtime said {listed(map(quoted, texts))}." if texts else ""
+    said = f"The runtime said {listed(map(in_quotes, texts))}." if texts else ""
     return f"{said} That code is {listed(map(with_hsa_number, codes))}." if codes else said
 
 
@@ -118,8 +90,17 @@ def cited(lines: Iterable[Line], note: str) -> tuple[Evidence, ...]:
     return tuple(Evidence(note, event=line.event) for line in lines)
 
 
+def cited_events(note: str, *events: int | None) -> tuple[Evidence, ...]:
+    """Those that are known."""
+    return tuple(Evidence(note, event=event) for event in events if event is not None)
+
+
 def first_group(pattern: str, lines: Iterable[Line]) -> str | None:
     return next((found[1] for line in lines if (found := re.search(pattern, line.text))), None)
+
+
+def first_hsa_status(lines: Iterable[Line]) -> str | None:
+    return next(filter(None, (hsa_status_in(line.text) for line in lines)), None)
 
 
 def kernels_listed(kernels: pl.DataFrame) -> str:
@@ -130,22 +111,11 @@ def kernels_listed(kernels: pl.DataFrame) -> str:
     )
 
 
-def needing_statuses(run: Run, findings: Sequence[Finding]) -> Outcome:
-    """The outcome of a rule that reads what calls returned. Unlike a rule about order, it can use any part of a log."""
-    logged = [process.logs_calls for process in processes(run).values() if process.log_level is not None]
-    if logged and all(logged):
-        return Outcome(findings)
-    if any(logged):
-        return Outcome(findings, Status.PARTIAL, f"Some processes did not log their HIP calls. {RERUN}")
-    return Outcome(
-        findings, Status.PARTIAL if findings else Status.SKIPPED, f"The input has no log of HIP calls. {RERUN}"
-    )
-
-
 def crash_details(run: Run, process: int) -> str:
     """The address and the top of the stack, where a recording has them."""
-    address, stack = process_table(run).filter(process=process).select("crash_address", "stack").row(0)
-    frames = [frame.strip() for frame in (stack or "").splitlines()][:_MOST_LISTED]
+    facts = process_row(run, process)
+    address, stack = facts["crash_address"], facts["stack"]
+    frames = [frame.strip() for frame in (stack or "").splitlines()][:_MOST_FRAMES]
     return sentences(
         None if address is None else f"It touched {naming.address(address)}.",
         f"The stack, innermost first: {'; '.join(frames)}." if frames else None,

@@ -6,11 +6,13 @@ import polars as pl
 
 from tracer import naming
 from tracer.findings import Evidence
-from tracer.model.events import Row
+from tracer.model.events import Row, first_row
 from tracer.model.faults import NEARBY_BYTES, PAGE_BYTES, Fault
 from tracer.model.memory import allocations, resolve
 from tracer.model.pointer_uses import Use, pointer_uses
-from tracer.rules.common.failing import call_named, sentences
+from tracer.rules.common.buffers import buffer_described
+from tracer.rules.common.failing import call_named, cited_events
+from tracer.rules.common.prose import sentences
 from tracer.run import Run
 from tracer.tables.events import KERNEL_ARGS
 
@@ -32,8 +34,7 @@ class Place:
     @property
     def evidence(self) -> tuple[Evidence, ...]:
         buffer = self.buffer or {}
-        steps = (("the allocation", buffer.get("created")), ("the release", buffer.get("freed")))
-        return tuple(Evidence(note, event=event) for note, event in steps if event)
+        return cited_events("the allocation", buffer.get("created")) + cited_events("the release", buffer.get("freed"))
 
 
 def arguments_of(run: Run, kernels: pl.DataFrame) -> pl.DataFrame:
@@ -56,8 +57,21 @@ def argument_named(argument: Row) -> str:
 def place_of(run: Run, fault: Fault, address: int, arguments: pl.DataFrame) -> Place:
     if 0 <= address < _NEAR_NULL_BYTES:
         return _near_null(address, arguments)
+    is_near = (pl.col("address").cast(pl.Float64) - address).abs() < _GUARD_BYTES
+    stray = first_row(arguments.filter(pl.col("buffer").is_null(), is_near))
+    buffer = _likeliest_buffer(_buffers_near(run, fault, address, arguments), address)
+    if buffer is None:
+        return _nowhere(run, fault, stray)
+    argument = stray or first_row(arguments.filter(buffer=buffer["buffer"]))
+    if buffer["distance"] > 0:
+        return _outside(address, buffer, argument)
+    return _inside(buffer, argument) if buffer["freed"] is None else _freed(run, buffer, argument)
+
+
+def _buffers_near(run: Run, fault: Fault, address: int, arguments: pl.DataFrame) -> pl.DataFrame:
+    """By `distance` from the fault's page. `freed` is as of the fault, and `is_given` if an argument points there."""
     start, size = pl.col("address").cast(pl.Float64), pl.col("size_bytes").fill_null(1)
-    buffers = (
+    return (
         allocations(run)
         .filter(pl.col("process") == fault.process, pl.col("since") < fault.at)
         .with_columns(
@@ -68,29 +82,20 @@ def place_of(run: Run, fault: Fault, address: int, arguments: pl.DataFrame) -> P
         .filter(pl.col("distance") <= pl.max_horizontal(NEARBY_BYTES, 8 * size))
         .sort("distance", "since", descending=[False, True])
     )
+
+
+def _likeliest_buffer(buffers: pl.DataFrame, address: int) -> Row | None:
     live, holds = pl.col("freed").is_null(), pl.col("distance") == 0
     is_overrun = pl.col("is_given") & (pl.col("address") < address)
-    choices = (
-        (live & holds, _inside),
-        (live & is_overrun & (pl.col("distance") <= _GUARD_BYTES), _outside),
-        (holds, _freed),
-        (live & is_overrun, _outside),
-        (live & pl.col("is_given"), _outside),
-        (live & (pl.col("distance") <= 4 * _GUARD_BYTES), _outside),
+    likeliest_first = (
+        live & holds,
+        live & is_overrun & (pl.col("distance") <= _GUARD_BYTES),
+        holds,
+        live & is_overrun,
+        live & pl.col("is_given"),
+        live & (pl.col("distance") <= 4 * _GUARD_BYTES),
     )
-    strays = arguments.filter(pl.col("buffer").is_null(), (start - address).abs() < _GUARD_BYTES)
-    stray = strays.row(0, named=True) if len(strays) else None
-    for condition, describe in choices:
-        if len(fitting := buffers.filter(condition)):
-            buffer = fitting.row(0, named=True)
-            given = arguments.filter(buffer=buffer["buffer"])
-            return describe(run, address, buffer, stray or (given.row(0, named=True) if len(given) else None))
-    return _nowhere(run, fault, stray)
-
-
-def _described(buffer: Row) -> str:
-    size = f"{naming.size(buffer['size_bytes'])} at " if buffer["size_bytes"] else ""
-    return f"buf {buffer['buffer']} ({size}{naming.address(buffer['address'])})"
+    return next(filter(None, (first_row(buffers.filter(fits)) for fits in likeliest_first)), None)
 
 
 def _pointed(argument: Row | None) -> str:
@@ -101,8 +106,7 @@ def _pointed(argument: Row | None) -> str:
 
 
 def _near_null(address: int, arguments: pl.DataFrame) -> Place:
-    nulls = arguments.filter(pl.col("address").is_between(0, address + PAGE_BYTES - 1))
-    suspect = nulls.row(0, named=True) if len(nulls) else None
+    suspect = first_row(arguments.filter(pl.col("address").is_between(0, address + PAGE_BYTES - 1)))
     return Place(
         "near a null pointer",
         sentences(
@@ -114,10 +118,10 @@ def _near_null(address: int, arguments: pl.DataFrame) -> Place:
     )
 
 
-def _inside(_run: Run, _address: int, buffer: Row, argument: Row | None) -> Place:
+def _inside(buffer: Row, argument: Row | None) -> Place:
     return Place(
         f"inside buf {buffer['buffer']}",
-        f"The address is inside {_described(buffer)}, which was allocated at the time. So the arguments fit: the "
+        f"The address is inside {buffer_described(buffer)}, which was allocated at the time. So the arguments fit: the "
         "memory may be another GPU's, or read-only, or the fault may be the driver's.",
         "If the buffer is on another GPU, call hipDeviceEnablePeerAccess. Otherwise look in dmesg for amdgpu errors.",
         buffer,
@@ -125,10 +129,10 @@ def _inside(_run: Run, _address: int, buffer: Row, argument: Row | None) -> Plac
     )
 
 
-def _freed(run: Run, _address: int, buffer: Row, argument: Row | None) -> Place:
+def _freed(run: Run, buffer: Row, argument: Row | None) -> Place:
     return Place(
         f"in buf {buffer['buffer']}, which was freed",
-        f"The address is in {_described(buffer)}, which {call_named(run, buffer['freed'])} had released. "
+        f"The address is in {buffer_described(buffer)}, which {call_named(run, buffer['freed'])} had released. "
         + _pointed(argument),
         "Free the buffer after its last use, and update every copy of the pointer when it is allocated again.",
         buffer,
@@ -136,7 +140,7 @@ def _freed(run: Run, _address: int, buffer: Row, argument: Row | None) -> Place:
     )
 
 
-def _outside(_run: Run, address: int, buffer: Row, argument: Row | None) -> Place:
+def _outside(address: int, buffer: Row, argument: Row | None) -> Place:
     beyond = address - buffer["address"] - (buffer["size_bytes"] or 0)
     if address < buffer["address"]:
         side, how_far = "before the start", f"{naming.size(buffer['address'] - address)} before the start"
@@ -145,7 +149,8 @@ def _outside(_run: Run, address: int, buffer: Row, argument: Row | None) -> Plac
         how_far = "the first page past the end" if beyond < PAGE_BYTES else f"{naming.size(beyond)} past the end"
     return Place(
         f"{side} of buf {buffer['buffer']}",
-        f"The address, which the GPU rounds down to a page, is {how_far} of {_described(buffer)}. {_pointed(argument)}",
+        f"The address, which the GPU rounds down to a page, is {how_far} of {buffer_described(buffer)}. "
+        + _pointed(argument),
         "Check the kernel's indices, its bounds test and the grid against the size of that buffer.",
         buffer,
         argument,

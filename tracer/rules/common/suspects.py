@@ -10,10 +10,11 @@ from tracer.findings import Evidence
 from tracer.gemm.bench import reproducer
 from tracer.hip.kernel_names import RUNTIME_KERNEL, readable
 from tracer.model.error_lines import Line, matching
-from tracer.model.events import find_events
+from tracer.model.events import find_event
 from tracer.model.in_flight import in_flight
 from tracer.model.work import dispatches
 from tracer.rules.common import failing
+from tracer.rules.common.prose import sentences
 from tracer.run import Run
 from tracer.tables.schema import BLOCK, GROUPS
 
@@ -46,13 +47,18 @@ def suspects(run: Run, process: int, at: int, lines: Sequence[Line]) -> Suspects
     if rows["kernel"].n_unique() > 1:
         sentence = f"In flight since the last completed wait, the latest first: {failing.kernels_listed(rows)}."
         return Suspects(rows.tail(_MOST_EXAMINED), None, sentence, _launches(rows.tail(3)))
+    return _only_in_flight(run, process, rows)
+
+
+def _only_in_flight(run: Run, process: int, rows: pl.DataFrame) -> Suspects:
+    """`rows` are launches of one kernel."""
     last = rows.row(-1, named=True)
     name = naming.kernel(last["kernel"])
-    call = find_events(run, [last["call"]]).get(last["call"], {}) if last["call"] else {}
+    call = find_event(run, last["call"])
     shape = (
         f"{naming.dim3([last[axis] for axis in GROUPS])} workgroups of {naming.dim3([last[axis] for axis in BLOCK])}"
     )
-    sentence = failing.sentences(
+    sentence = sentences(
         f"The only kernel in flight was {failing.kernels_listed(rows)}"
         + (f", with {shape}" if last["groups_x"] and last["block_x"] else "")
         + (f" on {naming.stream(run, process, last['stream'])}" if last["stream"] is not None else "")
@@ -73,7 +79,7 @@ def _none_in_flight(run: Run, process: int, at: int, rows: pl.DataFrame) -> Susp
 
 
 def _launches(rows: pl.DataFrame) -> tuple[Evidence, ...]:
-    return tuple(Evidence("a suspect", event=event) for event in reversed(rows["id"].to_list()))
+    return failing.cited_events("a suspect", *rows["id"].reverse())
 
 
 def _reproducer(run: Run, rows: pl.DataFrame) -> str | None:
