@@ -1,8 +1,10 @@
 """The preloaded library without ROCm: how it is built, and that it leaves other programs alone."""
 
 import os
+import platform
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +13,8 @@ from tracer.agent.library import NoLibraryError, preload_library
 from tracer.agent.variables import Layer, recording_variables
 from tracer.loading import open_run
 from tracer.tables.events import CALLS
+
+GLIBC = tuple(int(number) for number in platform.libc_ver()[1].split(".") if number)
 
 # The longest signature of rocBLAS has 29 parameters. rocSOLVER passes tolerances by value.
 STAND_IN = r"""
@@ -25,6 +29,8 @@ int rocblas_sgemm(long handle) {
     return 0;
 }
 int rocblas_sdot(long handle) { return raise(SIGKILL); }
+int rocblas_saxpy(long handle) { return 0; }
+void call_for_ever(volatile int *calls) { for (;;) *calls += 1 + rocblas_saxpy(1); }
 """
 
 
@@ -33,13 +39,27 @@ def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
 
-@pytest.fixture
-def python(compiler, tmp_path):
-    """Runs Python code under the library, with `blas` a stand-in for rocBLAS that it loads late."""
+@pytest.fixture(scope="module")
+def stand_in(compiler, tmp_path_factory):
     names = [f"p{number}" for number in range(1, 29)]
     source = STAND_IN.replace("PARAMETERS", ", ".join(f"int {name}" for name in names)).replace("SUM", "+".join(names))
-    stand_in, folder = tmp_path / "librocblas.so", tmp_path / "recording"
-    subprocess.run([compiler, "-shared", "-fPIC", "-x", "c", "-", "-o", stand_in], input=source.encode(), check=True)
+    path = tmp_path_factory.mktemp("stand-in") / "librocblas.so"
+    subprocess.run([compiler, "-shared", "-fPIC", "-x", "c", "-", "-o", path], input=source.encode(), check=True)
+    return path
+
+
+@pytest.fixture(scope="module")
+def habits(compiler, tmp_path_factory):
+    path, source = tmp_path_factory.mktemp("habits") / "habits", Path(__file__).with_name("habits.c")
+    flags = ["-rdynamic", "-pthread", "-ldl", "-Wl,-z,now"]
+    subprocess.run([compiler, source, "-o", path, *flags], check=True)
+    return path
+
+
+@pytest.fixture
+def python(stand_in, tmp_path):
+    """Runs Python code under the library, with `blas` a stand-in for rocBLAS that it loads late."""
+    folder = tmp_path / "recording"
     folder.mkdir()
 
     def run(code, **more):
@@ -90,6 +110,40 @@ def test_a_program_without_rocm_sees_nothing_of_it(python):
     result = python(f"print([hasattr(CDLL(None), name) for name in {probed}], len(os.listdir('/proc/self/task')))")
     assert (result.stdout, result.stderr) == ("[False, False, False, True] 1\n", "")
     assert not any(python.folder.iterdir())
+
+
+@pytest.mark.parametrize(
+    "habit",
+    [
+        "print_dlerror",
+        "reload",
+        "limit_file_size",
+        "call_in_fiber",
+        "fault_on_own_stack",
+        "fault_on_small_stacks",
+        pytest.param("print_after_fork", marks=pytest.mark.skipif(GLIBC < (2, 35), reason="needs _dl_find_object")),
+        "exit_in_handler",
+    ],
+)
+def test_a_correct_program_still_works(habits, stand_in, tmp_path, habit):
+    under_library = recording_variables(os.environ, tmp_path, Layer.GPU, preload_library())
+    plain, recorded = (
+        subprocess.run([habits, habit, stand_in], env=variables, capture_output=True)
+        for variables in (os.environ, under_library)
+    )
+    assert (recorded.returncode, recorded.stderr) == (plain.returncode, plain.stderr)
+    assert plain.returncode == 0
+
+
+def test_a_daemon_thread_may_go_on_calling_while_python_ends(python):
+    """Python frees the thread's frames, which the debugging allocator then overwrites."""
+    result = python(
+        "import threading; allocate = CDLL(None).calloc; allocate.restype = POINTER(c_int); calls = allocate(1, 4)\n"
+        "threading.Thread(target=blas.call_for_ever, args=[calls], daemon=True).start()\n"
+        "while not calls[0]: pass",
+        PYTHONMALLOC="debug",
+    )
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 def test_arguments_pass_through_unchanged(python):

@@ -18,6 +18,8 @@ from tracer.storage.atomic import replacing
 
 SOURCES = Path(__file__).parent / "native"
 FLAGS = ("-O2", "-std=gnu11", "-shared", "-fPIC", "-fvisibility=hidden", "-fasynchronous-unwind-tables")
+# Bound at once: binding a symbol late takes kilobytes of stack, which a signal handler may not have.
+_LINKING = ("-ldl", "-pthread", "-Wl,-z,now")
 _NAME = "libhipscope.so"  # the library knows itself by this
 _COMPILERS = ("cc", "gcc", "clang", "amdclang", "/opt/rocm/llvm/bin/clang")
 
@@ -40,7 +42,7 @@ def preload_library() -> Path:
 
 def _fingerprint() -> str:
     """A home folder may be shared by nodes with different C libraries."""
-    digest = hashlib.sha256(repr((FLAGS, platform.libc_ver())).encode())
+    digest = hashlib.sha256(repr((FLAGS, _LINKING, platform.libc_ver())).encode())
     for source in sorted(SOURCES.glob("*.[ch]")):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:16]
@@ -85,7 +87,7 @@ def _build(compiler: list[str], library: Path) -> None:
     sources = sorted(map(str, SOURCES.glob("*.c")))
     try:
         with replacing(library) as draft:
-            command = [*compiler, *FLAGS, *sources, "-o", str(draft), "-ldl", "-pthread"]
+            command = [*compiler, *FLAGS, *sources, "-o", str(draft), *_LINKING]
             result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
             if result.returncode != 0 or not draft.is_file():
                 said = next((line for line in result.stderr.splitlines() if "error" in line), result.stderr.strip())

@@ -37,6 +37,7 @@ void record(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void record_last(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void record_arguments(const char *head, const char *arguments); /* for a record of any length */
 void sink_write_through(void);
+void abandon_write(void); /* by a thread that a signal handler took out of one, and that will not go back */
 extern word background_writes; /* by threads that call nothing themselves: the runtime's own */
 
 /* process.c */
@@ -148,3 +149,4 @@ void signal_is_reused(word signal);
 void collect_times(void);
 void start_timing(void);
 void stop_timing(void);
+void abandon_timing(void); /* as abandon_write */

@@ -3,11 +3,15 @@
 #include "agent.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
+
+enum { PAGE_BYTES = 4096 };
 
 extern struct hook __start_hooks[] __attribute__((visibility("hidden")));
 extern struct hook __stop_hooks[] __attribute__((visibility("hidden")));
@@ -63,9 +67,12 @@ void *next_symbol(const char *name)
 
 static void *real_function(struct hook *hook)
 {
-    if (!LOAD(hook->real))
-        STORE(hook->real, next_symbol(hook->name));
-    return hook->real;
+    void *real = LOAD(hook->real);
+    if (!real && (real = next_symbol(hook->name))) {
+        dlopen(module_at((word)real).path, RTLD_LAZY | RTLD_NOLOAD); /* or the program could unload what is kept here */
+        STORE(hook->real, real);
+    }
+    return real;
 }
 
 /* ---- The call. A stub leaves its hook in r11, the one register that no call uses. ---- */
@@ -83,9 +90,27 @@ struct stack_words { word words[FORWARDED_WORDS - 6]; };
         double x6, double x7, struct stack_words stack
 typedef word any_function(PARAMETERS);
 
+/* The kernel reads the signal set before it objects to the first argument. */
+static bool is_readable(word address)
+{
+    return syscall(SYS_rt_sigprocmask, -1, address, NULL, sizeof(word)) != 0 && errno != EFAULT;
+}
+
+/* Most calls have fewer words than are passed on, and a fiber's stack can end just above its first frame. */
+static void copy_stack(word *copy, const struct stack_words *stack)
+{
+    word start = (word)stack, last_page = (start + sizeof *stack - 1) & -(word)PAGE_BYTES;
+    if (last_page < start || is_readable(last_page))
+        memcpy(copy, stack, sizeof *stack);
+    else
+        memcpy(copy, stack, last_page - start);
+}
+
+/* `stack` is never read as a whole, only through `copy_stack`. */
 __attribute__((used)) word forward(PARAMETERS)
 {
     struct hook *hook = entered_hook;
+    int error = errno;
     any_function *real = real_function(hook);
     if (!real) {
         if (strncmp(hook->name, "roctx", 5) == 0) /* a program that linked ROCTx weakly has found the stub */
@@ -94,14 +119,17 @@ __attribute__((used)) word forward(PARAMETERS)
         _exit(127);
     }
     word args[FORWARDED_WORDS] = {a, b, c, d, e, f};
-    memcpy(args + 6, &stack, sizeof stack);
+    copy_stack(args + 6, &stack);
     struct call call = {hook, args, (word)__builtin_return_address(0), 0};
     flush_tensile_dump();
     if (hook->before)
         hook->before(&call);
-    call.result = real(a, b, c, d, e, f, x0, x1, x2, x3, x4, x5, x6, x7, stack);
+    errno = error;
+    call.result = real(a, b, c, d, e, f, x0, x1, x2, x3, x4, x5, x6, x7, *(struct stack_words *)(args + 6));
+    error = errno;
     if (hook->after)
         hook->after(&call);
+    errno = error;
     return call.result;
 }
 

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 enum { STACK_FRAMES = 48, MOST_HANDLED_FAULTS = 8, SETTLING_ROUND_NS = 50000000, MOST_SETTLING_ROUNDS = 100 };
+enum { STACK_TO_RECORD_BYTES = 8 << 10, STACK_TO_UNWIND_BYTES = 12 << 10 };
 
 static const int fatal_signals[] = {SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE};
 static struct sigaction previous[NSIG];
@@ -39,7 +40,7 @@ static void record_frame(word address)
                 found.dli_sname ? found.dli_sname : "", module.path ? module.path : "");
 }
 
-static void record_stack(word program_counter)
+__attribute__((noinline)) static void record_stack(word program_counter)
 {
     void *frames[STACK_FRAMES];
     record_frame(program_counter);
@@ -50,14 +51,25 @@ static void record_stack(word program_counter)
         record_frame((word)frames[index] - 1); /* a return address may lie on the line after its call */
 }
 
+/* A signal stack is as large as the program's own handler needs, which may be too small for this one. */
+static bool has_stack(const ucontext_t *context, word needed_bytes)
+{
+    word free_bytes = (word)__builtin_frame_address(0) - (word)context->uc_stack.ss_sp;
+    bool is_on_signal_stack = free_bytes < context->uc_stack.ss_size;
+    return !is_on_signal_stack || free_bytes >= needed_bytes;
+}
+
 static void record_crash(int number, const siginfo_t *info, const ucontext_t *context, bool fatal)
 {
+    if (!has_stack(context, STACK_TO_RECORD_BYTES))
+        return;
     /* A general protection fault (SI_KERNEL) and a signal that was sent name no address. */
     if ((number == SIGSEGV || number == SIGBUS) && info->si_code > 0 && info->si_code != SI_KERNEL)
         record_last("crash signal=%d fatal=%d address=%lx", number, fatal, (word)info->si_addr);
     else
         record_last("crash signal=%d fatal=%d", number, fatal);
-    record_stack(context->uc_mcontext.gregs[REG_RIP]);
+    if (has_stack(context, STACK_TO_UNWIND_BYTES))
+        record_stack(context->uc_mcontext.gregs[REG_RIP]);
 }
 
 /* Records, then does what would have happened. Some runtimes, such as Java's, fault on purpose and go on. */
@@ -88,23 +100,38 @@ static void catch_fatal_signals(void)
         struct sigaction *before = &previous[fatal_signals[i]];
         sigaction(fatal_signals[i], NULL, before);
         struct sigaction ours = {.sa_sigaction = on_fatal_signal, .sa_mask = before->sa_mask};
-        ours.sa_flags = SA_SIGINFO | SA_ONSTACK | (before->sa_flags & (SA_NODEFER | SA_RESTART));
+        ours.sa_flags = SA_SIGINFO | (before->sa_flags & (SA_NODEFER | SA_RESTART | SA_ONSTACK));
+        if (before->sa_handler == SIG_DFL) /* a handler of the program's stays on the stack that it chose */
+            ours.sa_flags |= SA_ONSTACK;
         if (before->sa_handler != SIG_IGN)
             sigaction(fatal_signals[i], &ours, NULL);
     }
 }
 
+/* A program may call exit from a signal handler, which may have interrupted this library inside a lock. */
+static void abandon_locks(void)
+{
+    abandon_write();
+    abandon_timing();
+}
+
 /* ROCm 7.2 retires commands on a thread that nothing waits for at exit. Recording makes that thread lag, and it then
  * crashes on what the destructors have freed. So it gets time to fall silent first. */
-static void let_runtime_settle(void *unused)
+static void let_runtime_settle(void)
 {
-    (void)unused;
     for (int round = 0; getpid() == watched_pid && round < MOST_SETTLING_ROUNDS; round++) {
         word before = LOAD(background_writes);
         nanosleep(&(struct timespec){0, SETTLING_ROUND_NS}, NULL);
         if (LOAD(background_writes) == before)
             return;
     }
+}
+
+static void before_exit(void *unused)
+{
+    (void)unused;
+    abandon_locks();
+    let_runtime_settle();
 }
 
 /* Of all that runs at exit, the exiting thread's own destructors come first. */
@@ -116,6 +143,7 @@ static void on_process_exit(int status, void *unused)
     (void)unused;
     if (getpid() != watched_pid) /* a forked child that never used ROCm */
         return;
+    abandon_locks();
     stop_timing();
     sink_write_through();
     record_last("exit status=%d", status & 0xff);
@@ -161,6 +189,6 @@ void watch_process(void)
         catch_fatal_signals();
         on_exit(on_process_exit, NULL);
         if (syscall(SYS_gettid) == watched_pid)
-            __cxa_thread_atexit_impl(let_runtime_settle, NULL, &__dso_handle);
+            __cxa_thread_atexit_impl(before_exit, NULL, &__dso_handle);
     }
 }

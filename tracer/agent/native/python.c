@@ -9,6 +9,7 @@
 
 extern const word Py_Version WEAK; /* from Python 3.11 */
 extern char PyCode_Type[] WEAK;
+int Py_IsInitialized(void) WEAK;
 char *PyGILState_GetThisThreadState(void) WEAK;
 int PyCode_Addr2Line(const void *code, int offset) WEAK;
 
@@ -56,7 +57,8 @@ static bool is_installed(const char *file)
 struct python_place python_place(void)
 {
     const struct offsets *at = running_version();
-    const char *frame = at ? PyGILState_GetThisThreadState() : NULL;
+    /* An interpreter that ends frees the frames of its daemon threads, which may still be making calls. */
+    const char *frame = at && Py_IsInitialized() ? PyGILState_GetThisThreadState() : NULL;
     if (frame && at->c_frame)
         frame = FIELD(frame, at->c_frame);
     frame = frame ? FIELD(frame, at->frame) : NULL;

@@ -1,5 +1,5 @@
 /* One log file per process. A system call per line would cost more than the launch it describes, so lines gather
- * in a small mapped file beside the log. That survives SIGKILL, and tracer/agent/folder.py recovers it. */
+ * in a small mapped file beside the log. That survives SIGKILL, and tracer/agent/pending.py recovers it. */
 #include "agent.h"
 
 #include <errno.h>
@@ -12,6 +12,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -22,7 +23,7 @@ struct pending {
     char text[PENDING_BYTES + LAST_WORDS_BYTES];
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP; /* only its owner can unlock it */
 static THREAD_LOCAL bool holds_lock;
 static enum { UNOPENED, OPEN, CUT, FAILED } state;
 static bool write_through;
@@ -52,6 +53,21 @@ word now_ns(void)
     return time.tv_sec * 1000000000ul + time.tv_nsec;
 }
 
+static void take_lock(void)
+{
+    holds_lock = true;
+    pthread_mutex_lock(&lock);
+}
+
+static void release_lock(void)
+{
+    pthread_mutex_unlock(&lock);
+    holds_lock = false;
+}
+
+/* A write that was broken off is made again, to the same place in the log. */
+void abandon_write(void) { release_lock(); }
+
 static size_t prefix(char *line, size_t capacity)
 {
     return snprintf(line, capacity, "hipscope %d %lx %lu ", pid ? pid : getpid(), (word)pthread_self(), now_ns());
@@ -65,9 +81,18 @@ static void append(const char *text, size_t length)
     }
 }
 
+/* A write past `ulimit -f` would end the program with SIGXFSZ. */
+static bool may_grow_to(word size_bytes)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) != 0 || size_bytes <= limit.rlim_cur;
+}
+
 /* The file is not kept open: a program may close descriptors it does not know, and reuse their numbers. */
 static int write_pending(void)
 {
+    if (!may_grow_to(pending->log_offset + pending->length))
+        return EFBIG;
     int file = open(log_path, O_WRONLY | O_CLOEXEC), error = file < 0 ? errno : 0;
     for (size_t done = 0; !error && done < pending->length;) {
         ssize_t written = pwrite(file, pending->text + done, pending->length - done, pending->log_offset + done);
@@ -111,9 +136,9 @@ static void *flush_now_and_then(void *unused)
     for (;;) {
         nanosleep(&(struct timespec){0, FLUSH_EVERY_NS}, NULL);
         collect_times();
-        pthread_mutex_lock(&lock);
+        take_lock();
         flush();
-        pthread_mutex_unlock(&lock);
+        release_lock();
     }
     return unused;
 }
@@ -161,7 +186,7 @@ static bool open_files(const char *folder)
 {
     char path[PATH_MAX + 16];
     pid = getpid();
-    if (!create_log(folder))
+    if (!may_grow_to(sizeof *pending) || !create_log(folder))
         return false;
     snprintf(path, sizeof path, "%s/.%s.pending", folder, strrchr(log_path, '/') + 1);
     pending = map_file(path, O_CREAT, sizeof *pending);
@@ -174,11 +199,11 @@ static bool open_files(const char *folder)
 
 static void open_sink(void)
 {
-    pthread_mutex_lock(&lock);
+    take_lock();
     bool first = state == UNOPENED, opened = first && recording_folder() && open_files(recording_folder());
     if (first)
         STORE(state, opened ? OPEN : FAILED);
-    pthread_mutex_unlock(&lock);
+    release_lock();
     if (opened) {
         start_flusher();
         watch_process();
@@ -193,7 +218,7 @@ static void forget_parent(void)
     pid = 0;
     state = UNOPENED;
     write_through = false;
-    pthread_mutex_init(&lock, NULL);
+    lock = (pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
 }
 
 __attribute__((constructor)) static void prepare(void)
@@ -222,12 +247,10 @@ static void write_lines(const char *lines, size_t length, bool last)
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     if (LOAD(state) == UNOPENED)
         open_sink();
-    holds_lock = true;
-    pthread_mutex_lock(&lock);
+    take_lock();
     write_locked(lines, length, last);
     STORE(background_writes, background_writes + !entered_hook);
-    pthread_mutex_unlock(&lock);
-    holds_lock = false;
+    release_lock();
     pthread_setcancelstate(cancel_state, NULL);
     errno = error;
 }

@@ -1,6 +1,7 @@
 /* Addresses in the program's code. Each is described once, as a module and an offset; the launcher finds its line. */
 #include "agent.h"
 
+#include <dlfcn.h>
 #include <execinfo.h>
 #include <limits.h>
 #include <link.h>
@@ -13,6 +14,17 @@ static const char *program_path(void)
     return *path || readlink("/proc/self/exe", path, sizeof path - 1) > 0 ? path : "program";
 }
 
+#ifdef DLFO_STRUCT_HAS_EH_DBASE
+/* From glibc 2.35. It takes no lock, so it is safe in a signal handler and in a forked child. */
+struct module module_at(word address)
+{
+    struct dl_find_object found;
+    if (_dl_find_object((void *)address, &found) != 0)
+        return (struct module){NULL, 0};
+    const struct link_map *module = found.dlfo_link_map;
+    return (struct module){*module->l_name ? module->l_name : program_path(), module->l_addr};
+}
+#else
 struct search {
     word address;
     struct module found;
@@ -38,6 +50,7 @@ struct module module_at(word address)
     dl_iterate_phdr(holds_address, &search);
     return search.found;
 }
+#endif
 
 static bool is_rocm_module(const char *path)
 {

@@ -13,6 +13,12 @@
 #define CALLER ((word)__builtin_return_address(0))
 #define STARTS_WITH(text, length, start) ((length) >= strlen(start) && memcmp(text, start, strlen(start)) == 0)
 
+#define FROM_LIBC(function) static __typeof__(function) *libc_##function(void) { return NEXT(function); }
+FROM_LIBC(fopen) FROM_LIBC(fopen64) FROM_LIBC(fwrite) FROM_LIBC(putc)
+
+/* Found at the start. A look-up frees the text of dlerror, which may be just what the program is printing. */
+__attribute__((constructor)) static void find_libc(void) { libc_fopen(), libc_fopen64(), libc_fwrite(), libc_putc(); }
+
 /* ---- The runtime's log. ---- */
 
 static ssize_t write_runtime_log(void *unused, const char *lines, size_t length)
@@ -53,12 +59,12 @@ static FILE *open_runtime_log(word caller)
 
 EXPORT FILE *fopen(const char *path, const char *mode)
 {
-    return is_runtime_log(path, mode) ? open_runtime_log(CALLER) : NEXT(fopen)(path, mode);
+    return is_runtime_log(path, mode) ? open_runtime_log(CALLER) : libc_fopen()(path, mode);
 }
 
 EXPORT FILE *fopen64(const char *path, const char *mode)
 {
-    return is_runtime_log(path, mode) ? open_runtime_log(CALLER) : NEXT(fopen64)(path, mode);
+    return is_runtime_log(path, mode) ? open_runtime_log(CALLER) : libc_fopen64()(path, mode);
 }
 
 /* ---- Tensile's dump, which it prints to std::cout. ---- */
@@ -155,7 +161,7 @@ static bool take_tensile_text(FILE *stream, const char *text, size_t length)
 EXPORT int putc(int character, FILE *stream)
 {
     char byte = character;
-    return take_tensile_text(stream, &byte, 1) ? (unsigned char)byte : NEXT(putc)(character, stream);
+    return take_tensile_text(stream, &byte, 1) ? (unsigned char)byte : libc_putc()(character, stream);
 }
 
 /* ---- Last words. They are copied, and still reach stderr. ---- */
@@ -177,7 +183,7 @@ EXPORT size_t fwrite(const void *data, size_t size, size_t count, FILE *stream)
         return count;
     if (memmem(data, length < 16 ? length : 16, "rocBLAS error", 13) && has_tensile(CALLER))
         copy_message(data, length);
-    return NEXT(fwrite)(data, size, count, stream);
+    return libc_fwrite()(data, size, count, stream);
 }
 
 /* ROCr reports a GPU fault on stderr, and never in the runtime's log. */

@@ -2,6 +2,7 @@
  * Signals are only ever looked at, never waited for, and no packet is added. */
 #include "agent.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 enum { SYSTEM_TIMESTAMP = 2, SYSTEM_TIMESTAMP_FREQUENCY = 3, SIGNAL_WITHOUT_INTERRUPTS = 1 };
@@ -18,7 +19,7 @@ struct timer {
     struct flight *oldest, **end;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP; /* only its owner can unlock it */
 static struct timer *timers;
 static struct flight *spares;       /* with signals of ours, to lend again */
 static struct flight *runtime_own; /* with the runtime's signals, which must be read before it reuses them */
@@ -50,7 +51,7 @@ static void forget_parent(void)
 {
     timers = NULL;
     spares = runtime_own = NULL;
-    pthread_mutex_init(&lock, NULL);
+    lock = (pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
 }
 
 __attribute__((constructor)) static void prepare(void) { pthread_atfork(NULL, NULL, forget_parent); }
@@ -161,6 +162,17 @@ void start_timing(void)
     spares = runtime_own = NULL;
     stopped = false;
     pthread_mutex_unlock(&lock);
+}
+
+/* The lists may be half changed, so they are not looked at again. */
+void abandon_timing(void)
+{
+    struct timespec long_ago = {0};
+    int status = pthread_mutex_timedlock(&lock, &long_ago);
+    if (status == EDEADLK) /* this thread holds it */
+        stopped = true;
+    if (status == EDEADLK || status == 0)
+        pthread_mutex_unlock(&lock);
 }
 
 /* ROCr may be gone after this. */
