@@ -76,6 +76,13 @@ def test_only_the_low_half_of_a_saved_result_is_the_status(tmp_path):
     assert set(rows("calls", profiles.rocprofv3_json(tmp_path))["status"]) == {"hipSuccess"}
 
 
+@pytest.mark.parametrize(("result", "status"), [(701, "hipErrorLaunchOutOfResources"), (70001, "hipError 70001")])
+def test_a_result_has_the_name_that_a_log_would_give(result, status, tmp_path):
+    path = profiles.rocprofv3_json(tmp_path)
+    path.write_text(path.read_text().replace(str(7 << 32), str(result)))
+    assert set(rows("calls", path)["status"]) == {status}
+
+
 def test_kineto_on_the_sdk_swaps_grid_and_block(tmp_path):
     assert kernels(profiles.kineto(tmp_path, sdk=True)) == KERNELS
 

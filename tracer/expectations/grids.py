@@ -22,6 +22,7 @@ from tracer.tables.schema import BLOCK, GROUPS
 RULE_ID = "grid-mismatch"
 _EXPECTED = ("expected_x", "expected_y", "expected_z")
 _MOST_FINDINGS = 50
+_VALUES_BY_BYTES = {1: 1 << 8, 2: 1 << 16, 4: 1 << 32, 8: 0}  # how many an integer has; 0 if it needs no cutting
 
 
 def with_expectations(run: Run, outcome: Outcome, expectations: Sequence[Expectation]) -> Outcome:
@@ -46,6 +47,7 @@ def _with_expected(run: Run, expectation: Expectation, kernels: list[str]) -> pl
     """The kernels' launches, with the formulas' inputs in the struct `inputs` and their results in `_EXPECTED`."""
     launches = dispatches(run).filter(pl.col("kernel").is_in(kernels))
     columns = [_values(run, launches, expectation, name).alias(name) for name in expectation.names]
+    # A formula may name nothing, so one column that it cannot name gives the frame its length.
     inputs = pl.DataFrame([launches["id"].alias(" id"), *columns])
     results = (formula.expression.alias(name) for formula, name in zip(expectation.grid, _EXPECTED, strict=True))
     return launches.with_columns(inputs.with_columns(results).select(_EXPECTED), inputs=inputs.to_struct())
@@ -78,7 +80,7 @@ def _as_integers(run: Run, arguments: pl.DataFrame) -> pl.Series:
     types = pl.DataFrame(declared, schema, orient="row")
     rows = arguments.join(types, on=["kernel", "position"], how="left", maintain_order="left")
     span = pl.coalesce("size_bytes", "declared_bytes").replace_strict(
-        {1: 1 << 8, 2: 1 << 16, 4: 1 << 32, 8: 0}, default=None, return_dtype=pl.Int64
+        _VALUES_BY_BYTES, default=None, return_dtype=pl.Int64
     )
     value = pl.col("value")
     low = value % span

@@ -46,8 +46,8 @@ def launches(run: Run) -> Launches:
         return Launches(rows, ())
     logged = argument_sets(run.recorded(KERNEL_ARGS).join(rows.lazy(), on="launch", how="semi"))
     dumped = argument_sets(run.recorded(TENSILE_ARGS))
-    rows = _with_arguments(rows.lazy(), logged.launches, dumped.launches, run.recorded(TENSILE_DUMPS))
-    rows, distinct = _numbered(rows.sort("id").collect(), _DECODED_FROM, "alone")
+    described = _with_arguments(rows.lazy(), logged.launches, dumped.launches, run.recorded(TENSILE_DUMPS))
+    rows, distinct = _numbered(described.sort("id").collect(), _DECODED_FROM, "alone")
     arguments = logged.by_digest | dumped.by_digest
     alone = [_decoded(row, arguments) for row in distinct.iter_rows(named=True)]
     rows, distinct = _numbered(_with_neighbours(rows, alone), ["alone", "after_beta_only", "reduction"], "decoded")

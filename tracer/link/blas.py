@@ -8,6 +8,7 @@ from tracer.tables.events import CALLS
 from tracer.tables.gemm import BLAS_LINES
 
 _FORM, _NAME, _ARGS = pl.col("form"), pl.col("name"), pl.col("args")
+_RANKS = {"trace": 0, "bench": 1, "api": 2, "internal": 3, "profile": 4}  # from the most telling kind of log
 # hipBLASLt logs its inner functions, and the agent records the public ones.
 _PUBLIC_NAMES = {
     "rocblaslt_matmul": "hipblasLtMatmul",
@@ -29,7 +30,7 @@ def _without_repeats(lines: pl.LazyFrame) -> pl.LazyFrame:
     """A kind of log is on for the whole process, so only the most telling kind is kept."""
     is_hipblaslt = pl.col("domain") == "hipblaslt"
     is_bench = _FORM == "bench"
-    rank = _FORM.replace_strict({"trace": 0, "bench": 1, "api": 2, "internal": 3, "profile": 4}, return_dtype=pl.Int8)
+    rank = _FORM.replace_strict(_RANKS, return_dtype=pl.Int8)
     is_extended_profile = (_FORM == "profile") & _ARGS.str.contains("kernel_name: ", literal=True)
     # hipBLASLt's C++ classes print a bench line and no trace line.
     only_bench = is_bench & is_hipblaslt & ~_ARGS.str.starts_with("--api_method c ")

@@ -12,10 +12,14 @@ class Sighting(NamedTuple):
     process: int
     source: int
     kernel: int | None
+    """A hash of its name."""
     shape: str | None
     pointer: int | None
+    """The first among its arguments."""
     pointers: int | None
+    """The sum of the first four."""
     depth: int | None
+    """K."""
 
 
 class Pair(NamedTuple):
@@ -26,6 +30,7 @@ class Pair(NamedTuple):
 
 
 _Match = tuple[Sighting, Sighting, bool]
+"""A dump, a launch, and whether their order settles that they are one."""
 _Key = Callable[[Sighting], tuple[object, ...]]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
+from operator import attrgetter
 from typing import Any
 
 import polars as pl
@@ -36,7 +37,17 @@ class _Seen:
         return self.facts["log_level"] is not None
 
     @property
+    def is_profiled(self) -> bool:
+        return bool(self.facts["profiled"])
+
+    @property
+    def rank(self) -> int | None:
+        rank: int | None = self.facts["rank"]
+        return rank
+
+    @property
     def pid(self) -> int | None:
+        """As stated, or else as the file's name suggests."""
         hint = PID_IN_NAME.search(self.file)
         return self.facts["pid"] or (int(hint[1]) if hint else None)
 
@@ -44,12 +55,12 @@ class _Seen:
 def link_processes(parts: Sequence[Part]) -> tuple[list[dict[int, int]], pl.DataFrame]:
     """For each part, its processes' numbers in the run; and the run's `processes` table."""
     groups: list[list[_Seen]] = []
-    for seen in sorted(_all_seen(parts), key=lambda seen: (not seen.has_runtime_log, not seen.facts["profiled"])):
+    for seen in sorted(_all_seen(parts), key=lambda seen: (not seen.has_runtime_log, not seen.is_profiled)):
         if group := _group_for(seen, groups):
             group.append(seen)
         else:
             groups.append([seen])
-    groups.sort(key=lambda group: (group[0].facts["rank"] is None, group[0].facts["rank"] or 0))
+    groups.sort(key=lambda group: (group[0].rank is None, group[0].rank or 0))
     numbers: list[dict[int, int]] = [{} for _ in parts]
     rows = []
     for number, group in enumerate(groups):
@@ -85,17 +96,18 @@ def _all_seen(parts: Sequence[Part]) -> list[_Seen]:
 def _group_for(seen: _Seen, groups: list[list[_Seen]]) -> list[_Seen] | None:
     """The process that `seen` is more of. Runtime logs come first, then profiler files, then other output."""
     fitting = [group for group in groups if all(_may_be_same(seen, other) for other in group)]
-    for name in ("pid", "rank"):
-        if seen.facts[name] is not None or (name == "pid" and seen.pid):
-            value = seen.pid if name == "pid" else seen.facts[name]
-            same = [g for g in fitting if any(value == (o.pid if name == "pid" else o.facts[name]) for o in g)]
+    for identity in (attrgetter("pid"), attrgetter("rank")):
+        if (own := identity(seen)) is not None:
+            same = [group for group in fitting if own in map(identity, group)]
             if len(same) == 1:
                 return same[0]
     if seen.has_runtime_log or not fitting:
         return None
-    if seen.facts["profiled"]:
+    if seen.is_profiled:
         shown = [group for group in fitting if any(not other.timeline.is_empty for other in group)]
-        return shown[0] if len(shown) == 1 else fitting[0] if len(groups) == 1 else None
+        if len(shown) == 1:
+            return shown[0]
+        return fitting[0] if len(groups) == 1 else None
     likeness = [max(_likeness(seen, other) for other in group) for group in fitting]
     best = max(likeness)
     # Output that fits several processes equally well is not pinned on one of them.
@@ -106,17 +118,18 @@ def _may_be_same(one: _Seen, other: _Seen) -> bool:
     for name in ("pid", "rank", "label"):
         if None not in (one.facts[name], other.facts[name]) and one.facts[name] != other.facts[name]:
             return False
-    if one.facts["profiled"] and other.facts["profiled"]:
+    if one.is_profiled and other.is_profiled:
         if one.part == other.part or not overlap(one.timeline, other.timeline):
             return False
         return (one.pid is not None and one.pid == other.pid) or share_records(one.timeline, other.timeline)
-    if one.facts["profiled"] and other.has_runtime_log and not other.timeline.is_empty:
+    if one.is_profiled and other.has_runtime_log and not other.timeline.is_empty:
         return clock_offset(other.timeline, one.timeline) is not None
     # With its log in a file, a process still prints level 0 to stderr. Two full logs are two processes or runs.
     return not (one.facts["log_level"] and other.facts["log_level"])
 
 
 def _likeness(one: _Seen, other: _Seen) -> int:
+    """How far the files' names agree, as `job-3.out` and `job-3.err` do."""
     names = [_STREAM_WORDS.sub("", seen.file) for seen in (one, other)]
     shared = takewhile(lambda letters: letters[0] == letters[1], zip(*names, strict=False))
     return len(list(shared)) + (names[0] == names[1])

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import polars as pl
 
 from tracer.hip.calls import Action, names_of
+from tracer.link.profiled_kernels import paired_kernels
 from tracer.link.recording import Recording
-from tracer.link.timelines import Timeline, clock_offset, paired_calls, paired_kernels, timeline
+from tracer.link.timelines import LOG_RESOLUTION_NS, Timeline, clock_offset, paired_calls, timeline
 from tracer.tables.events import CALLS, COPIES, DEVICES, DISPATCHES, MARKERS, MEMORY_EVENTS, PROCESSES, PROFILES
 from tracer.tables.schema import LAUNCH_SHAPE, Kind, Table
 
@@ -132,12 +133,12 @@ def _place_copies(recording: Recording, logs: dict[int, Timeline], is_profiled: 
     copying = pl.col("name").is_in(names_of(Action.COPY))
     spans = pl.concat(
         log.calls.filter(copying).select(
-            process=pl.lit(process, pl.Int64), within="id", since="start_ns", until="end_ns", log_end=log.span[1]
+            process=pl.lit(process, pl.Int64), within="id", since="start_ns", until="end_ns", log_end=log.span.last_ns
         )
         for process, log in logs.items()
     )
     is_loose = is_profiled & pl.col("call").is_null() & (pl.col("start_ns") <= pl.col("log_end")).fill_null(False)
-    ran_inside = (pl.col("end_ns") <= pl.col("until") + 1000).fill_null(False)
+    ran_inside = (pl.col("end_ns") <= pl.col("until") + LOG_RESOLUTION_NS).fill_null(False)
     recording[COPIES] = (
         recording[COPIES]
         .sort("start_ns")

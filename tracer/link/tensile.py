@@ -112,14 +112,21 @@ def _placed(recording: Recording, dumps: pl.DataFrame, sent: pl.DataFrame) -> pl
     owners = sent.drop_nulls("pointers").group_by("pointers").agg(owner=pl.col("process").unique())
     owners = owners.filter(pl.col("owner").list.len() == 1).with_columns(pl.col("owner").list.first())
     dumps = dumps.join(owners, on="pointers", how="left", maintain_order="left")
+    moves = _dissolve_strays(recording, processes, dumps)
+    return dumps.with_columns(process=pl.coalesce("owner", pl.col("process").replace(moves)))
+
+
+def _dissolve_strays(recording: Recording, processes: pl.DataFrame, dumps: pl.DataFrame) -> dict[int, int]:
+    """A stdout that was taken for a process of its own joins the one `owner` of its dumps. Gives the new numbers."""
     strays = processes.filter(pl.col("log_level").is_null(), pl.col("profiled").is_null(), pl.col("pid").is_null())
     votes = dumps.drop_nulls("owner").select("process", "owner").unique()
-    moves = dict(votes.filter(pl.col("process").is_unique()).join(strays, on="process", how="semi").iter_rows())
-    if moves := {old: new for old, new in moves.items() if old != new}:
+    unanimous = votes.filter(pl.col("process").is_unique()).join(strays, on="process", how="semi")
+    moves = {old: new for old, new in unanimous.iter_rows() if old != new}
+    if moves:
         recording[PROCESSES] = processes.lazy().filter(~pl.col("process").is_in(list(moves)))
         for table in filter(recording.has, (MESSAGES, BLAS_LINES)):
             recording[table] = recording[table].with_columns(pl.col("process").replace(moves))
-    return dumps.with_columns(process=pl.coalesce("owner", pl.col("process").replace(moves)))
+    return moves
 
 
 def _supply_arguments(recording: Recording, dumps: pl.DataFrame) -> None:

@@ -1,10 +1,11 @@
-"""Whether two sources saw the same process, and which of their calls and kernels are the same.
+"""Whether two sources saw the same process, and which of their calls are the same.
 
 A second run of a program has the same calls and kernels, and in a container the same pid. Only times tell them apart.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
 
@@ -14,13 +15,21 @@ from tracer.readers.strings import map_distinct
 from tracer.tables.events import CALLS, DISPATCHES
 from tracer.tables.schema import GROUPS, Table
 
-_LOG_RESOLUTION_NS = 1_000
+LOG_RESOLUTION_NS = 1_000
 _OFFSET_ERROR_NS = 10_000
 _SAMPLE_CALLS = 200
 _FEWEST_CALLS = 8
 _MOST_OFFSETS = 16
-_MOST = 0.9
+_AGREEING_SHARE = 0.9
+_PROBES = 8
+_PROBED_CALLS = 10_000
+_COMPARED_NAME_END = 40  # characters
 _START, _END = pl.col("start_ns"), pl.col("end_ns")
+
+
+class Span(NamedTuple):
+    first_ns: int
+    last_ns: int
 
 
 @dataclass(frozen=True)
@@ -35,10 +44,10 @@ class Timeline:
         return self.calls.is_empty() and self.kernels.is_empty()
 
     @property
-    def span(self) -> tuple[int, int]:
+    def span(self) -> Span:
         columns = self.calls["start_ns"], self.calls["end_ns"], self.kernels["issued_ns"], self.kernels["end_ns"]
         times = pl.concat([*columns, self.kernels["start_ns"]]).drop_nulls().sort()
-        return (times[0], times[-1]) if len(times) else (0, -1)
+        return Span(times[0], times[-1]) if len(times) else Span(0, -1)
 
 
 def timeline(scan: Callable[[Table], pl.LazyFrame | None], chosen: pl.Expr) -> Timeline:
@@ -50,7 +59,7 @@ def timeline(scan: Callable[[Table], pl.LazyFrame | None], chosen: pl.Expr) -> T
     calls = calls.drop_nulls("start_ns").sort("start_ns", "id").with_columns(nth=pl.int_range(pl.len()).over("name"))
     columns = "id", "call", "kernel", "issued_ns", "start_ns", "end_ns", *GROUPS
     kernels = rows(DISPATCHES).select(columns).sort("id").collect()
-    name = map_distinct(kernels["kernel"], lambda kernel: bare_name(kernel)[-40:], pl.String)
+    name = map_distinct(kernels["kernel"], lambda kernel: bare_name(kernel)[-_COMPARED_NAME_END:], pl.String)
     return Timeline(calls.collect(), kernels.with_columns(name=name).drop("kernel"))
 
 
@@ -71,18 +80,19 @@ def clock_offset(log: Timeline, profile: Timeline) -> int | None:
     if log.calls.is_empty() or profile.calls.is_empty():
         names = [set(side.kernels["name"].drop_nulls()) for side in (log, profile)]
         return 0 if overlap(log, profile) and (not all(names) or names[0] & names[1]) else None
-    logged, traced = _of_common_names(log.calls, profile.calls)
+    logged, traced = of_common_names(log.calls, profile.calls)
     if overlap(log, profile):
         fewest = min(len(_during(logged, profile.span)), len(_during(traced, log.span)))
-        if len(paired_calls(log, profile, 0)) >= max(fewest * _MOST, 1):
+        if len(paired_calls(log, profile, 0)) >= max(fewest * _AGREEING_SHARE, 1):
             return 0
     # Kineto counts from 1970, and rocprofv3's clock runs on while the machine is suspended.
     return next(filter(None, (_confirmed(logged, traced, guess) for guess in _guesses(logged, traced))), None)
 
 
-def _of_common_names(one: pl.DataFrame, other: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    return one.join(other, on="name", how="semi", maintain_order="left"), other.join(
-        one, on="name", how="semi", maintain_order="left"
+def of_common_names(one: pl.DataFrame, other: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    return (
+        one.join(other, on="name", how="semi", maintain_order="left"),
+        other.join(one, on="name", how="semi", maintain_order="left"),
     )
 
 
@@ -97,7 +107,8 @@ def _guesses(logged: pl.DataFrame, traced: pl.DataFrame) -> list[int]:
         if len(one) < _FEWEST_CALLS:
             return []
         # The very first call can spend long in the runtime's start before it is logged.
-        places = sorted({1 + (min(len(one), _SAMPLE_CALLS * 50) - 2) * step // 7 for step in range(8)})
+        last = min(len(one), _PROBED_CALLS) - 1
+        places = sorted({1 + (last - 1) * step // (_PROBES - 1) for step in range(_PROBES)})
         for probes in (one[places], one[1:_FEWEST_CALLS], one[-_FEWEST_CALLS:]):
             offsets = other.filter(name=probes["name"][0]).select(offset=_START - probes["start_ns"][0])
             for name, start_ns in probes.select("name", "start_ns")[1:].iter_rows():
@@ -126,14 +137,15 @@ def _confirmed(logged: pl.DataFrame, traced: pl.DataFrame, guess: int) -> int | 
     ).drop_nulls("logged_ns")
     shift = pl.col("logged_nth") - pl.col("nth")
     met = met.filter(shift == shift.mode().first().over("name"))
-    if len(met) < len(sample) * _MOST:
+    if len(met) < len(sample) * _AGREEING_SHARE:
         return None
+    # A line is logged some time into its call, so the offset is near the least of these differences.
     return guess + int(met.select((pl.col("logged_ns") - _START).quantile(0.02, "lower")).item())
 
 
 def paired_calls(log: Timeline, profile: Timeline, offset_ns: int) -> pl.DataFrame:
     """`kept` and `dropped`: the log's and the profiler's id. A call's line is logged while the profiler times it."""
-    slack_ns = _LOG_RESOLUTION_NS * (2 if offset_ns else 1)
+    slack_ns = LOG_RESOLUTION_NS * (2 if offset_ns else 1)
     logged = log.calls.select("name", "thread", kept="id", at=_START - offset_ns)
     traced = profile.calls.select("name", "end_ns", tid="thread", dropped="id", since=_START - slack_ns)
 
@@ -153,55 +165,3 @@ def paired_calls(log: Timeline, profile: Timeline, offset_ns: int) -> pl.DataFra
         traced = traced.join(rounds[-1], on="dropped", how="anti", maintain_order="left")
         rounds.append(pairs(logged, ["name"]).select("kept", "dropped"))
     return pl.concat(rounds)
-
-
-def paired_kernels(log: Timeline, profile: Timeline, calls: pl.DataFrame, offset_ns: int) -> pl.DataFrame:
-    """`kept` and `dropped`: by their calls where those are paired, and otherwise by their order."""
-    logged = log.kernels.rename({"id": "kept"})
-    traced = profile.kernels.rename({"id": "dropped"}).with_columns(_START + offset_ns)
-    traced = traced.join(calls.select(call="dropped", own="kept"), on="call", how="left", maintain_order="left")
-    is_loose = pl.col("call").is_null()
-    loose, traced = traced.filter(is_loose), traced.with_columns(call="own").drop_nulls("call")
-    found = []
-    for key in (["call", "name"], ["call"]):  # a packet can be logged without a name
-        nth = pl.int_range(pl.len()).over(key)
-        met = logged.with_columns(nth=nth).join(traced.with_columns(nth=nth), on=[*key, "nth"])
-        found.append(met.filter(_SAME_GRID | pl.lit("name" in key)).select("kept", "dropped"))
-        logged = logged.join(found[-1], on="kept", how="anti", maintain_order="left")
-        traced = traced.join(found[-1], on="dropped", how="anti", maintain_order="left")
-    if not (loose.is_empty() or logged.is_empty()):
-        found.append(_paired_in_order(logged, loose, log.span[1]))
-    return pl.concat(found)
-
-
-def _group_count(suffix: str) -> pl.Expr:
-    x, y, z = (pl.col(name + suffix) for name in GROUPS)
-    return x * y.fill_null(1) * z.fill_null(1)
-
-
-_SAME_GRID = (_group_count("") == _group_count("_right")).fill_null(True)
-
-
-def _paired_in_order(logged: pl.DataFrame, traced: pl.DataFrame, log_end_ns: int) -> pl.DataFrame:
-    """All kernels as one sequence if that fits. Threads or missing lines upset it, and then each name is its own."""
-    logged, traced = _of_common_names(logged.drop_nulls("issued_ns"), traced.drop_nulls("start_ns"))
-    met = _aligned(logged.with_columns(line=0), traced.with_columns(line=0), log_end_ns)
-    if met.is_empty() or not met.select(((pl.col("name") == pl.col("name_right")) & _SAME_GRID).all()).item():
-        met = _aligned(logged.with_columns(line="name"), traced.with_columns(line="name"), log_end_ns)
-    return met.filter(_SAME_GRID).select("kept", "dropped")
-
-
-def _aligned(logged: pl.DataFrame, traced: pl.DataFrame, log_end_ns: int) -> pl.DataFrame:
-    """Either may lack its start. Of the shifts under which no kernel runs before its launch, the tightest is taken."""
-    nth = pl.int_range(pl.len()).over("line")
-    logged, traced = logged.with_columns(nth=nth), traced.with_columns(nth=nth)
-    launched = logged.select("line", latest="nth", at="issued_ns").sort("at", "latest")
-    shifts = (
-        traced.filter(log_end_ns >= _START)
-        .sort("start_ns")
-        .join_asof(launched, left_on="start_ns", right_on="at", by="line", check_sortedness=False)
-        .group_by("line")
-        .agg(shift=(pl.col("latest").fill_null(-1) - pl.col("nth")).min())
-    )
-    shifted = traced.join(shifts, on="line").with_columns(pl.col("nth") + pl.col("shift"))
-    return logged.join(shifted, on=["line", "nth"])

@@ -26,7 +26,7 @@ _LIBRARY = ("enter", "leave")
 _MARKERS = ("mark", "push", "pop", "begin", "stop")
 _WORK = (*_NOTES, *_LIBRARY, "packet")
 _ORIGIN = ("id", "line", "process", "thread")
-_DOMAINS = {"rocblas": "rocblas", "rocsolv": "rocsolver", "hipblas": "hipblaslt"}
+_DOMAINS = {"rocblas": "rocblas", "rocsolver": "rocsolver", "hipblas": "hipblaslt"}  # by how a name begins
 _ROCBLAS_STATUSES = (
     "success invalid_handle not_implemented invalid_pointer invalid_size memory_error internal_error perf_degraded "
     "size_query_mismatch size_increased size_unchanged invalid_value continue check_numerics_fail "
@@ -104,7 +104,7 @@ class AgentReader:
             start_ns="time",
             depth=decimal(_field("depth")).fill_null(0).clip(0),
             name=_field("name"),
-            domain=_field("name").str.head(7).replace_strict(_DOMAINS, default=None),
+            domain=_field("name").str.extract(f"^({'|'.join(_DOMAINS)})").replace_strict(_DOMAINS, default=None),
             at=_address("at"),
             handle_address=_address("handle"),
             stream_address=_address("stream"),
@@ -127,10 +127,7 @@ class AgentReader:
         if not rows:
             return
         calls = pl.DataFrame(rows, {**CALLS.recorded_schema, "at": pl.Int64(), "kind": pl.String()}).sort("id")
-        shown = {"handle": "handle_address", "stream": "stream_address", "workspace": "dst"}
-        texts = [
-            ", ".join(f"{key}={row[name]:#x}" for key, name in shown.items() if row[name]) for row in calls.to_dicts()
-        ]
+        texts = [_shown_arguments(call) for call in calls.iter_rows(named=True)]
         self._source.add(CALLS, calls.with_columns(args=pl.Series(texts, dtype=pl.String)))
         self._source.add(CALL_NOTES, calls.select(*_ORIGIN, "kind", "name", "at"))
 
@@ -139,20 +136,25 @@ class AgentReader:
         rows = records.select(*_ORIGIN, "kind", start_ns="time", number=decimal(_field("number")), text=text)
         done: list[_Row] = []
         for row in rows.iter_rows(named=True):
-            kind, pushed, key = (
-                row["kind"],
-                self._pushed[row["process"], row["thread"]],
-                (row["process"], row["number"]),
-            )
-            if kind == "push":
-                pushed.append(row)
-            elif kind == "begin":
-                self._begun[key] = row
-            elif kind == "mark":
-                done.append(row | {"end_ns": row["start_ns"]})
-            elif start := self._begun.pop(key, None) if kind == "stop" else pushed.pop() if pushed else None:
-                done.append(start | {"end_ns": row["start_ns"]})
+            if ended := self._marker_ended_by(row):
+                done.append(ended | {"end_ns": row["start_ns"]})
         self._source.add(MARKERS, pl.DataFrame(done, MARKERS.recorded_schema))
+
+    def _marker_ended_by(self, record: _Row) -> _Row | None:
+        """A record that starts a range is kept until its end. Pushed ranges nest on their thread."""
+        pushed, key = self._pushed[record["process"], record["thread"]], (record["process"], record["number"])
+        match record["kind"]:
+            case "mark":
+                return record
+            case "push":
+                pushed.append(record)
+            case "pop" if pushed:
+                return pushed.pop()
+            case "begin":
+                self._begun[key] = record
+            case "stop":
+                return self._begun.pop(key, None)
+        return None
 
     def _note_facts(self, records: pl.DataFrame) -> None:
         for process, line in records.filter(_KIND.is_in(_WORK)).group_by("process").agg(pl.max("line")).iter_rows():
@@ -169,6 +171,11 @@ class AgentReader:
             for table, rows in ((PROCESS_FACTS, [facts.row()]), (SITES, facts.sites()), (DEVICES, facts.devices)):
                 self._source.add(table, pl.DataFrame(rows, table.recorded_schema).with_columns(process=process))
             self._source.about.damage += facts.damage
+
+
+def _shown_arguments(call: _Row) -> str:
+    shown = {"handle": call["handle_address"], "stream": call["stream_address"], "workspace": call["dst"]}
+    return ", ".join(f"{key}={address:#x}" for key, address in shown.items() if address)
 
 
 def _note_return(call: _Row, leave: _Row) -> None:

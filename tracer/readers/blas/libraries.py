@@ -10,6 +10,9 @@ from tracer.tables.gemm import BLAS_LINES
 
 _TEXT = pl.col("text")
 _HIPBLASLT = r"^\[[^\]]+\]\[HIPBLASLT\]\[\d+\]"
+# Old releases do not end a line with the atomics mode.
+_ROCBLAS_TRACE = r"^rocblas_(?:\w+,(?:\S+,)?atomics_\w+|[a-z]*gemm\w*,[NTC],\S+|set_stream,\w+|\w+_handle)$"
+_NO_FORM = -1
 _PRECISIONS = {"f16_r": "h", "bf16_r": "bf", "f32_r": "s", "f64_r": "d", "f32_c": "c", "f64_c": "z"}
 
 
@@ -51,9 +54,8 @@ def _forms() -> tuple[_Form, ...]:
     )
 
 
-# Old releases do not end a line with the atomics mode.
-_ROCBLAS_TRACE = r"^rocblas_(?:\w+,(?:\S+,)?atomics_\w+|[a-z]*gemm\w*,[NTC],\S+|set_stream,\w+|\w+_handle)$"
-_ROUTINE = "|".join(
+# Understood, and of no use to a rule.
+_CHATTER = "|".join(
     (
         # hipBLASLt reports each solution that it passes over as an error, after the predicates that it failed.
         _HIPBLASLT + r"\[(?:Info\]|Hints\]|Error\]\[isSolutionSupported\])",
@@ -80,10 +82,10 @@ class LibraryReader:
 
     def read(self, lines: pl.DataFrame) -> pl.DataFrame:
         fitting = (pl.when(_TEXT.str.contains(form.pattern)).then(index) for index, form in enumerate(self._forms))
-        routine = pl.when(_TEXT.str.contains(_ROUTINE)).then(-1)
+        chatter = pl.when(_TEXT.str.contains(_CHATTER)).then(_NO_FORM)
         # A number at the end of a torn line may have lost digits.
         is_whole = ~pl.col("torn") | _TEXT.str.contains(r"(?:_allowed|\}|--iters \d+)$")
-        which = lines.select(pl.when(is_whole).then(pl.coalesce(*fitting, routine))).to_series()
+        which = lines.select(pl.when(is_whole).then(pl.coalesce(*fitting, chatter))).to_series()
         found = [
             lines.lazy()
             .filter(which == index)
@@ -95,7 +97,7 @@ class LibraryReader:
                 args=self._forms[index].args,
             )
             for index in which.drop_nulls().unique()
-            if index >= 0
+            if index != _NO_FORM
         ]
         if found:
             self._source.add(BLAS_LINES, pl.concat(found).sort("id").collect())

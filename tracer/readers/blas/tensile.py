@@ -13,7 +13,8 @@ _TRIPLE = r"\((\d+), (\d+), (\d+)\)"
 _SHAPE_LINE = rf"^\s*l{_TRIPLE} x g\(\d+, \d+, \d+\) = {_TRIPLE}$"
 _ARGUMENT_LINE = r"^\[\d+\.\.\d+\] [\w\[\]]+:(?: [0-9a-f]{2})+(?: \(.*\))?$"
 _TENSILE_KERNEL = r"^\s*Kernel (?:Cijk_|Custom)\w+$"
-_ROUTINE = "|".join(
+# Understood, and of no use to a rule.
+_CHATTER_LINE = "|".join(
     (
         r"\[\d+\.\.\d+\] (?:<padding>|\w+: <unbound>)$",
         r"loaded code object |Occupancy = \d|Auto(?:WGM|GSU|Stagger)\w*: |(?:OCCUPANCY|WGM|StaggerUMapping): ",
@@ -50,7 +51,7 @@ def _kind() -> pl.Expr:
         .then(_GROUP)
         .when(_TEXT.str.starts_with("DEBUG: Skip kernel execution"))
         .then(_SKIPPED)
-        .when(_TEXT.str.contains(f"^(?:{_ROUTINE})"))
+        .when(_TEXT.str.contains(f"^(?:{_CHATTER_LINE})"))
         .then(_CHATTER)
         .cast(pl.Int8)
     )

@@ -7,36 +7,29 @@ from tracer.hip.kernel_names import RUNTIME_KERNEL
 from tracer.readers.names import with_kernel_names
 from tracer.readers.profilers.arguments import with_operands
 from tracer.readers.profilers.owners import with_owners, with_parents
-from tracer.readers.profilers.profile import Profile
+from tracer.readers.profilers.profile import Kind, Profile
 from tracer.tables import events
 from tracer.tables.schema import BLOCK, GROUPS, Table
 
 _TABLES = {
-    "calls": events.CALLS,
-    "kernels": events.DISPATCHES,
-    "copies": events.COPIES,
-    "memory": events.MEMORY_EVENTS,
-    "markers": events.MARKERS,
+    Kind.CALLS: events.CALLS,
+    Kind.KERNELS: events.DISPATCHES,
+    Kind.COPIES: events.COPIES,
+    Kind.MEMORY: events.MEMORY_EVENTS,
+    Kind.MARKERS: events.MARKERS,
 }
-_ISSUED_BY = {"kernels": Action.LAUNCH, "copies": Action.COPY, "memory": Action.ALLOCATE}
+_ISSUED_BY = {Kind.KERNELS: Action.LAUNCH, Kind.COPIES: Action.COPY, Kind.MEMORY: Action.ALLOCATE}
 _START, _END = pl.col("start_ns"), pl.col("end_ns")
 _MOST_CLOCK_ERROR_NS = 1_000_000_000
+_ENTRY, _WORK, _RETURN = range(3)  # the order of what one call does in the same nanosecond
 
-_Records = dict[str, pl.DataFrame]
+_Records = dict[Kind, pl.DataFrame]
 
 
 def assemble(profile: Profile) -> None:
     if not any(source.recognised for source in profile.part.sources):
         return
-    records = {kind: _with_sound_times(profile, profile.take(kind)) for kind in _TABLES}
-    calls = records["calls"].with_columns(row=pl.int_range(pl.len()))
-    records["calls"] = calls = with_parents(with_operands(calls, profile))
-    for kind, usual in _ISSUED_BY.items():
-        records[kind] = _with_facts_of_owner(with_owners(records[kind], calls, usual), calls)
-    records["kernels"] = with_kernel_names(_with_shape_of_owner(records["kernels"], calls))
-    records["copies"] = _whole_copies(records["copies"], calls)
-    records["calls"] = _with_memory_results(calls, records["memory"])
-
+    records = _tied_together(profile)
     devices = _devices(profile, records)
     for kind in _ISSUED_BY:
         records[kind] = _on_devices(records[kind], devices, profile)
@@ -50,6 +43,20 @@ def assemble(profile: Profile) -> None:
     _add(profile, events.PROCESSES, processes)
     _add(profile, events.DEVICES, processes.select("process").join(devices, how="cross"))
     _add(profile, events.PROFILES, processes.with_columns(first_id=first_id, last_id=profile.part.id_limit - 1))
+
+
+def _tied_together(profile: Profile) -> _Records:
+    """Calls get a `row`, and work the `owner` that issued it. Each takes from the other what it lacks."""
+    records = {kind: _with_sound_times(profile, profile.take(kind)) for kind in _TABLES}
+    calls = records[Kind.CALLS].with_columns(row=pl.int_range(pl.len()))
+    calls = with_parents(with_operands(calls, profile))
+    for kind, usual in _ISSUED_BY.items():
+        records[kind] = _with_facts_of_owner(with_owners(records[kind], calls, usual), calls)
+    return records | {
+        Kind.KERNELS: with_kernel_names(_with_shape_of_owner(records[Kind.KERNELS], calls)),
+        Kind.COPIES: _whole_copies(records[Kind.COPIES], calls),
+        Kind.CALLS: _with_memory_results(calls, records[Kind.MEMORY]),
+    }
 
 
 def _add(profile: Profile, table: Table, rows: pl.DataFrame) -> None:
@@ -126,8 +133,8 @@ def _with_memory_results(calls: pl.DataFrame, memory: pl.DataFrame) -> pl.DataFr
 
 def _devices(profile: Profile, records: _Records) -> pl.DataFrame:
     """Agents count CPUs too. Where the file does not say which is which GPU, those that ran work count from 0."""
-    stated = profile.take("devices")
-    used = pl.concat([records[kind].select("agent", "source") for kind in ("kernels", "copies")]).drop_nulls()
+    stated = profile.take(Kind.DEVICES)
+    used = pl.concat([records[kind].select("agent", "source") for kind in (Kind.KERNELS, Kind.COPIES)]).drop_nulls()
     used = used.unique("agent").sort("agent")
     if stated["agent"].has_nulls():
         return pl.concat([frame.with_row_index("device") for frame in (stated.drop("agent"), used)], how="align")
@@ -139,13 +146,11 @@ def _on_devices(work: pl.DataFrame, devices: pl.DataFrame, profile: Profile) -> 
     numbers = devices.select("agent", "device").drop_nulls().unique("agent")
     work = work.join(numbers, on="agent", how="left", maintain_order="left")
     device, stream = pl.col("device").fill_null(0), pl.col("stream")
-    key = pl.format("{}/{}", device, stream)
     if profile.numbers_hip_streams:
-        key = (
-            pl.when(stream == 0)
-            .then(pl.format(events.NULL_STREAM_KEY + "{}", device))
-            .otherwise(stream.cast(pl.String))
-        )
+        null_key = pl.format(events.NULL_STREAM_KEY + "{}", device)
+        key = pl.when(stream == 0).then(null_key).otherwise(stream.cast(pl.String))
+    else:
+        key = pl.format("{}/{}", device, stream)
     return work.with_columns(stream_key=key)
 
 
@@ -167,24 +172,25 @@ def _processes(profile: Profile, records: _Records) -> pl.DataFrame:
 
 def _numbered(records: _Records, first_id: int) -> _Records:
     """Adds `id`, and to work `call`. Work comes right after its call's entry, and a return has a place too."""
-    calls = records["calls"]
-    moments = [calls.select(at="start_ns", owner="row", step=0, within=pl.lit(0, pl.Int64))]
-    moments.append(calls.select(at="end_ns", owner="row", step=2, within=pl.lit(0, pl.Int64)))
+    calls = records[Kind.CALLS]
+    moments = [calls.select(at="start_ns", owner="row", step=_ENTRY, within=pl.lit(0, pl.Int64))]
+    moments.append(calls.select(at="end_ns", owner="row", step=_RETURN, within=pl.lit(0, pl.Int64)))
     for kind in _ISSUED_BY:
         work = records[kind]
         is_sequenced = not work["sequence"].has_nulls() and work["sequence"].is_unique().all()
         within = pl.col("sequence") if is_sequenced else _START
+        # Work without a call or a launch time was issued no later than any work after it began.
         at = pl.coalesce("called_ns", "issued_ns", _START.cum_min(reverse=True).over(pl.lit(0), order_by=within))
-        moments.append(work.select(at=at, owner="owner", step=1, within=within))
-    moments.append(records["markers"].select(at="start_ns", step=1))
+        moments.append(work.select(at=at, owner="owner", step=_WORK, within=within))
+    moments.append(records[Kind.MARKERS].select(at="start_ns", step=_WORK))
     # An empty frame must not get a row from its literals.
     sizes = [len(calls), *(len(records[kind]) for kind in _TABLES)]
     order = pl.concat([rows.head(size) for rows, size in zip(moments, sizes, strict=True)], how="diagonal")
     ranks = order.select(pl.arg_sort_by("at", "owner", "step", "within", maintain_order=True).arg_sort()).to_series()
     ids = ranks.cast(pl.Int64) + first_id
     entries, returns, *others = (ids.slice(sum(sizes[:index]), size) for index, size in enumerate(sizes))
-    numbered = {"calls": calls.with_columns(id=entries, end_id=returns, parent=entries.gather(calls["parent_row"]))}
-    for kind, own in zip([*_ISSUED_BY, "markers"], others, strict=True):
+    numbered = {Kind.CALLS: calls.with_columns(id=entries, end_id=returns, parent=entries.gather(calls["parent_row"]))}
+    for kind, own in zip([*_ISSUED_BY, Kind.MARKERS], others, strict=True):
         numbered[kind] = records[kind].with_columns(id=own)
         if kind in _ISSUED_BY:
             numbered[kind] = numbered[kind].with_columns(call=entries.gather(records[kind]["owner"]))

@@ -9,7 +9,7 @@ from tracer.readers.inputs import Input, Progress
 from tracer.readers.profilers.assemble import assemble
 from tracer.readers.profilers.csv_header import Header, Rows, find_header, head_text
 from tracer.readers.profilers.csv_rows import read_rows
-from tracer.readers.profilers.profile import Profile, add_operations, direction, memory_action, on_gpu_side
+from tracer.readers.profilers.profile import Kind, Profile, add_operations, direction, memory_action, on_gpu_side
 from tracer.storage.part import Part
 
 _PID_IN_NAME = re.compile(r"(\d{2,7})_(?:kernel_trace|counter_collection|memory_)")
@@ -57,9 +57,9 @@ class _SetReader:
 
     def read(self, file: Input, header: Header, progress: Progress) -> None:
         profile = self._profile
-        repeats_kernels = profile.has("kernels")
+        repeats_kernels = profile.has(Kind.KERNELS)
         counted = []
-        if header.rows is Rows.KERNELS and (lacking := self._lacking(header)):
+        if header.rows is Rows.KERNELS and (lacking := _lacking(header)):
             profile.note(f"It has no column for {lacking}.")
         for rows in read_rows(file, header, profile, progress):
             rows = self._with_agents(rows)
@@ -67,26 +67,21 @@ class _SetReader:
                 case Rows.AGENTS:
                     self._add_agents(rows)
                 case Rows.KERNELS:
-                    profile.add("kernels", rows)
+                    profile.add(Kind.KERNELS, rows)
                 case Rows.CALLS:
                     profile.add_regions(rows)
                 case Rows.COPIES:
-                    profile.add("copies", on_gpu_side(rows.with_columns(direction=direction(pl.col("direction")))))
+                    profile.add(Kind.COPIES, on_gpu_side(rows.with_columns(direction=direction(pl.col("direction")))))
                 case Rows.MEMORY:
                     rows = rows.with_columns(action=memory_action(pl.col("operation")))
-                    profile.add("memory", rows.drop_nulls("action"))
+                    profile.add(Kind.MEMORY, rows.drop_nulls("action"))
                 case Rows.OPERATIONS:
                     named = rows if "symbol" in rows.columns else rows.with_columns(symbol=pl.lit(None, pl.String))
                     add_operations(profile, named, with_kernels=not repeats_kernels)
                 case Rows.COUNTERS if not repeats_kernels:
                     counted.append(_one_per_dispatch(rows))
         if counted:
-            profile.add("kernels", _one_per_dispatch(pl.concat(counted)))
-
-    @staticmethod
-    def _lacking(header: Header) -> str:
-        needs = {"the start": "start_ns", "the end": "end_ns", "the grid": "items_x", "the workgroup": "block_x"}
-        return ", ".join(what for what, column in needs.items() if column not in header.columns)
+            profile.add(Kind.KERNELS, _one_per_dispatch(pl.concat(counted)))
 
     def _add_agents(self, rows: pl.DataFrame) -> None:
         gpus = rows.filter(pl.col("agenttype").str.to_uppercase() == "GPU").drop_nulls("node").sort("node")
@@ -94,7 +89,7 @@ class _SetReader:
         gpus = gpus.rename({"name": "arch", "product": "name"}, strict=False).with_columns(agent="node")
         if "lds_kib" in gpus.columns:
             gpus = gpus.with_columns(max_shared_bytes=pl.col("lds_kib") * 1024)
-        self._profile.add("devices", gpus)
+        self._profile.add(Kind.DEVICES, gpus)
 
     def _with_agents(self, rows: pl.DataFrame) -> pl.DataFrame:
         """`GPU 1` counts GPUs alone, whereas `Agent 1` counts CPUs too."""
@@ -104,6 +99,11 @@ class _SetReader:
             agent = pl.when(kind == "GPU").then(nth_gpu).when(kind.is_null()).then(number)
             rows = rows.with_columns(agent.alias(name))
         return rows
+
+
+def _lacking(header: Header) -> str:
+    needs = {"the start": "start_ns", "the end": "end_ns", "the grid": "items_x", "the workgroup": "block_x"}
+    return ", ".join(what for what, column in needs.items() if column not in header.columns)
 
 
 def _one_per_dispatch(counters: pl.DataFrame) -> pl.DataFrame:

@@ -47,15 +47,7 @@ def read_rows(file: Input, header: Header, profile: Profile, progress: Progress)
 
 
 def _fields(lines: pl.DataFrame, header: Header) -> pl.DataFrame:
-    separator = re.escape(header.separator)
-    field = rf'(?:"(?:[^"]|"")*"|[^"{separator}]*)'
-    is_well_quoted = _TEXT.str.contains(rf"^{field}(?:{separator}{field})*$")
-    sound = lines.select(is_well_quoted).to_series()
-    if not sound.all():  # blanks around quotes, or a marker's own quotes, which rocprofv3 does not double
-        mended = _TEXT.str.replace_all(rf" *{separator} *\"", header.separator + '"')
-        mended = mended.str.replace_all(rf'" +{separator}', '"' + header.separator)
-        mended = mended.str.replace_all(rf'([^{separator}])"([^{separator}])', "${1}'${2}")
-        lines = lines.with_columns(text=pl.when(sound).then(_TEXT).otherwise(mended)).filter(is_well_quoted)
+    lines = _well_quoted(lines, header.separator)
     lines = lines.filter(~(pl.col("torn") & _TEXT.str.ends_with(header.separator)))
     if lines.is_empty():
         return lines.select("line")
@@ -74,6 +66,20 @@ def _fields(lines: pl.DataFrame, header: Header) -> pl.DataFrame:
         pl.nth(position).str.strip_chars().replace("", None).alias(name) for name, position in header.columns.items()
     )
     return table.select(*named, line=lines["line"], is_whole=beyond & ~is_short).filter("is_whole").drop("is_whole")
+
+
+def _well_quoted(lines: pl.DataFrame, separator: str) -> pl.DataFrame:
+    """Mends blanks around quotes, and a marker's own quotes, which rocprofv3 does not double. Drops other flaws."""
+    escaped = re.escape(separator)
+    field = rf'(?:"(?:[^"]|"")*"|[^"{escaped}]*)'
+    is_well_quoted = _TEXT.str.contains(rf"^{field}(?:{escaped}{field})*$")
+    sound = lines.select(is_well_quoted).to_series()
+    if sound.all():
+        return lines
+    mended = _TEXT.str.replace_all(rf" *{escaped} *\"", separator + '"')
+    mended = mended.str.replace_all(rf'" +{escaped}', '"' + separator)
+    mended = mended.str.replace_all(rf'([^{escaped}])"([^{escaped}])', "${1}'${2}")
+    return lines.with_columns(text=pl.when(sound).then(_TEXT).otherwise(mended)).filter(is_well_quoted)
 
 
 def _is_record(fields: pl.DataFrame) -> pl.Expr:

@@ -9,6 +9,7 @@ BATCH_ROWS = 50_000
 
 
 def columns(integers: str, texts: str = "") -> pl.Schema:
+    """Each is names with blanks between."""
     return pl.Schema({**dict.fromkeys(integers.split(), pl.Int64()), **dict.fromkeys(texts.split(), pl.String())})
 
 

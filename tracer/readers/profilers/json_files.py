@@ -63,7 +63,8 @@ class _Document:
         self._has_events = True
         for event in self._stream.records(_EVENT_START):
             try:
-                self._kineto.take(event) or self._v1.take(event)
+                if not self._kineto.take(event):
+                    self._v1.take(event)
             except WRONG_SHAPE:
                 self._profile.about.unknown += 1
 

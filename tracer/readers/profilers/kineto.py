@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 
 from tracer.readers.profilers.frames import Batches, columns, frame, integer
-from tracer.readers.profilers.profile import COPY_KINDS, Profile, direction
+from tracer.readers.profilers.profile import COPY_KINDS, Kind, Profile, direction
 
 _SDK_KEY = "rocprofiler-sdk_version"
 HEADER_KEYS = {_SDK_KEY, "baseTimeNanoseconds", "deviceProperties", "distributedInfo", "hip_runtime_version"}
@@ -83,11 +83,11 @@ class Kineto:
             return
         profile.about.unknown += len(calls) - len(hip_calls)
         profile.shows_results = True
-        profile.add("calls", hip_calls.with_columns(domain=pl.lit("hip")))
+        profile.add(Kind.CALLS, hip_calls.with_columns(domain=pl.lit("hip")))
         # With roctracer a kernel only repeats its call's numbers, whose unit depends on the call.
-        profile.add("kernels", _with_sdk_shape(kernels, hip_calls) if _SDK_KEY in self._header else kernels)
-        profile.add("copies", copies.with_columns(direction=direction(pl.col("name"))))
-        profile.add("markers", markers)
+        profile.add(Kind.KERNELS, _with_sdk_shape(kernels, hip_calls) if _SDK_KEY in self._header else kernels)
+        profile.add(Kind.COPIES, copies.with_columns(direction=direction(pl.col("name"))))
+        profile.add(Kind.MARKERS, markers)
         self._describe_process(profile)
 
     def _describe_process(self, profile: Profile) -> None:
@@ -98,7 +98,7 @@ class Kineto:
         if isinstance(listed := self._header.get("deviceProperties"), list):
             rows = [[gpu.get(key) or None for key in _DEVICE_KEYS] for gpu in listed if isinstance(gpu, dict)]
             schema = columns("compute_units memory_bytes max_threads_per_block max_shared_bytes", "name")
-            profile.add("devices", frame(rows, schema))
+            profile.add(Kind.DEVICES, frame(rows, schema))
 
 
 def _nanoseconds(microseconds: int | str) -> int:

@@ -8,6 +8,7 @@ _ISSUING = (Action.LAUNCH, Action.LAUNCH_GRAPH, Action.COPY, Action.FILL)
 _THREAD = ["pid", "thread"]
 # The GPU's clock is converted to the host's, and can be a little early.
 _CLOCK_ERROR_NS = 10_000_000
+_MICROSECOND_NS = 1_000
 
 
 def with_parents(calls: pl.DataFrame) -> pl.DataFrame:
@@ -67,7 +68,7 @@ def _enclosing(rows: pl.DataFrame, time: str, calls: pl.DataFrame) -> pl.Series:
         asked.drop_nulls()
         .sort("at")
         .join_asof(spans, left_on="at", right_on="since", by=_THREAD, check_sortedness=False)
-        .filter(pl.col("at") < pl.col("end_ns") + 1000)
+        .filter(pl.col("at") < pl.col("end_ns") + _MICROSECOND_NS)
     )
     return asked.join(found, on="place", how="left", maintain_order="left").select("row").collect().to_series()
 

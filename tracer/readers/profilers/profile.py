@@ -1,6 +1,7 @@
 """What any profiler says of a run, before its records are numbered and tied to each other."""
 
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 import polars as pl
 
@@ -11,19 +12,28 @@ from tracer.storage.part import Part, Source
 COPY_KINDS = {0: "HostToHost", 1: "HostToDevice", 2: "DeviceToHost", 3: "DeviceToDevice", 4: "Default"}
 
 
+class Kind(Enum):
+    CALLS = auto()
+    KERNELS = auto()
+    COPIES = auto()
+    MEMORY = auto()
+    MARKERS = auto()
+    DEVICES = auto()
+
+
 _RECORD = "source line pid thread correlation start_ns end_ns"
 # Work is tied to its call by `correlation`, or else by `thread` and `issued_ns`, a host time within the call.
 # `sequence` rises in issue order. `agent` and `stream` are the profiler's own ids.
 _WORK = f"{_RECORD} issued_ns sequence agent stream"
-SCHEMAS = {
-    "calls": columns(_RECORD, "domain name args status"),
-    "kernels": columns(
+_SCHEMAS = {
+    Kind.CALLS: columns(_RECORD, "domain name args status"),
+    Kind.KERNELS: columns(
         f"{_WORK} queue groups_x groups_y groups_z block_x block_y block_z shared_bytes scratch_bytes", "symbol"
     ),
-    "copies": columns(f"{_WORK} dst src size_bytes", "direction"),
-    "memory": columns(f"{_WORK} address size_bytes", "action"),
-    "markers": columns(_RECORD, "text"),
-    "devices": columns(
+    Kind.COPIES: columns(f"{_WORK} dst src size_bytes", "direction"),
+    Kind.MEMORY: columns(f"{_WORK} address size_bytes", "action"),
+    Kind.MARKERS: columns(_RECORD, "text"),
+    Kind.DEVICES: columns(
         "source line agent compute_units memory_bytes max_threads_per_block max_shared_bytes", "arch name"
     ),
 }
@@ -44,7 +54,7 @@ class Profile:
     """A `stream` argument is the handle. rocprof v1 puts a number of its own there."""
     shows_results: bool = False
     """`hipMalloc`'s `ptr` is the allocation, and not the variable that receives it."""
-    _batches: dict[str, list[pl.DataFrame]] = field(default_factory=dict)
+    _batches: dict[Kind, list[pl.DataFrame]] = field(default_factory=dict)
 
     @property
     def about(self) -> Source:
@@ -58,8 +68,8 @@ class Profile:
         self.about.recognised = False
         self.note(reason)
 
-    def add(self, kind: str, rows: pl.DataFrame) -> None:
-        """Takes the columns of `SCHEMAS[kind]` that `rows` has. A grid may be given in work-items, as `items_x`."""
+    def add(self, kind: Kind, rows: pl.DataFrame) -> None:
+        """Takes the columns of `_SCHEMAS[kind]` that `rows` has. A grid may be given in work-items, as `items_x`."""
         if rows.is_empty():
             return
         given = {name: pl.col(name) for name in rows.columns} | {"source": pl.lit(self.source)}
@@ -69,7 +79,7 @@ class Profile:
         if "symbol" in given:  # so that equal names, of up to 5 KB each, share their memory
             names = pl.Series(rows["symbol"].drop_nulls().unique().to_list(), dtype=pl.String)
             given["symbol"] = pl.col("symbol").replace_strict(names, names, default=None, return_dtype=pl.String)
-        typed = {name: given.get(name, pl.lit(None)).cast(dtype) for name, dtype in SCHEMAS[kind].items()}
+        typed = {name: given.get(name, pl.lit(None)).cast(dtype) for name, dtype in _SCHEMAS[kind].items()}
         self._batches.setdefault(kind, []).append(rows.with_columns(**typed)[list(typed)])
 
     def add_regions(self, rows: pl.DataFrame) -> None:
@@ -77,16 +87,16 @@ class Profile:
         family = pl.col("domain").str.to_lowercase().str.extract(r"^(hip|hsa|rccl|marker|roctx)")
         rows = rows.with_columns(domain=family).drop_nulls("name")
         is_marker = pl.col("domain").is_in(["marker", "roctx"])
-        self.add("markers", rows.filter(is_marker).with_columns(text="name"))
-        self.add("calls", rows.filter(~is_marker))
+        self.add(Kind.MARKERS, rows.filter(is_marker).with_columns(text="name"))
+        self.add(Kind.CALLS, rows.filter(~is_marker))
         self.about.unknown += rows["domain"].null_count()
 
-    def has(self, kind: str) -> bool:
+    def has(self, kind: Kind) -> bool:
         return kind in self._batches
 
-    def take(self, kind: str) -> pl.DataFrame:
+    def take(self, kind: Kind) -> pl.DataFrame:
         batches = self._batches.pop(kind, None)
-        return pl.concat(batches) if batches else pl.DataFrame(schema=SCHEMAS[kind])
+        return pl.concat(batches) if batches else pl.DataFrame(schema=_SCHEMAS[kind])
 
 
 def direction(text: pl.Expr) -> pl.Expr:
@@ -107,9 +117,9 @@ def add_operations(profile: Profile, rows: pl.DataFrame, *, with_kernels: bool =
     operation = pl.col("operation")
     is_kernel = operation.str.contains("(?i)^(?:KernelExecution|Task)") & (pl.col("symbol") != "")
     if with_kernels:
-        profile.add("kernels", rows.filter(is_kernel))
+        profile.add(Kind.KERNELS, rows.filter(is_kernel))
     copies = rows.filter(operation.str.contains("(?i)^(?:Copy|Fill)"))
-    profile.add("copies", copies.with_columns(direction=direction(operation)))
+    profile.add(Kind.COPIES, copies.with_columns(direction=direction(operation)))
 
 
 def on_gpu_side(copies: pl.DataFrame) -> pl.DataFrame:

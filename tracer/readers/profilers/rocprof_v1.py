@@ -8,7 +8,7 @@ import polars as pl
 
 from tracer.readers.profilers.database import Database
 from tracer.readers.profilers.frames import Batches, columns, frame, integer
-from tracer.readers.profilers.profile import COPY_KINDS, Profile, direction
+from tracer.readers.profilers.profile import COPY_KINDS, Kind, Profile, direction
 
 _INTEGERS = {
     "start_ns": "BeginNs",
@@ -30,7 +30,8 @@ _TEXTS = {"name": "Name", "symbol": "KernelName", "args": "args"}
 _KEYS = [*_INTEGERS.values(), *_TEXTS.values()]
 TABLES = ("HIP", "HSA", "OPS", "COPY", "KERN")
 _KINDS = {f"kind({number})": f"kind({name})" for number, name in COPY_KINDS.items()}
-_NOT_KERNELS = r"^(?:Copy\w+|Fill(?:Buffer|Image)|async-copy|Marker|Barrier|<.*>)$"
+# The names of GPU records that are not kernels.
+_OPERATIONS = r"^(?:Copy\w+|Fill(?:Buffer|Image)|async-copy|Marker|Barrier|<.*>)$"
 
 
 def read_database(database: Database, profile: Profile) -> None:
@@ -47,15 +48,12 @@ class V1Events:
         self._rows = Batches(columns(" ".join(_INTEGERS), " ".join(_TEXTS)) | columns("track lane at_us"))
         self._flows = {phase: Batches(columns("flow track lane at_us")) for phase in "st"}
 
-    def take(self, event: dict[str, Any]) -> bool:
+    def take(self, event: dict[str, Any]) -> None:
         if event.get("cat") == "DataFlow":
             self._flows[event["ph"]].append((event["id"], event["pid"], event["tid"], event["ts"]))
         elif event.get("ph") == "X" and "BeginNs" in (args := event.get("args") or {}):
             self._rows.append((*map(args.get, _KEYS), event["pid"], event["tid"], event["ts"]))
             self.is_used = True
-        else:
-            return False
-        return True
 
     def finish(self, profile: Profile, rocminfo: Any) -> None:
         """A flow leads from a moment within the call to the start of its GPU record."""
@@ -65,7 +63,7 @@ class V1Events:
         rows = self._rows.frame().join(flows, on=place, how="left", maintain_order="left")
         _add(profile, rows.with_columns(issued_ns=pl.coalesce("issued_ns", "flow_ns")))
         if isinstance(rocminfo, dict):
-            profile.add("devices", _devices(rocminfo))
+            profile.add(Kind.DEVICES, _devices(rocminfo))
 
 
 def _add(profile: Profile, rows: pl.DataFrame) -> None:
@@ -80,18 +78,13 @@ def _add(profile: Profile, rows: pl.DataFrame) -> None:
         )
     )
     others = rows.filter(~is_call)
-    profile.add(
-        "copies",
-        others.filter(name.str.contains("^(?:Copy|Fill|async-copy)"), name.str.contains(_NOT_KERNELS)).with_columns(
-            direction=direction(name)
-        ),
-    )
+    is_operation, is_on_gpu = name.str.contains(_OPERATIONS), pl.col("agent").is_not_null()
+    copies = others.filter(is_operation, name.str.contains("^(?:Copy|Fill|async-copy)"))
+    profile.add(Kind.COPIES, copies.with_columns(direction=direction(name)))
     # With both HIP and HSA tracing a kernel can be there twice, and the HIP record has its stream.
-    traced = others.filter(~name.str.contains(_NOT_KERNELS), pl.col("agent").is_not_null(), pl.col("symbol").is_null())
-    profile.add("kernels", others.drop_nulls("symbol") if traced.is_empty() else traced.with_columns(symbol=name))
-    profile.add(
-        "markers", others.filter(~name.str.contains(_NOT_KERNELS), pl.col("agent").is_null()).with_columns(text=name)
-    )
+    traced = others.filter(~is_operation, is_on_gpu, pl.col("symbol").is_null())
+    profile.add(Kind.KERNELS, others.drop_nulls("symbol") if traced.is_empty() else traced.with_columns(symbol=name))
+    profile.add(Kind.MARKERS, others.filter(~is_operation, ~is_on_gpu).with_columns(text=name))
 
 
 def _devices(rocminfo: dict[str, Any]) -> pl.DataFrame:

@@ -6,23 +6,17 @@ from typing import Any
 import polars as pl
 
 from tracer.hip.calls import SUCCESS
+from tracer.hip.statuses import hip_status_in
 from tracer.readers.profilers.frames import Batches, columns, frame, integer, looked_up
 from tracer.readers.profilers.json_stream import JsonStream
-from tracer.readers.profilers.profile import Profile, direction, memory_action, on_gpu_side
+from tracer.readers.profilers.profile import Kind, Profile, direction, memory_action, on_gpu_side
+from tracer.readers.strings import map_distinct
 
 WRONG_SHAPE = (AttributeError, IndexError, KeyError, OverflowError, TypeError, ValueError)
 """What taking a record apart raises when it is not as the profiler writes it."""
 
 _GPU = 2
 _COMMON = "kind operation thread correlation start_ns end_ns stream"
-# The values of hipError_t that programs meet. Others are shown by number.
-_STATUSES = {
-    0: SUCCESS, 1: "hipErrorInvalidValue", 2: "hipErrorOutOfMemory", 9: "hipErrorInvalidConfiguration",
-    98: "hipErrorInvalidDeviceFunction", 100: "hipErrorNoDevice", 101: "hipErrorInvalidDevice",
-    209: "hipErrorNoBinaryForGpu", 400: "hipErrorInvalidHandle", 500: "hipErrorNotFound", 600: "hipErrorNotReady",
-    700: "hipErrorIllegalAddress", 704: "hipErrorPeerAccessAlreadyEnabled", 719: "hipErrorLaunchFailure",
-    801: "hipErrorNotSupported", 900: "hipErrorStreamCaptureUnsupported", 901: "hipErrorStreamCaptureInvalidated",
-}  # fmt: skip
 _RETURN_NO_STATUS = r"^__hip|^hipGetError|^hipApiName|^hipKernelNameRef|^hipCreateChannelDesc|^hipGetStreamDeviceId"
 
 _Record = dict[str, Any]
@@ -37,6 +31,10 @@ def _call(record: _Record) -> Sequence[Any]:
     # The result is a union that is saved whole, so only its low half means anything.
     result = integer(record.get("retval", {}).get("uint64_t_retval"))
     return None if result is None else result & 0xFFFFFFFF, arguments or None
+
+
+def _status(number: int) -> str:
+    return SUCCESS if number == 0 else hip_status_in(f"hipError_t({number})") or f"hipError {number}"
 
 
 def _kernel(record: _Record) -> Sequence[Any]:
@@ -139,22 +137,22 @@ class Results:
         profile = self._profile
         gpus = frame(self._gpus, columns("handle node compute_units max_threads_per_block lds_kib", "arch name"))
         profile.add(
-            "devices", gpus.with_columns(agent="handle", max_shared_bytes=pl.col("lds_kib") * 1024).drop_nulls("agent")
+            Kind.DEVICES,
+            gpus.with_columns(agent="handle", max_shared_bytes=pl.col("lds_kib") * 1024).drop_nulls("agent"),
         )
         names = self._names.frame().unique(["kind", "operation"])
         named = {
             key: rows.frame().join(names, on=["kind", "operation"], how="left", maintain_order="left")
             for key, rows in self._records.items()
         }
-        profile.add("kernels", looked_up(named["kernel_dispatch"], "kernel_id", self._symbols.frame()))
+        profile.add(Kind.KERNELS, looked_up(named["kernel_dispatch"], "kernel_id", self._symbols.frame()))
         way = direction(pl.col("name"))
-        profile.add("copies", on_gpu_side(named["memory_copy"].with_columns(direction=way)))
+        profile.add(Kind.COPIES, on_gpu_side(named["memory_copy"].with_columns(direction=way)))
         memory = named["memory_allocation"].with_columns(action=memory_action(pl.col("name")))
-        profile.add("memory", memory.drop_nulls("action"))
+        profile.add(Kind.MEMORY, memory.drop_nulls("action"))
         markers = looked_up(named["marker_api"], "correlation", self._messages.frame())
         profile.add_regions(markers.with_columns(name=pl.coalesce("message", "name")))
-        result = pl.col("result")
-        status = result.replace_strict(_STATUSES, default=pl.format("hipError {}", result), return_dtype=pl.String)
+        status = map_distinct(named["hip_api"]["result"], _status, pl.String)
         has_status = ~pl.col("name").str.contains(_RETURN_NO_STATUS)
         profile.add_regions(named["hip_api"].with_columns(status=pl.when(has_status).then(status)))
         for key in ("hsa_api", "rccl_api"):

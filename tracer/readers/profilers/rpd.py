@@ -4,7 +4,7 @@ import polars as pl
 
 from tracer.readers.profilers.database import Database
 from tracer.readers.profilers.frames import looked_up
-from tracer.readers.profilers.profile import COPY_KINDS, Profile, add_operations
+from tracer.readers.profilers.profile import COPY_KINDS, Kind, Profile, add_operations
 
 _NEWEST_SCHEMA = 3
 _SHAPE = " ".join(f"grid{axis} workgroup{axis}" for axis in "XYZ")
@@ -30,11 +30,11 @@ def read(database: Database, profile: Profile) -> None:
         "rocpd_api", "correlation=id pid thread=tid start_ns=start end_ns=end name_id=apiName_id args_id"
     )
     calls = spelled(spelled(calls, "name"), "args", argument_strings)
-    profile.add("markers", calls.filter(name="UserMarker").with_columns(text="args"))
+    profile.add(Kind.MARKERS, calls.filter(name="UserMarker").with_columns(text="args"))
     # The remaining rows are the tracer's notes on its own work.
     calls = looked_up(calls.filter(pl.col("name").str.contains("^_*hip")), "correlation", _arguments(database))
     args = pl.coalesce("said", pl.col("args").replace("", None))
-    profile.add("calls", calls.with_columns(domain=pl.lit("hip"), args=args))
+    profile.add(Kind.CALLS, calls.with_columns(domain=pl.lit("hip"), args=args))
 
     operations = database.read(
         "rocpd_op",
@@ -47,29 +47,20 @@ def read(database: Database, profile: Profile) -> None:
 def _arguments(database: Database) -> pl.DataFrame:
     """`correlation`, and as `said` what the tables of launches and copies hold, in the words of HIP's own headers."""
     launches = database.read("rocpd_kernelapi", f"correlation=api_ptr_id groupSegmentSize {_SHAPE}", "stream")
-    dim3 = [
-        pl.format(
-            f"{label}={{}}x={{}}, y={{}}, z={{}}{{}}", pl.lit("{"), *(f"{name}{axis}" for axis in "XYZ"), pl.lit("}")
-        )
-        for label, name in (("grid", "grid"), ("block", "workgroup"))
-    ]
+    launch = _dim3("grid", "grid"), _dim3("workgroup", "block"), _named("groupSegmentSize", "sharedMemBytes")
     copies = database.read("rocpd_copyapi", "correlation=api_ptr_id size width height kind", "dst src stream")
     copies = copies.with_columns(pl.col("kind").replace_strict(COPY_KINDS, default=None))
+    copy = map(_named, ("dst", "src", "size", "width", "height", "kind"))
     return pl.concat(
-        [
-            launches.select(
-                "correlation", said=_joined(*dim3, _named("groupSegmentSize", "sharedMemBytes"), _named("stream"))
-            ),
-            copies.select(
-                "correlation", said=_joined(*map(_named, ("dst", "src", "size", "width", "height", "kind", "stream")))
-            ),
-        ]
+        rows.select("correlation", said=pl.concat_str(*said, _named("stream"), separator=", ", ignore_nulls=True))
+        for rows, said in ((launches, launch), (copies, copy))
     )
+
+
+def _dim3(columns: str, label: str) -> pl.Expr:
+    sizes = pl.format("x={}, y={}, z={}", *(f"{columns}{axis}" for axis in "XYZ"))
+    return pl.lit(label + "={") + sizes + pl.lit("}")
 
 
 def _named(column: str, label: str = "") -> pl.Expr:
     return pl.format(f"{label or column}={{}}", pl.col(column).cast(pl.String).replace("", None))
-
-
-def _joined(*arguments: pl.Expr) -> pl.Expr:
-    return pl.concat_str(arguments, separator=", ", ignore_nulls=True)

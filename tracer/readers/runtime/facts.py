@@ -36,7 +36,7 @@ class Facts:
             facts = self._processes[process]
             facts.setdefault("line", line)
             facts["log_level"] = max(int(facts.get("log_level", 0)), int(level))
-            if style := "6.3" if head.endswith("d") else _style(who or ""):
+            if style := _style(head, who or ""):
                 facts["prefix_style"] = style
 
     def note_source_line(self, name: str, lines: pl.DataFrame) -> None:
@@ -62,5 +62,8 @@ class Facts:
         return pl.DataFrame(rows, _DEVICES, orient="row")
 
 
-def _style(who: str) -> str | None:
+def _style(head: str, who: str) -> str | None:
+    """The first release that spells its prefix this way."""
+    if head.endswith("d"):  # a stray letter after the time
+        return "6.3"
     return next((style for style, pattern in _STYLES if pattern.search(who)), None)

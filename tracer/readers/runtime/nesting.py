@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from tracer.hip.calls import Action, names_of
 from tracer.hip.kernel_names import INIT_HEAP, RUNTIME_KERNEL
 
+# What a line is. These are plain integers because they are a column's values, and are compared for every call.
 ENTRY, RETURN, SHADER, PACKET, ARGUMENT, MESSAGE, CHATTER = range(7)
 
 _LAUNCHES = frozenset(names_of(Action.LAUNCH))
@@ -93,7 +94,7 @@ def _launch(thread: _Thread, kernel: int, name: str, is_one_thread: bool) -> int
         thread.kernels.clear()
     thread.kernels.append(kernel)
     if not thread.calls:
-        del thread.kernels[:-2]
+        del thread.kernels[:-2]  # a kernel, and the heap's inside it
         return None
     del thread.kernels[:-_MOST_OPEN_CALLS]
     is_internal = name.startswith(RUNTIME_KERNEL)

@@ -39,6 +39,7 @@ def operands(calls: pl.DataFrame) -> pl.DataFrame:
 
 @cache
 def _positions(name: str) -> dict[str, int]:
+    """The axes of a grid are `gx`, `gy` and `gz`, or `ix` and so on if it counts work-items."""
     dim3 = {"grid": ["gx", "gy", "gz"], "block": ["bx", "by", "bz"]}
     roles = [part for role in ROLES[name] for part in dim3.get(role, [role])]
     return {role: position for position, role in enumerate(roles) if role != "_"}

@@ -17,6 +17,9 @@ _NAME, _OWNER = pl.col("name"), pl.col("owner")
 _SHAPE = [*GROUPS, *BLOCK, "shared_bytes"]
 _OF_PACKET = ["queue", "kernarg_address", "scratch_bytes"]
 _MOST_HELD_ARGUMENTS = 100_000
+# Factors that make one key of two numbers, which is cheaper to join on.
+_MORE_THAN_PROCESSES = 4099
+_MORE_THAN_ARGUMENTS = 4096
 
 
 class RuntimeReader:
@@ -34,9 +37,10 @@ class RuntimeReader:
         turns = records.turns.with_columns(process=process_of_turns)
 
         def placed(rows: pl.DataFrame) -> pl.DataFrame:
+            """Adds `id`, `process`, `thread`, and a `key` for that thread of that process."""
             process = turns["process"].gather(turns["line"].search_sorted(rows["line"], "right") - 1)
             thread = records.senders["thread"].gather(rows["sender"])
-            key = thread.fill_null(0) * 4099 + process
+            key = thread.fill_null(0) * _MORE_THAN_PROCESSES + process
             return rows.hstack([process, thread, key.alias("key"), rows["line"].alias("id")])
 
         nested = self._with_owners(placed(records.nested))
@@ -45,11 +49,8 @@ class RuntimeReader:
             placed(rows).hstack([nested["owner"].filter(nested["kind"] == kind)])
             for rows, kind in ((records.returns, RETURN), (records.shaders, SHADER), (records.packets, PACKET))
         )
-        self._facts.note_senders(
-            turns.unique(["sender", "process"], maintain_order=True, keep="first").join(
-                records.senders, on="sender", maintain_order="left"
-            )
-        )
+        first_turns = turns.unique(["sender", "process"], maintain_order=True, keep="first")
+        self._facts.note_senders(first_turns.join(records.senders, on="sender", maintain_order="left"))
         self._facts.note_source_line("shader_line", shaders.filter(~pl.col("is_replay")))
         self._facts.note_source_line("graph_launch_line", entries.filter(name="hipGraphLaunch"))
 
@@ -83,7 +84,7 @@ class RuntimeReader:
         rows = arguments.join_asof(kernels, on="id", by="key", strategy="forward", check_sortedness=False)
         self._arguments = arguments.filter(rows["launch"].is_null()).tail(_MOST_HELD_ARGUMENTS)
         # ROCm 6.4 prints a known pointer twice, the second time with its allocation.
-        is_last = (pl.col("launch") * 4096 + pl.col("position")).is_last_distinct()
+        is_last = (pl.col("launch") * _MORE_THAN_ARGUMENTS + pl.col("position")).is_last_distinct()
         self._source.add(KERNEL_ARGS, rows.filter(pl.col("id") > _OWNER.fill_null(0), pl.col("launch") > 0, is_last))
 
     def _add_messages(self, lines: pl.DataFrame, lone_returns: pl.DataFrame) -> None:
@@ -114,7 +115,9 @@ def _split(rows: pl.DataFrame, unfinished: list[int]) -> tuple[pl.DataFrame, pl.
 
 
 def _stacked(held: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
-    return new if held.is_empty() else held if new.is_empty() else pl.concat([held, new], how="diagonal")
+    if held.is_empty():
+        return new
+    return held if new.is_empty() else pl.concat([held, new], how="diagonal")
 
 
 def _with_returns(calls: pl.DataFrame, returns: pl.DataFrame) -> pl.DataFrame:

@@ -14,9 +14,10 @@ from tracer.readers.strings import after, before, codes
 
 _TEXT, _KIND, _NAME, _LINE = pl.col("text"), pl.col("kind"), pl.col("name"), pl.col("line")
 _TIME_NS = prefix.time_ns(pl.col("head"))
+_INFO_LEVEL = 3  # those below are errors and warnings
 
 # Printed for every command and of no use to a rule. The lines stay in the source.
-_ROUTINE = (
+_CHATTER_LINE = (
     r"^(?:[Cc]ommand |KernargSegmentByteSize|[SH]Wq=|Barrier|Set Handler|Handler: |Signal = |Check HW event|HSA "
     r"|[Qq]ueue marker|Marker queued|All commands finished|No HW event|HW Event not|[Ww]aiting (?:for event|on null)"
     r"|[Ee]vent 0x|No command await|NullStream|finish\(\)|Last copy mask|Query copy engine|Searching for code"
@@ -67,15 +68,6 @@ def parse(lines: pl.DataFrame) -> Records:
     returns = of_kind(RETURN, _returns, "head", _TIME_NS.alias("end_ns"))
     shaders = of_kind(SHADER, kernel_lines.symbols, "head", _TIME_NS.alias("issued_ns"))
     packets = of_kind(PACKET, kernel_lines.packets, _TIME_NS.alias("issued_ns"))
-    named = (
-        (entries, ENTRY, _NAME),
-        (returns, RETURN, _NAME),
-        (shaders, SHADER, pl.col("symbol")),
-        (packets, PACKET, pl.lit("")),
-    )
-    nested = pl.concat(
-        [rows.select("line", "sender", kind=pl.lit(kind, pl.Int8), name=name) for rows, kind, name in named]
-    )
     turns = lines.filter(pl.col("sender").ne_missing(pl.col("sender").shift())).select("line", "sender", "head")
     return Records(
         senders=senders,
@@ -86,7 +78,7 @@ def parse(lines: pl.DataFrame) -> Records:
         packets=packets,
         arguments=of_kind(ARGUMENT, kernel_lines.arguments),
         messages=of_kind(MESSAGE, lambda own: own.select("text"), "head"),
-        nested=_settled(nested.sort("line")),
+        nested=_settled(_in_line_order(entries, returns, shaders, packets)),
     )
 
 
@@ -108,7 +100,7 @@ def _kind() -> pl.Expr:
         .then(PACKET)
         .when(_TEXT.str.contains(r"^_*hip[A-Za-z0-9_]+: Returned [A-Za-z]+$"))
         .then(RETURN)
-        .when(_TEXT.str.contains(_ROUTINE) & (pl.col("head") >= ":3"))
+        .when(_TEXT.str.contains(_CHATTER_LINE) & (prefix.level(pl.col("head")) >= _INFO_LEVEL))
         .then(CHATTER)
         .otherwise(MESSAGE)
         .cast(pl.Int8)
@@ -130,6 +122,19 @@ def _returns(lines: pl.DataFrame) -> pl.DataFrame:
     return words.select("text", "name", "status", created=pointer(created))
 
 
+def _in_line_order(
+    entries: pl.DataFrame, returns: pl.DataFrame, shaders: pl.DataFrame, packets: pl.DataFrame
+) -> pl.DataFrame:
+    named = (
+        (entries, ENTRY, _NAME),
+        (returns, RETURN, _NAME),
+        (shaders, SHADER, pl.col("symbol")),
+        (packets, PACKET, pl.lit("")),
+    )
+    kinds = [rows.select("line", "sender", kind=pl.lit(kind, pl.Int8), name=name) for rows, kind, name in named]
+    return pl.concat(kinds).sort("line")
+
+
 def _settled(nested: pl.DataFrame) -> pl.DataFrame:
     """Most calls are an entry, at most a kernel and its packet, and a return, with no other sender's line between.
 
@@ -147,11 +152,12 @@ def _settled(nested: pl.DataFrame) -> pl.DataFrame:
         ]
         is_shape = pl.all_horizontal(_KIND == ENTRY, *follows, _NAME.shift(-len(shape)) == _NAME, fits)
         starts[f"starts {len(shape)}"] = is_shape.fill_null(False)
-    # How many rows back the owner is: a packet's is its kernel, and any other's the entry.
-    back = pl.coalesce(
-        pl.when(pl.col(f"starts {length}").shift(offset)).then(_LINE.shift(distance))
-        for length, offset, distance in ((1, 1, 1), (2, 1, 1), (2, 2, 2), (3, 1, 1), (3, 2, 1), (3, 3, 3))
+    # A packet's owner is its kernel, in the row before. Any other row's is the entry.
+    owner = pl.coalesce(
+        pl.when(pl.col(f"starts {len(shape)}").shift(offset)).then(_LINE.shift(1 if kind == PACKET else offset))
+        for shape in shapes
+        for offset, kind in enumerate(shape, 1)
     )
     settled = pl.any_horizontal(*starts, pl.col("owner").is_not_null(), _NAME.is_in(NEVER_LOG_A_RETURN))
-    rows = nested.lazy().with_columns(**starts).with_columns(owner=back)
+    rows = nested.lazy().with_columns(**starts).with_columns(owner=owner)
     return rows.select(*nested.columns, "owner", settled=settled).collect(engine="in-memory")
