@@ -110,6 +110,32 @@ def test_producer_and_consumer_kernels(log, repaired):
 
 
 @pytest.mark.parametrize("repaired", [False, True])
+@pytest.mark.parametrize(
+    ("part_bytes", "count", "races"),
+    [(2048, 1024, True), (2048, 512, False), (4, 1024, False)],
+    ids=["half", "told another size", "halo"],
+)
+def test_a_copy_of_the_last_part_of_a_kernels_buffer(log, part_bytes, count, repaired, races):
+    compute, download, data = log.stream(), log.stream(), log.malloc(4096)
+    log.launch(PRODUCE, data, Value(count), stream=compute)
+    if repaired:
+        log.order(compute, download)
+    log.copy(log.pinned(), data + 4096 - part_bytes, part_bytes, stream=download)
+    assert verdicts(log) == [("warning", "stream-race", "likely")] * (races and not repaired)
+
+
+@pytest.mark.parametrize(("streams", "status"), [(1, "ran"), (2, "partial")])
+def test_a_struct_that_the_log_does_not_show_is_not_taken_as_clean(log, streams, status):
+    for stream in [log.stream() for _ in range(streams)]:
+        log.enter_launch(stream)
+        log.say("Arg0:   = val:")
+        log.kernel("step(Fields)")
+        log.leave("hipLaunchKernel")
+    (own,) = [one for one in check(log.run()).checks if one.rule == "stream-race"]
+    assert (own.status, "struct that step" in own.reason) == (status, status == "partial")
+
+
+@pytest.mark.parametrize("repaired", [False, True])
 def test_a_pool_block_freed_under_its_reader(log, repaired):
     first, second, out = log.stream(), log.stream(), log.malloc()
     block = log.malloc_async(first)

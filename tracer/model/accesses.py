@@ -13,7 +13,9 @@ from tracer.model.work import dispatches
 from tracer.run import Run, per_run
 from tracer.tables.events import CALLS
 
-ACCESS_SCHEMA = pl.Schema(
+BUFFER = ("process", "buffer")
+PLACE = (*BUFFER, "address")
+_ACCESS_SCHEMA = pl.Schema(
     {
         "process": pl.Int64(),
         "event": pl.Int64(),
@@ -53,7 +55,7 @@ def _shaped(rows: pl.LazyFrame) -> pl.LazyFrame:
     present = rows.collect_schema()
     return rows.filter(pl.col("address") != 0).select(
         (pl.col(name) if name in present else pl.lit(None)).cast(dtype).alias(name)
-        for name, dtype in ACCESS_SCHEMA.items()
+        for name, dtype in _ACCESS_SCHEMA.items()
     )
 
 

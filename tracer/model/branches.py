@@ -15,11 +15,10 @@ import polars as pl
 
 from tracer.hip.calls import Action
 from tracer.hip.kernel_names import RUNTIME_KERNEL
-from tracer.model.accesses import accesses
+from tracer.model.accesses import BUFFER, PLACE, accesses
 from tracer.model.graphs import graphs
 from tracer.model.operations import is_action, operations
 from tracer.model.pointer_uses import Use
-from tracer.model.races import BUFFER, PLACE
 from tracer.model.work import dispatches
 from tracer.run import Run
 from tracer.tables.events import CALLS

@@ -5,6 +5,7 @@ from enum import Enum, IntEnum
 import polars as pl
 
 from tracer.hip.calls import Action
+from tracer.model.accesses import BUFFER, PLACE
 from tracer.model.branches import unordered_branches
 from tracer.model.extents import with_extents
 from tracer.model.gaps import gaps
@@ -13,17 +14,19 @@ from tracer.model.operations import is_action, operations
 from tracer.model.outputs import with_inferred_outputs
 from tracer.model.pointer_uses import Use
 from tracer.model.processes import processes
-from tracer.model.races import BUFFER, PLACE, contested, unordered_pairs
+from tracer.model.races import contested, unordered_pairs
 from tracer.run import Run, per_run
 
 
 class Grade(IntEnum):
     POSSIBLE = 0
-    INFERRED_WRITE = 1
+    INFERRED_EXTENT = 1
+    """They meet only because a kernel has a thread for each element of the buffer."""
+    INFERRED_WRITE = 2
     """The write is a kernel's, through its only writable pointer or one that `outputs` singles out."""
-    KNOWN_WRITE = 2
+    KNOWN_WRITE = 3
     """One side certainly writes. The other is a kernel, which is taken to use the pointer that it was given."""
-    PROVEN = 3
+    PROVEN = 4
     """Both ranges are exact."""
 
 
@@ -64,9 +67,15 @@ def conflicts(run: Run) -> pl.DataFrame:
     is_divided = ((pl.col("doubt") == Doubt.ATOMICS.name) & (_first("name") != _second("name"))).any().over(PLACE)
     may_miss = ~_either("is_whole") & ~(_both("use", Use.WRITE)) & is_divided
     pairs = pairs.with_columns(pl.col("doubt").fill_null(pl.when(may_miss).then(pl.lit(Doubt.SLICES.name))))
+    is_spanned = pl.any_horizontal(
+        side("spans_buffer") & side("size_bytes").is_null() & (side("address") < pl.col("address"))
+        for side in (_first, _second)
+    )
     grade = (
         pl.when(pl.col("doubt").is_not_null())
         .then(Grade.POSSIBLE)
+        .when(is_spanned)
+        .then(Grade.INFERRED_EXTENT)
         .when(~_either("is_kernel"))
         .then(Grade.PROVEN)
         .when(pl.max_horizontal(_first("use"), _second("use")) == Use.WRITE)

@@ -3,11 +3,11 @@
 import polars as pl
 
 from tracer.hip.signatures import parameters
-from tracer.model.accesses import accesses
+from tracer.model.accesses import BUFFER, PLACE
+from tracer.model.end_pointers import end_pointers
 from tracer.model.library_kernels import LIBRARY_KERNELS
 from tracer.model.memory import allocations
 from tracer.model.operations import operations
-from tracer.model.races import BUFFER, PLACE
 from tracer.model.work import dispatches
 from tracer.run import Run
 from tracer.tables.events import KERNEL_ARGS
@@ -23,7 +23,6 @@ _PARAMETER_SCHEMA = {
     "integer_bytes": pl.Int64,
     "holds_tensors": pl.Boolean,
     "is_only_pointer": pl.Boolean,
-    "follows_its_like": pl.Boolean,
 }
 _ROOM_BYTES = pl.col("buffer_bytes") - pl.col("buffer_offset")
 _REACH_BYTES = pl.col("threads") * pl.col("element_bytes").fill_null(1)
@@ -35,6 +34,7 @@ def with_extents(run: Run, rows: pl.DataFrame) -> pl.DataFrame:
 
     - `is_whole`: it covers all of its buffer.
     - `is_elementwise`: a kernel with a thread for each element up to the buffer's end.
+    - `spans_buffer`: such a kernel, from the buffer's start, with no integer but the number of elements.
     - `may_be_slice`: the kernel's integers may keep it to a part. `has_no_offset`: that part starts at its pointer.
     - `may_be_end`: the pointer may only mark the end of a range that the argument before it begins.
     - `integers`: a digest of the kernel's integer arguments. `copied_from`: a copy's source.
@@ -44,6 +44,7 @@ def with_extents(run: Run, rows: pl.DataFrame) -> pl.DataFrame:
     extents = {
         "is_whole": (pl.col("buffer_offset") == 0) & (pl.col("size_bytes") >= _ROOM_BYTES),
         "is_elementwise": _is_elementwise(),
+        "spans_buffer": _spans_buffer(),
         "may_be_slice": _may_be_slice(),
         "has_no_offset": _has_no_offset(),
         "may_be_end": pl.col("may_be_end"),
@@ -54,18 +55,30 @@ def with_extents(run: Run, rows: pl.DataFrame) -> pl.DataFrame:
         .join(operations(run).select(since="id", copied_from="src"), on="since", how="left")
         .join(declared, on=["name", "position"], how="left")
         .join(_integers(run, rows, declared), on="launch", how="left")
-        .join(_possible_ends(run, declared), on=_ARGUMENT, how="left")
+        .join(end_pointers(run).with_columns(may_be_end=True), on=_ARGUMENT, how="left")
         .with_columns(is_so.fill_null(False).alias(name) for name, is_so in extents.items())
         .select(*rows.columns, "integers", "copied_from", *extents)
     )
 
 
-def _is_elementwise() -> pl.Expr:
-    # Launches round up to whole workgroups, but a counter or a few bins fit in one workgroup by chance.
+def _has_a_thread_each() -> pl.Expr:
+    """Launches round up to whole workgroups, but a counter or a few bins fit in one workgroup by chance."""
     rounded_up = pl.min_horizontal(_ROOM_BYTES + pl.col("block") * pl.col("element_bytes"), 2 * _ROOM_BYTES)
-    has_a_thread_each = _REACH_BYTES.is_between(_ROOM_BYTES, rounded_up)
-    is_told_size = pl.col("values").list.contains(_ROOM_BYTES // pl.col("element_bytes")) & pl.col("is_only_pointer")
-    return ((has_a_thread_each | is_told_size) & ~pl.col("name").str.contains(_GATHERS)) | pl.col("holds_tensors")
+    return _REACH_BYTES.is_between(_ROOM_BYTES, rounded_up)
+
+
+def _is_told_size() -> pl.Expr:
+    return pl.col("values").list.contains(_ROOM_BYTES // pl.col("element_bytes"))
+
+
+def _is_elementwise() -> pl.Expr:
+    covers = _has_a_thread_each() | (_is_told_size() & pl.col("is_only_pointer"))
+    return (covers & ~pl.col("name").str.contains(_GATHERS)) | pl.col("holds_tensors")
+
+
+def _spans_buffer() -> pl.Expr:
+    is_told_only_size = _is_told_size() & (pl.col("values").list.len() == 1)
+    return (pl.col("buffer_offset") == 0) & _has_a_thread_each() & is_told_only_size
 
 
 def _may_be_slice() -> pl.Expr:
@@ -87,11 +100,9 @@ def _declared(kernels: pl.Series) -> pl.DataFrame:
     for kernel in kernels:
         own = parameters(kernel)
         is_only_pointer = sum(one.is_pointer or one.size_bytes is None for one in own) == 1
-        has_count = any(one.is_integer for one in own)
         for position, one in enumerate(own):
-            follows_its_like = position > 0 and one == own[position - 1] and not has_count
             sizes = one.pointee_bytes, one.size_bytes if one.is_integer else None
-            rows.append((kernel, position, *sizes, one.holds_tensors, is_only_pointer, follows_its_like))
+            rows.append((kernel, position, *sizes, one.holds_tensors, is_only_pointer))
     return pl.DataFrame(rows, _PARAMETER_SCHEMA, orient="row")
 
 
@@ -102,35 +113,3 @@ def _integers(run: Run, rows: pl.DataFrame, declared: pl.DataFrame) -> pl.DataFr
     low_half = pl.col("value") & 0xFFFFFFFF  # up to ROCm 5.7 the rest is junk
     arguments = run.recorded(KERNEL_ARGS).select("launch", "position", "value").join(wanted, on=["launch", "position"])
     return arguments.group_by("launch").agg(integers=low_half.hash().sum(), values=low_half).collect()
-
-
-def _possible_ends(run: Run, declared: pl.DataFrame) -> pl.DataFrame:
-    """The arguments that lie after the one before them, and in its buffer or just at the end of that.
-
-    The end of a buffer is often the start of the next, as it is for two operands that were allocated in turn. So
-    that counts only if every launch of the kernel fits, and one of them does not look like two operands of one size.
-    """
-    kernel_argument = ["name", "position"]
-    buffers = allocations(run).lazy().select(*BUFFER, buffer_bytes="size_bytes")
-    pointers = accesses(run).lazy().filter("is_kernel").join(buffers, on=BUFFER, how="left")
-    begins = pointers.select(
-        "event",
-        "name",
-        position=pl.col("position") + 1,
-        begin="address",
-        begin_buffer="buffer",
-        begin_buffer_bytes="buffer_bytes",
-        limit=pl.col("address") + _ROOM_BYTES,
-    )
-    in_same_buffer = (pl.col("buffer") == pl.col("begin_buffer")) & (pl.col("begin") < pl.col("address"))
-    fits = (in_same_buffer | (pl.col("address") == pl.col("limit"))).fill_null(False)
-    is_like_operand = ~in_same_buffer & (pl.col("buffer_bytes") == pl.col("begin_buffer_bytes"))
-    always_ends = (fits.all() & ~is_like_operand.fill_null(False).all()).over(kernel_argument)
-    return (
-        pointers.join(declared.lazy().filter("follows_its_like").select(kernel_argument), on=kernel_argument)
-        .join(begins, on=_ARGUMENT)
-        .filter(in_same_buffer | always_ends)
-        .select(*_ARGUMENT, may_be_end=True)
-        .unique()
-        .collect()
-    )

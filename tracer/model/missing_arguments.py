@@ -1,8 +1,14 @@
-"""Up to ROCm 6.3 the runtime prints no line for a pointer that it does not know, be it null, freed or the host's."""
+"""The arguments that a log leaves out.
+
+Up to ROCm 6.3 the runtime prints no line for a pointer that it does not know, be it null, freed or the host's. Before
+ROCm 7 it prints none of a struct's bytes, or only the first 8; from then on, the first 64.
+"""
 
 import polars as pl
 
+from tracer.hip.signatures import parameters
 from tracer.model.accesses import accesses
+from tracer.model.library_kernels import LIBRARY_KERNELS
 from tracer.model.memory import allocations
 from tracer.model.processes import processes
 from tracer.model.work import dispatches
@@ -43,3 +49,29 @@ def vanished_arguments(run: Run) -> pl.DataFrame:
         .filter(pl.col("destroyed").is_between("earlier", "event"))
         .collect()
     )
+
+
+@per_run
+def kernel_with_unseen_struct(run: Run) -> str | None:
+    """The first of the program's kernels that may take a pointer unseen, in a process that uses several streams."""
+    kernels = dispatches(run)["kernel"].drop_nulls().unique()
+    structs = [
+        (kernel, position)
+        for kernel in kernels.filter(~kernels.str.contains(LIBRARY_KERNELS))
+        for position, parameter in enumerate(parameters(kernel))
+        if parameter.size_bytes is None
+    ]
+    if not structs:
+        return None
+    used = pl.concat(work.lazy().select("process", "stream") for work in (accesses(run), dispatches(run)))
+    on_several = used.drop_nulls().unique().filter(pl.len().over("process") > 1)
+    is_whole_value = pl.col("value").is_not_null() & (pl.col("size_bytes") <= 8)
+    is_shown = (is_whole_value | (pl.col("data").str.len_bytes() >= 2 * pl.col("size_bytes"))).fill_null(False)
+    unseen = (
+        dispatches(run)
+        .lazy()
+        .join(on_several, on="process", how="semi")
+        .join(pl.LazyFrame(structs, {"kernel": pl.String, "position": pl.Int64}, orient="row"), on="kernel")
+        .join(run.recorded(KERNEL_ARGS).filter(~is_shown), on=["launch", "position"], how="semi")
+    )
+    return next(iter(unseen.bottom_k(1, by="id").collect()["kernel"]), None)

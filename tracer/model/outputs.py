@@ -3,10 +3,9 @@
 import polars as pl
 
 from tracer.hip.signatures import parameters
-from tracer.model.accesses import accesses
+from tracer.model.accesses import BUFFER, accesses
 from tracer.model.memory import allocations
 from tracer.model.pointer_uses import Use
-from tracer.model.races import BUFFER
 from tracer.run import Run
 
 # Their kernels are templates over pointer types, so an input may lack the const that its neighbour has.

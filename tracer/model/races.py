@@ -3,18 +3,17 @@
 import polars as pl
 
 from tracer.hip.calls import Action
-from tracer.model.accesses import accesses
+from tracer.model.accesses import BUFFER, PLACE, accesses
 from tracer.model.handles import handles
 from tracer.model.library_kernels import LIBRARY_KERNELS
 from tracer.model.operations import is_action, operations
 from tracer.model.ordering import Ordering, ordering
 from tracer.model.pointer_uses import Use
 from tracer.model.ranges import points_within
+from tracer.model.spans import places_spanned
 from tracer.model.waits import HOST
 from tracer.run import Run, per_run
 
-BUFFER = ("process", "buffer")
-PLACE = (*BUFFER, "address")
 # A large copy into a sub-allocator's segment covers every tensor that was ever there.
 _MOST_PLACES_PER_RANGE = 1024
 _USE = pl.col("use")
@@ -73,7 +72,7 @@ def unordered_pairs(run: Run) -> pl.DataFrame:
         return found[0]
     host_functions = operations(run).filter(is_action(Action.HOST_FUNCTION))["id"]
     is_signal = (pl.col("waiter") == HOST) & pl.col("call").is_in(host_functions.implode())
-    for (process,), pairs in _neighbours(_by_place(rows)).partition_by("process", as_dict=True).items():
+    for (process,), pairs in _neighbours(_by_place(run, rows)).partition_by("process", as_dict=True).items():
         points = pl.DataFrame(
             rows[name].gather(pairs[side]).alias(f"{side}_{name}")
             for side in ("first", "second")
@@ -87,7 +86,7 @@ def unordered_pairs(run: Run) -> pl.DataFrame:
     return pl.concat(found).sort("second", "first")
 
 
-def _by_place(rows: pl.DataFrame) -> pl.DataFrame:
+def _by_place(run: Run, rows: pl.DataFrame) -> pl.DataFrame:
     """Two ranges overlap just when one holds the other's start, so the starts are the only places to look at."""
     is_range = pl.col("size_bytes").is_not_null()
     columns = [*BUFFER, "access", "stream", "use", "is_kernel"]
@@ -95,7 +94,8 @@ def _by_place(rows: pl.DataFrame) -> pl.DataFrame:
     distinct = ranges.select(*BUFFER, "start", "size_bytes").unique()
     covered = points_within(distinct, rows.lazy(), BUFFER, _MOST_PLACES_PER_RANGE)
     spread = ranges.join(covered, on=[*BUFFER, "start", "size_bytes"]).select(*columns, "address")
-    placed = pl.concat([rows.lazy().filter(~is_range).select(*columns, "address"), spread])
+    pointers = pl.concat([rows, places_spanned(run, rows)]).lazy().filter(~is_range)
+    placed = pl.concat([pointers.select(*columns, "address"), spread])
     return placed.filter(pl.col("stream").n_unique().over(PLACE) > 1).sort(*PLACE, "access").collect()
 
 

@@ -3,8 +3,7 @@ from tracer.findings import Evidence, Finding, Reference
 from tracer.model.conflicts import Grade
 from tracer.model.streams import StreamKind
 from tracer.model.work import streams
-from tracer.rules.common.coverage import needing_arguments
-from tracer.rules.common.racing import Race, races_of
+from tracer.rules.common.racing import Race, check_races
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 
@@ -23,7 +22,7 @@ _RESULT_COPY = Reference(
 
 
 def check(run: Run) -> Outcome:
-    return needing_arguments(run, [_finding(run, race) for race in races_of(run, RULE.id)])
+    return check_races(run, RULE.id, _finding)
 
 
 def _finding(run: Run, race: Race) -> Finding:

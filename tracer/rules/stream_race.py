@@ -1,16 +1,15 @@
 from tracer.findings import Finding
 from tracer.model.conflicts import Grade
-from tracer.rules.common.coverage import needing_arguments
-from tracer.rules.common.racing import Race, races_of
+from tracer.rules.common.racing import Race, check_races
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 
 
 def check(run: Run) -> Outcome:
-    return needing_arguments(run, [_finding(race) for race in races_of(run, RULE.id)])
+    return check_races(run, RULE.id, _finding)
 
 
-def _finding(race: Race) -> Finding:
+def _finding(_run: Run, race: Race) -> Finding:
     first, second = race.first, race.second
     may = "may race" if race.grade is Grade.POSSIBLE else "race"
     effect = "The two can run at the same time or in either order, so the result depends on timing."
@@ -43,15 +42,17 @@ RULE = Rule(
     | A copy, fill, pool free or GEMM output writes where a kernel's pointer points | error, likely |
     | A kernel's only pointer that is not const, against a copy or another kernel's use | warning, likely |
     | One of several such, if the kernel marks its inputs const or is the first to touch the buffer | warning, likely |
+    | A copy of a large part of a buffer, against a kernel with a thread for each element of it | warning, likely |
     | No evidence of a write; atomics, offsets or a host function could explain it; lines are missing | note, possible |
 
-    Pointers must be equal, or lie within an exact range. Sharing an allocation is never enough, so sub-allocators
+    Otherwise pointers must be equal, or lie in an exact range. Sharing an allocation is not enough, so sub-allocators
     such as PyTorch's raise nothing. A kernel with one pointer and a name such as `check_…` or `print_…` is not taken
     to write. A successful `hipEventQuery` counts as a wait. RCCL's kernels take their turn on a stream, but their
     arguments are passed over.
 
     It needs HIP calls and kernel arguments: `AMD_LOG_LEVEL=3`, or 4 from ROCm 7.1. It cannot see pointers held in
-    device memory, or the host's own reads and writes. It finds a missing edge inside a captured graph of up to 64
+    device memory, or the host's own reads and writes. A pointer inside a struct gives at most a note, and before
+    ROCm 7 only in a recording. It finds a missing edge inside a captured graph of up to 64
     nodes, but not in one built node by node. It describes the program without the waits that `HIP_LAUNCH_BLOCKING`
     and `AMD_SERIALIZE_KERNEL` add.
     """,

@@ -9,6 +9,7 @@ from tracer.findings import Confidence, Evidence, Finding, MemoryPicture, Severi
 from tracer.hip.calls import Action
 from tracer.model.accesses import accesses
 from tracer.model.dead_handles import dead_handle_uses
+from tracer.model.end_pointers import end_pointers
 from tracer.model.events import Row, find_event
 from tracer.model.gaps import has_gap
 from tracer.model.graphs import graphs
@@ -78,6 +79,9 @@ def _may_be_reallocated(run: Run, use: Row) -> bool:
 
 def _may_be_an_end(run: Run, use: Row) -> bool:
     """Buffers can touch, so the `end` of `kernel(begin, end)` may equal the start of a freed neighbour."""
+    is_end = len(end_pointers(run).filter(event=use["event"], name=use["name"], position=use["position"])) > 0
+    if is_end and use["buffer_offset"] == 0:
+        return True
     own = accesses(run).filter(process=use["process"], name=use["name"])
     before = own.filter(pl.col("freed").is_null(), event=use["event"], position=use["position"] - 1)
     ends = allocations(run).filter(pl.col("address") + pl.col("size_bytes") == use["address"], process=use["process"])

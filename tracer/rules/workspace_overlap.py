@@ -4,8 +4,7 @@ from tracer import naming
 from tracer.findings import Finding, Reference
 from tracer.model.conflicts import Grade
 from tracer.model.handles import handles
-from tracer.rules.common.coverage import needing_arguments
-from tracer.rules.common.racing import Race, Side, races_of
+from tracer.rules.common.racing import Race, Side, check_races
 from tracer.rules.rule import Outcome, Rule
 from tracer.run import Run
 
@@ -18,7 +17,7 @@ SET_STREAM = Reference(
 
 
 def check(run: Run) -> Outcome:
-    return needing_arguments(run, [_finding(run, race) for race in races_of(run, RULE.id)])
+    return check_races(run, RULE.id, _finding)
 
 
 def _finding(run: Run, race: Race) -> Finding:

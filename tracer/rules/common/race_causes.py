@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from tracer.model.accesses import BUFFER
 from tracer.model.conflicts import Grade, conflicts
-from tracer.model.races import BUFFER
 from tracer.model.streams import StreamKind
 from tracer.model.work import streams
 from tracer.run import Run, per_run

@@ -1,25 +1,29 @@
 """What the race rules share: how to tell a race."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
 from tracer import naming
-from tracer.findings import Confidence, Evidence, Finding, RacePicture, Reference, Severity
+from tracer.findings import Confidence, Evidence, Finding, RacePicture, Reference, Severity, Status
 from tracer.model.conflicts import Doubt, Grade
 from tracer.model.events import find_events
 from tracer.model.explain import Order, missing_wait, why_ordered
 from tracer.model.memory import allocations
+from tracer.model.missing_arguments import kernel_with_unseen_struct
 from tracer.model.pointer_uses import Use
 from tracer.model.processes import process_table
+from tracer.rules.common.coverage import needing_arguments
 from tracer.rules.common.race_causes import race_causes
+from tracer.rules.rule import Outcome
 from tracer.run import Run
 
 _MOST_CAUSES = 20
 _NO_EDGE = "They are nodes of one graph, and no wait during the capture put an edge between them."
 _ASSUMED_OF_KERNELS = {
+    Grade.INFERRED_EXTENT: "that a kernel with a thread for each element of a buffer uses them all",
     Grade.INFERRED_WRITE: "that a kernel writes through that pointer, which is not const",
     Grade.KNOWN_WRITE: "that a kernel uses the pointers it is given",
 }
@@ -106,6 +110,7 @@ class Race:
         """`why` says what harm it does. It goes between what happened and what is assumed."""
         severity, confidence = {
             Grade.POSSIBLE: (Severity.NOTE, Confidence.POSSIBLE),
+            Grade.INFERRED_EXTENT: (Severity.WARNING, Confidence.LIKELY),
             Grade.INFERRED_WRITE: (Severity.WARNING, Confidence.LIKELY),
             Grade.KNOWN_WRITE: (Severity.ERROR, Confidence.LIKELY),
             Grade.PROVEN: (Severity.ERROR, Confidence.PROVEN if self.is_recorded else Confidence.LIKELY),
@@ -138,11 +143,19 @@ class Race:
         )
 
 
-def races_of(run: Run, rule: str) -> Iterator[Race]:
+def check_races(run: Run, rule: str, finding: Callable[[Run, Race], Finding]) -> Outcome:
+    """The outcome of the race rule with the id `rule`. `finding` tells each of its races."""
     causes = race_causes(run)
     if not causes.is_empty():
-        kept = causes.filter(rule=rule).filter(pl.int_range(pl.len()).over("process") < _MOST_CAUSES)
-        yield from (_race(run, row) for row in kept.iter_rows(named=True))
+        causes = causes.filter(rule=rule).filter(pl.int_range(pl.len()).over("process") < _MOST_CAUSES)
+    outcome = needing_arguments(run, [finding(run, _race(run, row)) for row in causes.iter_rows(named=True)])
+    if outcome.status is Status.RAN and (kernel := kernel_with_unseen_struct(run)):
+        reason = (
+            f"The log does not show all of the struct that {naming.kernel(kernel)} is given, which may hold pointers. "
+            "Run the program under `hipscope record`."
+        )
+        return Outcome(outcome.findings, Status.PARTIAL, reason)
+    return outcome
 
 
 def _race(run: Run, row: dict[str, Any]) -> Race:
