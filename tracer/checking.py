@@ -10,6 +10,7 @@ from tracer.job.courses import Course, Moment, courses, moments
 from tracer.job.suspect import Cause, cause_of, suspect
 from tracer.model.processes import process_table, processes
 from tracer.quoting import with_sources
+from tracer.rules.common.coverage import fitted_to_input
 from tracer.rules.crashes import CRASHES, described
 from tracer.rules.registry import all_rules, is_among
 from tracer.rules.rule import Outcome, Rule, skipped
@@ -116,6 +117,7 @@ def _outcomes(run: Run) -> dict[str, Outcome]:
 
 def _outcome(run: Run, rule: Rule) -> Outcome:
     outcome = rule.check(run)
+    outcome = replace(outcome, reason=fitted_to_input(run, outcome.reason))
     if outcome.status is not Status.SKIPPED and any(process.is_cut for process in processes(run).values()):
         reason = "Recording stopped before the program did. Give it more disk space, or a larger --max-size."
         outcome = replace(outcome, status=Status.PARTIAL, reason=reason)
@@ -132,7 +134,12 @@ def ranked(findings: Iterable[Finding], first_process: int | None = None) -> lis
 
     def place(finding: Finding) -> tuple[int, int, bool, int]:
         process = min(finding.processes, default=0)
-        return -finding.severity.weight, ranks.get(finding.rule, 50), first_process not in finding.processes, process
+        return (
+            -finding.severity.weight,
+            ranks.get(finding.rule, Rule.rank),
+            first_process not in finding.processes,
+            process,
+        )
 
     return sorted(findings, key=place)
 

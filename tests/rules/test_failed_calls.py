@@ -241,3 +241,60 @@ def test_a_refused_host_function_is_matched_to_its_upstream_defect(log):
     log.begin_capture(stream)
     fail(log, "hipLaunchHostFunc", log.handle("stream", stream), STACK, status="hipErrorStreamCaptureUnsupported")
     assert only_alarm(log, "capture-violation").references[0].affected == "ROCm 7.0.0"
+
+
+@pytest.mark.parametrize(
+    ("steps", "severity"),
+    [
+        ("fail select work", "note"),
+        ("fail fail select work", "note"),
+        ("fail clear work", "note"),
+        ("fail work select work", "warning"),
+        ("fail work clear work", "warning"),
+        ("fail select work fail work", "warning"),
+        ("fail clear", "warning"),
+        ("fail elsewhere work", "warning"),
+        ("fail select work complain", "error"),
+    ],
+)
+@pytest.mark.usefixtures("small_input_engine")
+def test_a_failed_choice_of_gpu_is_a_note_if_the_thread_deals_with_it(log, steps, severity):
+    def select_on_another_thread():
+        log.thread += 0x1000
+        log.call("hipSetDevice", 0)
+        log.thread -= 0x1000
+
+    actions = {
+        "fail": lambda: fail(log, "hipSetDevice", 8, status="hipErrorInvalidDevice"),
+        "select": lambda: log.call("hipSetDevice", 0),
+        "elsewhere": select_on_another_thread,
+        "clear": lambda: log.enter("hipGetLastError"),
+        "work": lambda: log.launch(KERNEL, log.malloc()),
+        "complain": lambda: log.print("RuntimeError: HIP error: invalid device ordinal"),
+    }
+    for step in steps.split():
+        actions[step]()
+    assert [(finding.rule, finding.severity) for finding in log.findings()] == [("api-error", severity)]
+
+
+def test_a_lost_tensile_kernel_is_judged_in_each_process_by_itself(log):
+    def look_up(kernel, status):
+        log.call("hipModuleGetFunction", STACK, "0x55e14a1b2e70", kernel, status=status)
+        log.sync()
+
+    for variant in range(10):  # more than are reported for one process
+        look_up(f"{GEMM}_{variant}", "hipErrorNotFound")
+    look_up(GEMM, "hipSuccess")
+    log.pid += 1
+    look_up(GEMM, "hipErrorNotFound")
+    (finding,) = log.alarms()
+    assert (finding.rule, finding.processes, finding.count) == ("missing-library", (0, 1), 8 + 1)
+
+
+def test_an_unreadable_library_is_reported_with_each_processes_own_target(log):
+    for target in ("gfx1032", "gfx1103"):
+        log.malloc()
+        log.print(f"rocBLAS error: Cannot read TensileLibrary.dat: No such file or directory for GPU arch : {target}")
+        log.pid += 1
+    found = [(finding.processes, finding.title.split()[-1]) for finding in log.alarms()]
+    assert found == [((0,), "gfx1032"), ((1,), "gfx1103")]

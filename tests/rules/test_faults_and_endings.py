@@ -191,6 +191,43 @@ def test_a_recorded_crash_is_placed_inside_or_outside_hip(log, is_in_call):
     assert "It touched 0x10." in finding.explanation
 
 
+@pytest.mark.parametrize(
+    ("modules", "expected"),
+    [
+        (["app", "libc.so.6"], [("host-crash", "error"), ("unfinished-call", "note")]),
+        (["libc.so.6", "libamdhip64.so.6", "app"], [("unfinished-call", "error")]),
+        ([""], [("unfinished-call", "error")]),
+    ],
+)
+def test_the_stack_tells_whether_a_crash_is_the_open_calls(log, modules, expected):
+    record(log, "start text=./app")
+    log.enter("hipDeviceSynchronize")
+    frames = (f"frame at={at:x} offset=10 symbol= text={module}" for at, module in enumerate(modules, 0x1000))
+    record(log, "crash signal=11 fatal=1 address=0", *frames)
+    assert [(finding.rule, finding.severity) for finding in log.findings()] == expected
+
+
+def test_a_recording_that_stops_inside_a_call_is_not_told_to_record(log):
+    record(log, "start text=./app")
+    log.enter("hipDeviceSynchronize")
+    (finding,) = log.alarms()
+    assert "may have been killed" in finding.explanation
+    assert "record" not in finding.fix
+
+
+@pytest.mark.parametrize(("direct_dispatch", "advice"), [(0, "AMD_DIRECT_DISPATCH"), (1, "--layer")])
+def test_a_recording_that_lacks_kernels_gets_advice_that_fits(log, direct_dispatch, advice):
+    def reasons():
+        return {one.rule: one.reason for one in check(log.run()).checks}
+
+    log.say(f"Direct Dispatch: {direct_dispatch}")
+    log.launch(None)
+    assert "`hipscope record`" in reasons()["stream-race"]
+    record(log, "start text=./app", "exit status=0")
+    assert reasons()["stream-race"].count(advice) == 1
+    assert not any("hipscope record" in reason for reason in reasons().values())
+
+
 def test_a_recorded_exit_is_fine(log):
     record(log, "start text=./app")
     log.malloc()

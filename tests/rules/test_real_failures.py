@@ -1,7 +1,8 @@
-"""Faulty programs and their twins on real ROCm, from the plain log. `NULLGPU_STACK` picks the release."""
+"""Faulty programs and their twins on real ROCm, mostly from the plain log. `NULLGPU_STACK` picks the release."""
 
 import pytest
 
+from tests.nullgpu.rig import HIPSCOPE
 from tracer.checking import check
 from tracer.findings import Severity
 from tracer.loading import open_run
@@ -18,6 +19,8 @@ CASES = {
     **{f"busy_capture {call}": "capture-violation" for call in ("malloc", "sync", "copy")},
     "stuck_stream ok": None,
     "stuck_stream bug": "unfinished-call",
+    "device_probe ok": None,
+    "device_probe bug": "api-error",
     "past_the_end ok": None,
     "past_the_end copy": "api-error",
     "past_the_end kernel": "memory-fault",
@@ -37,3 +40,10 @@ def test_a_program_gets_the_one_alarm_that_it_deserves(nullgpu, tmp_path, comman
     (tmp_path / "run.log").write_text(result.stderr)
     findings = check(open_run([tmp_path / "run.log"])).findings
     assert [finding.rule for finding in findings if finding.severity is not Severity.NOTE] == ([rule] if rule else [])
+
+
+@pytest.mark.parametrize(("how", "rules"), [("exit", []), ("crash", ["host-crash"])])
+def test_a_recording_does_not_blame_a_waiting_thread_for_the_end(nullgpu, tmp_path, how, rules):
+    nullgpu.run(f"{HIPSCOPE} record -o {tmp_path / 'capture'} -- early_exit {how}")
+    findings = check(open_run([tmp_path / "capture"])).findings
+    assert [finding.rule for finding in findings if finding.severity is not Severity.NOTE] == rules

@@ -1,7 +1,7 @@
 """How each process ended, and the calls that it was inside."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 import polars as pl
@@ -39,11 +39,15 @@ _STOPPED = (
 )
 _EXITED = r"^Unknown Event Type|Resource leak detected by SharedSignalPool"
 TELLS_OF_ENDING = "|".join((_CRASHED, _STOPPED, _EXITED))
+# The runtime and what it calls: by module, by exported function, or by source file where it has debug information.
+_RUNTIME_FRAME = r"libamdhip64|libhsa|comgr|LLVM|clang|\bhip[A-Z]|\bhip_\w+\.cpp"
 _MOST_OPEN_CALLS = 64
 
 
 class How(Enum):
     CRASHED = auto()
+    CRASHED_ELSEWHERE = auto()
+    """Said of an open call: the recorded stack is another thread's."""
     STOPPED = auto()
     """From outside, as one does with a program that hangs."""
     EXITED = auto()
@@ -103,10 +107,18 @@ def open_calls(run: Run) -> list[OpenCall]:
         if has_gap(run, call["process"], call["id"] + 1) or _return_is_torn(run, call):
             continue
         ended = ending(run, call["process"], call["id"])
+        if ended.how is How.CRASHED and _crashed_outside_hip(run, call["process"]):
+            ended = replace(ended, how=How.CRASHED_ELSEWHERE)
         if ended.how is How.CRASHED or not call["may_log_no_return"]:
             waited_ns = call["last_ns"] - call["start_ns"] if call["start_ns"] else 0
             found.append(OpenCall(call, ended, waited_ns))
     return found
+
+
+def _crashed_outside_hip(run: Run, process: int) -> bool:
+    """A single frame tells nothing: after a jump to a wild address the stack cannot be unwound."""
+    stack = process_row(run, process)["stack"] or ""
+    return len(stack.splitlines()) > 1 and not re.search(_RUNTIME_FRAME, stack)
 
 
 def _candidates(run: Run, calls: pl.LazyFrame, unreturned: pl.DataFrame) -> pl.DataFrame:

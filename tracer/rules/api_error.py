@@ -8,6 +8,7 @@ from tracer import naming
 from tracer.findings import Confidence, Finding, MemoryPicture, Severity
 from tracer.hip.calls import Action
 from tracer.hip.statuses import HIP_MEANINGS
+from tracer.model.device_probes import probing_processes
 from tracer.model.error_lines import Line, matching
 from tracer.model.failures import Failure, Kind, failures, failures_of
 from tracer.model.memory import resolve
@@ -24,6 +25,7 @@ _LIBRARY_ERROR = (
     r"roc(?:BLAS|blas|blaslt) error"
     r"(?!: (?:Cannot read|Could not load|Could not initialize Tensile|Tensile solution found|No hipBLASLt))"
 )
+_PROBED = "Before any more work, the thread chose another GPU or cleared the error."
 _GENERAL_FIX = "Check the call's arguments, and make the program stop on its status."
 _FIXES = {
     "hipErrorInvalidDevice": "Use an index below hipGetDeviceCount. HIP_VISIBLE_DEVICES renumbers the GPUs from 0.",
@@ -47,9 +49,15 @@ def _check(run: Run) -> Outcome:
     return coverage.needing_statuses(run, findings)
 
 
-def _severity(failure: Failure) -> Severity:
+def _is_probe(run: Run, failure: Failure) -> bool:
+    return failure.action is Action.SET_DEVICE and not failure.is_fatal and failure.process in probing_processes(run)
+
+
+def _severity(run: Run, failure: Failure) -> Severity:
     if failure.is_fatal:
         return Severity.ERROR
+    if _is_probe(run, failure):
+        return Severity.NOTE
     if failure.status in _TOLERABLE or re.search(_OPTIONAL, failure.name):
         return Severity.ERROR if failure.action in (Action.COPY, Action.FILL, Action.LAUNCH) else Severity.NOTE
     # Programs try out allocations and devices, but work or a wait that is dropped changes the results.
@@ -61,9 +69,11 @@ def _finding(run: Run, failure: Failure) -> Finding:
     meaning = HIP_MEANINGS.get(failure.status, "unknown")
     pointers, picture = _pointers(run, failure) if failure.call else ("", None)
     arguments = failure.call.get("args")
+    is_probe = _is_probe(run, failure)
+    fix = _FIXES.get(failure.status, _GENERAL_FIX if failure.name else "Rerun with the log on to find the call.")
     return Finding(
         rule="api-error",
-        severity=_severity(failure),
+        severity=_severity(run, failure),
         confidence=Confidence.PROVEN,
         title=f"{failure.name or 'A HIP call'} failed with {failure.status} ({meaning})",
         subject=f"{failure.name} ( {arguments[:200]} )" if arguments else "",
@@ -72,8 +82,9 @@ def _finding(run: Run, failure: Failure) -> Finding:
             failing.what_the_runtime_said(failure),
             pointers,
             _what_came_of_it(failure),
+            _PROBED if is_probe else None,
         ),
-        fix=_FIXES.get(failure.status, _GENERAL_FIX if failure.name else "Rerun with the log on to find the call."),
+        fix="Nothing, if the program tries GPUs on purpose." if is_probe else fix,
         evidence=failing.evidence_of(failure),
         count=failure.repeats,
         key=f"{failure.name} {failure.status} {failure.call.get('site')}",
@@ -168,7 +179,8 @@ fill or a free it checks the pointers against the buffers. If the program stops 
 query returned, the finding blames that query for leaving it as the last error.
 
 Dropped work and waits are errors, as is anything that the program itself calls one. Other calls are warnings, and
-hints or unsupported features are notes.
+hints or unsupported features are notes. So is a failed `hipSetDevice` if the thread then chooses another GPU, or clears
+the error, before it goes on with its work.
 
 It needs `AMD_LOG_LEVEL=3` to name the call. Without a log it reads messages such as PyTorch's `HIP error: …`.
 

@@ -33,7 +33,7 @@ def _finding(run: Run, unfinished: OpenCall) -> Finding | None:
     call, process = unfinished.call, unfinished.call["process"]
     releases = processes(run)[process].releases
     may_be_affected = releases.may_be_from(5, 5) and releases.may_be_before(5, 7)
-    if not may_be_affected or unfinished.ending.how in (How.STOPPED, How.EXITED):
+    if not may_be_affected or unfinished.ending.how not in (How.CRASHED, How.UNKNOWN):
         return None
     ran = dispatches(run).filter(process=process)
     kernel = ran.filter(

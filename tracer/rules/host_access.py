@@ -4,7 +4,7 @@ import polars as pl
 
 from tracer import naming
 from tracer.findings import Confidence, Evidence, Finding, MemoryPicture, Severity, Status
-from tracer.model.events import END_OF_RUN, Row
+from tracer.model.events import END_OF_RUN, Row, find_event
 from tracer.model.memory import resolve
 from tracer.model.processes import process_table
 from tracer.rules.common import coverage
@@ -37,14 +37,14 @@ def _check(run: Run) -> Outcome:
 def _finding(run: Run, crash: Row) -> Finding:
     process, address = crash["process"], crash["crash_address"]
     buffer = buffer_row(run, process, crash["buffer"])
-    maker = run.recorded(CALLS).filter(id=buffer["created"]).collect().row(0, named=True)
+    maker = find_event(run, buffer["created"])  # a call, or only a profiler's record of the allocation
     last_call = run.recorded(CALLS).filter(process=process, domain="hip").sort("id").tail(1)
     unreturned = last_call.filter(pl.col("end_id").is_null()).collect()["id"]
     frames = (crash["stack"] or "").splitlines()
     place = next((frame.split()[0] for frame in frames if not frame.startswith(_SYSTEM_FRAMES)), "an unknown place")
     pointer = naming.pointer(run, process, address, crash["buffer"])
     size = f"{naming.size(buffer['size_bytes'])} of " if buffer["size_bytes"] else ""
-    made_at = f" at {maker['site']}" if maker["site"] else ""
+    made_at = f" at {maker['site']}" if maker.get("site") else ""
     return Finding(
         rule="host-access",
         severity=Severity.ERROR,
@@ -53,19 +53,19 @@ def _finding(run: Run, crash: Row) -> Finding:
         subject=f"{crash['signal']} at {place}",
         explanation=(
             f"The program died of {crash['signal']} at {place}, reading or writing {naming.address(address)}. "
-            f"That is {pointer}, in {size}device memory from {maker['name']}"
+            f"That is {pointer}, in {size}device memory from {maker.get('name', 'HIP')}"
             f"{made_at}. The host can reach such memory only on a GPU with a "
             "large BAR, so the same code may run on another machine. There it is not ordered with the kernels, and "
             "can see stale values."
         ),
         fix="Copy the data with hipMemcpy, or allocate it with hipHostMalloc or hipMallocManaged.",
         evidence=(
-            Evidence("the allocation", event=maker["id"]),
+            Evidence("the allocation", event=buffer["created"]),
             Evidence("the crash", source=crash["source"], line=crash["crash_line"]),
         ),
         key=place,
         processes=(process,),
-        event=maker["id"],
+        event=buffer["created"],
         explains=frozenset(unreturned),
         picture=MemoryPicture(address, buffer=crash["buffer"]),
     )

@@ -3,7 +3,7 @@
 import polars as pl
 
 from tracer.findings import Confidence, Evidence, Finding, Severity
-from tracer.model.endings import CRASH_SIGNALS, last_call, open_calls
+from tracer.model.endings import CRASH_SIGNALS, How, last_call, open_calls
 from tracer.model.events import Row
 from tracer.model.failures import failures
 from tracer.model.processes import process_table
@@ -24,7 +24,7 @@ def _check(run: Run) -> Outcome:
     crashed = table.filter(pl.col("signal").is_in(CRASH_SIGNALS))
     if crashed.is_empty():
         return Outcome()
-    explained = {one.call["process"] for one in open_calls(run)}
+    explained = {one.call["process"] for one in open_calls(run) if one.ending.how is How.CRASHED}
     explained |= {process for finding in host_access.RULE.check(run).findings for process in finding.processes}
     gave_up = {failure.process for failure in failures(run) if failure.is_fatal}
     return Outcome(
@@ -71,8 +71,8 @@ RULE = Rule(
     id="host-crash",
     summary="A recorded process crashed outside any HIP call",
     doc="""\
-The process died of `SIGSEGV`, `SIGABRT` or a like signal while no HIP call was open. The finding gives the address, the
-stack, and the library call that it was inside, if any.
+The process died of `SIGSEGV`, `SIGABRT` or a like signal while no HIP call was open, or on a stack that has no part of
+HIP in it. The finding gives the address, the stack, and the library call that it was inside, if any.
 
 It needs a capture from `hipscope record`.
 

@@ -100,6 +100,10 @@ def _verdict(run: Run, unfinished: OpenCall) -> _Verdict:
             if ACTIONS.get(name) is Action.LAUNCH
             else "Check the pointers and handles given to the call. The stack shows where it died.",
         )
+    if ended.how is How.CRASHED_ELSEWHERE:
+        seen = f"Another thread then crashed ({said}), outside HIP."
+        fix = "Start from that crash. If it is a watchdog's abort, this call may be the hang that it saw."
+        return _Verdict(Severity.NOTE, Confidence.POSSIBLE, f"A thread was in {name} when another crashed", seen, fix)
     if ended.how is How.STOPPED:
         title = f"The process was stopped in {name}, as in a hang"
         seen = f"The process was stopped from outside ({said}), so it hung there, or was merely waiting at that moment."
@@ -114,12 +118,21 @@ def _verdict(run: Run, unfinished: OpenCall) -> _Verdict:
     # Where several threads or processes log, one is often inside some brief call when the log is cut.
     is_brief = name not in ACTIONS and not name.startswith(("hipModule", "hipInit", "hipGetDeviceCount"))
     is_busy = len(processes(run)) > 1 or unfinished.waited_ns > 0
+    if process.is_recorded:
+        seen = "The recording does not show how the process ended. It may have been killed, or left through _exit."
+        advice = "See what its parent process reported."
+    else:
+        seen = (
+            "The process may have crashed or hung there, another thread may have called _exit, or the log may have "
+            "been cut: nothing in it says which."
+        )
+        advice = "If the log is whole, record the run, which shows how it ends."
     return _Verdict(
         Severity.NOTE if is_brief and is_busy else Severity.WARNING,
         Confidence.POSSIBLE,
         f"The log stops inside {name}",
-        "The process may have crashed or hung there, or the log may have been cut: nothing in it says which.",
-        f"If the log is whole, record the run, which shows how it ends. {_STACKS}",
+        seen,
+        f"{advice} {_STACKS}",
     )
 
 
@@ -195,7 +208,9 @@ whether a host function holds them back.
 |---|---|
 | A crash signal, in the recording or in the words of a shell, debugger or launcher | Error: a crash |
 | A kill, an interrupt or a time limit, or ten seconds of other threads' calls | Warning: a hang |
-| Nothing | Warning: a crash, a hang or a cut log |
+| A recorded crash whose stack is outside HIP | Note, beside the `host-crash` |
+| An exit | Note. Nothing, if the recording shows status 0 |
+| Nothing | Warning: a crash, a hang, an `_exit` or a cut log |
 
 It needs `AMD_LOG_LEVEL=3`. `hipscope record` adds the signal, the stack and the call site.
 

@@ -1,5 +1,6 @@
 """Says how far a check could go, from what the input shows. "Could not check" must never read as "clean"."""
 
+import re
 from collections.abc import Sequence
 
 import polars as pl
@@ -10,14 +11,18 @@ from tracer.hip.kernel_names import RUNTIME_KERNEL
 from tracer.hip.signatures import parameters
 from tracer.model.gaps import gaps
 from tracer.model.operations import is_action, operations
-from tracer.model.processes import Process, process_table, processes
+from tracer.model.processes import Process, messages, process_table, processes
 from tracer.model.work import dispatches
+from tracer.rules.common.prose import sentences
 from tracer.rules.rule import Outcome
 from tracer.run import Run, per_run
 from tracer.tables.events import CALLS, DISPATCHES, KERNEL_ARGS
 
 RERUN = "Rerun with AMD_LOG_LEVEL=5, or under `hipscope record`."
 NO_RECORDING = "No log shows where the host crashed. Run the program under `hipscope record`."
+_RECORD = "`hipscope record`"
+_DIRECT_DISPATCH = "On Linux, leave AMD_DIRECT_DISPATCH unset: at 0, kernels are logged apart from their launches."
+_ALL_LAYERS = "Record without --layer. `hipscope doctor` shows which layers work on this machine."
 _NO_LOG = f"The input has no log of HIP calls. {RERUN}"
 
 
@@ -48,8 +53,28 @@ def needing_arguments(run: Run, findings: Sequence[Finding]) -> Outcome:
     """The outcome of a rule that needs kernel arguments as well."""
     outcome = needing_calls(run, findings)
     if outcome.status is Status.RAN and (lack := _lack_of_arguments(run)):
-        return Outcome(findings, Status.PARTIAL, f"{lack} {RERUN}")
+        advice = sentences(RERUN, _DIRECT_DISPATCH if _dispatches_later(run) else None)
+        return Outcome(findings, Status.PARTIAL, f"{lack} {advice}")
     return outcome
+
+
+def fitted_to_input(run: Run, reason: str) -> str:
+    """A reason may advise `hipscope record`. For a recording, that sentence gives way to what would help."""
+    if _RECORD not in reason or not _is_recording(run):
+        return reason
+    kept = [sentence for sentence in re.split(r"(?<=\.) ", reason) if _RECORD not in sentence]
+    return sentences(*dict.fromkeys([*kept, _DIRECT_DISPATCH if _dispatches_later(run) else _ALL_LAYERS]))
+
+
+def _is_recording(run: Run) -> bool:
+    users = [processes(run)[number] for number in _active(run)]
+    return bool(users) and all(process.is_recorded for process in users)
+
+
+@per_run
+def _dispatches_later(run: Run) -> bool:
+    """The runtime sends kernels from a thread of its own."""
+    return bool(messages(run)["text"].str.starts_with("Direct Dispatch: 0").any())
 
 
 def _needing_logs(users: Sequence[Process], findings: Sequence[Finding]) -> Outcome:
