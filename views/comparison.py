@@ -10,7 +10,7 @@ from tracer.findings import Evidence, Finding
 from views.reports.json import dumped, finding_object
 from views.reports.text import evidence_lines
 from views.terminal import styled, terminal_width, wrapped
-from views.text import printable
+from views.text import clipped, printable
 
 SCHEMA = 1
 _IN_FULL, _LISTED, _TIMED = 3, 15, 10
@@ -83,9 +83,8 @@ def _in_full(difference: Difference, width: int) -> str:
 def _others(comparison: Comparison, width: int) -> str:
     lines = [wrapped(_headline(one), width, heading="- ") for one in comparison.differences[_IN_FULL:_LISTED]]
     if more := len(comparison.differences[_LISTED:]) + comparison.more_differences:
-        lines.append(
-            f"  {more:,} more; --format json lists {'the first 100' if comparison.more_differences else 'all'}."
-        )
+        in_json = f"the first {len(comparison.differences)}" if comparison.more_differences else "all"
+        lines.append(f"  {more:,} more; --format json lists {in_json}.")
     return _section("other differences", lines)
 
 
@@ -111,7 +110,7 @@ def _times(comparison: Comparison, width: int) -> str:
         change = f"{bad_ns / good_ns - 1:+.0%}" if good_ns and bad_count else "gone" if good_ns else "new"
         launches = f"{good_count:,}" if good_count == bad_count else f"{good_count:,} → {bad_count:,}"
         line = f"  {naming.duration(good_ns):>10} {naming.duration(bad_ns):>10} {change:>8} {launches:>17}  {kernel}"
-        lines.append(printable(line if len(line) <= width else line[: width - 1] + "…"))
+        lines.append(printable(clipped(line, width)))
     return _section("time by kernel, largest change first", lines)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from tracer import naming
+from tracer.model.events import Row
 from tracer.summary.overview import Summary
 from views.kernel_labels import kernel_labels
 from views.reports.json import dumped
@@ -21,10 +22,12 @@ _WIDE = 110
 _MOST_ROWS = 15
 _MOST_KERNELS_WITH_GRIDS = 8
 _MOST_GRIDS = 3
+_MOST_OTHER_FILES = 3
+_MOST_UNKNOWN_LINES = 5
 _UNKNOWN = "-"
 
-_Row = dict[str, Any]
-_Columns = dict[str, Callable[[_Row], str]]
+_Cell = Callable[[Row], str]
+_Columns = dict[str, _Cell]
 """By heading, as `table_lines` takes it."""
 
 
@@ -42,15 +45,15 @@ def as_text(summary: Summary) -> str:
     return "\n\n".join(filter(None, (section() for section in sections)))
 
 
-def _cell(key: str, spell: Callable[[Any], str] = "{:,}".format) -> Callable[[_Row], str]:
+def _cell(key: str, spell: Callable[[Any], str] = "{:,}".format) -> _Cell:
     return lambda row: _UNKNOWN if row[key] is None else spell(row[key])
 
 
-def _time(key: str) -> Callable[[_Row], str]:
+def _time(key: str) -> _Cell:
     return _cell(key, naming.duration)
 
 
-def _size(key: str) -> Callable[[_Row], str]:
+def _size(key: str) -> _Cell:
     return _cell(key, _bytes)
 
 
@@ -58,7 +61,7 @@ def _bytes(size_bytes: int) -> str:
     return f"{size_bytes / 1024:,.0f} KiB" if 10_000 <= size_bytes < 1 << 20 else naming.size(size_bytes)
 
 
-def _busy_share(row: _Row) -> str:
+def _busy_share(row: Row) -> str:
     span_ns = (row["busy_ns"] or 0) + (row["idle_ns"] or 0)
     return f"{row['busy_ns'] / span_ns:.0%}" if span_ns else _UNKNOWN
 
@@ -66,13 +69,13 @@ def _busy_share(row: _Row) -> str:
 _BUSY: _Columns = {"busy": _time("busy_ns"), "idle": _time("idle_ns"), "busy %": _busy_share}
 
 
-def _grid(grid: _Row) -> str:
+def _grid(grid: Row) -> str:
     """Some profilers give only the product of the axes."""
     groups, block = ([size for size in grid[key] if size is not None] or [None] for key in ("groups", "block"))
     return f"{naming.dim3(groups)} of {naming.dim3(block)}"
 
 
-def _stream(row: _Row) -> str:
+def _stream(row: Row) -> str:
     if row["stream"] is None:
         queue = row["queue"]
         return "unknown" if queue is None else f"queue {queue if 0 <= queue < 1 << 16 else naming.address(queue)}"
@@ -87,7 +90,7 @@ class _Page:
     def __init__(self, summary: Summary, width: int) -> None:
         self._summary, self._width = summary, width
         labels = kernel_labels(summary.kernels["kernel"].to_list())
-        self._kernel: Callable[[_Row], str] = lambda row: labels.get(row["kernel"]) or naming.kernel(row["kernel"])
+        self._kernel: _Cell = lambda row: labels.get(row["kernel"]) or naming.kernel(row["kernel"])
         self._process: _Columns = {"process": _cell("process")} if len(summary.processes) > 1 else {}
 
     def inputs(self) -> str:
@@ -198,7 +201,7 @@ class _Page:
         return self._table(f"Host time in calls that wait{total}", waits, columns)
 
     def copies(self) -> str:
-        def partial(key: str, known: str, spell: Callable[[Any], str]) -> Callable[[_Row], str]:
+        def partial(key: str, known: str, spell: Callable[[Any], str]) -> _Cell:
             return lambda row: ("≥ " if 0 < row[known] < row["count"] else "") + _cell(key, spell)(row)
 
         columns: _Columns = {
@@ -228,8 +231,9 @@ class _Page:
         sources = self._summary.sources
         notes = [f"{file}: {damage}" for file, damage in sources.select("file", "damage").drop_nulls().iter_rows()]
         if passed := [*map(_file_name, sources.filter(~pl.col("recognised"), pl.col("damage").is_null())["file"])]:
-            more = f" and {len(passed) - 3:,} more" if len(passed) > 3 else ""
-            notes.append(f"Nothing from ROCm in {', '.join(passed[:3])}{more}.")
+            named, others = passed[:_MOST_OTHER_FILES], passed[_MOST_OTHER_FILES:]
+            more = f" and {len(others):,} more" if others else ""
+            notes.append(f"Nothing from ROCm in {', '.join(named)}{more}.")
         unknown = int(sources.filter("recognised")["unknown"].sum())
         if not (unknown or notes):
             return ""
@@ -241,7 +245,7 @@ class _Page:
             "<first at": lambda row: f"{_file_name(row['file'])}:{row['line']}",
             "<text (may be the program's own)": _cell("text", str),
         }
-        table = self._table(title, self._summary.not_understood.head(5), columns, *notes)
+        table = self._table(title, self._summary.not_understood.head(_MOST_UNKNOWN_LINES), columns, *notes)
         return table or "\n".join([_heading(title), *map(self._note, notes)])
 
     def _table(self, title: str, rows: pl.DataFrame, columns: _Columns, *notes: str, most: int = _MOST_ROWS) -> str:

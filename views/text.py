@@ -1,4 +1,4 @@
-"""Keeps text from a log from being anything but text."""
+"""Makes text from a log safe to show, and short enough."""
 
 import re
 
@@ -12,3 +12,7 @@ def printable(text: str, *, keep_newlines: bool = False) -> str:
     """Safe to write to a terminal. Markup of any kind is the caller's to escape."""
     text = _UNPRINTABLE.sub(lambda match: " " if match[0] == "\t" else "\ufffd", text)
     return text if keep_newlines else text.replace("\n", " ")
+
+
+def clipped(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.hiplog import HipLog, Value
+from tests.support.hiplog import STACK, HipLog, Value
 from tracer.diff import Outcome, Verdict, compare
 from tracer.loading import open_run
 
@@ -171,6 +171,27 @@ def test_null_streams_count_as_one_where_a_side_cannot_tell_the_devices(good, tm
         log.thread += 0x1000
         log.launch(ADD, 0, 0, stream=log.stream())
     assert compare(good.run(), blind.run()).differences == ()
+
+
+def create_at_once(log):
+    """Two threads create a stream each. Without thread ids, the log does not say which got which flags."""
+    made = log.new_handle(), log.new_handle()
+    for flags in (0, 1):
+        log.enter("hipStreamCreateWithFlags", STACK, flags)
+    for stream in made:
+        log.leave("hipStreamCreateWithFlags", result=log.handle("stream", stream))
+    return made
+
+
+def test_streams_whose_kind_a_log_hides_are_paired_by_their_work(tmp_path):
+    good, bad = (HipLog(tmp_path / name, release="6.4 level 3") for name in ("good.log", "bad.log"))
+    for log in (good, bad):
+        hidden, shown = create_at_once(log), (log.stream(), log.stream())
+        # The runs differ in which streams were created at once, and in the order of their threads' launches.
+        grids = (1, 2, 3, 4) if log is good else (4, 3, 2, 1)
+        for stream, groups in zip((*hidden, *shown), grids, strict=True):
+            log.launch(ADD, 0, 0, stream=stream, grid=(groups, 1, 1))
+    assert compare(good.run(), bad.run()).differences == ()
 
 
 def test_hidden_arguments_are_not_compared_rather_than_the_same(good, bad, hipscope):

@@ -1,7 +1,7 @@
 """Where two runs part.
 
-`steps` reduces each run to what its program did, `alignment` lines the steps up, `fields` compares each pair, and
-`differences` ranks what differs. docs/diff.md describes the behaviour.
+`steps` reduces each run to what its program did, `alignment` lines the steps up, `fields` compares each pair,
+`differences` ranks what differs, and `wording` says it. docs/diff.md describes the behaviour.
 """
 
 from tracer.diff.comparing import compare

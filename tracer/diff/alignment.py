@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import polars as pl
 
@@ -34,13 +35,8 @@ def align(good: Side, bad: Side) -> Alignment:
     left, right = _comparable(good, bad), _comparable(bad, good)
     by_stream = _needs_stream_lanes(good, bad, left, right)
     by_thread = all(side["thread"].is_not_null().any() for side in (left, right))
-    if by_stream and any(side["device"].has_nulls() for side in (left, right)):
-        # Without thread ids the devices cannot be followed, and all null streams count as one.
-        one_null_stream = pl.when(stream_kind="null").then(0).otherwise("stream")
-        left, right = (side.with_columns(stream=one_null_stream) for side in (left, right))
-    if by_stream and any(side.drop_nulls("stream")["stream_kind"].has_nulls() for side in (left, right)):
-        # Which streams lose their kind to overlapping creations is a matter of timing, so it must not decide a pairing.
-        left, right = (side.with_columns(stream_kind=pl.lit(None, pl.String)) for side in (left, right))
+    if by_stream:
+        left, right = _with_streams_alike(left, right)
     left, right = (_in_lanes(side, by_stream, by_thread) for side in (left, right))
     lanes = _lanes(left, right)
     left, right = (_numbered(side, [lane[index] for lane in lanes]) for index, side in enumerate((left, right)))
@@ -49,6 +45,18 @@ def align(good: Side, bad: Side) -> Alignment:
     kept = pl.col("step", "stream", "hidden")
     left, right = left.select(kept.gather(rows["good"])), right.select(kept.gather(rows["bad"]).name.suffix("_bad"))
     return Alignment(pl.concat([rows.select("lane"), left, right], how="horizontal"), by_stream)
+
+
+def _with_streams_alike(*sides: pl.DataFrame) -> tuple[pl.DataFrame, ...]:
+    """Takes from both sides what one of them cannot tell of its streams."""
+    if any(side["device"].has_nulls() for side in sides):
+        # Without thread ids the devices cannot be followed, and all null streams count as one.
+        one_null_stream = pl.when(stream_kind="null").then(0).otherwise("stream")
+        sides = tuple(side.with_columns(stream=one_null_stream) for side in sides)
+    if any(side.drop_nulls("stream")["stream_kind"].has_nulls() for side in sides):
+        # Which streams lose their kind to overlapping creations is a matter of timing, so it must not decide a pairing.
+        sides = tuple(side.with_columns(stream_kind=pl.lit(None, pl.String)) for side in sides)
+    return sides
 
 
 def _lanes(good: pl.DataFrame, bad: pl.DataFrame) -> Partners:
@@ -154,35 +162,45 @@ def _lane_pairs(good: pl.DataFrame, bad: pl.DataFrame) -> Pairs:
     matched = lru_cache(maxsize=1 << 12)(_matched)  # a loop repeats the same few stretches
     for left_gap, right_gap in sequences.gaps(list(pairs), good.height, bad.height):
         i, j = left_gap.start, right_gap.start
-        if one[0][left_gap] == other[0][right_gap]:
+        if one.keys[left_gap] == other.keys[right_gap]:
             pairs += zip(range(i, left_gap.stop), range(j, right_gap.stop), strict=True)
         else:
-            found = matched(tuple(part[left_gap] for part in one), tuple(part[right_gap] for part in other))
+            found = matched(one.within(left_gap), other.within(right_gap))
             pairs += ((i + x, j + y) for x, y in found)
     return sorted(pairs)
 
 
 def _kernel_pairs(good: pl.DataFrame, bad: pl.DataFrame) -> Pairs:
-    in_place = [(index, index) for index in range(good.height)] if good.height == bad.height else []
-    fits = (good["key"] == bad["key"]) | (good["key"] == UNNAMED) | (bad["key"] == UNNAMED) if in_place else None
-    if fits is not None and fits.all():
+    """As many kernels on each side are paired in place, unless an alignment matches more of them."""
+    in_place, fitting = [(index, index) for index in range(good.height)], None
+    if good.height == bad.height:
+        fitting = ((good["key"] == bad["key"]) | (good["key"] == UNNAMED) | (bad["key"] == UNNAMED)).sum()
+    if fitting == good.height:
         return in_place
     found = _matched(_tokens(good), _tokens(bad))
-    if fits is not None and fits.sum() >= len(found):
+    if fitting is not None and fitting >= len(found):
         return in_place
     return sequences.filled(found, [0] * good.height, [0] * bad.height)  # another kernel in the same place
 
 
-_Tokens = tuple[tuple[int, ...], ...]
+class _Tokens(NamedTuple):
+    """Some steps, in a form that can key a cache."""
+
+    keys: tuple[int, ...]
+    details: tuple[int, ...]
+    families: tuple[int, ...]
+
+    def within(self, stretch: slice) -> "_Tokens":
+        return _Tokens(self.keys[stretch], self.details[stretch], self.families[stretch])
 
 
 def _tokens(steps: pl.DataFrame) -> _Tokens:
-    return tuple(tuple(steps[column].to_list()) for column in ("key", "detail", "family"))
+    return _Tokens._make(tuple(steps[column].to_list()) for column in ("key", "detail", "family"))
 
 
 def _matched(good: _Tokens, bad: _Tokens) -> Pairs:
-    (keys, details, families), (other_keys, other_details, other_families) = map(list, good), map(list, bad)
-    return sequences.filled(sequences.closest(keys, other_keys, details, other_details), families, other_families)
+    equal = sequences.closest(list(good.keys), list(bad.keys), list(good.details), list(bad.details))
+    return sequences.filled(equal, list(good.families), list(bad.families))
 
 
 def _interleaved(good: pl.DataFrame, bad: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:

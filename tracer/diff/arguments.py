@@ -80,7 +80,7 @@ def _is_address(value: pl.Expr) -> pl.Expr:
     return value.is_between(*_ADDRESSES)
 
 
-def known_bytes() -> pl.Expr:
+def _known_bytes() -> pl.Expr:
     return pl.min_horizontal("size_bytes", "size_bytes_bad")
 
 
@@ -88,13 +88,13 @@ def may_be_pointers() -> pl.Expr:
     """Junk on top of a narrow value can make it look like a pointer into a buffer, so that alone does not count."""
     declared = pl.col("is_pointer") | pl.col("is_pointer_bad")
     in_buffers = pl.col("buffer").is_not_null() & pl.col("buffer_bad").is_not_null()
-    return declared | (in_buffers & (known_bytes().fill_null(8) == 8))
+    return declared | (in_buffers & (_known_bytes().fill_null(8) == 8))
 
 
 def numbers_differ() -> pl.Expr:
     """For a word beside the bad run's, whose columns end in `_bad`. Null where the logs cannot tell."""
     good, bad = pl.col("value"), pl.col("value_bad")
-    size_bytes = known_bytes()
+    size_bytes = _known_bytes()
     changes = good ^ bad
     low_changes, first_byte_changes = (changes & _LOW_HALF) != 0, (changes & 0xFF) != 0
     mask = size_bytes.replace_strict({size: (1 << 8 * size) - 1 for size in range(1, 8)}, default=-1)

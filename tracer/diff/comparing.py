@@ -10,27 +10,26 @@ from tracer import naming
 from tracer.diff import totals
 from tracer.diff.alignment import align
 from tracer.diff.arguments import fingerprints
-from tracer.diff.differences import MOST_LISTED, Group, groups, in_words
+from tracer.diff.differences import MOST_LISTED, Group, GroupKey, groups
 from tracer.diff.fields import compare_fields
 from tracer.diff.pairing import partners
 from tracer.diff.result import ROW_SCHEMA, Comparison, Difference, Omission, Outcome, Verdict
 from tracer.diff.sides import Side, sides
 from tracer.diff.steps import SHAPE
 from tracer.diff.verdicts import omissions, with_verdicts
+from tracer.diff.wording import in_words
 from tracer.findings import Evidence, Severity
 from tracer.model.events import find_event, find_events
 from tracer.quoting import quoted
 from tracer.run import Run
 
-_OF_TIMING = "slow-call"
-
 
 @dataclass
 class _Gathered:
     rows: list[pl.DataFrame] = field(default_factory=lambda: [pl.DataFrame(schema=ROW_SCHEMA)])
-    groups: dict[object, tuple[Group, int]] = field(default_factory=dict)
+    groups: dict[GroupKey, tuple[Group, int]] = field(default_factory=dict)
     """Each with the row at which its process starts."""
-    keys: set[object] = field(default_factory=set)
+    keys: set[GroupKey] = field(default_factory=set)
     lone_processes: list[Difference] = field(default_factory=list)
     omissions: list[Omission] = field(default_factory=list)
 
@@ -55,7 +54,7 @@ def compare(good: Run, bad: Run) -> Comparison:
     new, gone = totals.without_twins(new, gone, rows)
     listed = sorted(gathered.groups.values(), key=lambda item: item[0].rank)[:MOST_LISTED]
     differences = (*_described(good, bad, listed, max(len(left), len(right)) > 1), *gathered.lone_processes)
-    alarms = [f for f in new + gone if f.severity is not Severity.NOTE and f.rule != _OF_TIMING]
+    alarms = [finding for finding in new + gone if finding.severity is not Severity.NOTE]
     if differences or alarms:
         outcome = Outcome.DIFFERENT
     else:
@@ -67,8 +66,10 @@ def compare(good: Run, bad: Run) -> Comparison:
 
 def _process_pairs(good: Sequence[Side], bad: Sequence[Side]) -> list[tuple[Side | None, Side | None]]:
     """By rank where both runs give each process its own, and else by what the processes did."""
-    if not good or not bad or len(good) == len(bad) == 1:
-        return [(good[0], bad[0])] if good and bad else [*((s, None) for s in good), *((None, s) for s in bad)]
+    if not good or not bad:
+        return [*((side, None) for side in good), *((None, side) for side in bad)]
+    if len(good) == len(bad) == 1:
+        return [(good[0], bad[0])]
     left, right = ({side.process.rank: side for side in run if side.process.rank is not None} for run in (good, bad))
     if len(left) == len(good) and len(right) == len(bad) and left.keys() & right.keys():
         return [(left.get(rank), right.get(rank)) for rank in sorted(left.keys() | right.keys())]

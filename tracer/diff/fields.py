@@ -1,6 +1,7 @@
 """Compares the steps that were lined up, field by field."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 
 import polars as pl
 
@@ -16,11 +17,28 @@ from tracer.model.operations import is_action
 from tracer.readers.strings import map_distinct
 from tracer.tables.schema import BLOCK, GROUPS
 
-# In the order in which to report them, should one step differ in several.
-FIELDS = (
-    *("kernel", "call", "grid", "block", "shared memory", "size", "fill value", "device", "stream kind", "stream"),
-    *("argument", "argument list", "destination", "source", "event", "status"),
-)
+
+class Field(StrEnum):
+    """In the order in which to report them, should one step differ in several."""
+
+    KERNEL = "kernel"
+    CALL = "call"
+    GRID = "grid"
+    BLOCK = "block"
+    SHARED_MEMORY = "shared memory"
+    SIZE = "size"
+    FILL_VALUE = "fill value"
+    DEVICE = "device"
+    STREAM_KIND = "stream kind"
+    STREAM = "stream"
+    ARGUMENT = "argument"
+    ARGUMENT_LIST = "argument list"
+    DESTINATION = "destination"
+    SOURCE = "source"
+    EVENT = "event"
+    STATUS = "status"
+
+
 _CARRIED = (
     *("id", "kind", "name", "kernel", "key", "signature", "action", "status", "launch", "text", "guessed"),
     *(*SHAPE, "shared_bytes", "size_bytes", "fill_value", "device", "stream_kind", "waited", "record"),
@@ -32,7 +50,7 @@ _WORD = ["row", "position", "word"]
 @dataclass(frozen=True)
 class Compared:
     rows: pl.DataFrame
-    """By `row`: `lane`, the good step's columns, the bad step's with `_bad`, and the `flag` of each of `FIELDS`.
+    """By `row`: `lane`, the good step's columns, the bad step's with `_bad`, and the `flag` of each `Field`.
 
     That is true if the field differs, false if it is equal or the step has no such field, and null if a side hides it.
     """
@@ -40,7 +58,7 @@ class Compared:
     """The argument words that differ, likewise side by side."""
 
 
-def flag(field: str) -> str:
+def flag(field: Field) -> str:
     return f"{field} differs"
 
 
@@ -50,12 +68,7 @@ def compare_fields(good: Side, bad: Side, alignment: Alignment) -> Compared:
     if not (good.knows_pool_blocks and bad.knows_pool_blocks):
         rows = _without_pool_blocks(good, bad, rows, "dst_buffer", "src_buffer")
         words = _without_pool_blocks(good, bad, words, "buffer")
-    made = _made_buffers(good, bad, rows)
-    # The free of a buffer says less of which it is than any use does.
-    used = rows.lazy().filter(pl.col("kind") != Kind.FREE)
-    pointers = [objects.uses(used, "dst_buffer"), objects.uses(used, "src_buffer")]
-    freed = objects.uses(rows.lazy().filter(kind=Kind.FREE), "dst_buffer").with_columns(pl.col("row") + rows.height)
-    buffers = objects.counterparts(made, *pointers, objects.uses(words.lazy().filter("points"), "buffer"), freed)
+    buffers = _buffer_counterparts(good, bad, rows, words)
     knows_buffers = good.knows_buffers and bad.knows_buffers
     words = words.with_columns(paired=objects.are_paired(words, "buffer", buffers))
     pointers_differ = _pointers_differ("value", "buffer", "offset", "freed", pl.col("paired"), knows_buffers)
@@ -72,8 +85,8 @@ def compare_fields(good: Side, bad: Side, alignment: Alignment) -> Compared:
     if good.lacks_lines or bad.lacks_lines:  # the record that a wait really met may be among those lines
         doubtful = pl.col("waited_paired", "record_paired")
         rows = rows.with_columns(pl.when(doubtful).then(doubtful))
-    verdicts = _verdicts(rows, knows_buffers, alignment.by_stream)
-    return Compared(pl.concat([rows, verdicts], how="horizontal"), words.filter("differs"))
+    flags = _flags(rows, knows_buffers, alignment.by_stream)
+    return Compared(pl.concat([rows, flags], how="horizontal"), words.filter("differs"))
 
 
 def _side_by_side(good: Side, bad: Side, alignment: Alignment) -> pl.DataFrame:
@@ -130,6 +143,19 @@ def _unambiguous(rows: pl.DataFrame, making: pl.Expr, making_bad: pl.Expr, liken
     alone = rows.filter(~pl.col("matched"), making | making_bad).select(pl.coalesce(likeness, f"{likeness}_bad"))
     sure = ~pl.col("guessed") & ~pl.col("guessed_bad") & (pl.col(likeness) == pl.col(f"{likeness}_bad"))
     return rows.lazy().filter("matched", making, sure, ~pl.col(likeness).is_in(alone.to_series().implode()))
+
+
+def _buffer_counterparts(good: Side, bad: Side, rows: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
+    used = rows.lazy().filter(pl.col("kind") != Kind.FREE)
+    # The free of a buffer says less of which it is than any use does.
+    freed = objects.uses(rows.lazy().filter(kind=Kind.FREE), "dst_buffer").with_columns(pl.col("row") + rows.height)
+    return objects.counterparts(
+        _made_buffers(good, bad, rows),
+        objects.uses(used, "dst_buffer"),
+        objects.uses(used, "src_buffer"),
+        objects.uses(words.lazy().filter("points"), "buffer"),
+        freed,
+    )
 
 
 def _made_buffers(good: Side, bad: Side, rows: pl.DataFrame) -> pl.LazyFrame:
@@ -206,7 +232,9 @@ def _is_stem(stem: str, kernel: str) -> bool:
     return kernel.endswith(")") and stem in (short_name(kernel), bare_name(kernel))
 
 
-def _verdicts(rows: pl.DataFrame, knows_buffers: bool, by_stream: bool) -> pl.DataFrame:
+def _flags(rows: pl.DataFrame, knows_buffers: bool, by_stream: bool) -> pl.DataFrame:
+    """The `flag` of each field, from the steps that have it and the test of whether it differs."""
+
     def of(*kinds: Kind) -> pl.Expr:
         return pl.col("kind").is_in(kinds)
 
@@ -226,31 +254,31 @@ def _verdicts(rows: pl.DataFrame, knows_buffers: bool, by_stream: bool) -> pl.Da
     is_same_stream = pl.col("stream_paired").fill_null(False) & named("stream_kind")
     first_use = is_same_stream & pl.struct("scope", "stream", "stream_bad").is_first_distinct()
     fields = {
-        "kernel": (of(Kind.KERNEL), _kernels_differ(rows)),
-        "call": (~launches, _differ("key")),
-        "grid": (launches, _differ(*GROUPS)),
-        "block": (launches, _differ(*BLOCK)),
-        "shared memory": (launches & named("shared_bytes"), _differ("shared_bytes")),
-        "size": (of(Kind.COPY, Kind.FILL, Kind.ALLOCATION), _differ("size_bytes")),
-        "fill value": (of(Kind.FILL), _differ("fill_value")),
+        Field.KERNEL: (of(Kind.KERNEL), _kernels_differ(rows)),
+        Field.CALL: (~launches, _differ("key")),
+        Field.GRID: (launches, _differ(*GROUPS)),
+        Field.BLOCK: (launches, _differ(*BLOCK)),
+        Field.SHARED_MEMORY: (launches & named("shared_bytes"), _differ("shared_bytes")),
+        Field.SIZE: (of(Kind.COPY, Kind.FILL, Kind.ALLOCATION), _differ("size_bytes")),
+        Field.FILL_VALUE: (of(Kind.FILL), _differ("fill_value")),
         # Each rank of a job has a device of its own, and a profiler numbers devices in its own way.
-        "device": (of(Kind.KERNEL, Kind.ALLOCATION) & _uses_several_devices(), _differ("device")),
-        "stream kind": (first_use & ~(of(Kind.STREAM) & by_stream), _differ("stream_kind")),
-        "stream": (~of(Kind.STREAM) & (named("stream") | launches), ~pl.col("stream_paired")),
-        "argument": (of(Kind.KERNEL), pl.col("arguments_differ")),
+        Field.DEVICE: (of(Kind.KERNEL, Kind.ALLOCATION) & _uses_several_devices(), _differ("device")),
+        Field.STREAM_KIND: (first_use & ~(of(Kind.STREAM) & by_stream), _differ("stream_kind")),
+        Field.STREAM: (~of(Kind.STREAM) & (named("stream") | launches), ~pl.col("stream_paired")),
+        Field.ARGUMENT: (of(Kind.KERNEL), pl.col("arguments_differ")),
         # Equal lists may still differ in their addresses, and lists of unlike length come from unlike kinds of log.
-        "argument list": (of(Kind.LIBRARY), pl.when(_differ("text") & _are_lists_alike()).then(True)),
-        "destination": (of(Kind.COPY, Kind.FILL) | (of(Kind.FREE) & (not by_stream)), operand("dst")),
-        "source": (of(Kind.COPY), operand("src")),
-        "event": (
+        Field.ARGUMENT_LIST: (of(Kind.LIBRARY), pl.when(_differ("text") & _are_lists_alike()).then(True)),
+        Field.DESTINATION: (of(Kind.COPY, Kind.FILL) | (of(Kind.FREE) & (not by_stream)), operand("dst")),
+        Field.SOURCE: (of(Kind.COPY), operand("src")),
+        Field.EVENT: (
             is_action(Action.WAIT_EVENT, Action.SYNC_EVENT) & named("waited"),
             ~pl.col("waited_paired") | (~pl.col("record_paired").fill_null(True) & (not by_stream)),
         ),
-        "status": (went_wrong | _differ("status"), _differ("status")),
+        Field.STATUS: (went_wrong | _differ("status"), _differ("status")),
     }
     return rows.select(
-        pl.when(pl.col("matched") & fields[name][0]).then(fields[name][1]).otherwise(False).alias(flag(name))
-        for name in FIELDS
+        pl.when(pl.col("matched") & applies).then(differs).otherwise(False).alias(flag(field))
+        for field, (applies, differs) in fields.items()
     )
 
 

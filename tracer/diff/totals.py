@@ -16,7 +16,7 @@ _THOROUGHNESS = {Status.SKIPPED: 0, Status.PARTIAL: 1, Status.RAN: 2}
 def findings_only_in(run: Run, other: Run, other_name: str) -> tuple[list[Finding], list[Omission]]:
     """A finding that the other run could not have shown is not known to be absent from it."""
     known = {finding.fingerprint for finding in check(other).findings}
-    own, others = ({c.rule: _THOROUGHNESS[c.status] for c in check(side).checks} for side in (run, other))
+    own, others = _thoroughness(run), _thoroughness(other)
     found, unchecked = [], []
     for finding in check(run).findings:
         if finding.fingerprint in known:
@@ -29,15 +29,20 @@ def findings_only_in(run: Run, other: Run, other_name: str) -> tuple[list[Findin
     return found, unchecked
 
 
+def _thoroughness(run: Run) -> dict[str, int]:
+    return {one.rule: _THOROUGHNESS[one.status] for one in check(run).checks}
+
+
 def without_twins(new: list[Finding], gone: list[Finding], rows: pl.DataFrame) -> tuple[list[Finding], list[Finding]]:
     """A finding about the same step in both runs is neither new nor gone, even if its kernel has another name."""
     aligned = rows.filter(pl.col("bad_id").is_in([finding.event for finding in new if finding.event is not None]))
     good_events = dict(aligned.select("bad_id", "good_id").drop_nulls().iter_rows())
-    old = {(finding.rule, finding.severity, finding.event) for finding in gone if finding.event is not None}
-    twins = {(f.rule, f.severity, good_events.get(f.event)) for f in new} & old
+    new_marks = [(finding.rule, finding.severity, good_events.get(finding.event)) for finding in new]
+    gone_marks = [(finding.rule, finding.severity, finding.event) for finding in gone]
+    twins = {mark for mark in set(new_marks) & set(gone_marks) if None not in mark}
     return (
-        [f for f in new if (f.rule, f.severity, good_events.get(f.event)) not in twins],
-        [f for f in gone if (f.rule, f.severity, f.event) not in twins],
+        [finding for finding, mark in zip(new, new_marks, strict=True) if mark not in twins],
+        [finding for finding, mark in zip(gone, gone_marks, strict=True) if mark not in twins],
     )
 
 

@@ -2,19 +2,19 @@
 
 import polars as pl
 
-from tracer.diff.fields import FIELDS, flag
+from tracer.diff.fields import Field, flag
 from tracer.diff.result import Omission, Verdict
 from tracer.diff.sides import Side
 from tracer.model.events import END_OF_RUN
 
 _REASONS = {
-    "kernel": "A side does not name the kernel in full, or does not say which thread launched it.",
-    "argument": "A side hides some (AMD_LOG_LEVEL=5 shows most), they hold host addresses or padding, "
+    Field.KERNEL: "A side does not name the kernel in full, or does not say which thread launched it.",
+    Field.ARGUMENT: "A side hides some (AMD_LOG_LEVEL=5 shows most), they hold host addresses or padding, "
     "or the kernels take different ones.",
-    "argument list": "Addresses in a library's log are not compared, nor are lists from unlike kinds of log.",
-    "destination": "A side does not show the pointer, or the allocation that it points into.",
-    "source": "A side does not show the pointer, or the allocation that it points into.",
-    "stream kind": "A side does not show how the stream was created.",
+    Field.ARGUMENT_LIST: "Addresses in a library's log are not compared, nor are lists from unlike kinds of log.",
+    Field.DESTINATION: "A side does not show the pointer, or the allocation that it points into.",
+    Field.SOURCE: "A side does not show the pointer, or the allocation that it points into.",
+    Field.STREAM_KIND: "A side does not show how the stream was created.",
 }
 _HIDDEN = "A side does not show it."
 
@@ -40,11 +40,11 @@ def with_verdicts(good: Side, bad: Side, rows: pl.DataFrame) -> pl.DataFrame:
 
 def _names(rows: pl.DataFrame, *, is_hidden: bool) -> pl.Series:
     """The fields that differ, or that are hidden. Rows share a few combinations, so each is spelled once."""
-    flags = (pl.col(flag(field)) for field in FIELDS)
+    flags = (pl.col(flag(field)) for field in Field)
     marks = (column.is_null() if is_hidden else column.fill_null(False) for column in flags)
     sets = rows.select(pl.sum_horizontal(mark.cast(pl.Int32) * 2**bit for bit, mark in enumerate(marks))).to_series()
     spelled = {
-        bits: ", ".join(field for bit, field in enumerate(FIELDS) if bits >> bit & 1) or None for bits in sets.unique()
+        bits: ", ".join(field for bit, field in enumerate(Field) if bits >> bit & 1) or None for bits in sets.unique()
     }
     return sets.replace_strict(spelled, return_dtype=pl.String)
 
@@ -61,8 +61,8 @@ def _is_in_gap(side: Side, id_column: str) -> pl.Expr:
 
 
 def omissions(rows: pl.DataFrame, by_stream: bool) -> list[Omission]:
-    hidden = {field: rows[flag(field)].null_count() for field in FIELDS}
-    found = [Omission(field, _REASONS.get(field, _HIDDEN), count) for field, count in hidden.items() if count]
+    hidden = {field: rows[flag(field)].null_count() for field in Field}
+    found = [Omission(field.value, _REASONS.get(field, _HIDDEN), count) for field, count in hidden.items() if count]
     alone = rows.filter(verdict=Verdict.NOT_COMPARED).select(
         kind=pl.coalesce("kind", "kind_bad"), in_good=pl.col("id").is_not_null()
     )

@@ -48,9 +48,7 @@ def check_job(
         try:
             return _report(_as_one_run(paths or inputs, settings, on_progress), paths, [], settings)
         except CRASHES as error:
-            if not can_split or isinstance(error, NothingRecognised):
-                raise
-            if not isinstance(error, HipscopeError) and is_debugging():
+            if not (can_split and _may_be_one_files_fault(error)):
                 raise
         guessed, jobs = guessed_groups(paths), 1  # to find the file at fault, and check the others
     with _executor(jobs, scheduler) as execute:
@@ -66,6 +64,11 @@ def check_job(
 def is_small(paths: Sequence[Path]) -> bool:
     """A pipe may hold any amount."""
     return not any(map(is_pipe, paths)) and sum(map(unpacked_bytes, paths)) < SMALL_BYTES
+
+
+def _may_be_one_files_fault(error: BaseException) -> bool:
+    """Someone who is debugging wants the traceback of an internal error, and no second try."""
+    return not isinstance(error, NothingRecognised) and (isinstance(error, HipscopeError) or not is_debugging())
 
 
 def _as_one_run(paths: Sequence[StrPath], settings: Settings, on_progress: OnProgress | None) -> Examination:
@@ -136,17 +139,20 @@ def _report(examination: Examination, paths: Sequence[str], failed: Sequence[Sha
     unread += _silent_ranks(examination, paths, {path for share in failed for path in share.group})
     if unread:
         reason = f"The input of {counted(len(unread), 'process', 'processes')} is unreadable or holds no log."
-        checks = [Check(c.rule, Status.PARTIAL, reason) if c.status is Status.RAN else c for c in examination.checks]
+        checks = [
+            Check(check.rule, Status.PARTIAL, reason) if check.status is Status.RAN else check
+            for check in examination.checks
+        ]
         examination = replace(examination, checks=checks, problems=[*unread, *examination.problems])
     return conclude(examination, settings)
 
 
 def _silent_ranks(examination: Examination, paths: Sequence[str], failed: set[str]) -> list[str]:
     """Files that are named for a rank of which nothing was read."""
-    known = {name.rank for name in examination.processes} | {rank_in_name(path) for path in failed}
-    known |= {rank_in_name(name.file) for name in examination.processes}
     if not any(name.rank is not None for name in examination.processes):
         return []
+    known = {name.rank for name in examination.processes} | {rank_in_name(path) for path in failed}
+    known |= {rank_in_name(name.file) for name in examination.processes}
     files = {rank_in_name(path): path for path in reversed(paths) if not Path(path).is_dir()}
     return [
         f"{files[rank]} holds no HIP log, so rank {rank} was not checked. It may have ended before its first HIP call."

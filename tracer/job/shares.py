@@ -80,12 +80,7 @@ def renamed(share: Share, names: Mapping[str, str]) -> Share:
 
 def combined(parts: Sequence[Examination], settings: Settings) -> Examination:
     """What examining all the groups as one run would give, but for event ids, which stay each group's own."""
-    everyone = [(index, name) for index, part in enumerate(parts) for name in part.processes]
-    everyone.sort(key=lambda pair: (pair[1].rank is None, pair[1].rank or 0))
-    names = [replace(name, process=number) for number, (_, name) in enumerate(everyone)]
-    numbers: list[dict[int, int]] = [{} for _ in parts]
-    for number, (index, name) in enumerate(everyone):
-        numbers[index][name.process] = number
+    names, numbers = _numbered_by_rank(parts)
     pairs = list(zip(parts, numbers, strict=True))
     courses = {new[old]: course for part, new in pairs for old, course in part.courses.items() if old in new}
     courses = dict(sorted(courses.items()))
@@ -106,6 +101,16 @@ def combined(parts: Sequence[Examination], settings: Settings) -> Examination:
         courses,
         {(cause, new[old]): when for part, new in pairs for (cause, old), when in part.moments.items() if old in new},
     )
+
+
+def _numbered_by_rank(parts: Sequence[Examination]) -> tuple[list[ProcessName], list[dict[int, int]]]:
+    """All the processes, and for each part, the new numbers of its own."""
+    everyone = [(index, name) for index, part in enumerate(parts) for name in part.processes]
+    everyone.sort(key=lambda pair: (pair[1].rank is None, pair[1].rank or 0))
+    numbers: list[dict[int, int]] = [{} for _ in parts]
+    for number, (index, name) in enumerate(everyone):
+        numbers[index][name.process] = number
+    return [replace(name, process=number) for number, (_, name) in enumerate(everyone)], numbers
 
 
 def _renumbered(finding: Finding, numbers: Mapping[int, int]) -> Finding:

@@ -8,8 +8,15 @@ from tracer.findings import Finding, Severity, Suspect
 from tracer.job.courses import Course, Moment
 from tracer.rules import odd_rank
 
-Cause = tuple[str, Severity, str]
 _SAME_START_NS = 60 * 10**9
+
+
+class Cause(NamedTuple):
+    """What findings must share to be merged."""
+
+    rule: str
+    severity: Severity
+    key: str
 
 
 class _Fault(NamedTuple):
@@ -19,7 +26,7 @@ class _Fault(NamedTuple):
 
 
 def cause_of(finding: Finding) -> Cause:
-    return finding.rule, finding.severity, finding.key or finding.title
+    return Cause(finding.rule, finding.severity, finding.key or finding.title)
 
 
 def suspect(
@@ -79,7 +86,8 @@ def _first(faults: Sequence[_Fault], courses: Mapping[int, Course]) -> Suspect |
         return None
     by_clock = _share_a_clock([courses.get(number, Course()) for number in processes])
     by_clock &= all(moment.time_ns is not None for moment, _ in timed)
-    order = sorted((((m.time_ns or 0) if by_clock else m.calls, fault) for m, fault in timed), key=lambda pair: pair[0])
+    placed = [((moment.time_ns or 0) if by_clock else moment.calls, fault) for moment, fault in timed]
+    order = sorted(placed, key=lambda pair: pair[0])
     when, first = order[0]
     lead = next(later for later, fault in order if fault.process != first.process) - when
     if not lead:

@@ -25,16 +25,7 @@ _ALLOCATES = is_action(Action.ALLOCATE, Action.POOL_ALLOCATE)
 def memory_totals(run: Run) -> pl.DataFrame:
     """By process, for `device` and for `pinned` memory. Without a `caveat`, what is unfreed has leaked."""
     calls = operations(run).filter(~pl.col("failed"), pl.col("capture").is_null())
-    is_pinned = pl.col("name").str.contains("Host", literal=True)
-    calls = calls.with_columns(kind=pl.when(is_pinned).then(pl.lit("pinned")).otherwise(pl.lit("device")))
-    asked = calls.filter(_ALLOCATES).select("process", "kind", "size_bytes", created="id")
-    kind = pl.when(pl.col("kind") == "pinned").then("kind").otherwise(pl.lit("device"))
-    buffers = allocations(run).drop_nulls("created").select("process", kind, "size_bytes", "created", "destroyed")
-    # Where calls are traced, a profiler's other allocations are the runtime's own.
-    is_traced = pl.col("process").is_in(calls["process"].unique().implode())
-    buffers = buffers.filter(~is_traced | pl.col("created").is_in(asked["created"].implode()))
-    unplaced = asked.join(buffers, on="created", how="anti")
-    rows = pl.concat([buffers.with_columns(placed=True), unplaced.with_columns(placed=False)], how="diagonal")
+    rows = _buffers(run, calls)
     if rows.is_empty():
         return pl.DataFrame(schema=_SCHEMA)
     frees = calls.filter(is_action(Action.FREE, Action.POOL_FREE))
@@ -51,6 +42,20 @@ def memory_totals(run: Run) -> pl.DataFrame:
                 total["caveat"] = "Some allocations do not show their pointer, so the peak may be higher."
         totals.append({"process": process, "kind": own_kind, **total})
     return pl.DataFrame(totals, _SCHEMA)
+
+
+def _buffers(run: Run, calls: pl.DataFrame) -> pl.DataFrame:
+    """What the program allocated. Unless a buffer is `placed`, the input lacks its pointer, and so its release."""
+    is_pinned = pl.col("name").str.contains("Host", literal=True)
+    asked_kind = pl.when(is_pinned).then(pl.lit("pinned")).otherwise(pl.lit("device"))
+    asked = calls.filter(_ALLOCATES).select("process", "size_bytes", kind=asked_kind, created="id")
+    kind = pl.when(pl.col("kind") == "pinned").then("kind").otherwise(pl.lit("device"))
+    buffers = allocations(run).drop_nulls("created").select("process", kind, "size_bytes", "created", "destroyed")
+    # Where calls are traced, a profiler's other allocations are the runtime's own.
+    is_traced = pl.col("process").is_in(calls["process"].unique().implode())
+    buffers = buffers.filter(~is_traced | pl.col("created").is_in(asked["created"].implode()))
+    unplaced = asked.join(buffers, on="created", how="anti")
+    return pl.concat([buffers.with_columns(placed=True), unplaced.with_columns(placed=False)], how="diagonal")
 
 
 def _lifetimes(buffers: pl.DataFrame) -> dict[str, int | None]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from tracer.model.processes import messages, process_table, processes
+from tracer.model.processes import Releases, messages, process_table, processes
 from tracer.model.work import dispatches
 from tracer.run import Run, per_run
 from tracer.summary.activity import copy_totals, device_totals, host_waits, stream_totals
@@ -60,7 +60,7 @@ def _sources(run: Run) -> pl.DataFrame:
 
 
 def _processes(run: Run) -> pl.DataFrame:
-    releases = [None if (text := str(p.releases)) == "unknown" else text for p in processes(run).values()]
+    releases = [None if one.releases == Releases() else str(one.releases) for one in processes(run).values()]
     calls = run.recorded(CALLS).filter(domain="hip").group_by("process").len("calls")
     kernels = dispatches(run).lazy().group_by("process").len("kernels")
     return (

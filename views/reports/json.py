@@ -9,6 +9,7 @@ from views.text import printable
 
 SCHEMA = 1
 _PLAIN = ("rule", "severity", "confidence", "count", "title", "subject", "explanation", "fix", "reproduce")
+_OF_EVIDENCE = ("file", "line", "text", "note")
 
 
 def render(report: Report) -> str:
@@ -43,6 +44,6 @@ def finding_object(finding: Finding) -> dict[str, Any]:
         **{name: getattr(finding, name) for name in _PLAIN},
         "fingerprint": finding.fingerprint,
         "processes": sorted(finding.processes),
-        "evidence": [{"file": e.file, "line": e.line, "text": e.text, "note": e.note} for e in finding.evidence],
+        "evidence": [{name: getattr(item, name) for name in _OF_EVIDENCE} for item in finding.evidence],
         "references": [asdict(reference) for reference in finding.references],
     }

@@ -6,7 +6,7 @@ from tracer import naming
 from tracer.findings import Evidence, Finding, Report, Severity
 from views.reports import wording
 from views.terminal import styled, terminal_width, wrapped
-from views.text import printable
+from views.text import clipped, printable
 
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
 _MOST_PROBLEMS = 20
@@ -63,9 +63,7 @@ def _subject(finding: Finding, width: int) -> str:
 
 def evidence_lines(item: Evidence, width: int) -> str:
     heading = "  ".join(filter(None, [styled(printable(wording.place(item)), fg="blue"), printable(item.note)]))
-    text = printable(wording.gist(item))
-    if len(text) > width - 6:
-        text = text[: width - 7] + "…"
+    text = clipped(printable(wording.gist(item)), width - 6)
     return f"    {heading}\n      {styled(text, dim=True)}" if text else f"    {heading}"
 
 
