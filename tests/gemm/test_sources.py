@@ -93,6 +93,16 @@ def test_a_cut_stdout_joins_the_right_launches(log, files, kept, depths):
     assert gemms(run)["k"].to_list() == depths
 
 
+def test_launches_that_differ_only_in_the_order_of_their_values_are_told_apart(log):
+    for m, n in ((64, 128), (128, 64), (64, 128)):
+        lite(m=128, n=128).having(size_0=m, size_1=n).launch(log)
+    assert rows(log.run(), "gemms", "m", "n") == [(64, 128), (128, 64), (64, 128)]
+
+
+def test_a_split_factor_too_large_to_be_one_is_unknown(files):
+    assert rows(files(classic(slices=2).dump().replace("GSU2", "GSU" + "9" * 25)), "gemms", "split_k") == [(None,)]
+
+
 def test_a_dump_that_fits_several_launches_describes_none(log, files):
     for k in (10, 20):
         lite(k=k).launch(log, arguments=False)

@@ -86,23 +86,8 @@ def test_a_pointer_printed_twice_is_one_argument(log):
 
 
 def test_work_items_become_workgroups(log):
-    log.enter(
-        "hipExtModuleLaunchKernel",
-        "0x0x55d0",
-        16385,
-        16,
-        1,
-        256,
-        1,
-        1,
-        0,
-        "stream:<null>",
-        0,
-        0,
-        "event:0",
-        "event:0",
-        0,
-    )
+    items, block = (16385, 16, 1), (256, 1, 1)
+    log.enter("hipExtModuleLaunchKernel", "0x0x55d0", *items, *block, 0, "stream:<null>", 0, 0, "event:0", "event:0", 0)
     log.kernel("by_call")
     log.leave("hipExtModuleLaunchKernel")
     log.enter("hipMemset", "0x7f00", 0, 4)

@@ -76,26 +76,11 @@ def kernel_csv(path, launches=LAUNCHES):
         "End_Timestamp LDS_Block_Size Scratch_Size VGPR_Count Accum_VGPR_Count SGPR_Count Workgroup_Size_X "
         "Workgroup_Size_Y Workgroup_Size_Z Grid_Size_X Grid_Size_Y Grid_Size_Z"
     )
-    registers = (0, 0, 8, 0, 16)
-    lines = [
-        (
-            "KERNEL_DISPATCH",
-            "Agent 2",
-            1,
-            k.stream,
-            PID,
-            index,
-            7,
-            k.kernel,
-            k.correlation,
-            k.start_ns,
-            k.end_ns,
-            *registers,
-            *k.block,
-            *k.items,
-        )
-        for index, k in enumerate(launches, 1)
-    ]
+    lines = []
+    for index, k in enumerate(launches, 1):
+        ids = "Agent 2", 1, k.stream, PID, index, 7, k.kernel, k.correlation
+        registers = 0, 0, 8, 0, 16
+        lines.append(("KERNEL_DISPATCH", *ids, k.start_ns, k.end_ns, *registers, *k.block, *k.items))
     return _csv(path, header, lines[::-1])  # real files are not in time order
 
 
@@ -217,6 +202,10 @@ def database(path, tables):
 
 
 def rocpd(folder, version="3", launches=LAUNCHES):
+    def dispatch(index, k):
+        kernel_id, event_id = 2 if k.kernel == GEMM else 1, 100 + k.correlation
+        return PID, PID, 2, kernel_id, index, 16, 1, k.start_ns, k.end_ns, *k.block, *k.items, event_id
+
     calls = list(_sdk_calls())
     strings = ["HIP_RUNTIME_API_EXT", "MARKER_CORE_RANGE_API", "MEMORY_COPY_HOST_TO_DEVICE", *(c[0] for c in calls)]
     shape = " ".join(f"{size}_size_{axis}" for size in ("workgroup", "grid") for axis in "xyz")
@@ -241,21 +230,7 @@ def rocpd(folder, version="3", launches=LAUNCHES):
             (PID, PID, *COPY, 2, 0, 2, 4096, 0, 4)
         ],
         f"kernel_dispatch pid tid agent_id kernel_id dispatch_id queue_id stream_id start end {shape} event_id": [
-            (
-                PID,
-                PID,
-                2,
-                1 + (k.kernel == GEMM),
-                n,
-                16,
-                1,
-                k.start_ns,
-                k.end_ns,
-                *k.block,
-                *k.items,
-                100 + k.correlation,
-            )
-            for n, k in enumerate(launches, 1)
+            dispatch(index, k) for index, k in enumerate(launches, 1)
         ],
     }
     suffixed = {f"rocpd_{heading.replace(' ', '_00003fdc_92cb ', 1)}": values for heading, values in tables.items()}
