@@ -13,14 +13,14 @@ from tracer.tables.declared import DECLARED
 FORMATS = Path(__file__).parent / "formats"
 # For each table, its number of rows, and values that one of them has.
 FORMAT_1 = {
-    "sources": (6, {"file": "stdout.log", "lines": 33}),
-    "processes": (5, {"command": "graph_args captured 2", "hip_version": "6.4.43484", "ending": "exited"}),
-    "devices": (5, {"name": "MI300X", "arch": "gfx942", "compute_units": 304}),
+    "sources": (8, {"file": "stdout.log", "lines": 33}),
+    "processes": (6, {"command": "graph_args captured 2", "hip_version": "6.4.43484", "ending": "exited"}),
+    "devices": (7, {"name": "MI300X", "arch": "gfx942", "compute_units": 304}),
     "calls": (222, {"name": "rocblas_sdot", "site": "blas_streams.cpp:24", "line": 246}),
     "dispatches": (19, {"groups_x": 8, "groups_y": 2, "block_x": 256, "end_ns": 8059278208041003}),
     "kernel_args": (126, {"name": "buf", "value": 139703525310464, "is_pointer": True, "buffer": 6}),
     "copies": (2, {"direction": "HtoD", "size_bytes": 4096, "start_ns": 8059278208007000}),
-    "allocations": (18, {"kind": "device", "size_bytes": 16777216, "line": 22}),
+    "allocations": (19, {"kind": "device", "size_bytes": 4096, "source": 7, "line": 2}),
     "streams": (10, {"kind": "non-blocking", "address": 0x560D2156CD90}),
     "handles": (2, {"library": "rocblas", "address": 0x560D215B68F0, "workspace_bytes": 33554432}),
     "graphs": (2, {"graph": 2, "nodes": 1, "launches": 1}),
@@ -55,7 +55,7 @@ def test_format_1_gives_its_findings_with_their_lines(run):
 
 def test_format_1_keeps_all_its_lines():
     stores = [source.lines for source in open_run([FORMATS / "1"]).sources if source.lines]
-    assert [len(store.lines(1, 1000)) for store in stores] == [282, 33, 697, 206, 86]
+    assert [len(store.lines(1, 1000)) for store in stores] == [282, 33, 697, 206, 86, 4, 2]
 
 
 def test_no_table_or_column_of_format_1_is_forgotten():
