@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.explorer import exploring
 from tests.support.hiplog import HipLog
+from tracer.checking import check
 from tracer.loading import open_run
 
 
@@ -94,3 +95,15 @@ async def test_an_open_call_counts_only_once_the_writer_has_ended(log):
         ended.set()
         await explorer.until(lambda: "▲ unfinished-call" in explorer.text)
         assert "following" not in explorer.text
+
+
+async def test_no_race_is_ruled_out_before_the_rules_have_run(log, monkeypatch):
+    go_on = threading.Event()
+    monkeypatch.setattr("views.explorer.loader.check", lambda run: go_on.wait() and check(run))
+    log.sync()
+    async with exploring(log.save(), wait=False) as explorer:
+        await explorer.until(lambda: "Checking" in explorer.text)
+        await explorer.pilot.press("6")
+        assert explorer.view == "race" and "No finding" not in explorer.text
+        go_on.set()
+        await explorer.until(lambda: "No finding is about a race" in explorer.text)

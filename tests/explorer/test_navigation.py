@@ -1,10 +1,14 @@
 """What works the same in every view."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.support.explorer import exploring
 from tests.support.hiplog import HipLog
+from tracer.findings import ProcessName, Suspect
 from views.cli.demo import shipped_captures
+from views.explorer import loader
 
 PICTURES = {
     "split-k-grid": ("grid", "launched 64×1×1, expected 64×16×1"),
@@ -167,3 +171,57 @@ async def test_empty_views_say_what_to_record(log):
         for key in "567890":
             assert "hipscope record" in " ".join((await explorer.press(key)).split())
         assert "--compare GOOD" in await explorer.press("D")
+
+
+async def test_a_search_stays_in_the_pane_that_it_began_in(story):
+    async with exploring(story) as explorer:
+        await explorer.enter("/", "ASTRAY")
+        assert explorer.view == "findings" and "memory-fault" in explorer.cursor
+        await explorer.press("tab")
+        assert "▌Fix  Mend it." in await explorer.enter("/", "mend")
+
+
+async def test_a_long_message_takes_the_whole_status_line(story):
+    async with exploring(story) as explorer:
+        assert "message, not 'gpu'." in await explorer.enter("f", "kind:gpu")
+
+
+async def test_the_key_bar_offers_only_keys_that_work(story):
+    async with exploring(story) as explorer:
+        await explorer.press("S")
+        assert "Esc leave the editor" in explorer.rows[-1] and "quit" not in explorer.rows[-1]
+        await explorer.press("escape")
+        assert "q quit" in explorer.rows[-1]
+        await explorer.press("D")
+        assert "Enter" not in explorer.rows[-1]
+
+
+async def test_the_findings_say_what_else_the_report_does(story, monkeypatch):
+    story_report = loader.check
+
+    def report(run):
+        usual = story_report(run)
+        return replace(
+            usual, findings=(), baselined=usual.findings, problems=("run.log: It is cut short.",),
+            processes=(ProcessName(0, 3, None, "run.log"),), suspect=Suspect(0, "It fell behind."),
+        )  # fmt: skip
+
+    monkeypatch.setattr("views.explorer.loader.check", report)
+    async with exploring(story, size=(120, 24)) as explorer:
+        assert "No new findings; 4 accepted by the baseline" in explorer.cursor
+        assert "1 problem with the input" in explorer.cursor and "It is cut short." in explorer.text
+        assert "Look first at rank 3 (run.log). It fell behind." in explorer.text
+
+
+async def test_another_devices_null_stream_is_named_as_in_findings(log):
+    log.launch("first()")
+    log.call("hipSetDevice", 1)
+    log.launch("second()")
+    async with exploring(log.save()) as explorer:
+        assert "null stream of device 1" in await explorer.press("2", "end")
+        assert "null, dev 1" in await explorer.press("3")
+
+
+async def test_a_findings_line_is_in_sight_beside_it_on_a_low_screen():
+    async with exploring(shipped_captures()["heap-crash"], size=(140, 20)) as explorer:
+        assert "✖ 17  hipLaunchKernel" in explorer.text

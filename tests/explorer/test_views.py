@@ -6,9 +6,14 @@ from textual import events
 from tests.support.explorer import exploring
 from tests.support.hiplog import HipLog
 from tracer.browse.merging import event_list
+from tracer.findings import GridPicture
 from tracer.loading import open_run
 from tracer.run import Run
 from tracer.tables.events import GRAPH_NODES, KERNEL_ARGS
+from views.explorer.ink import plain
+from views.explorer.pictures.grid import grid
+from views.explorer.snapshot import Snapshot
+from views.explorer.widgets.sheet import Page
 
 
 async def test_the_timeline_zooms_pans_and_selects_by_key(story):
@@ -176,3 +181,24 @@ async def test_an_empty_views_advice_is_readable_on_a_wide_screen(log):
     log.sync()
     async with exploring(log.save(), size=(200, 60)) as explorer:
         assert "The input shows no matrix products." in await explorer.press("0")
+
+
+async def test_listing_a_kernels_launches_twice_filters_once(story):
+    async with exploring(story) as explorer:
+        await explorer.press("9", "enter")
+        once = explorer.session.place.filter
+        await explorer.press("9", "enter")
+        assert explorer.session.place.filter == once and "kernel=" in once
+
+
+async def test_an_answer_that_is_too_wide_shows_whole_columns_and_says_so(story):
+    async with exploring(story) as explorer:
+        text = await explorer.enter("S", "select kernel, groups_x, groups_y, groups_z, block_x from dispatches")
+        assert "columns 1-3 of 5" in text and not any(row.split("▸")[0].rstrip().endswith("…") for row in explorer.rows)
+        assert "columns 2-5 of 5" in await explorer.press("right")
+
+
+def test_a_grid_of_the_wrong_shape_counts_the_workgroups_that_it_misses(story_run):
+    page = Page(80, 24)
+    grid(Snapshot(story_run, event_list(story_run)), None, GridPicture((16, 64, 1), (64, 16, 1), ()))(page)
+    assert "768 of 1,024 never run" in plain(page.lines[0])

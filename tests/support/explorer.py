@@ -16,6 +16,7 @@ class Driver:
 
     @property
     def rows(self):
+        """Textual has no public way to read a screen as text."""
         return [strip.text.rstrip() for strip in self.app.screen._compositor.render_strips()]
 
     @property

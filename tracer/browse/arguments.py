@@ -19,6 +19,7 @@ from tracer.tables.events import KERNEL_ARGS
 
 _MOST_ARGUMENTS = 256
 _LOWEST_POINTER = 1 << 32
+_POINTER = re.compile(r"0x[0-9a-f]{9,15}\b")
 _FLOAT_NAMES = re.compile(r"(?i)^(?:activation)?(?:alpha|beta)$")
 
 
@@ -49,7 +50,7 @@ def arguments(run: Run, event: Event) -> list[Argument]:
     """A kernel's arguments, or those of a call that point into a buffer."""
     if event.launch is not None:
         return kernel_arguments(run, event, event.launch)
-    given = dict.fromkeys(int(word, 16) for word in re.findall(r"0x[0-9a-f]{9,15}\b", (event.text or "")[:4096]))
+    given = dict.fromkeys(int(word, 16) for word in _POINTER.findall((event.text or "")[:4096]))
     found = pointees(run, event, given)
     return [Argument("", "", naming.address(address), address, found[address]) for address in given if address in found]
 
@@ -57,11 +58,11 @@ def arguments(run: Run, event: Event) -> list[Argument]:
 def kernel_arguments(run: Run, event: Event, launch: int) -> list[Argument]:
     table, launches = _kernel_args(run)
     first = bisect_left(launches, launch)
-    rows = table.slice(first, min(bisect_right(launches, launch) - first, _MOST_ARGUMENTS)).rows()
+    rows = table.slice(first, min(bisect_right(launches, launch) - first, _MOST_ARGUMENTS))
     declared = parameters(event.name)
-    found = pointees(run, event, {row[3] for row in rows if (row[3] or 0) >= _LOWEST_POINTER})
+    found = pointees(run, event, {value for value in rows["value"] if (value or 0) >= _LOWEST_POINTER})
     decoded = []
-    for position, name, size_bytes, value, data, is_pointer in rows:
+    for position, name, size_bytes, value, data, is_pointer in rows.iter_rows():
         parameter = declared[position] if position is not None and 0 <= position < len(declared) else None
         is_number = parameter is not None and parameter.size_bytes and not parameter.is_pointer
         name, type_ = name or f"arg {position}", parameter.type if parameter else ""
@@ -82,7 +83,7 @@ def _scalar(value: int, name: str, size_bytes: int | None, parameter: Parameter 
     if parameter and parameter.is_integer:
         return str(int.from_bytes(raw, "little", signed="unsigned" not in parameter.type))
     number = int.from_bytes(raw, "little")
-    if _FLOAT_NAMES.match(name) and 1 << 28 <= number < 1 << 32:
+    if _FLOAT_NAMES.match(name) and 1 << 28 <= number < 1 << 32:  # the bits of any float but a tiny one
         return f"{number:#x} ({struct.unpack('<f', raw[:4])[0]:g} as a float)"
     return f"{number} ({number:#x})" if number > 9 else str(number)
 

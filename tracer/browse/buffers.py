@@ -14,35 +14,25 @@ from tracer.run import Run
 
 _STEPS = 1024
 _NEIGHBOURS = 2
+_NEVER = 2**62
 
 
 class Buffers:
     """Time is the share of the process's events that have passed, from 0 to 1."""
 
     def __init__(self, run: Run, process: int) -> None:
-        self.process = process
         events = event_list(run).frame.lazy().filter(~pl.col("routine"), process=process).select("id").collect()["id"]
         self._ids = integers(events)
         self._uses = accesses(run).filter(process=process).drop_nulls("buffer").sort("buffer", maintain_order=True)
         self._used = integers(self._uses["buffer"])
         counts = self._uses.group_by("buffer").agg(uses=pl.len(), streams=pl.col("stream").drop_nulls().n_unique())
-        owners = (
-            handles(run)
-            .filter(process=process)
-            .group_by("buffer")
-            .agg(
-                pl.col("handle", "library").first(),
-                handles=pl.col("handle").unique().sort().cast(pl.String).str.join(", "),
-            )
-        )
         own = allocations(run).filter(process=process)
-        born, died = (
-            events.search_sorted(own[end].fill_null(fill)) for end, fill in (("since", 0), ("destroyed", 2**62))
-        )
+        born = events.search_sorted(own["since"].fill_null(0))
+        died = events.search_sorted(own["destroyed"].fill_null(_NEVER))
         self.table = (
             own.with_columns(born=born / max(len(events), 1), died=died / max(len(events), 1))
             .join(counts, on="buffer", how="left")
-            .join(owners, on="buffer", how="left")
+            .join(_owners(run, process), on="buffer", how="left")
             .with_columns(pl.col("uses", "streams").fill_null(0))
             .sort("buffer")
         )
@@ -59,6 +49,7 @@ class Buffers:
         return [max(self._live_bytes[edges[i] : max(edges[i + 1], edges[i] + 1)]) for i in range(steps)]
 
     def _peaks(self) -> Sequence[int]:
+        """The most that was allocated in each of `_STEPS` stretches."""
         size = pl.col("size_bytes").fill_null(0)
         freed = self.table.drop_nulls("destroyed").select(change=-size, at="destroyed", time="died")
         changes = pl.concat([self.table.select(change=size, at="since", time="born"), freed]).sort("at")
@@ -78,7 +69,7 @@ class Buffers:
 
     def neighbours(self, address: int, event: int, buffer: int | None) -> pl.DataFrame:
         """By address: the nearest buffers that were live at `event`, and `buffer` whether it was or not."""
-        is_live = (pl.col("since") <= event) & (pl.col("destroyed").fill_null(2**62) >= event)
+        is_live = (pl.col("since") <= event) & (pl.col("destroyed").fill_null(_NEVER) >= event)
         live = self.table.filter(is_live).sort("address")
         after = bisect_right(integers(live["address"]), address)
         first = max(after - _NEIGHBOURS - 1, 0)
@@ -86,3 +77,10 @@ class Buffers:
         if buffer is None or buffer in near["buffer"]:
             return near
         return pl.concat([near, self.table.filter(buffer=buffer)]).sort("address", "buffer")
+
+
+def _owners(run: Run, process: int) -> pl.DataFrame:
+    """By buffer: the first `handle` that had it as a workspace, its `library`, and all such `handles` as text."""
+    every = pl.col("handle").unique().sort().cast(pl.String).str.join(", ")
+    by_buffer = handles(run).filter(process=process).group_by("buffer")
+    return by_buffer.agg(pl.col("handle", "library").first(), handles=every)

@@ -73,9 +73,14 @@ def exactly(field: str, value: str) -> str:
     return f"{field}={value if re.fullmatch(r'[A-Za-z0-9_:<>]+', value) else shlex.quote(value)}"
 
 
+def narrowed(text: str, term: str) -> str:
+    """The filter with one more term, unless it has that already."""
+    return text if set(parse(term)) <= set(parse(text)) else f"{text} {term}".strip()
+
+
 def _term(word: str) -> Term:
     negated = word.startswith("-") and len(word) > 1
-    word = word[negated:]
+    word = word.removeprefix("-") if negated else word
     if not (match := _TERM.fullmatch(word)):
         return Term("", ":", (word,), negated)
     field, comparison, value = match.groups()
@@ -103,7 +108,7 @@ def _term(word: str) -> Term:
 def _number(text: str) -> int:
     text = text.lower()
     if re.fullmatch(r"0x[0-9a-f]{1,16}", text):
-        return (int(text, 16) + 2**63) % 2**64 - 2**63
+        return (int(text, 16) + 2**63) % 2**64 - 2**63  # the tables hold addresses as signed numbers
     match = re.fullmatch(r"([0-9]{1,19})(\.[0-9]+)?([a-zµ]*)", text)
     if not match or match[3] not in _UNITS:
         raise HipscopeError(f"{text!r} is not a number. These are: 16, 0x7f00, 4KiB, 1.5ms.")
@@ -131,17 +136,20 @@ def _test(run: Run, term: Term, value: str, flagged: Collection[int]) -> pl.Expr
         return pl.col("kind") == value
     if term.field == "is":
         return pl.col("id").is_in(list(flagged)) if value == "finding" else pl.col(value)
-    pattern = _pattern(value, exact=term.comparison == "=")
-    if term.field == "text":
+    return _text_test(run, term.field, _pattern(value, exact=term.comparison == "="))
+
+
+def _text_test(run: Run, field: str, pattern: str) -> pl.Expr:
+    """Without a field, any of them may match."""
+    if field == "text":
         return pl.col("text").str.contains(pattern)
-    frame = event_list(run).frame
-    if term.field == "name":
+    if field == "name":
         return _named(run, pattern)
-    if term.field == "kernel":
+    if field == "kernel":
         return _named(run, pattern) & pl.col("kind").is_in([Kind.KERNEL, Kind.NODE])
-    statuses = frame["status"].unique().cast(pl.String)
+    statuses = event_list(run).frame["status"].unique().cast(pl.String)
     has_status = pl.col("status").is_in(statuses.filter(statuses.str.contains(pattern)).to_list())
-    if term.field == "status":
+    if field == "status":
         return has_status
     return _named(run, pattern) | has_status | pl.col("text").str.contains(pattern)
 
@@ -182,9 +190,8 @@ def _of_buffer(run: Run, buffer: int) -> pl.Expr:
 
 def _of_pointer(run: Run, address: int) -> pl.Expr:
     in_arguments = pl.col("text").str.contains(rf"{address % 2**64:#x}\b")
-    return _among(
-        accesses(run).filter(address=address)["event"], allocations(run).filter(address=address)["created"]
-    ) | (in_arguments)
+    uses, allocated = accesses(run).filter(address=address), allocations(run).filter(address=address)
+    return _among(uses["event"], allocated["created"]) | in_arguments
 
 
 def _of_handle(run: Run, handle: int) -> pl.Expr:

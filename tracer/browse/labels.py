@@ -18,25 +18,30 @@ def labels(kernels: Iterable[str]) -> dict[str, str]:
         families[_stem(kernel)].append(kernel)
     found = {}
     for stem, members in families.items():
-        if len(members) == 1:
-            found[members[0]] = stem
-            continue
-        telling = [" ".join(words) for words in _telling_words(members)]
-        for words in [words for words, count in Counter(telling).items() if count > 1]:
-            twins = [index for index, own in enumerate(telling) if own == words]
-            for index, parting in zip(twins, _where_they_part([members[index] for index in twins]), strict=True):
-                telling[index] = f"{words} {parting}".strip()
-        alike, seen = Counter(telling), Counter[str]()
-        for kernel, words in zip(members, telling, strict=True):
-            seen[words] += 1
-            suffix = f"{words} #{seen[words]}".strip() if alike[words] > 1 else words
+        suffixes = _suffixes(members) if len(members) > 1 else [""]
+        for kernel, suffix in zip(members, suffixes, strict=True):
             found[kernel] = f"{stem}<{suffix}>" if suffix else stem
     return found
 
 
+def _suffixes(family: Sequence[str]) -> list[str]:
+    """What tells each name from the others: its rare words, else the order of its words, else a number."""
+    telling = [" ".join(words) for words in _telling_words(family)]
+    for words in [words for words, count in Counter(telling).items() if count > 1]:
+        twins = [index for index, own in enumerate(telling) if own == words]
+        for index, parting in zip(twins, _where_they_part([family[index] for index in twins]), strict=True):
+            telling[index] = f"{words} {parting}".strip()
+    alike, seen = Counter(telling), Counter[str]()
+    suffixes = []
+    for words in telling:
+        seen[words] += 1
+        suffixes.append(f"{words} #{seen[words]}".strip() if alike[words] > 1 else words)
+    return suffixes
+
+
 def _stem(kernel: str) -> str:
     name = short_name(kernel)
-    return name.rsplit("::", 1)[-1] or name if len(name) > 32 else name
+    return (name.rpartition("::")[2] or name) if len(name) > _LONGEST_WORD else name
 
 
 def _telling_words(family: Sequence[str]) -> list[list[str]]:

@@ -13,10 +13,9 @@ from tracer.browse.events import Event, Kind, Subset
 from tracer.browse.integers import integers
 from tracer.model.ordering import ordering
 from tracer.model.processes import processes
-from tracer.model.waits import HOST
+from tracer.model.waits import HOST, Cause
 from tracer.run import Run
 
-_KEY = ["process", "role", "key", "depth"]
 _DEEPEST = 3
 
 
@@ -28,6 +27,15 @@ class Role(IntEnum):
     """Work whose stream the source does not give."""
 
 
+class _Key(NamedTuple):
+    """What the events of a lane have in common."""
+
+    process: int
+    role: Role
+    key: int | None
+    depth: int
+
+
 @dataclass(frozen=True)
 class Lane:
     """Its events, by start."""
@@ -35,7 +43,9 @@ class Lane:
     process: int
     role: Role
     key: int | None
+    """The number of its stream, queue or thread."""
     depth: int
+    """How many markers its own are inside."""
     ids: Sequence[int]
     starts: Sequence[int]
     ends: Sequence[int]
@@ -59,9 +69,12 @@ class Lane:
         return before if at - self.ends[before] < self.starts[after] - at else after
 
 
-class Spot(NamedTuple):
+@dataclass(frozen=True)
+class Spot:
+    """Where an event is: the number of its lane, and its place on it."""
+
     lane: int
-    index: int  # type: ignore[assignment]
+    index: int
 
 
 class WaitLink(NamedTuple):
@@ -84,13 +97,17 @@ class Lanes:
         self.end: int = placed["end"].max() or 1  # type: ignore[assignment]
         self.start: int = placed["start"].min() or 0  # type: ignore[assignment]
         self._ids, self._starts = integers(placed["id"]), integers(placed["start"])
-        keys = placed.select(_KEY).unique().sort("process", pl.col("role").clip(1), "key", "role", "depth")
+        # A thread's markers go just above its calls, so the two roles sort as one.
+        keys = placed.select(_Key._fields).unique().sort("process", pl.col("role").clip(1), "key", "role", "depth")
         keys = keys.with_columns(lane=pl.int_range(pl.len()))
-        placed = placed.join(keys, on=_KEY, nulls_equal=True, maintain_order="left")
+        placed = placed.join(keys, on=_Key._fields, nulls_equal=True, maintain_order="left")
         self._numbers = integers(placed["lane"])
         finished = {} if timed else _finished(run, placed)
         groups = placed.select("lane", "id", "tick", "start", "end").partition_by("lane", as_dict=True)
-        self.lanes = [_lane(key, groups[key[-1],], finished.get(key[:3]), self.end) for key in keys.iter_rows()]
+        self.lanes = [
+            _lane(_Key(process, Role(role), key, depth), groups[number,], finished.get((process, role, key)), self.end)
+            for process, role, key, depth, number in keys.iter_rows()
+        ]
         self._links = _links(run, placed)
         self._link_places = integers(self._links["to_at"])
 
@@ -161,7 +178,7 @@ def _placed(shown: Subset, *, timed: bool) -> pl.DataFrame:
     )
 
 
-def _lane(key: tuple[int, ...], rows: pl.DataFrame, finished: pl.DataFrame | None, end: int) -> Lane:
+def _lane(key: _Key, rows: pl.DataFrame, finished: pl.DataFrame | None, end: int) -> Lane:
     rows = rows.sort("start", maintain_order=True)
     done: Sequence[int] = ()
     if finished is not None:
@@ -169,15 +186,14 @@ def _lane(key: tuple[int, ...], rows: pl.DataFrame, finished: pl.DataFrame | Non
         done = integers(places.gather(finished["upto"].search_sorted(rows["tick"])))
     columns = rows["id"], rows["start"], rows["end"], rows["end"].cum_max(), (rows["end"] - rows["start"]).cum_sum()
     ids, starts, ends, reach, busy = map(integers, columns)
-    return Lane(key[0], Role(key[1]), key[2], key[3], ids, starts, ends, reach, busy, done)
+    return Lane(*key, ids, starts, ends, reach, busy, done)
 
 
 def _finished(run: Run, placed: pl.DataFrame) -> dict[tuple[int, ...], pl.DataFrame]:
     """For each stream whose waits are logged: `upto`, and the `place` at which the host had seen that finish."""
     found: dict[tuple[int, ...], pl.DataFrame] = {}
-    for (process,), own in (
-        placed.select("process", "id", "role", "key", "end").partition_by("process", as_dict=True).items()
-    ):
+    by_process = placed.select("process", "id", "role", "key", "end").partition_by("process", as_dict=True)
+    for (process,), own in by_process.items():
         if process in processes(run) and processes(run)[process].logs_calls:
             steps = ordering(run, process).finished
             returned = own["id"].search_sorted(steps["at"]).clip(1) - 1
@@ -192,7 +208,7 @@ def _links(run: Run, placed: pl.DataFrame) -> pl.DataFrame:
     own = [ordering(run, n).waits.with_columns(process=pl.lit(n, pl.Int64)) for n in placed["process"].unique()]
     if not any(map(len, own)):
         return pl.DataFrame(schema=dict.fromkeys(WaitLink._fields, pl.Int64))
-    waits = pl.concat(own).lazy().filter(pl.col("cause") != "assumed")
+    waits = pl.concat(own).lazy().filter(pl.col("cause") != Cause.ASSUMED.value)
     work = placed.lazy().filter(role=int(Role.STREAM)).sort("tick", "id")
     ends = work.select("process", waited="key", upto="tick", from_at=pl.col("end") - 1, from_lane="lane")
     waits = waits.sort("upto").join_asof(ends, on="upto", by=["process", "waited"], check_sortedness=False)

@@ -1,6 +1,7 @@
 """The lines around the views: tabs above, status and keys below, and the prompt."""
 
 from collections.abc import Callable, Sequence
+from enum import IntEnum
 from typing import ClassVar
 
 from textual import events
@@ -8,13 +9,17 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.suggester import Suggester
+from textual.widget import Widget
 from textual.widgets import Input, Label
 
 from tracer.errors import HipscopeError
+from views.explorer.help import Hint
 from views.explorer.ink import Line, cells, fit, spread, width_of
 from views.explorer.panels.view import View
 from views.explorer.widgets.surface import Surface
 from views.text import printable
+
+_BRAND = " hipscope  "
 
 
 class Bar(Surface):
@@ -24,23 +29,26 @@ class Bar(Surface):
         super().__init__()
         self.left: Line = []
         self.right: Line = []
+        self.is_message = False
 
-    def show(self, left: Line, right: Line) -> None:
-        if (left, right) != (self.left, self.right):
-            self.left, self.right = left, right
+    def show(self, left: Line, right: Line, *, is_message: bool) -> None:
+        """A message that needs the room of `right` takes it."""
+        if (left, right, is_message) != (self.left, self.right, self.is_message):
+            self.left, self.right, self.is_message = left, right, is_message
             self.redraw()
 
     def paint(self, width: int, height: int) -> list[Line]:
-        return [spread(self.left, self.right, width, role="bar")]
+        gives_way = self.is_message and width_of(self.left + self.right) > width
+        return [spread(self.left, [] if gives_way else self.right, width, role="bar")]
 
 
 class KeyBar(Surface):
-    """As many of the keys as fit, and always those for help and for leaving."""
+    """As many of the keys as fit, and always the last two, which are for help and for leaving."""
 
     DEFAULT_CSS = "KeyBar { height: 1; }"
-    keys: Sequence[tuple[str, str]] = ()
+    keys: Sequence[Hint] = ()
 
-    def show(self, keys: Sequence[tuple[str, str]]) -> None:
+    def show(self, keys: Sequence[Hint]) -> None:
         if keys != self.keys:
             self.keys = keys
             self.redraw()
@@ -53,6 +61,15 @@ class KeyBar(Surface):
             if width_of(left + hint + right) <= width:
                 left += hint
         return [spread(left, right, width)]
+
+
+class _Brevity(IntEnum):
+    """The ways to write the tabs, from the widest."""
+
+    SPACED = 0
+    TIGHT = 1
+    SHORT = 2
+    KEYS = 3
 
 
 class Tabs(Surface):
@@ -70,25 +87,27 @@ class Tabs(Surface):
             self.redraw()
 
     def paint(self, width: int, height: int) -> list[Line]:
-        for brevity in range(4):
+        for brevity in _Brevity:
             tabs = [self._tab(view, brevity) for view in self._views]
             if sum(map(width_of, tabs)) <= width:
                 break
-        line: Line = [(" hipscope  ", "bold")] if sum(map(width_of, tabs)) + 11 <= width else []
+        line: Line = [(_BRAND, "bold")] if sum(map(width_of, tabs)) + len(_BRAND) <= width else []
         self._ends = []
         for view, tab in zip(self._views, tabs, strict=True):
             line += tab
             self._ends.append((width_of(line), view.NAME))
         return [[span if "active" in span[1] else (span[0], f"{span[1]} bar") for span in fit(line, width)]]
 
-    def _tab(self, view: View, brevity: int) -> Line:
+    def _tab(self, view: View, brevity: _Brevity) -> Line:
         """A key that is the title's first letter is shown in it."""
         is_active = self._active == view.NAME
-        title = view.TITLE if brevity < 2 else view.SHORT if brevity == 2 or is_active else ""
-        gap = " " * (brevity == 0)
+        title = view.TITLE if brevity < _Brevity.SHORT else view.SHORT
+        if brevity is _Brevity.KEYS and not is_active:
+            title = ""
+        gap = " " if brevity is _Brevity.SPACED else ""
         rest = title[1:] if title.startswith(view.KEY) else gap + title
         if is_active:
-            return [(f"{gap}{view.KEY}{rest}{gap}", "active"), (" " * (brevity > 0), "")]
+            return [(f"{gap}{view.KEY}{rest}{gap}", "active"), ("" if gap else " ", "")]
         return [(gap + view.KEY, "key"), (f"{rest} ", "")]
 
     def on_click(self, event: events.Click) -> None:
@@ -124,6 +143,7 @@ class Prompt(Horizontal):
         super().__init__()
         self._on_close, self._on_error = on_close, on_error
         self._accept: Callable[[str], None] = lambda _text: None
+        self._asked_from: Widget | None = None
         self.label = Label(markup=False)
         self.input = Input(compact=True, select_on_focus=False)
         self.input.cursor_blink = False
@@ -135,7 +155,7 @@ class Prompt(Horizontal):
     def ask(
         self, label: str, accept: Callable[[str], None], *, text: str = "", example: str = "", words: Sequence[str] = ()
     ) -> None:
-        self._accept, self.display = accept, True
+        self._accept, self.display, self._asked_from = accept, True, self.screen.focused
         self.label.update(label)
         self.label.styles.width = cells(label) + 2
         self.input.value = printable(text)  # a filter may hold a name from the log
@@ -157,4 +177,5 @@ class Prompt(Horizontal):
 
     def action_close(self) -> None:
         self.display = False
+        self.screen.set_focus(self._asked_from, scroll_visible=False)
         self._on_close()

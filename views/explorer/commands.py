@@ -176,7 +176,7 @@ def _help(screen: "MainScreen") -> None:
 
 COMMANDS = (
     Command("p", "Open the picture of the selected finding", _picture),
-    Command("slash", "Search this view", _search),
+    Command("slash", "Search this pane", _search),
     Command("n", "Next match", partial(_find, backwards=False)),
     Command("N", "Previous match", partial(_find, backwards=True)),
     Command("f", "Filter the events", _filter),

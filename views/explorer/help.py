@@ -5,13 +5,25 @@ from collections.abc import Iterator, Sequence
 from textual.binding import Binding
 from textual.keys import key_to_character
 from textual.widget import Widget
+from textual.widgets import TextArea
 
 from views.explorer.ink import pad
 from views.explorer.panels.view import View
 from views.explorer.widgets.sheet import Drawing, Page
 
+Hint = tuple[str, str]
+"""A key and what it does."""
+
 _NAMES = {"left": "←", "right": "→", "up": "↑", "down": "↓", "escape": "Esc", "space": "Space", "enter": "Enter"}
-_NAMES |= {"slash": "/", "backspace": "Bksp", "plus": "+", "minus": "-"}
+_NAMES |= {"pageup": "PgUp", "pagedown": "PgDn", "slash": "/", "backspace": "Bksp", "plus": "+", "minus": "-"}
+_GENERAL_HINTS = (
+    ("/", "search"), ("f", "filter"), ("[", "back"), ("u", "uses"), ("e", "next finding"), ("m", "mark"),
+    ("b", "bookmark"), ("y", "copy"), (":", "commands"), ("?", "help"), ("q", "quit"),
+)  # fmt: skip
+_HINTS_WITHOUT_CONTENT = (("[", "back"), (":", "commands"), ("?", "help"), ("q", "quit"))
+_EDITOR_HINTS = (
+    ("Enter", "run"), ("Ctrl-J", "new line"), ("Ctrl-R", "history"), ("Tab", "next pane"), ("Esc", "leave the editor"),
+)  # fmt: skip
 _MOVING = (
     ("↑ ↓ j k", "Move; PgUp PgDn by a page, Home End g G to either end"),
     ("Enter", "Open what is under the cursor"),
@@ -31,7 +43,13 @@ _FILTERS = (
 
 
 def spelled(keys: str) -> str:
-    return " ".join(_NAMES.get(key) or key_to_character(key) or key for key in keys.split(","))
+    return " ".join(map(_spelled_key, keys.split(",")))
+
+
+def _spelled_key(key: str) -> str:
+    if key.startswith("ctrl+"):
+        return f"Ctrl-{key.removeprefix('ctrl+').upper()}"
+    return _NAMES.get(key) or key_to_character(key) or key
 
 
 def own_bindings(view: View) -> Iterator[tuple[Widget, Binding]]:
@@ -41,16 +59,18 @@ def own_bindings(view: View) -> Iterator[tuple[Widget, Binding]]:
             yield from ((widget, one) for one in widget.BINDINGS if isinstance(one, Binding) and one.tooltip)
 
 
-def keys_of(view: View) -> list[tuple[str, str]]:
+def keys_of(view: View) -> list[Hint]:
     """For the key bar, the most useful first."""
+    if isinstance(view.screen.focused, TextArea):  # where letters are text
+        return list(_EDITOR_HINTS)
+    if view.notice.display:
+        return list(_HINTS_WITHOUT_CONTENT)
     own = [(spelled(one.key.split(",")[0]), one.description) for _, one in own_bindings(view) if one.show]
     first = [("p", "picture")] if view.NAME == "findings" else []
-    general = [("/", "search"), ("f", "filter"), ("[", "back"), ("u", "uses"), ("e", "next finding"), ("m", "mark")]
-    general += [("b", "bookmark"), ("y", "copy"), (":", "commands"), ("?", "help"), ("q", "quit")]
-    return [*first, ("Enter", view.ENTER), *own, *general]
+    return [*first, ("Enter", view.enter_opens()), *own, *_GENERAL_HINTS]
 
 
-def help_page(view: View, commands: Sequence[tuple[str, str]]) -> Drawing:
+def help_page(view: View, commands: Sequence[Hint]) -> Drawing:
     sections = {
         "Keys here": [(spelled(binding.key), binding.tooltip) for _, binding in own_bindings(view)],
         "Keys everywhere": [*_MOVING, *((spelled(keys), title) for keys, title in commands)],

@@ -11,7 +11,7 @@ from views.explorer.pictures.event import thread_name
 from views.explorer.places import Link
 from views.explorer.session import Session
 from views.explorer.widgets.dialogs import Choice
-from views.explorer.wording import sign, stream_name, title
+from views.explorer.wording import sign, stream_of, title
 
 
 def uses(session: Session, event: Event) -> list[Choice]:
@@ -20,7 +20,7 @@ def uses(session: Session, event: Event) -> list[Choice]:
     field = "kernel" if event.kind in (Kind.KERNEL, Kind.NODE) else "name"
     terms = {exactly(field, label): label}
     if event.stream is not None:
-        terms[f"stream:{event.stream}"] = stream_name(event.stream)
+        terms[f"stream:{event.stream}"] = stream_of(snapshot, event)
     if event.graph is not None:
         terms[f"graph:{event.graph}"] = f"graph {event.graph}"
     if handle := (snapshot.events.library_call(event) or event).handle:

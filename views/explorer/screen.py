@@ -79,9 +79,9 @@ class MainScreen(Screen[None]):
             if not self.prompt.display:
                 view.focus_first()
             self.tabs.show(view.NAME)
-        meanwhile = "\n\nThe other views can be used meanwhile." * (self.session.loaded is not None)
+        meanwhile = "\n\nThe other views can be used meanwhile." if self.session.loaded is not None else ""
         view.sync(self._failure or (self._loading or "Working…") + meanwhile, entering=entering)
-        if self.key_bar.display == self.prompt.display:
+        if self.key_bar.display == self.prompt.display:  # the two share a line
             self.key_bar.display = not self.prompt.display
         self.key_bar.show(keys_of(view))
         self._show_status()
@@ -95,11 +95,15 @@ class MainScreen(Screen[None]):
         if not (self.loader.following and self.session.loaded):
             activity = self._loading or activity
         right = status.right(self.session, activity and f"{activity} Esc cancels", following=self.loader.following)
-        self.status_bar.show(status.left(self.session), right)
+        self.status_bar.show(status.left(self.session), right, is_message=bool(self.session.message))
 
     def _prompt_closed(self) -> None:
-        self.view.focus_first()
+        if self.focused is None or self.view not in self.focused.ancestors:  # the view has changed meanwhile
+            self.view.focus_first()
         self.sync()
+
+    def on_descendant_focus(self) -> None:
+        self.key_bar.show(keys_of(self.view))
 
     def action_view(self, name: str) -> None:
         self.session.go(view=name)

@@ -83,6 +83,10 @@ class Snapshot:
                 return self.events.get(self.events.at_line(item.source, item.line))
         return None
 
+    def source_view(self, event: Event | None) -> str:
+        """The view that shows where an event came from."""
+        return "log" if event and event.line and self.run.sources[event.source].lines else "timeline"
+
     def same_event(self, older: "Snapshot", event: int | None) -> int | None:
         """Ids shift when an earlier file grows, but an event keeps its file and line."""
         known = older.events.get(event)

@@ -6,10 +6,12 @@ from contextlib import suppress
 from tracer.errors import HipscopeError
 from tracer.findings import Severity
 from tracer.naming import counted
-from views.explorer.ink import Line, Span, bar, joined
+from views.explorer.ink import Line, Span, bar, clip, joined
 from views.explorer.jobs import Pending
 from views.explorer.session import Session
 from views.explorer.wording import SIGNS
+
+_MOST_FILTER_CELLS = 40
 
 
 def progress_text(stage: str, share: float | None) -> str:
@@ -20,20 +22,22 @@ def left(session: Session) -> Line:
     if session.message:
         return [(f" {session.message}", "bold")]
     place, snapshot, event = session.place, session.loaded, session.event
-    parts: list[Span] = [(f"filter {place.filter}" if place.filter else "", "key")]
+    parts: list[Span] = [
+        (f"filter {clip(place.filter, _MOST_FILTER_CELLS, middle=True)}" if place.filter else "", "key")
+    ]
     if snapshot:
         with suppress(Pending, HipscopeError):
             shown, total = len(session.shown), counted(len(snapshot.events), "event")
             is_plain = not place.filter and place.process is None
             parts.append((total if shown == len(snapshot.events) else f"{shown:,} of {total}", ""))
-            parts.append(("(. shows routine)" * (is_plain and shown < len(snapshot.events)), "dim"))
+            parts.append(("(. shows routine)" if is_plain and shown < len(snapshot.events) else "", "dim"))
         parts.append((snapshot.place(*(place.line or (event.source, event.line))) if event else "", "dim"))
     return [(" ", ""), *joined(parts, "  ")]
 
 
 def right(session: Session, activity: str, *, following: bool) -> Line:
     snapshot, process = session.loaded, session.place.process
-    parts: list[Span] = [(activity, "warning"), ("● following" * following, "good")]
+    parts: list[Span] = [(activity, "warning"), ("● following" if following else "", "good")]
     if snapshot and snapshot.is_job:
         everyone = f"{len(snapshot.processes)} processes"
         parts.append((everyone, "") if process is None else (f"{snapshot.process_name(process)} of {everyone}", "key"))

@@ -36,12 +36,21 @@ def cited(snapshot: Snapshot, event: int) -> Span:
 def flags(session: Session, event: Event) -> Line:
     """Two cells: what is wrong with it, and what the user has put on it."""
     mark = cited(session.snapshot, event.id)
-    own = "AB"[session.marks.index(event.id)] if event.id in session.marks else "*" * (event.id in session.bookmarks)
-    return [("!", "warning") if event.failed and mark[0] == " " else mark, (own or " ", "key")]
+    if event.failed and event.id not in session.snapshot.flagged:
+        mark = "!", "warning"
+    if event.id in session.marks:
+        return [mark, ("AB"[session.marks.index(event.id)], "key")]
+    return [mark, ("*" if event.id in session.bookmarks else " ", "key")]
 
 
-def stream_name(stream: int | None) -> str:
-    return "" if stream is None else f"stream {stream}" if stream else "null stream"
+def stream_name(snapshot: Snapshot, process: int, stream: int | None, *, brief: bool = False) -> str:
+    """As findings name it. A `brief` name fits a lane's label."""
+    name = "" if stream is None else naming.stream(snapshot.run, process, stream).removeprefix("the ")
+    return name.replace("null stream of device", "null, dev") if brief else name
+
+
+def stream_of(snapshot: Snapshot, event: Event, *, brief: bool = False) -> str:
+    return stream_name(snapshot, event.process, event.stream, brief=brief)
 
 
 def title(snapshot: Snapshot, event: Event, width: int) -> Line:
@@ -61,7 +70,7 @@ def particulars(event: Event) -> Line:
         if event.groups_x is not None:
             line += [
                 (naming.dim3(event.groups), ""),
-                (f" of {naming.dim3(event.block)}  " * bool(event.block_x), "dim"),
+                (f" of {naming.dim3(event.block)}  " if event.block_x else "", "dim"),
             ]
         line.append((f"graph {event.graph}" if event.graph else event.text or "", "dim"))
     elif event.kind != Kind.MESSAGE:

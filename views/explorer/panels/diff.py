@@ -17,7 +17,7 @@ from tracer.diff import DIFFERING, Comparison, Outcome, Verdict, compare
 from tracer.loading import open_run
 from tracer.naming import counted
 from tracer.run import Run
-from views.explorer.ink import Line, Span, fit, pad
+from views.explorer.ink import Line, Span, fit, pad, plain
 from views.explorer.panels.view import Empty, View
 from views.explorer.places import Link
 from views.explorer.session import Session
@@ -25,7 +25,7 @@ from views.explorer.snapshot import Snapshot
 from views.explorer.widgets.rows import Rows
 from views.explorer.widgets.sheet import Drawing, Page, Sheet
 from views.explorer.widgets.table import Record
-from views.explorer.wording import highlighted, particulars, stream_name, title
+from views.explorer.wording import highlighted, particulars, stream_of, title
 
 _SIGNS: dict[str, Span] = {
     Verdict.SAME: ("│", "faint"),
@@ -185,7 +185,7 @@ def _step(aligned: _Aligned, bad: Snapshot, number: int) -> Drawing:
 
 def _facts(snapshot: Snapshot, event: Event) -> dict[str, str]:
     what = "grid" if event.launch else "arguments"
-    facts = {"stream": stream_name(event.stream), what: "".join(text for text, _ in particulars(event))}
+    facts = {"stream": stream_of(snapshot, event), what: plain(particulars(event))}
     given = arguments(snapshot.run, event) if event.launch else []
     facts |= {argument.name: str(argument.pointee or argument.value) for argument in given}
     return {name: value for name, value in facts.items() if value}

@@ -45,8 +45,7 @@ class EventRows(Rows):
     def _open_log(self, row: int) -> None:
         if self.shown:
             event = self.shown.between(row, row + 1)[0]
-            has_lines = event.line and self.session.snapshot.run.sources[event.source].lines
-            self.session.follow(Link("log" if has_lines else "timeline", event.id))
+            self.session.follow(Link(self.session.snapshot.source_view(event), event.id))
 
     def _columns(self, shown: Subset) -> list[Column[Event]]:
         snapshot, events = self.session.snapshot, shown.events

@@ -25,7 +25,7 @@ class FindingsView(View):
     NAME, KEY, TITLE, SHORT = "findings", "1", "Findings", "Finds"
     HELP = (
         "What is wrong, most important first, with the argument and evidence for the selected finding. On a wide "
-        "screen its picture is beside it. The last row says what could not be checked.\n"
+        "screen its picture is beside it. The last row says what could not be checked or read.\n"
         "✖ error   ▲ warning   • note"
     )
     SCOPED_CSS = False
@@ -65,7 +65,7 @@ class FindingsView(View):
             self._findings.index(finding) if finding else len(self._findings),
         )
         self.explanation.title = "Why" if finding else "What was checked"
-        drawing = pages.explanation(snapshot, finding) if finding else pages.coverage(snapshot, report)
+        drawing = pages.explanation(snapshot, report, finding) if finding else pages.coverage(snapshot, report)
         self.explanation.draw(drawing, finding)
         if self.screen.has_class("-wide"):
             self.picture.title = f"{view_of(snapshot, finding).capitalize()} (p opens it)"
@@ -74,22 +74,31 @@ class FindingsView(View):
 
     def _line(self, report: Report, row: int, width: int) -> Line:
         if row == len(self._findings):
-            ran = sum(check.status is Status.RAN for check in report.checks)
-            found = counted(len(self._findings), "finding") if self._findings else "No findings"
-            so_far = " so far" * self.session.snapshot.run.growing
-            if (process := self.session.place.process) is not None:
-                found += f" in {self.session.snapshot.process_name(process)}"
-            text = f"  {found}{so_far}. {ran} of {len(report.checks)} checks ran in full."
-            return [(text, "dim" if self._findings else "bold")]
+            return self._last_line(report)
         finding = self._findings[row]
         glyph, role = sign(finding)
         rule = pad(finding.rule, max(len(other.rule) for other in self._findings))
         left = [(f"{glyph} {rule}  ", role), (finding.title, "bold")]
         right = [
-            (f"  ×{finding.count:,}" * (finding.count > 1), "dim"),
-            (f"  {finding.confidence}" * (width > 90), "dim"),
+            (f"  ×{finding.count:,}" if finding.count > 1 else "", "dim"),
+            (f"  {finding.confidence}" if width > 90 else "", "dim"),
         ]
         return spread(highlighted(left, self.session.search), right, width)
+
+    def _last_line(self, report: Report) -> Line:
+        snapshot, process = self.session.snapshot, self.session.place.process
+        nothing = "No new findings" if report.baselined else "No findings"
+        found = counted(len(self._findings), "finding") if self._findings else nothing
+        if process is not None:
+            found += f" in {snapshot.process_name(process)}"
+        if snapshot.run.growing:
+            found += " so far"
+        if report.baselined:
+            found += f"; {len(report.baselined):,} accepted by the baseline"
+        ran = sum(check.status is Status.RAN for check in report.checks)
+        text = f"  {found}. {ran} of {len(report.checks)} checks ran in full."
+        damage = f" {counted(len(report.problems), 'problem')} with the input." if report.problems else ""
+        return [(text, "dim" if self._findings else "bold"), (damage, "warning")]
 
     def _moved(self, row: int) -> None:
         if row < len(self._findings):
@@ -109,7 +118,7 @@ class FindingsView(View):
         """A word that is in no finding is looked for among the events."""
         snapshot = self.session.snapshot
         hits = [row for row, f in enumerate(self._findings) if text.lower() in pages.as_text(snapshot, f).lower()]
-        if not self.rows.has_focus:
+        if self.screen.focused is not self.rows:
             super().find(text, backwards=backwards)
         elif hits:
             ahead = [row for row in hits if (row < self.rows.cursor if backwards else row > self.rows.cursor)]

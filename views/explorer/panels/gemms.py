@@ -67,9 +67,10 @@ class GemmsView(View):
             self.sheet.draw(lambda page: _describe(page, totals, row), row["row"])
 
     def _moved(self, row: Record) -> None:
-        self.session.move(event=row["first"]) if self.session.snapshot.events.get(
-            row["first"]
-        ) else self.session.changed()
+        if self.session.snapshot.events.get(row["first"]):
+            self.session.move(event=row["first"])
+        else:
+            self.session.changed()
 
     def _list(self, row: Record) -> None:
         if self.session.snapshot.events.get(row["first"]):

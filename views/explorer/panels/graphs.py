@@ -50,7 +50,7 @@ class GraphsView(View):
             lambda: catalog.table(snapshot.run, "graphs").filter(process=process).collect(),
         )
         if table.is_empty():
-            raise Empty(f"The input shows no graphs. If the program uses them: {RECORD}")
+            raise Empty(f"The input shows no graphs. If the program uses them, they were not logged. {RECORD}")
         self.table.styles.height = len(table) + 1
         self.table.show_frame(table, _COLUMNS)
         if event and event.graph and event.id != self._followed:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from textual.widget import Widget
 
-from tracer.browse.filters import exactly
+from tracer.browse.filters import exactly, narrowed
 from tracer.browse.totals import Totals, kernel_totals
 from tracer.tables.events import GRAPH_NODES
 from views.explorer.ink import clip
@@ -52,9 +52,10 @@ class KernelsView(View):
             self.sheet.draw(lambda page: _describe(page, totals, row), row["kernel"])
 
     def _list(self, row: Record) -> None:
-        terms = f"{self.session.place.filter} {exactly('kernel', row['label'])}"
-        terms += " kind:kernel" * self.session.snapshot.run.has(GRAPH_NODES)
-        self.session.follow(Link("events", row["first"], filter=terms.strip()))
+        terms = narrowed(self.session.place.filter, exactly("kernel", row["label"]))
+        if self.session.snapshot.run.has(GRAPH_NODES):
+            terms = narrowed(terms, "kind:kernel")
+        self.session.follow(Link("events", row["first"], filter=terms))
 
 
 def _describe(page: Page, totals: Totals, row: Record) -> None:

@@ -56,7 +56,7 @@ class LogView(View):
         if source not in readable or line is None:
             source, line = (self._source, self.rows.cursor + 1) if self._source in readable else (readable[0], 1)
         self._source, self._store = source, snapshot.run.sources[source].lines or LineStore()
-        which = f"   file {readable.index(source) + 1} of {len(readable)}" * (len(readable) > 1)
+        which = f"   file {readable.index(source) + 1} of {len(readable)}" if len(readable) > 1 else ""
         self.rows.title = f"{snapshot.place(source, None)}   line {line:,} of {self._store.count:,}{which}"
         self.rows.show(self._store.count, self._lines, line - 1)
 

@@ -28,7 +28,9 @@ _COLUMNS: list[Column[Record]] = [
     Column("buffer", 9, lambda row, _: f"buf {row['buffer']}", sort="buffer"),
     Column("address", 14, lambda row, _: (naming.address(row["address"]), "dim"), sort="address"),
     Column("size", 13, lambda row, _: size_text(row["size_bytes"]), right=True, sort="size_bytes"),
-    Column("kind", 9, lambda row, _: f"handle {row['handle']}" if row["handle"] else row["kind"], sort="kind"),
+    Column(
+        "kind", 9, lambda row, _: f"handle {row['handle']}" if row["handle"] else row["kind"], needs=73, sort="kind"
+    ),
     Column("uses", 6, lambda row, _: f"{row['uses']:,}", right=True, sort="uses"),
     Column("streams", 8, lambda row, _: str(row["streams"] or ""), right=True, needs=95, sort="streams"),
     Column("lifetime", 12, _life, grow=1, sort="died"),

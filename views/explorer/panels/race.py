@@ -1,6 +1,7 @@
 """Why two events are ordered, or that they are not."""
 
 from tracer.findings import RacePicture
+from views.explorer.jobs import Pending
 from views.explorer.panels.view import Empty, SheetView
 from views.explorer.pictures.race import race
 
@@ -18,6 +19,8 @@ class RaceView(SheetView):
         found = None if len(pair) == 2 else self.session.picture(RacePicture)
         picture = found[1] if found else None
         events = list(filter(None, map(snapshot.events.get, (picture.first, picture.second) if picture else pair)))
+        if len(events) != 2 and snapshot.report is None:
+            raise Pending("checking")
         if len(events) != 2:
             raise Empty(
                 "No finding is about a race. To ask what orders any two events, mark each with m in Events, Timeline "

@@ -78,7 +78,7 @@ class Schema(Rows):
 
 
 class SqlView(View):
-    NAME, KEY, TITLE, SHORT, ENTER = "sql", "S", "SQL", "SQL", "run, or open the row"
+    NAME, KEY, TITLE, SHORT, ENTER = "sql", "S", "SQL", "SQL", "event"
     HELP = (
         "Read-only SQL over the same tables as `hipscope query`. Enter runs the query and Ctrl-J adds a line. In the "
         "editor, letters are text: Esc or Tab leaves it. Enter on a row opens its event, if it has a column such as "
@@ -91,9 +91,9 @@ class SqlView(View):
     SqlView .sides { layout: horizontal; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("ctrl+r", "history", "history", tooltip="Choose an earlier query"),
         Binding("i", "edit", "edit", tooltip="Go to the editor"),
-        Binding("right,l", "sideways(1)", show=False, tooltip="Scroll the answer right"),
+        Binding("ctrl+r", "history", "history", tooltip="Choose an earlier query"),
+        Binding("right,l", "sideways(1)", "more columns", tooltip="Scroll the answer right"),
         Binding("left,h", "sideways(-1)", show=False, tooltip="Scroll the answer left"),
     ]
 
@@ -102,8 +102,9 @@ class SqlView(View):
         self.editor = Editor(self._run, self._leave)
         self.table = Table(on_move=lambda _row: None, on_choose=self._open)
         self.table.title = "Enter runs the query, and Esc leaves the editor"
-        self._sql, self._runs = "", 0
-        self._answered = 0
+        self._sql = ""
+        self._runs = self._answered = 0
+        """How many queries have been run, and which of them the table shows."""
 
     def body(self) -> Iterable[Widget]:
         yield Pane(Pane(self.editor, self.table), Schema(self._insert), classes="sides")

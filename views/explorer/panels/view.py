@@ -64,6 +64,7 @@ class View(Pane):
         self.display = False
 
     def body(self) -> Iterable[Widget]:
+        """Its widgets. The first that can have the focus gets it."""
         raise NotImplementedError
 
     def update(self) -> None:
@@ -113,6 +114,11 @@ class View(Pane):
         if len(shown.events):
             raise Empty("There are only routine calls here. The . key shows them.")
         raise Empty("Waiting for the first event…" if self.session.snapshot.run.growing else f"No events. {RECORD}")
+
+    def enter_opens(self) -> str:
+        """An event without a line in a log opens in the timeline instead."""
+        snapshot, event = self.session.loaded, self.session.event
+        return snapshot.source_view(event) if self.ENTER == "log" and snapshot else self.ENTER
 
     def copied_text(self) -> str | None:
         """What `y` copies, if not the selected event."""

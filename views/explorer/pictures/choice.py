@@ -21,8 +21,7 @@ def view_of(snapshot: Snapshot, finding: Finding | None) -> str:
     """A finding without a picture of its own is best seen in the log, and a run without findings as a timeline."""
     if finding and finding.picture:
         return _VIEWS[type(finding.picture)]
-    event = snapshot.event_of(finding) if finding else None
-    return "log" if event and event.line and snapshot.run.sources[event.source].lines else "timeline"
+    return snapshot.source_view(snapshot.event_of(finding) if finding else None)
 
 
 def picture_of(snapshot: Snapshot, finding: Finding | None, shown: Subset) -> Drawing:
@@ -39,7 +38,7 @@ def picture_of(snapshot: Snapshot, finding: Finding | None, shown: Subset) -> Dr
     if isinstance(picture, GraphPicture) and event:
         return graphs(snapshot, process, event.graph, picture.dispatches)
     if event and view_of(snapshot, finding) == "log":
-        return source_lines(snapshot, event.source, event.line, 30, 12)
+        return source_lines(snapshot, event.source, event.line, before=30, after=12)
     lanes = Lanes(snapshot.run, shown, timed=snapshot.events.has_gpu_times)
 
     def overview(page: Page) -> None:

@@ -7,7 +7,7 @@ from views.explorer.ink import Span, clip, joined, pad, width_of
 from views.explorer.places import Link
 from views.explorer.snapshot import Snapshot
 from views.explorer.widgets.sheet import Drawing, Page
-from views.explorer.wording import cited, log_text, sign, stream_name
+from views.explorer.wording import cited, log_text, sign, stream_of
 
 _LONGEST_TEXT = 6000
 _LINES_AROUND = 3
@@ -49,7 +49,7 @@ def detail(snapshot: Snapshot, event: Event) -> Drawing:
 
 
 def _facts(snapshot: Snapshot, event: Event) -> list[Span]:
-    facts = [(event.status or "", "error" if event.failed else "good"), (stream_name(event.stream), "")]
+    facts = [(event.status or "", "error" if event.failed else "good"), (stream_of(snapshot, event), "")]
     if event.groups_x is not None:
         facts.append((f"{naming.dim3(event.groups)} workgroups of {naming.dim3(event.block)}", ""))
     if event.size_bytes is not None:
@@ -83,10 +83,15 @@ def _flow(page: Page, facts: list[Span]) -> None:
 def _arguments(page: Page, event: Event, decoded: list[Argument]) -> None:
     name_width = min(max(len(argument.name) for argument in decoded), 22)
     for argument in decoded:
-        name = (pad(argument.name, name_width) + "  " * bool(name_width), "dim")
+        name = (pad(argument.name, name_width) + ("  " if name_width else ""), "dim")
         if pointee := argument.pointee:
             size = f"of {naming.size(pointee.size_bytes)}" if pointee.size_bytes else ""
-            facts = [(str(pointee), "link"), ("freed" * pointee.freed, "error"), (argument.value, ""), (size, "dim")]
+            facts = [
+                (str(pointee), "link"),
+                ("freed" if pointee.freed else "", "error"),
+                (argument.value, ""),
+                (size, "dim"),
+            ]
             facts += [(f"handle {pointee.handle}" if pointee.handle else "", ""), (argument.type, "dim")]
             page.add(name, *joined(facts, "  "), link=Link("memory", event.id, buffer=pointee.buffer))
         else:
@@ -103,7 +108,8 @@ def source_lines(snapshot: Snapshot, source: int, line: int | None, before: int,
     def draw(page: Page) -> None:
         page.heading(snapshot.place(source, line))
         digits = len(str(first + len(texts)))
-        for number, text in enumerate(texts, first):
+        skipped = max(line - first - page.height * 2 // 3, 0)  # or the line itself would be below a low pane
+        for number, text in enumerate(texts[skipped:], first + skipped):
             quoting = snapshot.flagged_lines.get((source, number))
             mark = sign(quoting[0]) if quoting else (">" if number == line else " ", "key")
             link = Link("log", line=(source, number)) if number == line else None

@@ -2,28 +2,29 @@
 
 from collections import defaultdict
 
+from tracer import naming
 from tracer.findings import Finding, Report, Status
-from tracer.model.processes import Process
 from views.explorer.ink import clip, joined
 from views.explorer.places import Link
 from views.explorer.snapshot import Snapshot
 from views.explorer.widgets.sheet import Drawing, Page
 from views.explorer.wording import log_text
+from views.reports.wording import defect, where_to_look, who
 
-_MOST_PROCESSES = 12
 _ORDER = (Status.SKIPPED, Status.PARTIAL, Status.RAN)
 
 
-def explanation(snapshot: Snapshot, finding: Finding) -> Drawing:
+def explanation(snapshot: Snapshot, report: Report, finding: Finding) -> Drawing:
     def draw(page: Page) -> None:
         if page.height > 30 or len(finding.rule + finding.title) + 10 > page.width:  # else the list shows all of it
             page.text(finding.title, "bold")
-        facts = [(f"{finding.severity}[{finding.rule}]", finding.severity.value), (finding.confidence.value, "")]
-        page.add(
-            *joined([*facts, (f"{finding.count:,} times" * (finding.count > 1), ""), (_who(snapshot, finding), "")])
-        )
+        facts = [(naming.label(finding), finding.severity.value), (finding.confidence.value, "")]
+        facts += [(f"{finding.count:,} times" if finding.count > 1 else "", ""), (who(report, finding), "")]
+        page.add(*joined(facts))
         if finding.subject:
             page.text(clip(finding.subject, 2 * page.width - 20, middle=True), "dim")
+        if report.suspect and report.suspect.process in finding.processes:
+            page.text(where_to_look(report), "warning")
         page.gap()
         page.text(finding.explanation)
         page.gap()
@@ -32,19 +33,10 @@ def explanation(snapshot: Snapshot, finding: Finding) -> Drawing:
             page.text(finding.reproduce, "link", first=("Run  ", "heading"))
         for known in finding.references:
             page.gap()
-            text = f"{known.title}. Affected: {known.affected}. Fixed: {known.fixed}. {known.url}"
-            page.text(text, "dim", first=("Known defect  ", "heading"))
+            page.text(f"{defect(known)} {known.url}", "dim", first=("Known defect  ", "heading"))
         _evidence(page, snapshot, finding)
 
     return draw
-
-
-def _who(snapshot: Snapshot, finding: Finding) -> str:
-    if len(snapshot.processes) < 2:
-        return ""
-    named: list[Process] = [snapshot.processes[number] for number in finding.processes if number in snapshot.processes]
-    more = f" and {len(named) - _MOST_PROCESSES} more" * (len(named) > _MOST_PROCESSES)
-    return ", ".join(process.name for process in named[:_MOST_PROCESSES]) + more
 
 
 def _evidence(page: Page, snapshot: Snapshot, finding: Finding) -> None:
@@ -65,6 +57,10 @@ def coverage(snapshot: Snapshot, report: Report) -> Drawing:
     headings = {Status.RAN: "Checked in full", Status.PARTIAL: "Partly checked", Status.SKIPPED: "Not checked"}
 
     def draw(page: Page) -> None:
+        if report.suspect:
+            page.text(where_to_look(report), "warning")
+        for problem in report.problems:
+            page.text(problem, "warning")
         for (status, reason), names in rules.items():
             page.gap()
             page.text(", ".join(names), first=(f"{headings[status]}: ", "good" if status is Status.RAN else "warning"))
@@ -78,15 +74,13 @@ def coverage(snapshot: Snapshot, report: Report) -> Drawing:
             unknown = f"{source.unknown:,} not understood" if source.unknown else ""
             facts = [(snapshot.place(number, None), "link"), (source.format, "dim"), (lines, "dim"), (unknown, "dim")]
             page.add(*joined(facts), link=Link("log", line=(number, 1)) if source.lines else None)
-            for sentence in source.damage:
-                page.text(sentence, "warning", first=("  ", ""))
 
     return draw
 
 
 def as_text(snapshot: Snapshot, finding: Finding) -> str:
     """For a bug report or a chat."""
-    lines = [f"{finding.severity}[{finding.rule}] {finding.title} ({finding.confidence})", finding.subject]
+    lines = [f"{naming.label(finding)} {finding.title} ({finding.confidence})", finding.subject]
     lines += [finding.explanation, f"fix: {finding.fix}", f"run: {finding.reproduce}" if finding.reproduce else ""]
     lines += (f"known defect: {known.title}. {known.url}" for known in finding.references)
     for item in finding.evidence:

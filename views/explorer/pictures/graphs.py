@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import polars as pl
 
@@ -19,6 +20,8 @@ from views.explorer.wording import RECORD
 _MOST_KERNELS = 20
 _MOST_REPLAYS = 32
 _WIDEST_VALUE = 18
+_VERB_CELLS = 14
+_NOTE_CELLS = 18
 
 
 @dataclass
@@ -31,6 +34,11 @@ class _Node:
     intended: tuple[str, ...]
     is_suspect: bool
     times: int = 1
+
+    def wrong_positions(self) -> list[int]:
+        """Where a suspect was not replayed as intended."""
+        pairs = zip_longest(self.intended, self.replayed[: len(self.intended)]) if self.is_suspect else ()
+        return [position for position, (meant, given) in enumerate(pairs) if meant != given]
 
 
 def graphs(snapshot: Snapshot, process: int, graph: int | None, suspects: Collection[int]) -> Drawing:
@@ -55,7 +63,7 @@ def graphs(snapshot: Snapshot, process: int, graph: int | None, suspects: Collec
                 line = [(f"{counted(count, 'replay'):>16}  ", ""), (snapshot.events.labels.get(kernel, kernel), "link")]
                 page.add(*line, ("  no arguments logged", "faint"), link=Link("events", nodes[0].event.id))
                 continue
-            limit = f", the first {_MOST_REPLAYS} shown" * (count > _MOST_REPLAYS)
+            limit = f", the first {_MOST_REPLAYS} shown" if count > _MOST_REPLAYS else ""
             label = clip(snapshot.events.labels.get(kernel, kernel), page.width - 40, middle=True)
             page.heading(f"{label}   {counted(count, 'replay')}{limit}")
             _table(page, names, nodes)
@@ -90,45 +98,43 @@ def _value(argument: Argument) -> str:
     return str(argument.pointee or argument.value.split(" (")[0])
 
 
+def _columns(names: list[str], nodes: list[_Node], room: int) -> dict[int, int]:
+    """The width of each argument that there is room for, by position. Those whose values differ get it first."""
+    rows = [values for node in nodes for values in (node.replayed, node.intended)]
+    values = [{row[position] for row in rows if position < len(row)} for position in range(len(names))]
+    widths: dict[int, int] = {}
+    for position in sorted(range(len(names)), key=lambda position: len(values[position]) < 2):
+        width = min(max(map(len, [names[position], *values[position]])), _WIDEST_VALUE) + 3
+        if sum(widths.values()) + width <= room:
+            widths[position] = width
+    return dict(sorted(widths.items()))
+
+
+def _cells(values: tuple[str, ...], widths: dict[int, int], role: str, wrong: Collection[int] = ()) -> Line:
+    line = []
+    for position, width in widths.items():
+        value = values[position] if position < len(values) else ""
+        line.append((pad(f"≠{value}", width), "error bold") if position in wrong else (pad(f" {value}", width), role))
+    return line
+
+
 def _table(page: Page, names: list[str], nodes: list[_Node]) -> None:
-    rows = [values for node in nodes for values in (node.replayed, node.intended) if values]
     label = max(len(node.name) for node in nodes) + 1
-    widths = [
-        min(max([len(name), *(len(row[i]) for row in rows if i < len(row))]), _WIDEST_VALUE) + 3
-        for i, name in enumerate(names)
-    ]
-    varying = [i for i in range(len(names)) if len({row[i] for row in rows if i < len(row)}) > 1]
-    columns: list[int] = []
-    for index in dict.fromkeys([*varying, *range(len(names))]):
-        if sum(widths[i] for i in (*columns, index)) <= page.width - label - 32:
-            columns.append(index)
-    columns.sort()
-
-    def cells(values: tuple[str, ...], node: _Node, role: str) -> Line:
-        line = []
-        for i in columns:
-            value = values[i] if i < len(values) else ""
-            is_wrong = node.is_suspect and values is node.replayed and node.intended[i : i + 1] not in ((), (value,))
-            line.append((pad(f"{'≠' if is_wrong else ' '}{value}", widths[i]), "error bold" if is_wrong else role))
-        return line
-
-    more = f" +{len(names) - len(columns)} more" * (len(columns) < len(names))
+    widths = _columns(names, nodes, page.width - label - _VERB_CELLS - _NOTE_CELLS)
+    more = f" +{len(names) - len(widths)} more" if len(widths) < len(names) else ""
     if names:
-        page.add(
-            (" " * (label + 14), ""), *((pad(f" {names[i]}", widths[i]), "heading") for i in columns), (more, "dim")
-        )
+        page.add((" " * (label + _VERB_CELLS), ""), *_cells(tuple(names), widths, "heading"), (more, "dim"))
     copies = Counter(node.replayed for node in nodes)
     firsts: dict[tuple[str, ...], str] = {}
     for node in nodes:
         if node.intended:
-            page.add((pad(node.name, label), ""), (pad(" intended", 14), "dim"), *cells(node.intended, node, "good"))
+            start = [(pad(node.name, label), ""), (pad(" intended", _VERB_CELLS), "dim")]
+            page.add(*start, *_cells(node.intended, widths, "good"))
         is_copy = bool(node.replayed) and copies[node.replayed] > 1
         role = "warning" if is_copy and node.is_suspect and not node.intended else ""
-        first = firsts.setdefault(node.replayed, node.name)
-        note = (
-            (f" = {first}", "warning bold" if node.is_suspect else "dim")
-            if is_copy and first != node.name
-            else ("", "")
-        )
-        start = [(pad("" if node.intended else node.name, label), ""), (pad(f" replayed ×{node.times}", 14), "link")]
-        page.add(*start, *cells(node.replayed, node, role), note, link=Link("events", node.event.id))
+        name = "" if node.intended else node.name
+        line = [(pad(name, label), ""), (pad(f" replayed ×{node.times}", _VERB_CELLS), "link")]
+        line += _cells(node.replayed, widths, role, node.wrong_positions())
+        if is_copy and (first := firsts.setdefault(node.replayed, node.name)) != node.name:
+            line.append((f" = {first}", "warning bold" if node.is_suspect else "dim"))
+        page.add(*line, link=Link("events", node.event.id))

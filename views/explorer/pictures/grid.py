@@ -5,11 +5,11 @@ from math import ceil, prod
 from tracer import naming
 from tracer.browse.events import Event
 from tracer.findings import Dim3, GridPicture
-from views.explorer.ink import Line, clip, joined
+from views.explorer.ink import Line, Span, clip, joined, merged
 from views.explorer.places import Link
 from views.explorer.snapshot import Snapshot
 from views.explorer.widgets.sheet import Drawing, Page
-from views.explorer.wording import stream_name
+from views.explorer.wording import stream_of
 
 _RAN, _PARTLY, _MISSING, _EXTRA = ("■", "good"), ("◧", "warning"), ("·", "error"), ("+", "warning")
 _LABEL_CELLS = 8
@@ -22,7 +22,7 @@ def grid(snapshot: Snapshot, event: Event | None, picture: GridPicture) -> Drawi
     def draw(page: Page) -> None:
         page.add(*_verdict(launched, expected))
         if event:
-            place = f"  {stream_name(event.stream)}  {snapshot.place(event.source, event.line)}"
+            place = f"  {stream_of(snapshot, event)}  {snapshot.place(event.source, event.line)}"
             name = clip(snapshot.events.label(event), page.width - len(place), middle=True)
             page.add((name, "link"), (place, "dim"), link=Link("events", event.id))
         steps = Page(page.width, 0)
@@ -31,7 +31,7 @@ def grid(snapshot: Snapshot, event: Event | None, picture: GridPicture) -> Drawi
         is_roomy = page.height > 30
         if is_roomy:
             page.gap()
-        _map(page, picture, max(page.height - _ROWS_FOR_TEXT - 3 * is_roomy - len(steps.lines), 4))
+        _map(page, picture, max(page.height - _ROWS_FOR_TEXT - (3 if is_roomy else 0) - len(steps.lines), 4))
         if is_roomy:
             page.heading("How the expected grid follows")
         page.extend(steps.lines)
@@ -42,8 +42,9 @@ def grid(snapshot: Snapshot, event: Event | None, picture: GridPicture) -> Drawi
 def _verdict(launched: Dim3, expected: Dim3) -> Line:
     if launched == expected:
         return [(f"launched {naming.dim3(launched)} workgroups", "bold"), (", as expected", "good")]
-    missing = prod(expected) - prod(launched)
-    count = f"{missing:,} of {prod(expected):,} never run" if missing > 0 else f"{-missing:,} too many" * (missing < 0)
+    right = prod(map(min, launched, expected))
+    missing, extra = prod(expected) - right, prod(launched) - right
+    count = f"{missing:,} of {prod(expected):,} never run" if missing else f"{extra:,} too many"
     return joined([(f"launched {naming.dim3(launched)}, expected {naming.dim3(expected)}", "bold"), (count, "error")])
 
 
@@ -57,9 +58,9 @@ def _map(page: Page, picture: GridPicture, most_rows: int) -> None:
         rows = picture.slices if picture.slices > 1 and across % picture.slices == 0 else ceil(across / 64)
         across, down = ceil(across / rows), rows
     step_x, step_y = ceil(across / room), ceil(down * deep / most_rows)
-    gap = " " * (2 * ceil(across / step_x) <= room)
+    gap = " " if 2 * ceil(across / step_x) <= room else ""
 
-    def share(sizes: Dim3, x: int, row: int) -> tuple[int, int]:
+    def covered(sizes: Dim3, x: int, row: int) -> tuple[bool, bool]:
         """Of the workgroups in a cell, whether its first and its last are within `sizes`."""
         corners = (x, row), (min(x + step_x, across) - 1, min(row + step_y, down * deep) - 1)
         if is_flat:
@@ -73,24 +74,20 @@ def _map(page: Page, picture: GridPicture, most_rows: int) -> None:
         label = str(row * across) if is_flat else f"y {row}" if deep == 1 else f"y{row % down} z{row // down}"
         line: Line = [(f"{label:>{_LABEL_CELLS - 1}} ", "dim")]
         for x in range(0, across, step_x):
-            ran, wanted = share(launched, x, row), share(expected, x, row)
-            cell = _cell(ran, wanted)
+            cell = _cell(covered(launched, x, row), covered(expected, x, row))
             used.add(cell)
-            if line[-1][1] == cell[1] and len(line) > 1:
-                line[-1] = line[-1][0] + cell[0] + gap, cell[1]
-            else:
-                line.append((cell[0] + gap, cell[1]))
-        page.add(*line)
+            line.append((cell[0] + gap, cell[1]))
+        page.add(*merged(line))
     meanings = {_RAN: "runs", _PARTLY: "some run", _MISSING: "never runs", _EXTRA: "not expected"}
     legend = [(f"{glyph} {text}", role) for (glyph, role), text in meanings.items() if (glyph, role) in used]
     scale = f"a cell is {step_x}×{step_y} workgroups" if step_x * step_y > 1 else "a cell is a workgroup"
     page.add(
         (" " * _LABEL_CELLS, ""),
-        *joined([*legend, (f"{scale}; x across" + ", folded" * (is_flat and down > 1), "dim")]),
+        *joined([*legend, (f"{scale}; x across" + (", folded" if is_flat and down > 1 else ""), "dim")]),
     )
 
 
-def _cell(ran: tuple[int, int], wanted: tuple[int, int]) -> tuple[str, str]:
+def _cell(ran: tuple[bool, bool], wanted: tuple[bool, bool]) -> Span:
     if ran == wanted:
         return _RAN if any(ran) else (" ", "")
     if sum(ran) > sum(wanted):

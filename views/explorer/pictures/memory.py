@@ -1,7 +1,5 @@
 """One buffer or address: its neighbours, how far an access reaches, and every use by stream."""
 
-from typing import Any
-
 import polars as pl
 
 from tracer import naming
@@ -13,13 +11,14 @@ from views.explorer.pictures.race import VERBS
 from views.explorer.places import Link
 from views.explorer.snapshot import Snapshot
 from views.explorer.widgets.sheet import Drawing, Page
-from views.explorer.wording import cited, stream_name
+from views.explorer.widgets.table import Record
+from views.explorer.wording import cited, stream_name, stream_of
 
 _MOST_USES = 100
 _MOST_STREAMS = 16
 _STEPS = 240
 _LETTERS = {Use.HIDDEN: "?", Use.READ: "r", Use.UNKNOWN: "u", Use.OUTPUT: "W", Use.WRITE: "W"}
-Row = dict[str, Any]
+_LEGEND = {"W": "writes", "r": "reads", "u": "is given it", "?": "may be given it", "!": "after release"}
 
 
 def memory(
@@ -30,7 +29,10 @@ def memory(
     if own and not fault and not own["since"] <= event <= (own["destroyed"] or event):
         event = own["since"]
     overruns = fault is not None and fault.allowed_bytes is not None and (fault.size_bytes or 0) > fault.allowed_bytes
-    address = fault.address + ((fault.size_bytes or 1) - 1) * overruns if fault else own["address"] if own else 0
+    if fault:
+        address = fault.address + ((fault.size_bytes or 1) - 1 if overruns else 0)
+    else:
+        address = own["address"] if own else 0
     near = buffers.neighbours(address, event, buffer).to_dicts()
     uses = buffers.uses(buffer or 0)
     lanes = _lanes(buffers, uses)
@@ -46,7 +48,7 @@ def memory(
             _neighbours(page, near, buffer, address, event, "its last byte" if overruns else "the access")
         if own:
             page.heading(f"{naming.counted(len(uses), 'use')}, by stream over the run")
-            _use_lanes(page, own, lanes)
+            _use_lanes(page, snapshot, own, lanes)
             _use_list(page, snapshot, own, listed, len(uses))
         if not fault:
             _neighbours(page, near, buffer, None, event)
@@ -58,9 +60,15 @@ def size_text(size_bytes: int | None) -> str:
     return "?" if size_bytes is None else naming.size(size_bytes)
 
 
-def _summary(own: Row) -> Line:
+def kind_text(kind: str) -> str:
+    """Beside a size, "unknown" would seem to be said of the size."""
+    return "" if kind == "unknown" else kind
+
+
+def _summary(own: Record) -> Line:
     owner = f"of {own['library']} handle {own['handles']}" if own["handle"] else ""
-    facts = [(f"buf {own['buffer']}", "bold"), (f"{size_text(own['size_bytes'])} {own['kind']}", "")]
+    size = f"{size_text(own['size_bytes'])} {kind_text(own['kind'])}".strip()
+    facts = [(f"buf {own['buffer']}", "bold"), (size, "")]
     return joined([*facts, (naming.address(own["address"]), "dim"), (owner, "")])
 
 
@@ -77,23 +85,21 @@ def _reach(page: Page, size_bytes: int, allowed_bytes: int) -> None:
         page.add((" " * 9, ""), (f"{naming.size(size_bytes - allowed_bytes)} past the end", "error bold"))
 
 
-def _neighbours(page: Page, near: list[Row], buffer: int | None, fault: int | None, event: int, what: str = "") -> None:
+def _neighbours(
+    page: Page, near: list[Record], buffer: int | None, fault: int | None, event: int, what: str = ""
+) -> None:
     page.heading("By address, at that moment")
     end = None
     for row in near:
         if fault is not None and fault < row["address"]:
-            page.add(
-                *_fault(
-                    fault, what, "in no live buffer" if end is None else f"{naming.size(fault + 1 - end)} past the end"
-                )
-            )
+            page.add(*_fault(fault, what, "in no live buffer" if end is None else _past(end, fault)))
             fault = None
         elif end is not None and row["address"] > end:
             page.add((f"{'':18}┊ {naming.size(row['address'] - end)} between", "faint"))
         is_freed = row["destroyed"] is not None and row["destroyed"] < event
         role = "bold" if row["buffer"] == buffer else "dim"
         facts = [(f"{'░' if is_freed else '█'} buf {row['buffer']}", role), (size_text(row["size_bytes"]), role)]
-        facts += [(row["kind"], "dim"), ("already freed" * is_freed, "error")]
+        facts += [(kind_text(row["kind"]), "dim"), ("already freed" if is_freed else "", "error")]
         link = Link("memory", buffer=row["buffer"])
         page.add((f"{naming.address(row['address']):>16}  ", "dim"), *joined(facts, "  "), link=link)
         end = row["address"] + (row["size_bytes"] or 1)
@@ -101,11 +107,12 @@ def _neighbours(page: Page, near: list[Row], buffer: int | None, fault: int | No
             page.add(*_fault(fault, what, f"buf {row['buffer']}+{fault - row['address']:#x}"))
             fault = None
     if fault is not None:
-        page.add(
-            *_fault(
-                fault, what, "no buffer is known" if end is None else f"{naming.size(fault + 1 - end)} past the end"
-            )
-        )
+        page.add(*_fault(fault, what, "no buffer is known" if end is None else _past(end, fault)))
+
+
+def _past(end: int, address: int) -> str:
+    """The GPU rounds a fault's address down to a page, so "1 byte" would claim more than is known."""
+    return "just past the end" if address == end else f"{naming.size(address + 1 - end)} past the end"
 
 
 def _fault(address: int, what: str, where: str) -> Line:
@@ -128,21 +135,27 @@ def lifetime(born: float, died: float, width: int, glyph: str = "━") -> str:
     return (" " * first + glyph * max(int(died * width) - first, 1)).ljust(width)
 
 
-def _use_lanes(page: Page, own: Row, lanes: dict[int | None, list[tuple[float, int]]]) -> None:
+def _use_lanes(page: Page, snapshot: Snapshot, own: Record, lanes: dict[int | None, list[tuple[float, int]]]) -> None:
     width = max(page.width - 14, 1)
     page.add((pad("allocated", 13), "dim"), (lifetime(own["born"], own["died"], width), "link"))
+    drawn: set[str] = set()
     for stream, marks in lanes.items():
         row: Line = [("·", "faint")] * width
         for time, use in marks:
             is_late = own["destroyed"] is not None and time > own["died"]
             role = "error bold" if is_late else "warning" if use >= Use.OUTPUT else ""
             row[min(int(time * width), width - 1)] = "!" if is_late else _LETTERS[Use(use)], role
-        page.add((pad(stream_name(stream) or "unknown", 13), ""), *row)
+        drawn.update(letter for letter, _ in row)
+        page.add((pad(stream_name(snapshot, own["process"], stream, brief=True) or "unknown", 13), ""), *row)
     if lanes:
-        page.add((f"{'':13}W writes  r reads  u is given it  ? may be  ! after release", "dim"))
+        page.text(
+            "  ".join(f"{letter} {text}" for letter, text in _LEGEND.items() if letter in drawn),
+            "dim",
+            first=(" " * 13, ""),
+        )
 
 
-def _use_list(page: Page, snapshot: Snapshot, own: Row, listed: list[Row], count: int) -> None:
+def _use_list(page: Page, snapshot: Snapshot, own: Record, listed: list[Record], count: int) -> None:
     steps = [(own["created"], "allocates"), (own["destroyed"], "frees")]
     for use in listed:
         offset = f" +{use['buffer_offset']:#x}" if use["buffer_offset"] else ""
@@ -153,10 +166,10 @@ def _use_list(page: Page, snapshot: Snapshot, own: Row, listed: list[Row], count
     for event_id, verb in sorted(dict.fromkeys(step for step in steps if step[0]), key=lambda step: step[0]):
         if event := snapshot.events.get(event_id):
             start = [cited(snapshot, event_id), (f"{event.line or event.id:>8}  ", "dim")]
-            if caller := snapshot.events.library_call(event):
-                verb += f", in {caller.name}" + (f" on handle {caller.handle}" if caller.handle else "")
             name = clip(snapshot.events.label(event), max(page.width - 26 - len(verb), 12), middle=True)
-            line = [*start, (pad(stream_name(event.stream), 13), ""), (name, "link"), (f"  {verb}", "")]
+            if caller := snapshot.events.library_call(event):  # last, so that it is what a narrow pane cuts
+                verb += f", in {caller.name}" + (f" on handle {caller.handle}" if caller.handle else "")
+            line = [*start, (pad(stream_of(snapshot, event, brief=True), 13), ""), (name, "link"), (f"  {verb}", "")]
             page.add(*line, link=Link("events", event_id))
     if count > len(listed):
         everything = Link("events", filter=snapshot.within(f"buffer:{own['buffer']}", own["process"]))

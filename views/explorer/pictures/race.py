@@ -11,13 +11,14 @@ from tracer.findings import RacePicture
 from tracer.model.accesses import accesses
 from tracer.model.explain import Order, why_ordered
 from tracer.model.pointer_uses import Use
-from tracer.model.waits import HOST
+from tracer.model.streams import StreamKind
+from tracer.model.waits import HOST, Cause
 from tracer.model.work import streams
-from views.explorer.ink import Line, clip, fit, joined
+from views.explorer.ink import Line, Span, clip, fit, joined
 from views.explorer.places import Link
 from views.explorer.snapshot import Snapshot
 from views.explorer.widgets.sheet import Drawing, Page
-from views.explorer.wording import stream_name
+from views.explorer.wording import stream_of
 
 VERBS = {Use.HIDDEN: "may use", Use.READ: "reads", Use.UNKNOWN: "uses", Use.OUTPUT: "writes", Use.WRITE: "writes"}
 _MOST_AROUND = 12
@@ -27,6 +28,8 @@ _WIDEST_COLUMN = 60
 
 @dataclass(frozen=True)
 class _Pair:
+    """The two events, with the other steps of their streams around them and the calls of `order.waits`."""
+
     first: Event
     second: Event
     order: Order
@@ -43,21 +46,12 @@ def race(snapshot: Snapshot, one: Event, other: Event, picture: RacePicture | No
     shared, verbs = _shared(snapshot, pair, picture)
     kinds = dict(streams(snapshot.run).filter(process=first.process).select("stream", "kind").iter_rows())
 
+    needs_wait = pair.order.ordered is False and bool(picture or shared)
+
     def draw(page: Page) -> None:
-        verdicts = {
-            True: ("✔ Ordered", "good bold"),
-            False: ("✖ Not ordered", "error bold"),
-            None: ("? Cannot tell", "warning bold"),
-        }
-        verdict = (
-            verdicts[pair.order.ordered]
-            if picture or shared or pair.order.ordered is not False
-            else ("∥ Not ordered", "bold")
-        )
-        page.add(*joined([verdict, (shared or "no memory is known to be shared", "" if shared else "dim")]))
-        _Ladder(
-            page, snapshot, pair, verbs, kinds, needs_wait=pair.order.ordered is False and bool(picture or shared)
-        ).draw()
+        memory = (shared, "") if shared else ("no memory is known to be shared", "dim")
+        page.add(*joined([_verdict(pair.order, needs_wait=needs_wait), memory]))
+        _Ladder(page, snapshot, pair, verbs, kinds, needs_wait=needs_wait).draw()
         page.gap()
         for sentence in pair.order.sentences:
             page.text(sentence)
@@ -65,6 +59,14 @@ def race(snapshot: Snapshot, one: Event, other: Event, picture: RacePicture | No
             page.text("No earlier wait orders them either.", "dim")
 
     return draw
+
+
+def _verdict(order: Order, *, needs_wait: bool) -> Span:
+    if order.ordered is None:
+        return "? Cannot tell", "warning bold"
+    if order.ordered:
+        return "✔ Ordered", "good bold"
+    return ("✖ Not ordered", "error bold") if needs_wait else ("∥ Not ordered", "bold")
 
 
 def _gathered(snapshot: Snapshot, first: Event, second: Event) -> _Pair:
@@ -79,12 +81,16 @@ def _gathered(snapshot: Snapshot, first: Event, second: Event) -> _Pair:
         return list(filter(None, map(events.get, chosen)))
 
     return _Pair(
-        *(first, second, order),
+        first,
+        second,
+        order,
         before=found(ids.filter(ids < first.id).tail(_MOST_AROUND)),
         between=found(between.head(_MOST_AROUND)),
         between_count=len(between),
         after=found(ids.filter(ids > second.id).head(_MOST_AROUND)),
-        waits=found([wait.call for wait in order.waits] + [wait.upto for wait in order.waits if wait.cause == "event"]),
+        waits=found(
+            [wait.call for wait in order.waits] + [wait.upto for wait in order.waits if wait.cause == Cause.EVENT]
+        ),
     )
 
 
@@ -94,11 +100,8 @@ def _shared(snapshot: Snapshot, pair: _Pair, picture: RacePicture | None) -> tup
     uses = accesses(snapshot.run).filter(pl.col("event").is_in([first.id, second.id]), process=first.process)
     common = uses.drop_nulls("buffer").filter(pl.col("event").n_unique().over("buffer") == 2)
     if picture:
-        address, size_bytes, uses = (
-            picture.address,
-            picture.size_bytes,
-            uses.filter(pl.col("buffer") == (picture.buffer or 0)),
-        )
+        address, size_bytes = picture.address, picture.size_bytes
+        uses = uses.filter(buffer=picture.buffer or 0)
     elif common.is_empty():
         return "", {}
     else:
@@ -150,7 +153,10 @@ class _Ladder:
 
     def _heading(self, event: Event) -> Line:
         kind = self._kinds.get(HOST if event.stream is None else event.stream, "")
-        return [(stream_name(event.stream) or "host", "heading"), (f"  {kind}" * (kind != "null"), "dim")]
+        return [
+            (stream_of(self._snapshot, event) or "host", "heading"),
+            (f"  {kind}" if kind != StreamKind.NULL else "", "dim"),
+        ]
 
     def _row(self, number: str, left: Line | None, right: Line | None, link: Link | None = None) -> None:
         rail = [("│", "faint")]
@@ -160,8 +166,10 @@ class _Ladder:
     def _event(self, event: Event) -> None:
         pair, name = self._pair, clip(self._snapshot.events.label(event), self._column - 3, middle=True)
         is_own, is_wait = event.id in (pair.first.id, pair.second.id), event in pair.waits
-        role = ("error bold" if self._needs_wait else "key") if is_own else "good" if is_wait else "dim"
-        glyph = ("A" if event.id == pair.first.id else "B") if is_own else "◆" if is_wait else "·"
+        if is_own:
+            glyph, role = "A" if event.id == pair.first.id else "B", "error bold" if self._needs_wait else "key"
+        else:
+            glyph, role = ("◆", "good") if is_wait else ("·", "dim")
         lines = [[(f"{glyph} {name}", role)]]
         if is_own and event.id in self._verbs:
             lines.append([("┃ ", role), (self._verbs[event.id], "bold")])

@@ -4,7 +4,7 @@ from tracer import naming
 from tracer.browse.events import Event
 from tracer.browse.replay import Replay, State
 from views.explorer.ink import clip, joined, pad
-from views.explorer.pictures.memory import size_text
+from views.explorer.pictures.memory import kind_text, size_text
 from views.explorer.places import Link
 from views.explorer.snapshot import Snapshot
 from views.explorer.widgets.sheet import Drawing, Page
@@ -27,7 +27,11 @@ def state_at(snapshot: Snapshot, replay: Replay, event: Event) -> Drawing:
         if state.handles:
             _heading(page, "Handles")
         for handle in state.handles[:_MOST_ROWS]:
-            on = f"on {stream_name(handle.stream)}" if handle.stream is not None else "no stream seen yet"
+            on = (
+                f"on {stream_name(snapshot, event.process, handle.stream)}"
+                if handle.stream is not None
+                else "no stream seen yet"
+            )
             workspace = f"workspace buf {handle.buffer}, {size_text(handle.workspace_bytes)}" if handle.buffer else ""
             facts = [(f"handle {handle.handle} {handle.library}", ""), (on, "bold"), (workspace, "link")]
             page.add(*joined(facts, "  "), link=Link("memory", buffer=handle.buffer) if handle.buffer else None)
@@ -35,9 +39,11 @@ def state_at(snapshot: Snapshot, replay: Replay, event: Event) -> Drawing:
         _heading(page, live if replay.knows_buffers else "The input shows no allocations")
         for row in newest:
             facts = [(pad(f"buf {row['buffer']}", 11), "link"), (pad(size_text(row["size_bytes"]), 14, right=True), "")]
-            facts += [(f"  {naming.address(row['address'])}  {row['kind']}", "dim")]
+            facts += [(f"  {naming.address(row['address'])}  {kind_text(row['kind'])}", "dim")]
             page.add(
-                *facts, ("  new" * (row["created"] == event.id), "good"), link=Link("memory", buffer=row["buffer"])
+                *facts,
+                ("  new" if row["created"] == event.id else "", "good"),
+                link=Link("memory", buffer=row["buffer"]),
             )
         if len(state.buffers) > len(newest):
             page.add((f"and {len(state.buffers) - len(newest):,} older", "dim"))
@@ -46,16 +52,15 @@ def state_at(snapshot: Snapshot, replay: Replay, event: Event) -> Drawing:
 
 
 def _heading(page: Page, title: str) -> None:
-    page.heading(title)
-    if page.height < 20:
-        del page.lines[-2]
+    page.heading(title, gap=page.height >= 20)
 
 
 def _streams(page: Page, snapshot: Snapshot, state: State, event: Event) -> None:
     room = max(page.height // 2, 4)
     shown = state.streams if len(state.streams) <= room else [lane for lane in state.streams if lane.in_flight]
     for lane in shown[:_MOST_ROWS]:
-        name = (pad(stream_name(lane.stream) or "GPU", 12), "bold" if lane.stream == event.stream else "")
+        label = stream_name(snapshot, event.process, lane.stream, brief=True) or "GPU"
+        name = (pad(label, 12), "bold" if lane.stream == event.stream else "")
         latest = [found for found in map(snapshot.events.get, reversed(lane.latest)) if found]
         if not latest:
             page.add(name, ("idle", "faint"))
@@ -64,4 +69,6 @@ def _streams(page: Page, snapshot: Snapshot, state: State, event: Event) -> None
         names = ", ".join(clip(snapshot.events.label(found), 40, middle=True) for found in latest)
         page.add(name, (pad(blocks, _MOST_BLOCKS + 8), "kernel"), (names, ""), link=Link("replay", latest[0].id))
     if hidden := len(state.streams) - len(shown[:_MOST_ROWS]):
-        page.add((f"and {naming.counted(hidden, 'more stream')}" + ", idle" * (len(shown) <= _MOST_ROWS), "faint"))
+        page.add(
+            (f"and {naming.counted(hidden, 'more stream')}" + (", idle" if len(shown) <= _MOST_ROWS else ""), "faint")
+        )

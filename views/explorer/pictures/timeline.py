@@ -77,7 +77,7 @@ class Chart:
 
     def _label(self, lane: Lane, is_selected: bool) -> Line:
         if lane.role is Role.STREAM:
-            text = stream_name(lane.key)
+            text = stream_name(self._snapshot, lane.process, lane.key, brief=True)
         elif lane.role is Role.QUEUE:
             text = "GPU" if lane.key is None else f"queue {thread_name(lane.key)[-5:]}"
         else:
@@ -93,7 +93,7 @@ class Chart:
         if not lanes.timed:
             left = [(" Issue order", "bold"), (", not time", "dim")]
         elif lanes.events.has_gpu_times:
-            left = [(" GPU time", "bold"), (f", {lanes.untimed:,} untimed left out" * bool(lanes.untimed), "dim")]
+            left = [(" GPU time", "bold"), (f", {lanes.untimed:,} untimed left out" if lanes.untimed else "", "dim")]
         else:
             left = [(" Host time", "bold"), (" of issue; no GPU times", "dim")]
         shown = naming.duration(window.span) if lanes.timed else naming.counted(round(window.span), "event")

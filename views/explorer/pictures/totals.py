@@ -28,9 +28,10 @@ def total_columns(totals: Totals, room: int = 0) -> list[Column[Record]]:
         bins = [sum(row["bins"][index : index + step]) for index in range(0, width * step, step)]
         return sparkline(bins)[0] if row["least"] != row["most"] else "", "kernel"
 
+    count_width = max(len(f"{max(totals.table['launches']):,}"), len("count▾"))
     total = Column[Record]("total", 8, lambda row, _: naming.duration(row["total_ns"]), right=True, sort="total_ns")
     return [
-        Column("count", 9, lambda row, _: f"{row['launches']:,}", right=True, sort="launches"),
+        Column("count", count_width, lambda row, _: f"{row['launches']:,}", right=True, sort="launches"),
         *([total] if totals.timed else []),
         Column("share", 10, share),
         measure("least", "least", 130),
@@ -47,7 +48,7 @@ def histogram(page: Page, totals: Totals, row: Record) -> None:
     if row["least"] != row["most"]:
         cell = max(min(page.width - 22, 100) // len(row["bins"]), 1)
         for index, text in enumerate(sparkline(row["bins"], max(page.height // 3, 2))):
-            peak = f" ─ {naming.counted(max(row['bins']), 'launch', 'launches')}" * (index == 0)
+            peak = f" ─ {naming.counted(max(row['bins']), 'launch', 'launches')}" if index == 0 else ""
             page.add(("".join(level * cell for level in text), "kernel"), (peak, "dim"))
         median = f"median {spelled(totals, row['median'])} {unit}"
         page.add((least + median.center(cell * len(row["bins"]) - len(least) - len(most)) + most, "dim"))

@@ -25,8 +25,14 @@ class Column(Generic[R]):
 
 
 def laid_out(columns: Sequence[Column[R]], width: int) -> list[tuple[Column[R], int]]:
-    kept = [column for column in columns if column.needs <= width]
-    spare = max(width + GAP - sum(column.width + GAP for column in kept), 0)
+    """Each with its width. Those that would run past the edge are left out, as a cut number reads as another."""
+    kept: list[Column[R]] = []
+    spare = width + GAP
+    for column in (column for column in columns if column.needs <= width):
+        if kept and column.width + GAP > spare:
+            break
+        kept.append(column)
+        spare = max(spare - column.width - GAP, 0)
     shares = sum(column.grow for column in kept) or 1
     return [(column, column.width + spare * column.grow // shares) for column in kept]
 
@@ -34,7 +40,7 @@ def laid_out(columns: Sequence[Column[R]], width: int) -> list[tuple[Column[R], 
 def heading(layout: Sequence[tuple[Column[R], int]], sorted_by: str | None = None, descending: bool = False) -> Line:
     line: Line = []
     for column, width in layout:
-        arrow = "▴▾"[descending] if sorted_by and column.sort == sorted_by else ""
+        arrow = ("▾" if descending else "▴") if sorted_by and column.sort == sorted_by else ""
         line.append((pad(column.title + arrow, width, right=column.right) + " " * GAP, "key" if arrow else "heading"))
     return _without_last_gap(line)
 

@@ -67,11 +67,14 @@ class Rows(Surface, can_focus=True):
     def page_rows(self) -> int:
         return max(self.size.height - self._heading_rows, 1)
 
+    def title_for(self, width: int) -> str:
+        return self.title
+
     def has_cursor(self) -> bool:
         return True
 
     def paint(self, width: int, height: int) -> list[Line]:
-        lines = [rule(self.title, width, "key" if self.has_focus else "heading")] if self.title else []
+        lines = [rule(self.title_for(width), width, "key" if self.has_focus else "heading")] if self.title else []
         lines += ([(" ", ""), *line] for line in self._heading(width - 2))
         self._heading_rows = len(lines)
         self._scroll_into_range()

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Hashable, Iterable
 
-from views.explorer.ink import Line, Span, rule, wrap
+from views.explorer.ink import Line, Span, plain, rule, wrap
 from views.explorer.places import Link
 from views.explorer.widgets.rows import Rows
+
+_WIDEST_TEXT = 120
 
 
 class Page:
@@ -22,14 +24,15 @@ class Page:
         self.lines += lines
 
     def text(self, text: str, role: str = "", *, first: Span = ("", "")) -> None:
-        self.extend(wrap(text, min(self.width, 120), role, first=first))
+        self.extend(wrap(text, min(self.width, _WIDEST_TEXT), role, first=first))
 
     def gap(self) -> None:
         if self.lines and self.lines[-1]:
             self.add()
 
-    def heading(self, title: str) -> None:
-        self.gap()
+    def heading(self, title: str, *, gap: bool = True) -> None:
+        if gap:
+            self.gap()
         self.add(*rule(title, self.width))
 
 
@@ -45,29 +48,40 @@ class Sheet(Rows):
         self._follow = follow
         self._drawing: Drawing = lambda _page: None
         self._subject: Hashable = None
-        self.page = Page(0, 0)
+        self._found: int | None = None
+        """The row of the last match."""
+        self._room: tuple[int, int] | None = None
+        self._page: Page | None = None
 
     def draw(self, drawing: Drawing, subject: Hashable = None) -> None:
         """It scrolls back to the top when the subject changes."""
         if subject != self._subject:
-            self.cursor = self.top = 0
+            self.cursor, self.top, self._found = 0, 0, None
         if drawing is not self._drawing:
-            self._drawing, self._subject, self.page = drawing, subject, Page(0, 0)
+            self._drawing, self._subject, self._page = drawing, subject, None
             self.redraw()
+
+    @property
+    def page(self) -> Page:
+        """Laid out on first use, since a key can come between a new drawing and its painting."""
+        if self._page is None:
+            page = self._page = Page(*self._room or (0, 0))
+            if self._room:
+                self._drawing(page)
+        return self._page
 
     @property
     def link(self) -> Link | None:
         return self.page.links.get(self.cursor)
 
     def has_cursor(self) -> bool:
-        return self.has_focus and self.link is not None
+        return self.has_focus and (self.link is not None or self.cursor == self._found)
 
     def paint(self, width: int, height: int) -> list[Line]:
-        size = width - 2, height - bool(self.title)
-        if (self.page.width, self.page.height) != size:
-            page = self.page = Page(*size)
-            self._drawing(page)
-            self.count, self._fetch = len(page.lines), lambda start, stop, _width: page.lines[start:stop]
+        if (room := (width - 2, height - bool(self.title))) != self._room:
+            self._room, self._page = room, None
+        lines = self.page.lines
+        self.count, self._fetch = len(lines), lambda start, stop, _width: lines[start:stop]
         return super().paint(width, height)
 
     def _follow_row(self, _row: int) -> None:
@@ -85,9 +99,12 @@ class Sheet(Rows):
             self.scroll_rows(rows)
 
     def find(self, text: str, *, backwards: bool) -> bool:
-        rows = [(self.cursor + (-step if backwards else step)) % self.count for step in range(1, self.count + 1)]
-        for row in rows:
-            if text.lower() in "".join(own for own, _ in self.page.lines[row]).lower():
+        """It starts at the cursor if that is not on a match already, and goes round at the end."""
+        lines, first = self.page.lines, int(self._found == self.cursor)
+        for step in range(first, first + len(lines)):
+            row = (self.cursor + (-step if backwards else step)) % len(lines)
+            if text.lower() in plain(lines[row]).lower():
+                self._found = row
                 self.move_to(row)
                 return True
         return False

@@ -60,6 +60,12 @@ class Table(Rows):
         if record and record[column] != value and len(rows := (self.frame[column] == value).arg_true()):
             self.place_cursor(rows[0])
 
+    def title_for(self, width: int) -> str:
+        shown = len(self._layout_for(width - 2))
+        if self.frame.is_empty() or shown == len(self._columns):
+            return self.title
+        return f"{self.title}, columns {self.first_column + 1}-{self.first_column + shown} of {len(self._columns)}"
+
     def _layout_for(self, width: int) -> list[tuple[Column[Record], int]]:
         return laid_out(self._columns[self.first_column :], width)
 
