@@ -1,6 +1,7 @@
 """Writes a run for other tools and for bug reports. docs/export.md describes the targets."""
 
 from collections.abc import Sequence
+from enum import StrEnum
 from pathlib import Path
 
 from tracer.export.output import Destination
@@ -10,19 +11,26 @@ from tracer.run import Run
 from tracer.storage.bundle import write_bundle
 
 
-def destination(path: Path, target: str, *, overwrite: bool = False, inputs: Sequence[Path] = ()) -> Destination:
+class Target(StrEnum):
+    PERFETTO = "perfetto"
+    PARQUET = "parquet"
+    CSV = "csv"
+    BUNDLE = "bundle"
+
+
+def destination(path: Path, target: Target, *, overwrite: bool = False, inputs: Sequence[Path] = ()) -> Destination:
     """Raises at once if `path` may not be written, so that nobody waits for a long input to be read first."""
-    found = Destination(path, table_files(target) if target in ("csv", "parquet") else None, overwrite, inputs)
+    members = table_files(target) if target in (Target.CSV, Target.PARQUET) else None
+    found = Destination(path, members, overwrite, inputs)
     found.require_writable()
     return found
 
 
-def export(run: Run, target: str, where: Destination) -> None:
-    """`target` is `perfetto`, `parquet`, `csv` or `bundle`."""
+def export(run: Run, target: Target, where: Destination) -> None:
     with where.draft() as draft:
-        if target == "perfetto":
+        if target is Target.PERFETTO:
             write_trace(run, draft)
-        elif target == "bundle":
+        elif target is Target.BUNDLE:
             write_bundle(run.parts, draft, run.about)
         else:
             write_tables(run, draft, target)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import polars as pl
 
 from tracer import naming
 from tracer.checking import check
-from tracer.export.timeline import process_name, slices, track_name
+from tracer.export.timeline import Role, Track, group_name, slices, track_name
 from tracer.findings import Finding
 from tracer.run import Run
 
@@ -27,7 +28,8 @@ def write_trace(run: Run, path: Path) -> None:
     with path.open("w", encoding="utf-8") as file:
         file.write('{"displayTimeUnit":"ns","traceEvents":[\n')
         file.write(",\n".join(json.dumps(event) for event in (*_findings_track(), *_tracks(run, rows))))
-        file.writelines(_batches(run, rows))
+        file.writelines(_slice_events(run, rows))
+        file.writelines(_flow_events(rows))
         file.writelines(f",\n{json.dumps(event)}" for event in _findings(run, rows))
         file.write("\n]}\n")
 
@@ -48,11 +50,12 @@ def _findings_track() -> list[_Event]:
 
 
 def _tracks(run: Run, rows: pl.DataFrame) -> Iterator[_Event]:
-    tracks = rows.unique("track").sort("track")
-    for pid, tid, process, on_gpu in tracks.unique("pid").sort("pid").select("pid", "tid", "process", "on_gpu").rows():
-        yield from _metadata("process", pid, tid, process_name(run, process, on_gpu), pid)
-    for pid, tid, *track in tracks.select("pid", "tid", "process", "role", "owner", "timed", "spill").rows():
-        yield from _metadata("thread", pid, tid, track_name(run, *track), tid)
+    described = pl.struct(field.name for field in fields(Track)).alias("track")
+    tracks = rows.unique("track").sort("track").select("pid", "tid", described)
+    for pid, tid, track in tracks.unique("pid").sort("pid").iter_rows():
+        yield from _metadata("process", pid, tid, group_name(run, Track(**track)), pid)
+    for pid, tid, track in tracks.iter_rows():
+        yield from _metadata("thread", pid, tid, track_name(run, Track(**track)), tid)
 
 
 def _microseconds(nanoseconds: pl.Expr) -> pl.Expr:
@@ -76,8 +79,8 @@ def _event(*members: pl.Expr | str) -> pl.Expr:
     return ",\n{" + pl.concat_str(parts, separator=",", ignore_nulls=True) + "}"
 
 
-def _batches(run: Run, rows: pl.DataFrame) -> Iterator[str]:
-    """Every slice, and then a flow from each call to the work that it issued."""
+def _slice_events(run: Run, rows: pl.DataFrame) -> Iterator[str]:
+    """As text, many at a time."""
     files = {number: source.file for number, source in enumerate(run.sources)}
     details = pl.concat_str((_member(name, pl.col(name)) for name in _DETAILS), separator=",", ignore_nulls=True)
     slice_ = _event(
@@ -91,15 +94,18 @@ def _batches(run: Run, rows: pl.DataFrame) -> Iterator[str]:
     for batch in rows.iter_slices(_BATCH_ROWS):
         batch = batch.with_columns(file=pl.col("source").replace_strict(files, default=None, return_dtype=pl.String))
         yield batch.select(slice_.str.join()).item()
+
+
+def _flow_events(rows: pl.DataFrame) -> Iterator[str]:
+    """From each call to the work that it issued."""
     places = rows.select("id", "call", "pid", "tid", "start", "role")
-    calls = places.filter(role="calls").drop("call", "role").rename({"id": "call"})
-    flows = places.filter(role="work").join(calls, on="call", suffix="_call").sort("start", "id")
+    calls = places.filter(role=Role.CALLS.value).drop("call", "role").rename({"id": "call"})
+    flows = places.filter(role=Role.WORK.value).join(calls, on="call", suffix="_call").sort("start", "id")
     flow = pl.format('"name":"issue","cat":"flow","id":{}', "index")
     both_ends = _event('"ph":"s"', flow, _place("_call")) + _event('"ph":"f","bp":"e"', flow, _place())
     # A GPU's clock can be a little behind the host's, and a flow cannot run backwards.
-    for batch in (
-        flows.filter(pl.col("start") >= pl.col("start_call")).with_row_index(offset=1).iter_slices(_BATCH_ROWS)
-    ):
+    forwards = flows.filter(pl.col("start") >= pl.col("start_call")).with_row_index(offset=1)
+    for batch in forwards.iter_slices(_BATCH_ROWS):
         yield batch.select(both_ends.str.join()).item()
 
 

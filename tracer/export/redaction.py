@@ -17,6 +17,7 @@ from tracer.readers.runtime.prefix import split_runtime_lines
 from tracer.readers.text.decoding import split_lines, undecorated
 from tracer.readers.text.wrappers import unwrap
 from tracer.run import Run
+from tracer.storage.lines import line_count
 from tracer.storage.part import Part, Source
 from tracer.tables.events import MARKERS, MESSAGES, PROCESSES
 
@@ -62,7 +63,7 @@ def _batches(part: Part) -> Iterator[tuple[str, pl.DataFrame]]:
 def _lines(source: Source) -> Iterator[tuple[pl.DataFrame, range]]:
     """The lines that are not blank, a block at a time, and the numbers of all in the block."""
     for first, block in source.lines.blocks() if source.lines else ():
-        yield undecorated(split_lines(block, first)), range(first, first + block.removesuffix(b"\n").count(b"\n") + 1)
+        yield undecorated(split_lines(block, first)), range(first, first + line_count(block))
 
 
 def _all_text(run: Run) -> Iterator[pl.Series]:

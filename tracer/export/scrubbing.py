@@ -13,14 +13,20 @@ from tracer.model.gaps import TELLS_OF_GAP
 
 REMOVED = "[removed]"
 
-_STEP = r"""[^\s/\\"'`,;:=()<>\[\]|*]+"""
+_ENDS_A_STEP = r"""\s/\\"'`,;:=<>\[\]|*"""
+_STEP = rf"[^{_ENDS_A_STEP}()]+"
 # A folder's name may have a few blanks. Words with dots are likelier a file's name and the sentence after it.
-_FOLDER = rf"""(?:{_STEP}|[^\s/\\"'`,;:=<>\[\]|*.]+(?: [^\s/\\"'`,;:=<>\[\]|*.]+){{1,3}})[/\\]+"""
+_WORD = rf"[^{_ENDS_A_STEP}.]+"
+_FOLDER = rf"(?:{_STEP}|{_WORD}(?: {_WORD}){{1,3}})[/\\]+"
 _BEFORE = r"""(^|[\s"'`,;:=(<>\[|*@])"""
+# Each has two groups: what stays before the folders, and what stays after them.
 _FOLDERS = (
+    # From a root, a home or the working directory.
     rf"{_BEFORE}(?:[A-Za-z]:|~\w*|\.\.?)?[/\\]+(?:{_FOLDER})+()",
+    # Before a file's name with an extension.
     rf"{_BEFORE}(?:{_STEP}[/\\]+)+({_STEP}\.[A-Za-z])",
-    rf"{_BEFORE}\d*[^\s\d/\\\x22'`,;:=()<>\[\]|*…][^\s/\\\x22'`,;:=()<>\[\]|*]*[/\\](?:{_STEP}[/\\]+)+()",
+    # Two or more, unless the first is a number, as in `9/0/10`.
+    rf"{_BEFORE}\d*[^\d{_ENDS_A_STEP}()…][^{_ENDS_A_STEP}()]*[/\\](?:{_STEP}[/\\]+)+()",
 )
 # These have slashes and name nobody, and rules or readers need them. Meanwhile their slashes are a private character.
 _KEPT = ("/dev/kfd", "Major/Minor/Stepping", *(f"{name}/library/" for name in ("rocblas", "hipblaslt", "hipsparselt")))
@@ -80,9 +86,9 @@ def names_in(texts: Iterable[pl.Series]) -> set[str]:
 
 class Scrubber:
     def __init__(self, names: Iterable[str]) -> None:
-        longest_first = sorted(names, key=lambda name: (-len(name), name))[:_MOST_NAMES]
-        self._names = longest_first
-        spelled = "|".join(re.escape(name) for name in longest_first)
+        # The longest first, so that `node7.example.org` goes as a whole.
+        self._names = sorted(names, key=lambda name: (-len(name), name))[:_MOST_NAMES]
+        spelled = "|".join(map(re.escape, self._names))
         # An underscore counts as a word's end, for names such as `run_alice.log`.
         self._name_pattern = rf"(^|[\W_])(?:{spelled})($|[\W_])"
 

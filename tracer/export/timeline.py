@@ -1,5 +1,10 @@
 """Lays a run out as slices on tracks: calls by host thread, GPU work by stream."""
 
+from collections import defaultdict
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import count
+
 import polars as pl
 
 from tracer import catalog, naming
@@ -15,10 +20,33 @@ _TRACK = ["process", "on_gpu", "role", "owner", "timed"]
 _LEFT_OUT = ("__hipPushCallConfiguration", "__hipPopCallConfiguration")
 
 
+class Role(StrEnum):
+    """What a track shows."""
+
+    CALLS = "calls"
+    MARKERS = "markers"
+    WORK = "work"
+
+
+@dataclass(frozen=True)
+class Track:
+    """The columns of a slice that describe its track."""
+
+    process: int
+    on_gpu: bool
+    role: Role
+    owner: int | None
+    """A thread, or on the GPU a stream."""
+    timed: bool
+    """False for work that has no GPU times, and is placed by its call."""
+    spill: int
+    """Counts up from 0 for slices that would overlap."""
+
+
 def slices(run: Run) -> pl.DataFrame:
     """One row per slice, by time: `id`, `call`, `name`, `category`, `start` and `end` in ns from 0, and `track`.
 
-    The rest describes the slice, and its track: `process`, `on_gpu`, `role`, `owner`, `timed` and `spill`.
+    The rest describes the slice, and has the fields of its `Track`.
     """
     calls = _calls(run)
     rows = pl.concat([calls, _markers(run), _work(run, calls)], how="diagonal").sort("id")
@@ -31,39 +59,25 @@ def slices(run: Run) -> pl.DataFrame:
 
 
 def _calls(run: Run) -> pl.DataFrame:
-    return (
-        catalog.table(run, "calls")
-        .filter(~pl.col("name").is_in(_LEFT_OUT))
-        .select(
-            *("id", "process", "name", "args", "status", "site", "source", "line"),
-            start="start_ns",
-            end="end_ns",
-            owner="thread",
-            category="domain",
-            role=pl.lit("calls"),
-            on_gpu=False,
-            timed=True,
-        )
-        .collect()
-    )
+    calls = catalog.table(run, "calls").filter(~pl.col("name").is_in(_LEFT_OUT))
+    return calls.select(*_on_host(Role.CALLS), "name", "args", "status", "site", category="domain").collect()
 
 
 def _markers(run: Run) -> pl.DataFrame:
-    return (
-        catalog.table(run, "markers")
-        .select(
-            *("id", "process", "source", "line"),
-            name="text",
-            start="start_ns",
-            end="end_ns",
-            owner="thread",
-            category=pl.lit("marker"),
-            role=pl.lit("markers"),
-            on_gpu=False,
-            timed=True,
-        )
-        .collect()
-    )
+    markers = catalog.table(run, "markers")
+    return markers.select(*_on_host(Role.MARKERS), name="text", category=pl.lit("marker")).collect()
+
+
+def _on_host(role: Role) -> list[pl.Expr]:
+    return [
+        pl.col("id", "process", "source", "line"),
+        pl.col("start_ns").alias("start"),
+        pl.col("end_ns").alias("end"),
+        pl.col("thread").alias("owner"),
+        pl.lit(role.value).alias("role"),
+        pl.lit(False).alias("on_gpu"),
+        pl.lit(True).alias("timed"),
+    ]
 
 
 def _work(run: Run, calls: pl.DataFrame) -> pl.DataFrame:
@@ -75,12 +89,7 @@ def _work(run: Run, calls: pl.DataFrame) -> pl.DataFrame:
         .collect()
     )
     copies = catalog.table(run, "copies").select(*shared, "size_bytes", "direction", category=pl.lit("copy")).collect()
-    # The runtime's kernel for a copy is that copy, so one of the two is drawn: the one with times, or else the copy.
-    is_blit = pl.col("kernel").str.starts_with(RUNTIME_KERNEL).fill_null(False)
-    timed_blits = kernels.filter(is_blit, pl.col("start_ns").is_not_null())["call"].drop_nulls()
-    copies = copies.filter(pl.col("start_ns").is_not_null() | ~pl.col("call").is_in(timed_blits.implode()))
-    serves_copy = is_blit & pl.col("call").is_in(copies["call"].drop_nulls().implode()).fill_null(False)
-    kernels = kernels.filter(pl.col("start_ns").is_not_null() | ~serves_copy)
+    kernels, copies = _each_copy_once(kernels, copies)
     copy_name = pl.when(direction="fill").then("direction").otherwise("copy " + pl.col("direction")).fill_null("copy")
     timed = pl.col("start_ns").is_not_null() & pl.col("end_ns").is_not_null()
     named = [
@@ -94,12 +103,22 @@ def _work(run: Run, calls: pl.DataFrame) -> pl.DataFrame:
             start=pl.when(timed).then("start_ns").otherwise(pl.coalesce("issued_ns", "call_start")),
             end=pl.when(timed).then("end_ns").otherwise("call_end"),
             owner="stream",
-            role=pl.lit("work"),
+            role=pl.lit(Role.WORK.value),
             on_gpu=True,
             timed=timed,
         )
         .drop("start_ns", "end_ns", "issued_ns", "call_start", "call_end", "stream", "direction")
     )
+
+
+def _each_copy_once(kernels: pl.DataFrame, copies: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The runtime's kernel for a copy is that copy. Of the two, the one with times is drawn, or else the copy."""
+    is_blit = pl.col("kernel").str.starts_with(RUNTIME_KERNEL).fill_null(False)
+    timed_blits = kernels.filter(is_blit, pl.col("start_ns").is_not_null())["call"].drop_nulls()
+    copies = copies.filter(pl.col("start_ns").is_not_null() | ~pl.col("call").is_in(timed_blits.implode()))
+    serves_copy = is_blit & pl.col("call").is_in(copies["call"].drop_nulls().implode()).fill_null(False)
+    kernels = kernels.filter(pl.col("start_ns").is_not_null() | ~serves_copy)
+    return kernels, copies
 
 
 def _dim3(columns: tuple[str, ...]) -> pl.Expr:
@@ -137,32 +156,36 @@ def _with_spills(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _spills(track: pl.DataFrame, *, may_nest: bool) -> list[int]:
-    stacks: list[list[int]] = []
+    """For each slice, the first of the track's rows that has room for it."""
+    open_ends_by_spill: defaultdict[int, list[int]] = defaultdict(list)
     found = []
     for start, end in track.select("start", "end").iter_rows():
-        for number, open_ends in enumerate(stacks):  # noqa: B007
+        for spill in count():
+            open_ends = open_ends_by_spill[spill]
             while open_ends and open_ends[-1] <= start:
                 open_ends.pop()
             if not open_ends or (may_nest and end <= open_ends[-1]):
+                open_ends.append(end)
+                found.append(spill)
                 break
-        else:
-            number = len(stacks)
-            stacks.append([])
-        stacks[number].append(end)
-        found.append(number)
     return found
 
 
-def process_name(run: Run, process: int, on_gpu: bool) -> str:
-    return f"{processes(run)[process].name}: {'GPU' if on_gpu else 'host'}"
+def group_name(run: Run, track: Track) -> str:
+    return f"{processes(run)[track.process].name}: {'GPU' if track.on_gpu else 'host'}"
 
 
-def track_name(run: Run, process: int, role: str, owner: int | None, timed: bool, spill: int) -> str:
-    if role == "work":
-        name = naming.stream(run, process, owner).removeprefix("the ").removeprefix("an ")
-    elif owner is None:
+def track_name(run: Run, track: Track) -> str:
+    if track.on_gpu:
+        name = naming.stream(run, track.process, track.owner).removeprefix("the ").removeprefix("an ")
+    elif track.owner is None:
         name = "all threads"
     else:
-        name = f"thread {owner if 0 <= owner < 2**32 else naming.address(owner)}"
-    notes = ["markers"] * (role == "markers") + ["as issued, no GPU times"] * (not timed) + ["overlap"] * bool(spill)
-    return f"{name} ({', '.join(notes)})" if notes else name
+        name = f"thread {track.owner if 0 <= track.owner < 2**32 else naming.address(track.owner)}"
+    applies = {
+        "markers": track.role == Role.MARKERS,
+        "as issued, no GPU times": not track.timed,
+        "overlap": track.spill > 0,
+    }
+    notes = ", ".join(note for note in applies if applies[note])
+    return f"{name} ({notes})" if notes else name

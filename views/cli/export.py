@@ -28,14 +28,14 @@ _NEXT = {
 def command(inputs: tuple[str, ...], target: str, output: Path, redact: bool, force: bool) -> None:
     """Write a run for other tools, or as one file for a bug report."""
     tune_for(inputs)
-    from tracer.export import destination, export
+    from tracer.export import Target, destination, export
     from tracer.export.redaction import changed_rules, redacted
     from views.text import printable
 
-    where = destination(output, target, overwrite=force, inputs=[Path(given) for given in inputs])
+    where = destination(output, Target(target), overwrite=force, inputs=[Path(given) for given in inputs])
     run = load(inputs)
     shared = redacted(run) if redact else run
-    export(shared, target, where)
+    export(shared, Target(target), where)
     click.echo(f"Saved {printable(str(output))}. {_NEXT[target]}", err=True)
     if redact and (rules := changed_rules(run, shared)):
         click.echo(f"Warning: redaction changed the findings of {', '.join(rules)}.", err=True)

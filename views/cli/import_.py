@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 
 import click
@@ -15,7 +16,8 @@ from views.cli._shared import force_option, inputs_argument, progress
 def command(inputs: tuple[str, ...], output: Path, note: str, force: bool) -> None:
     """Save logs and profiler files as a capture, which opens without being parsed again."""
     from tracer.loading import save_capture
+    from views.text import printable
 
     with progress() as on_progress:
         save_capture(inputs, output, on_progress, about=note, overwrite=force)
-    click.echo(f"Saved {output}. Open it with: hipscope {output}", err=True)
+    click.echo(printable(f"Saved {output}. Open it with: hipscope {shlex.quote(str(output))}"), err=True)
