@@ -523,3 +523,28 @@ def test_graphs_that_swap_their_capture_streams_are_not_mistaken_for_each_other(
         log.memset(buffer, stream=stream)
         log.launch_graph(graph, stream, PRODUCE)
     assert log.alarms() == []
+
+
+@pytest.mark.parametrize(("filled", "expected"), [(0, []), (1, [("error", "stream-race", "likely")])])
+def test_a_replays_packet_tells_which_of_two_like_graphs_it_is(log, filled, expected):
+    streams, buffers = [log.stream(), log.stream()], [log.malloc(), log.malloc()]
+    pools = [0x7E0000000000, 0x7E0000021000]
+    for stream, buffer, pool in zip(streams, buffers, pools, strict=True):
+        log.begin_capture(stream)
+        log.launch(None, stream=stream)
+        log.end_capture(stream)
+        log.enter("hipGraphInstantiate", STACK, f"{log.new_handle():#x}")
+        log.say(f"Allocate hsa device memory {pool:#x}, size 0x20180, hsa_mem_flags 0x0h", level=4)
+        log.kernel(PRODUCE, buffer, Value(0))
+        log.leave("hipGraphInstantiate")
+    log.memset(buffers[filled], stream=streams[1])
+    log.enter("hipGraphLaunch", f"{log.new_handle():#x}", log.handle("stream", streams[0]))
+    log.say(f"Graph shader name : {PRODUCE}")
+    log.say(
+        "SWq=0x7f375cd8c000, HWq=0x7f3658600000, id=1, Dispatch Header = 0xb02 (type=2, barrier=1, acquire=1, "
+        "release=1), setup=3, grid=[1024, 1, 1], workgroup=[256, 1, 1], private_seg_size=0, group_seg_size=0, "
+        f"kernel_obj=0x7f375cd5c800, kernarg_address={pools[1]:#x}, completion_signal=0x0",
+        level=4,
+    )
+    log.leave("hipGraphLaunch")
+    assert verdicts(log) == expected

@@ -12,6 +12,7 @@ import polars as pl
 
 from tracer.hip.calls import Action
 from tracer.hip.kernel_names import RUNTIME_KERNEL
+from tracer.model.argument_pools import instantiations_replayed
 from tracer.model.operations import is_action, operations
 from tracer.run import Run, per_run
 from tracer.tables.events import DISPATCHES, GRAPH_NODES
@@ -72,6 +73,16 @@ class _Exec:
         return [node.kernel for node in self.nodes]
 
 
+class _Clues(NamedTuple):
+    """What the runtime logged inside the calls, by call."""
+
+    prepared: dict[int, list[_Node]]
+    ran: dict[int, set[str]]
+    """The program's kernels that a launch was seen to run."""
+    replayed: dict[int, int]
+    """The instantiation that a launch was seen to take its arguments from."""
+
+
 @dataclass
 class _Links:
     """The rows of `Graphs`, as they are found."""
@@ -108,26 +119,26 @@ def graphs(run: Run) -> Graphs:
     calls = operations(run)
     is_node = pl.col("capture").is_not_null() & is_action(*_NODE_MAKERS)
     calls = calls.filter(is_action(*_GRAPH_ACTIONS) | is_node, ~pl.col("failed"))
-    prepared, ran = _kernels_by_call(run, calls)
+    clues = _clues(run, calls)
     links = _Links()
     for own in calls.partition_by("process"):
-        linker = _Linker(links, prepared, ran)
+        linker = _Linker(links, clues)
         for call in own.iter_rows(named=True):
             linker.apply(call)
     return links.as_frames()
 
 
-def _kernels_by_call(run: Run, calls: pl.DataFrame) -> tuple[dict[int, list[_Node]], dict[int, set[str]]]:
-    """The nodes that each call prepared, and the program's kernels that each launch was seen to run."""
+def _clues(run: Run, calls: pl.DataFrame) -> _Clues:
     prepared: dict[int, list[_Node]] = defaultdict(list)
     if not run.has(GRAPH_NODES):
-        return prepared, {}
+        return _Clues({}, {}, {})
     nodes = run.recorded(GRAPH_NODES).filter(role="prepared").sort("id").select("call", "id", "kernel").collect()
     for call, node, kernel in nodes.iter_rows():
         prepared[call].append(_Node(node, kernel))
     launches = calls.lazy().filter(is_action(Action.LAUNCH_GRAPH)).select(call="id")
     ran = run.recorded(DISPATCHES).join(launches, on="call", how="semi").group_by("call").agg(pl.col("kernel").unique())
-    return prepared, {call: _own(kernels) for call, kernels in ran.collect().iter_rows()}
+    own = {call: _own(kernels) for call, kernels in ran.collect().iter_rows()}
+    return _Clues(prepared, own, instantiations_replayed(run, calls))
 
 
 def _own(kernels: list[str]) -> set[str]:
@@ -137,8 +148,8 @@ def _own(kernels: list[str]) -> set[str]:
 class _Linker:
     """Follows one process. A template or an exec is *unnamed* from its making until a call shows its handle."""
 
-    def __init__(self, links: _Links, prepared: dict[int, list[_Node]], ran: dict[int, set[str]]) -> None:
-        self._links, self._prepared, self._ran = links, prepared, ran
+    def __init__(self, links: _Links, clues: _Clues) -> None:
+        self._links, self._clues = links, clues
         self._count = 0
         self._captures: dict[int, _Template] = defaultdict(_Template)
         self._unnamed_templates: list[_Template] = []
@@ -183,7 +194,9 @@ class _Linker:
 
     def _new_exec(self, call: _Row, template: _Template, version: int | None) -> _Exec:
         self._count += 1
-        self._links.execs.append(_Exec(call, self._count, template, version, self._prepared.get(version or 0, [])))
+        self._links.execs.append(
+            _Exec(call, self._count, template, version, self._clues.prepared.get(version or 0, []))
+        )
         return self._links.execs[-1]
 
     def _instantiate(self, call: _Row, template: _Template) -> None:
@@ -199,20 +212,30 @@ class _Linker:
 
     def _name_exec(self, call: _Row, address: int) -> _Exec:
         """A handle is used for the first time: picks among the instantiations that have none yet."""
-        ran = self._ran.get(call["id"])
+        if graph := self._seen_replayed(call) or self._best_guess(call):
+            self._unnamed_execs.remove(graph)
+        else:
+            graph = self._new_exec(call, _Template(), None)
+        graph.address = address
+        self._live[address] = graph
+        return graph
+
+    def _seen_replayed(self, call: _Row) -> _Exec | None:
+        for graph in self._unnamed_execs:
+            if graph.nodes and graph.made["id"] == self._clues.replayed.get(call["id"]):
+                graph.certain = True
+                return graph
+        return None
+
+    def _best_guess(self, call: _Row) -> _Exec | None:
+        ran = self._clues.ran.get(call["id"])
         fitting = [one for one in self._unnamed_execs if not ran or not one.nodes or _own(one.kernels) == ran]
         on_its_stream = [one for one in fitting if call["stream"] is not None and one.template.stream == call["stream"]]
         # Of several, one is trusted only if it is both the oldest and the only one captured on this stream.
         if len(fitting) > 1 and not (len(on_its_stream) == 1 and on_its_stream[0] is fitting[0]):
             for graph in fitting:
                 graph.certain = False
-        fitting = on_its_stream or fitting
-        graph = fitting[0] if fitting else self._new_exec(call, _Template(), None)
-        if fitting:
-            self._unnamed_execs.remove(graph)
-        graph.address = address
-        self._live[address] = graph
-        return graph
+        return next(iter(on_its_stream or fitting), None)
 
     def _use(self, call: _Row, graph: _Exec) -> None:
         if call["action"] == Action.LAUNCH_GRAPH:
@@ -226,7 +249,7 @@ class _Linker:
 
     def _update(self, call: _Row, graph: _Exec) -> None:
         """The log does not say which node changed, but a kernel that only one node runs tells."""
-        changed = self._prepared.get(call["id"], [])
+        changed = self._clues.prepared.get(call["id"], [])
         if changed and graph.kernels == [node.kernel for node in changed]:
             graph.nodes = changed
         elif len(changed) == 1 and graph.kernels.count(changed[0].kernel) == 1:
