@@ -8,9 +8,9 @@ from typing import Any
 import polars as pl
 
 from tracer import naming
+from tracer.hip.kernel_labels import kernel_labels
 from tracer.model.events import Row
 from tracer.summary.overview import Summary
-from views.kernel_labels import kernel_labels
 from views.reports.json import dumped
 from views.terminal import styled, terminal_width
 from views.text import printable
@@ -89,7 +89,7 @@ def _file_name(file: str) -> str:
 class _Page:
     def __init__(self, summary: Summary, width: int) -> None:
         self._summary, self._width = summary, width
-        labels = kernel_labels(summary.kernels["kernel"].to_list())
+        labels = kernel_labels(summary.kernels["kernel"].drop_nulls())
         self._kernel: _Cell = lambda row: labels.get(row["kernel"]) or naming.kernel(row["kernel"])
         self._process: _Columns = {"process": _cell("process")} if len(summary.processes) > 1 else {}
 

@@ -9,13 +9,13 @@ from tests.support.hiplog import Value
 from tracer.browse import filters
 from tracer.browse.arguments import arguments
 from tracer.browse.events import Subset
-from tracer.browse.labels import labels
 from tracer.browse.lanes import Lanes, Role
 from tracer.browse.merging import event_list
 from tracer.browse.replay import Replay
 from tracer.browse.search import find_line
 from tracer.browse.totals import kernel_totals
 from tracer.errors import HipscopeError
+from tracer.hip.kernel_labels import kernel_labels
 from tracer.loading import open_run
 from tracer.storage.lines import LineStore
 
@@ -92,7 +92,7 @@ def test_long_names_keep_what_tells_them_apart():
         f"void at::native::vectorized_elementwise_kernel<{padding}{op}<float>, {padding}int>(int)" for op in "AM"
     )
     tensile = [f"Cijk_Ailk_Bljk_SB_MT64x64x8_SN_1LDSB0_GSU{split}_WG16" for split in (1, 4)]
-    assert list(labels([add, mul, *tensile, "k<1, 2>()", "k<2, 1>()", "plain(int)"]).values()) == [
+    assert list(kernel_labels([add, mul, *tensile, "k<1, 2>()", "k<2, 1>()", "plain(int)"]).values()) == [
         "Cijk_Ailk_Bljk_SB_MT64x64x8<GSU1>",
         "Cijk_Ailk_Bljk_SB_MT64x64x8<GSU4>",
         "k<1>",

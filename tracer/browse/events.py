@@ -8,7 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from tracer.browse.integers import integers
-from tracer.browse.labels import labels
+from tracer.hip.kernel_labels import kernel_labels
 
 _LINE_BITS = 36
 """A place in the input is one sortable number: the source above these bits, and the line in them."""
@@ -86,7 +86,7 @@ class EventList:
         self.ids = integers(frame["id"])
         names = frame.select("kind", "name").unique().cast(pl.String)
         self.names = names["name"].unique()
-        self.labels = labels(names.filter(pl.col("kind").is_in([Kind.KERNEL, Kind.NODE]))["name"])
+        self.labels = kernel_labels(names.filter(pl.col("kind").is_in([Kind.KERNEL, Kind.NODE]))["name"])
         self.has_gpu_times = frame["gpu_ns"].null_count() < len(frame)
         times = frame.select(pl.min_horizontal(pl.col("host_ns").min(), pl.col("gpu_ns").min()))
         self.first_ns: int = times.item() or 0

@@ -4,14 +4,14 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from tracer.hip.signatures import short_name
+from tracer.hip.signatures import bare_name, short_name
 
 _MOST_WORDS = 3
 _LONGEST_WORD = 32
 _FILLER = frozenset({"void", "const", "std", "at", "native", "anonymous", "namespace", "operator", "lambda", "detail"})
 
 
-def labels(kernels: Iterable[str]) -> dict[str, str]:
+def kernel_labels(kernels: Iterable[str]) -> dict[str, str]:
     """A short label for each name. No two are the same."""
     families: dict[str, list[str]] = defaultdict(list)
     for kernel in sorted(set(kernels)):
@@ -41,7 +41,7 @@ def _suffixes(family: Sequence[str]) -> list[str]:
 
 def _stem(kernel: str) -> str:
     name = short_name(kernel)
-    return (name.rpartition("::")[2] or name) if len(name) > _LONGEST_WORD else name
+    return (bare_name(kernel) or name) if len(name) > _LONGEST_WORD else name
 
 
 def _telling_words(family: Sequence[str]) -> list[list[str]]:
