@@ -110,3 +110,10 @@ def test_the_completion_script_suits_its_shell(shell):
     script = subprocess.check_output([HIPSCOPE], env=os.environ | {"_HIPSCOPE_COMPLETE": f"{shell}_source"})
     assert b"hipscope" in script
     subprocess.run([shell, "-n"], input=script, check=True)
+
+
+@pytest.mark.parametrize(("command", "status"), [("demo >&-", 0), ("check - <&-", 2), ("check gone.log 2>&-", 2)])
+def test_a_closed_standard_stream_is_an_empty_one(command, status):
+    result = subprocess.run(["sh", "-c", f'"$0" {command}', HIPSCOPE], capture_output=True, text=True)
+    assert result.returncode == status
+    assert "internal error" not in result.stderr

@@ -106,9 +106,7 @@ def cli() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """The one place where a failure becomes a message and an exit status."""
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="replace")
+    _prepare_streams()
     try:
         status = cli.main(arguments, prog_name="hipscope", standalone_mode=False)
         sys.stdout.flush()
@@ -129,6 +127,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
             f"An internal error stopped the work: {type(error).__name__}: {error}\n"
             "Please report it, with the input if you can. HIPSCOPE_TRACEBACK=1 shows where it happened."
         )
+
+
+def _prepare_streams() -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # the caller closed it
+            setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="replace")
 
 
 def _complain(message: str) -> int:
