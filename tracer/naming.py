@@ -30,7 +30,7 @@ def size(size_bytes: int) -> str:
 
 def duration(nanoseconds: float) -> str:
     for scale, unit in ((1e9, "s"), (1e6, "ms"), (1e3, "µs")):
-        if abs(nanoseconds) >= scale:
+        if abs(nanoseconds) >= 0.9995 * scale:  # or the unit below would round up to 1,000
             value = nanoseconds / scale
             return f"{value:,.0f} {unit}" if abs(value) >= 100 else f"{value:.3g} {unit}"
     return f"{nanoseconds:.0f} ns"

@@ -32,7 +32,8 @@ def state_at(snapshot: Snapshot, replay: Replay, event: Event) -> Drawing:
                 if handle.stream is not None
                 else "no stream seen yet"
             )
-            workspace = f"workspace buf {handle.buffer}, {size_text(handle.workspace_bytes)}" if handle.buffer else ""
+            kind = "Synchronizer" if handle.library == "hipblaslt" else "workspace"
+            workspace = f"{kind} buf {handle.buffer}, {size_text(handle.workspace_bytes)}" if handle.buffer else ""
             facts = [(f"handle {handle.handle} {handle.library}", ""), (on, "bold"), (workspace, "link")]
             page.add(*joined(facts, "  "), link=Link("memory", buffer=handle.buffer) if handle.buffer else None)
         live = f"{naming.counted(len(state.buffers), 'live buffer')}, {naming.size(live_bytes)}"
