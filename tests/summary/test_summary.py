@@ -112,8 +112,8 @@ def test_long_and_hostile_names_fit_and_stay_text(columns, hipscope, tmp_path, m
     text = hipscope("summary", path).out
 
     assert max(map(cell_len, text.splitlines())) <= columns
-    assert "apply [AddFunctor]" in text
-    assert "apply [MulFunctor]" in text
+    assert "apply<AddFunctor>" in text
+    assert "apply<MulFunctor>" in text
     assert "\x1b" not in text
 
 
