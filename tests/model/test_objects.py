@@ -27,6 +27,13 @@ def test_a_buffer_made_before_the_log_began_is_known_from_its_argument(tmp_path)
     assert rows(log, "allocations", "kind", "address", "size_bytes", "created") == [("unknown", buffer, 1 << 20, None)]
 
 
+def test_buffers_known_only_from_arguments_are_numbered_as_they_appear(tmp_path):
+    log = HipLog(tmp_path / "tail.log", start=False)
+    buffers = [log.new_buffer(4096) for _ in range(40)][::-1]
+    log.launch("plain", *buffers)
+    assert rows(log, "allocations", "buffer", "address") == list(enumerate(buffers, 1))
+
+
 def test_copies_have_a_direction_and_captured_ones_did_not_run(log):
     stream, device, host = log.stream(), log.malloc(), log.pinned()
     log.copy(device, host, 100, stream)

@@ -41,7 +41,7 @@ class _Buffer:
 def allocations(run: Run) -> pl.DataFrame:
     """The `allocations` table. Buffers whose creation is not in the source come from the ranges beside arguments."""
     lifetime = _lifetime_steps(run)
-    steps = pl.concat([lifetime, _mentions(run, lifetime)], how="diagonal").sort("process", "at")
+    steps = pl.concat([lifetime, _mentions(run, lifetime)], how="diagonal").sort("process", "at", maintain_order=True)
     buffers: list[_Buffer] = []
     latest: dict[tuple[int, int], _Buffer] = {}
     last_free: dict[int, int] = {}
@@ -126,6 +126,7 @@ def _mentions(run: Run, lifetime: pl.DataFrame) -> pl.DataFrame:
         run.recorded(KERNEL_ARGS)
         .filter(pl.col("object_end") > pl.col("object_start"))
         .join(internal, on="launch", how="anti")
+        .sort("launch", "position")  # buffers are numbered in this order
         .select(
             "process",
             "source",
@@ -134,9 +135,8 @@ def _mentions(run: Run, lifetime: pl.DataFrame) -> pl.DataFrame:
             address="object_start",
             size_bytes=pl.col("object_end") - pl.col("object_start"),
         )
-        .sort("at")
         .join_asof(frees, left_on="at", right_on="freed", by=["process", "address"], check_sortedness=False)
-        .unique(["process", "address", "freed"], keep="first")
+        .unique(["process", "address", "freed"], keep="first", maintain_order=True)
         .with_columns(step=pl.lit("mention"), kind=pl.lit("unknown"))
         .drop("freed")
         .collect()
