@@ -42,8 +42,12 @@ def test_a_program_gets_the_one_alarm_that_it_deserves(nullgpu, tmp_path, comman
     assert [finding.rule for finding in findings if finding.severity is not Severity.NOTE] == ([rule] if rule else [])
 
 
-@pytest.mark.parametrize(("how", "rules"), [("exit", []), ("crash", ["host-crash"])])
-def test_a_recording_does_not_blame_a_waiting_thread_for_the_end(nullgpu, tmp_path, how, rules):
-    nullgpu.run(f"{HIPSCOPE} record -o {tmp_path / 'capture'} -- early_exit {how}")
+@pytest.mark.parametrize(
+    ("command", "rules"),
+    [("early_exit exit", []), ("timeout 60 early_exit exit", []), ("early_exit crash", ["host-crash"])],
+    ids=["exit", "exit of a child", "crash"],
+)
+def test_a_recording_does_not_blame_a_waiting_thread_for_the_end(nullgpu, tmp_path, command, rules):
+    nullgpu.run(f"{HIPSCOPE} record -o {tmp_path / 'capture'} -- {command}")
     findings = check(open_run([tmp_path / "capture"])).findings
     assert [finding.rule for finding in findings if finding.severity is not Severity.NOTE] == rules

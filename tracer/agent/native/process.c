@@ -149,6 +149,18 @@ static void on_process_exit(int status, void *unused)
     record_last("exit status=%d", status & 0xff);
 }
 
+/* _exit runs no handlers, and the children of Python's multiprocessing leave through it. Only success is recorded: a
+ * signal handler that gives up calls it too, and an exit would hide that crash or hang. */
+EXPORT void _exit(int status)
+{
+    if (status == 0 && getpid() == watched_pid) {
+        abandon_locks();
+        record_last("exit status=0");
+    }
+    for (;;)
+        syscall(SYS_exit_group, status);
+}
+
 static void record_command(void)
 {
     char words[1024], line[sizeof words];
