@@ -17,6 +17,7 @@ from tracer.rules.rule import Outcome, Rule, skipped
 from tracer.run import Run, per_run
 from tracer.settings import Settings
 from tracer.settings.baseline import accepted_among
+from tracer.storage.part import problems_of
 
 _being_checked: set[Run] = set()
 
@@ -56,7 +57,7 @@ def examine(run: Run, *, is_whole: bool = True) -> Examination:
         findings,
         [Check(rule, outcome.status, outcome.reason) for rule, outcome in outcomes.items()],
         names,
-        [f"{source.file}: {sentence}" for source in run.sources for sentence in source.damage],
+        problems_of(run.parts),
         run.about,
     )
     if is_whole and len(names) < 2:

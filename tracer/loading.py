@@ -17,7 +17,7 @@ from tracer.run import Run
 from tracer.storage.bundle import is_bundle, read_bundle
 from tracer.storage.capture import Capture, read_capture, write_capture
 from tracer.storage.capture_folder import new_capture, part_folder
-from tracer.storage.part import Part
+from tracer.storage.part import Part, problems_of
 
 StrPath = str | os.PathLike[str]
 OnProgress = Callable[[int, int], None]
@@ -84,13 +84,14 @@ def save_capture(
     *,
     about: str = "",
     overwrite: bool = False,
-) -> None:
-    """Streams the inputs into a capture folder. Memory does not grow with them."""
+) -> list[str]:
+    """Streams the inputs into a capture folder, and returns their problems. Memory does not grow with them."""
     with new_capture(capture, overwrite=overwrite) as draft:
         found = _find(paths)
         parts = _read(found, on_progress, partial(_read_into_capture, draft))
         _require_something(parts)
         write_capture(parts, draft, about or "\n".join(found.about))
+    return problems_of(parts)
 
 
 def fill_capture(folder: Path, files: Sequence[Input], on_progress: OnProgress | None, about: str) -> None:

@@ -82,3 +82,16 @@ def test_a_healthy_recording(tmp_path, folder):
     for _ in range(ROUNDS):
         assert_no_error(findings(tmp_path, *(cut(text, rng) for text in texts)))
         assert_assumptions_are_stated(findings(tmp_path, *(thinned(text, rng) for text in texts)))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [["query", "SELECT 1"], ["diff", "cut.gz"], ["export", "--to", "csv", "-o", "out"], ["import", "-o", "out"]],
+    ids=lambda command: command[0],
+)
+def test_every_command_warns_of_a_cut_file(command, hipscope, log, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for _ in range(200):
+        log.launch("k(float*)", log.malloc())
+    (tmp_path / "cut.gz").write_bytes(gzip.compress(log.text.encode())[:-100])
+    assert "warning: cut.gz: Unreadable after" in hipscope(*command, "cut.gz").err

@@ -1,6 +1,7 @@
 """A part is what one reader made of one file, or of one profiler's set of files."""
 
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -81,3 +82,8 @@ class Part:
             return None
         frames = [pl.scan_ipc(batch, glob=False) if isinstance(batch, Path) else batch.lazy() for batch in batches]
         return table.conform(frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal"))
+
+
+def problems_of(parts: Iterable[Part]) -> list[str]:
+    """A sentence for each thing that is wrong with the inputs themselves."""
+    return [f"{source.file}: {sentence}" for part in parts for source in part.sources for sentence in source.damage]

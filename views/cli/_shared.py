@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tracer.run import Run
 
 _QUIET_SECONDS = 0.5
+_MOST_WARNINGS = 5
 
 inputs_argument = click.argument("inputs", nargs=-1, required=True, metavar="INPUT...", type=click.Path(readable=False))
 force_option = click.option("--force", is_flag=True, help="Replace what an earlier run wrote there.")
@@ -28,15 +29,28 @@ def complete_rule(_context: click.Context, _parameter: click.Parameter, typed: s
     return [earlier + comma + rule.id for rule in all_rules() if rule.id.startswith(start)]
 
 
-def load(inputs: Sequence[str]) -> "Run":
+def load(inputs: Sequence[str], *, warn: bool = True) -> "Run":
     from tracer.loading import open_run
     from tracer.settings.file import load_settings
+    from tracer.storage.part import problems_of
 
     settings = load_settings()
     with progress() as on_progress:
         run = open_run(inputs, on_progress)
     run.settings = settings
+    if warn:
+        warn_of(problems_of(run.parts))
     return run
+
+
+def warn_of(problems: Sequence[str]) -> None:
+    """For a command whose output has no place for them, and would look whole."""
+    from views.text import printable
+
+    for problem in problems[:_MOST_WARNINGS]:
+        click.echo(f"hipscope: warning: {printable(problem)}", err=True)
+    if problems[_MOST_WARNINGS:]:
+        click.echo("hipscope: warning: There are more. `hipscope summary` lists them.", err=True)
 
 
 def text_report(inputs: Sequence[str]) -> str:

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from views.cli._shared import force_option, inputs_argument, progress
+from views.cli._shared import force_option, inputs_argument, progress, warn_of
 
 
 @click.command("import")
@@ -19,5 +19,6 @@ def command(inputs: tuple[str, ...], output: Path, note: str, force: bool) -> No
     from views.text import printable
 
     with progress() as on_progress:
-        save_capture(inputs, output, on_progress, about=note, overwrite=force)
+        problems = save_capture(inputs, output, on_progress, about=note, overwrite=force)
+    warn_of(problems)
     click.echo(printable(f"Saved {output}. Open it with: hipscope {shlex.quote(str(output))}"), err=True)

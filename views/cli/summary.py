@@ -15,5 +15,5 @@ def command(inputs: tuple[str, ...], format_: str) -> None:
     from tracer.summary.overview import summarise
     from views.summary import as_json, as_text
 
-    summary = summarise(load(inputs))
+    summary = summarise(load(inputs, warn=False))
     click.echo(as_json(summary) if format_ == "json" else as_text(summary))
