@@ -36,6 +36,19 @@ async def test_the_first_screen_shows_progress_and_every_key_is_safe_on_it(story
         await explorer.until(lambda: "the grid is short" in explorer.text)
 
 
+async def test_the_first_finding_is_selected_even_if_it_arrives_in_another_view(story, slow_reading):
+    async with exploring(story, wait=False) as explorer:
+        await explorer.until(lambda: "50%" in explorer.text)
+        await explorer.pilot.press("2")
+        slow_reading.set()
+        await explorer.until(lambda: explorer.session.loaded and explorer.session.loaded.report)
+        assert explorer.session.place.event != explorer.session.findings[0].event
+        await explorer.press("1")
+        assert "the grid is short" in explorer.cursor
+        await explorer.press("p")
+        assert explorer.view == "grid"
+
+
 async def test_loading_can_be_cancelled_and_taken_up_again(story, slow_reading):
     async with exploring(story, wait=False) as explorer:
         await explorer.until(lambda: "50%" in explorer.text)

@@ -168,6 +168,9 @@ class Session:
             self.place = replace(self.place, event=snapshot.events.ids[notable or 0])
         if self.place.finding is None and snapshot.findings and self.place.view == "findings":
             self.choose_finding(snapshot.findings[0])
+        elif snapshot.findings and not (older and older.findings):
+            # The user went to another view meanwhile. Its selection stays, and `1` and `p` lead to the first finding.
+            self.place = replace(self.place, finding=next(iter(self.findings), None))
         self.changed()
 
     def _carry_over(self, older: Snapshot, newer: Snapshot) -> None:
