@@ -95,6 +95,24 @@ def test_what_cannot_be_recorded(hipscope, tmp_path, arguments, said):
     assert not any(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(
+    ("word", "said"),
+    [
+        ("my-app", "write ./my-app."),
+        ("./train.py", "not executable"),
+        ("HIP_VISIBLE_DEVICES=1", "HIP_VISIBLE_DEVICES=1 hipscope record"),
+        ("./my-app --size 4", "Leave out the quotes"),
+        ("./missing", "Check its name"),
+    ],
+)
+def test_a_slip_in_the_command_is_named(hipscope, tmp_path, word, said):
+    (tmp_path / "my-app").touch(0o755)
+    (tmp_path / "train.py").touch()
+    result = hipscope("record", "--layer", "logs", "--", word)
+    assert result.status == 2
+    assert said in result.err
+
+
 def test_the_variables_add_no_waits_and_keep_the_users_tools(tmp_path):
     given = {"LD_PRELOAD": "mine.so", "HSA_TOOLS_LIB": "tool.so", "AMD_LOG_MASK": "1"}
     library = tmp_path / "libhipscope.so"

@@ -32,6 +32,11 @@ def test_json_stays_valid_without_rows_and_with_odd_numbers(hipscope, path):
     assert json.loads(hipscope("query", sql, path, "--format", "json").out) == [{"half": 1.5, "endless": None}]
 
 
+def test_sql_in_the_wrong_place_or_without_quotes_is_not_taken_for_a_missing_file(hipscope, path):
+    assert "SQL comes before the inputs" in hipscope("query", path, "SELECT id FROM calls").err
+    assert "Put the SQL in quotes" in hipscope("query", "select", "id", "from", "calls", path).err
+
+
 def test_csv_holds_lists_too(hipscope, path):
     result = hipscope("query", "SELECT array_agg(groups_x) AS grids FROM dispatches", path, "--format", "csv")
     assert list(csv.reader(io.StringIO(result.out))) == [["grids"], ["[8, 4]"]]

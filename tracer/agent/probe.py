@@ -38,7 +38,10 @@ class Probe:
 def probe(runtime: Path | None = None) -> Probe:
     """`runtime` is the libamdhip64 to prefer: the one that the recorded program used."""
     if find_spec("hip") is None:
-        return Probe("hip-python is not installed. Run: pip install 'hipscope[hip]'")
+        return Probe(
+            "It is optional, and adds device properties. In hipscope's checkout, run "
+            "uv tool install '.[hip]' or pip install '.[hip]'."
+        )
     variables = {name: value for name, value in os.environ.items() if not name.startswith("AMD_LOG_")}
     command = [sys.executable, "-P", __file__, *([str(runtime)] if runtime else [])]
     try:

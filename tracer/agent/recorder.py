@@ -1,5 +1,7 @@
 """Runs a program under the agent, and makes a capture of what it leaves."""
 
+import os
+import re
 import shlex
 import shutil
 import signal
@@ -45,6 +47,19 @@ def ending_of(status: int) -> str:
         return f"was ended by signal {-status}"
 
 
+def _advice_on(word: str) -> str:
+    """For the first word of a command, when it names no program."""
+    if shutil.which(f"./{word}"):
+        return f"It is not on the PATH. For the one in this folder, write {shlex.quote(f'./{word}')}."
+    if os.path.isfile(word):  # noqa: PTH113  Path's own raises for a name that is too long
+        return "The file is not executable. Name the built program, or put a script's interpreter before it."
+    if re.match(r"\w+=", word):
+        return f"Set variables before hipscope: {word} hipscope record -- ..."
+    if len(words := word.split()) > 1 and shutil.which(words[0]):
+        return "Leave out the quotes around the command. For a line of shell, record sh -c '...'."
+    return "Check its name and permissions."
+
+
 class Recorder:
     """`start`, `wait`, then `finish`. The program writes its own logs, so it outlives this process unharmed."""
 
@@ -73,7 +88,7 @@ class Recorder:
     ) -> None:
         """`output` replaces the program's stdout and stderr. It inherits every descriptor that is not replaced."""
         if not shutil.which(self.command[0]):
-            raise HipscopeError(f"{self.command[0]} is not a program that can be run. Check its name and permissions.")
+            raise HipscopeError(f"{self.command[0]} is not a program that can be run. {_advice_on(self.command[0])}")
         prepare(self.folder, self._log_limit_bytes, overwrite=overwrite)
         variables = recording_variables(self._variables, self.folder, self._layer, self._library)
         try:

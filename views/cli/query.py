@@ -1,5 +1,9 @@
+import os
+import shlex
+
 import click
 
+from tracer.errors import HipscopeError
 from views.cli._shared import inputs_argument, load, stdout_kept_clean, tune_for
 
 
@@ -15,6 +19,10 @@ def command(sql: str, inputs: tuple[str, ...], format_: str) -> None:
     \b
       hipscope query "SELECT kernel, count(*) AS n FROM dispatches GROUP BY kernel" run.log
     """
+    if os.path.lexists(sql) and not all(map(os.path.lexists, inputs)):
+        raise HipscopeError(f'The SQL comes before the inputs: hipscope query "SELECT ..." {shlex.quote(sql)}')
+    if sql.upper() in ("SELECT", "WITH", "SHOW", "DESCRIBE"):
+        raise HipscopeError('Put the SQL in quotes: hipscope query "SELECT * FROM dispatches" run.log')
     tune_for(inputs)
     from tracer.query import address_columns, query
     from views import rows
