@@ -82,6 +82,12 @@ def test_a_piped_log_without_colour(log):
     assert b"7" in codes and not {int(code or 0) for code in codes} & {*range(30, 39), *range(40, 49), *range(90, 108)}
 
 
+def test_a_pipe_without_a_log_is_not_called_by_the_name_of_its_copy():
+    with Terminal(f"echo hello | {PROGRAM} -") as terminal:
+        assert terminal.finish() == 2
+    assert b"no profiler data in stdin." in terminal.output
+
+
 def test_being_killed_leaves_the_terminal_usable_and_no_files(story, tmp_path):
     (tmp_path / "scratch").mkdir()
     with Terminal(f"exec {PROGRAM} - <{shlex.quote(str(story))}", TMPDIR=str(tmp_path / "scratch")) as terminal:

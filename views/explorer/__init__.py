@@ -56,4 +56,4 @@ def explore(
             loader.stop()
             sys.setswitchinterval(switch_seconds)
         if failure := failure or pipes.failure:
-            raise failure
+            raise pipes.without_scratch(failure)

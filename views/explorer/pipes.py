@@ -30,6 +30,12 @@ class Pipes:
     def drained(self) -> bool:
         return not any(copier.is_alive() for copier in self._copiers)
 
+    def without_scratch(self, error: Exception) -> Exception:
+        """The folder of the copies means nothing to the user, and is gone by the time that the error is read."""
+        if self._scratch and isinstance(error, HipscopeError):
+            return HipscopeError(str(error).replace(f"{self._scratch.name}{os.sep}", ""))
+        return error
+
     def __enter__(self) -> Self:
         for index, path in enumerate(self.paths):
             if str(path) == "-":
