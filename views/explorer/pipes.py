@@ -30,7 +30,7 @@ class Pipes:
     def drained(self) -> bool:
         return not any(copier.is_alive() for copier in self._copiers)
 
-    def without_scratch(self, error: Exception) -> Exception:
+    def without_scratch(self, error: BaseException) -> BaseException:
         """The folder of the copies means nothing to the user, and is gone by the time that the error is read."""
         if self._scratch and isinstance(error, HipscopeError):
             return HipscopeError(str(error).replace(f"{self._scratch.name}{os.sep}", ""))
