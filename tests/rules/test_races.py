@@ -3,16 +3,7 @@
 import pytest
 
 from tests.support.hiplog import NULL, STACK, HipLog, Value
-from tracer.checking import check
-
-PRODUCE = "produce(float*, int)"
-CONSUME = "consume(float*, float const*)"
-DOT = "void rocblas_dot_kernel_reduce<512, 4, float, float>(int, float*, float*)"
-TRSM = "void rocblas_copy_matrix_trsm<128, 8, float, float*, float*>(float*, float*)"
-
-
-def verdicts(log):
-    return [(finding.severity, finding.rule, finding.confidence) for finding in log.alarms()]
+from tests.support.racing import CONSUME, PRODUCE, race_check, verdicts
 
 
 def upload_then_kernel(log, repair=None):
@@ -124,6 +115,33 @@ def test_a_copy_of_the_last_part_of_a_kernels_buffer(log, part_bytes, count, rep
     assert verdicts(log) == [("warning", "stream-race", "likely")] * (races and not repaired)
 
 
+def test_a_missing_wait_for_the_last_of_many_small_chunks(log):
+    compute, other, data, host = log.stream(), log.stream(), log.malloc(4096), log.pinned()
+    for offset in range(0, 4096, 128):
+        log.copy(data + offset, host + offset, 128, other if offset == 4096 - 128 else compute)
+    log.launch(PRODUCE, data, Value(1024), stream=compute)
+    assert verdicts(log) == [("warning", "stream-race", "likely")]
+
+
+@pytest.mark.parametrize("part_bytes", [2048, 4096])
+@pytest.mark.parametrize("selector", ["bool", "bool const*", "int const*", "int, int"])
+def test_a_kernel_that_may_skip_elements_races_only_with_all_of_its_buffer(log, selector, part_bytes):
+    compute, upload, data = log.stream(), log.stream(), log.malloc(4096)
+    rest = [log.malloc() if "*" in one else Value(1) for one in selector.split(",")]
+    log.launch(f"update(float*, int, {selector})", data, Value(1024), *rest, stream=compute)
+    for offset in range(0, 4096, part_bytes):
+        log.copy(data + offset, log.pinned(), part_bytes, upload)
+    assert [finding.severity for finding in log.findings()] == ["error" if part_bytes == 4096 else "note"]
+
+
+@pytest.mark.parametrize(("buffer_bytes", "severity"), [(4096, "note"), (1 << 20, "error")], ids=["halo", "sub-buffer"])
+def test_a_small_upload_to_the_start_of_a_kernels_buffer(log, buffer_bytes, severity):
+    compute, upload, data = log.stream(), log.stream(), log.malloc(buffer_bytes)
+    log.launch(CONSUME, log.malloc(), data, stream=compute)
+    log.copy(data, log.pinned(), 128, upload)
+    assert [finding.severity for finding in log.findings()] == [severity]
+
+
 @pytest.mark.parametrize(("streams", "status"), [(1, "ran"), (2, "partial")])
 def test_a_struct_that_the_log_does_not_show_is_not_taken_as_clean(log, streams, status):
     for stream in [log.stream() for _ in range(streams)]:
@@ -131,7 +149,7 @@ def test_a_struct_that_the_log_does_not_show_is_not_taken_as_clean(log, streams,
         log.say("Arg0:   = val:")
         log.kernel("step(Fields)")
         log.leave("hipLaunchKernel")
-    (own,) = [one for one in check(log.run()).checks if one.rule == "stream-race"]
+    own = race_check(log)
     assert (own.status, "struct that step" in own.reason) == (status, status == "partial")
 
 
@@ -154,21 +172,6 @@ def test_a_pool_block_whose_address_only_a_kernel_shows(tmp_path):
     log.launch(CONSUME, log.malloc(), block, stream=second)
     log.free_async(block, first)
     assert verdicts(log) == [("error", "stream-race", "likely")]
-
-
-@pytest.mark.parametrize("repaired", [False, True])
-def test_a_graph_launch_uses_its_nodes_memory(tmp_path, repaired):
-    log = HipLog(tmp_path / "run.log", "7.2")
-    first, second, data, out = log.stream(), log.stream(), log.malloc(), log.malloc()
-    log.begin_capture(first)
-    log.launch(None, stream=first)
-    log.end_capture(first)
-    graph = log.instantiate((CONSUME, out, data))
-    log.memset(data, stream=second)
-    if repaired:
-        log.order(second, first)
-    log.launch_graph(graph, first)
-    assert verdicts(log) == ([] if repaired else [("error", "stream-race", "likely")])
 
 
 def test_a_pytorch_kernel_holds_its_tensors_in_a_struct(tmp_path):
@@ -238,26 +241,6 @@ def test_a_write_that_only_the_circumstances_show(log, program, repaired):
     first, second = log.stream(), log.stream()
     program(log, first, second, lambda: repaired and log.order(first, second))
     assert set(verdicts(log)) == (set() if repaired else {("warning", "stream-race", "likely")})
-
-
-@pytest.mark.parametrize("repaired", [False, True])
-def test_a_missing_edge_inside_one_captured_graph(log, repaired):
-    main, side = log.stream(), log.stream()
-    source, left, right, total = (log.malloc() for _ in range(4))
-    log.begin_capture(main)
-    log.order(main, side)
-    log.launch(None, stream=main)
-    log.launch(None, stream=side)
-    if repaired:
-        log.order(side, main)
-    log.launch(None, stream=main, function=0x55F029100E00)
-    log.order(side, main)
-    log.end_capture(main)
-    branches = [(CONSUME, left, source), (CONSUME, right, source)]
-    kernels = [*branches, ("add(float*, float const*, float const*)", total, left, right)]
-    log.launch_graph(log.instantiate(), main, *(kernels if repaired else [kernels[0], kernels[2], kernels[1]]))
-    said = [(finding.rule, "nodes of one graph" in finding.explanation) for finding in log.alarms()]
-    assert said == ([] if repaired else [("stream-race", True)])
 
 
 def uploaded_input_without_const(log, streams, data):
@@ -337,6 +320,12 @@ def atomic_total(log, streams, data):
         log.launch(CONSUME, total, data, stream=stream)
 
 
+def masks_that_divide_a_buffer(log, streams, _data):
+    values = log.malloc(4096)
+    for stream in streams:
+        log.launch("masked(float*, bool const*, int)", values, log.malloc(), Value(1024), stream=stream)
+
+
 def halo_beside_interior(log, streams, data):
     old = log.malloc(1 << 20)
     log.launch("interior(float*, float const*)", data, old, stream=streams[0], grid=(1024, 1, 1))
@@ -377,6 +366,7 @@ def signalled_through_memory(log, streams, data):
         *(halo_beside_interior, bandwidth_test, collectives, captured_work, signalled_through_memory),
         *(uploaded_input_without_const, counter_in_one_workgroup, begin_and_end_pointers),
         *(built_graph_after_a_captured_one, end_pointer_at_the_next_buffer, kernels_that_only_look),
+        masks_that_divide_a_buffer,
     ],
 )
 def test_correct_programs_raise_no_alarm(log, program):
@@ -428,69 +418,6 @@ def test_a_stream_of_unknown_flags_is_taken_as_blocking(tmp_path):
     assert log.findings() == []
 
 
-def test_null_stream_work_in_a_workspace_is_the_librarys(tmp_path):
-    log = HipLog(tmp_path / "run.log", "5.2.1")
-    workspace, stream = log.rocblas_handle(), log.stream()
-    log.launch(TRSM, log.malloc(), workspace + 64, stream=stream)
-    log.memset(workspace + 64, 8)
-    (finding,) = log.alarms()
-    assert finding.rule == "null-stream-race"
-    assert "the fault is the library's" in finding.fix
-    assert finding.references[0].fixed == "ROCm 5.3"
-
-
-def rocblas_calls(log, kernel, repair, with_arguments=True):
-    workspace, streams = log.rocblas_handle(), [log.stream(), log.stream()]
-    for stream in streams:
-        if repair == "handles":
-            workspace = log.rocblas_handle()
-        arguments = (Value(512), workspace, log.malloc()) if kernel == DOT else (log.malloc(), workspace + 256)
-        log.launch(kernel, *(arguments if with_arguments else ()), stream=stream)
-        if repair == "event":
-            log.order(stream, streams[1])
-
-
-@pytest.mark.parametrize("kernel", [DOT, TRSM])
-def test_one_workspace_on_two_streams(log, kernel):
-    rocblas_calls(log, kernel, None)
-    (finding,) = log.alarms()
-    assert (finding.severity, finding.rule) == ("error", "workspace-overlap")
-    assert "stream 1 and stream 2 share the workspace of rocBLAS handle 1" in finding.title
-
-
-@pytest.mark.parametrize("kernel", ["rocblas_trtri_trsm_kernel", "rocblas_hemvn_kernel_lower"])
-def test_a_workspace_that_the_program_lends(log, kernel):
-    workspace = log.malloc(1 << 20)
-    for stream in (log.stream(), log.stream()):
-        log.launch("void rocblas_trtri_fill<128, float, float*>(float*)", workspace, stream=stream)
-        log.launch(f"void {kernel}<128>(float const*, float*)", log.malloc(), workspace, stream=stream)
-    assert verdicts(log) == [("error", "workspace-overlap", "likely")]
-
-
-@pytest.mark.parametrize("with_arguments", [True, False])
-@pytest.mark.parametrize("repair", ["event", "handles"])
-def test_a_wait_or_a_handle_each_repairs_it(log, repair, with_arguments):
-    rocblas_calls(log, DOT, repair, with_arguments)
-    assert log.findings() == []
-
-
-def test_without_arguments_the_switch_is_a_warning_and_the_check_partial(log):
-    rocblas_calls(log, DOT, None, with_arguments=False)
-    assert verdicts(log) == [("warning", "handle-stream-switch", "likely")]
-    (overlap,) = (item for item in check(log.run()).checks if item.rule == "workspace-overlap")
-    assert overlap.status == "partial"
-    assert "AMD_LOG_LEVEL=5" in overlap.reason
-
-
-@pytest.mark.parametrize(("routine", "expected"), [("sdot", [("note", "handle-stream-switch")]), ("sscal", [])])
-def test_rocblas_own_log_gives_at_most_a_note(tmp_path, routine, expected):
-    log = HipLog(tmp_path / "rocblas.log", start=False)
-    for stream in ("0x55d97d453a60", "0x55d97d5aad00"):
-        log.print(f"rocblas_set_stream,{stream},atomics_allowed")
-        log.print(f"rocblas_{routine},1048576,0x7f6199800000,1,0x7f6199200000,1,atomics_allowed")
-    assert [(finding.severity, finding.rule) for finding in log.findings()] == expected
-
-
 def test_the_wait_belongs_after_the_last_work_that_races(log):
     first, second, data = log.stream(), log.stream(), log.malloc()
     log.memset(data, stream=first)
@@ -510,41 +437,3 @@ def test_an_event_that_is_there_but_misused_is_explained(log, calls, said):
 
     upload_then_kernel(log, misuse)
     assert said in log.alarms()[0].explanation
-
-
-def test_graphs_that_swap_their_capture_streams_are_not_mistaken_for_each_other(log):
-    streams, buffers, graphs = [log.stream(), log.stream()], [log.malloc(), log.malloc()], []
-    for stream, buffer in zip(streams, buffers, strict=True):
-        log.begin_capture(stream)
-        log.launch(None, stream=stream)
-        log.end_capture(stream)
-        graphs.append(log.instantiate((PRODUCE, buffer, Value(0))))
-    for graph, buffer, stream in zip(graphs, buffers, reversed(streams), strict=True):
-        log.memset(buffer, stream=stream)
-        log.launch_graph(graph, stream, PRODUCE)
-    assert log.alarms() == []
-
-
-@pytest.mark.parametrize(("filled", "expected"), [(0, []), (1, [("error", "stream-race", "likely")])])
-def test_a_replays_packet_tells_which_of_two_like_graphs_it_is(log, filled, expected):
-    streams, buffers = [log.stream(), log.stream()], [log.malloc(), log.malloc()]
-    pools = [0x7E0000000000, 0x7E0000021000]
-    for stream, buffer, pool in zip(streams, buffers, pools, strict=True):
-        log.begin_capture(stream)
-        log.launch(None, stream=stream)
-        log.end_capture(stream)
-        log.enter("hipGraphInstantiate", STACK, f"{log.new_handle():#x}")
-        log.say(f"Allocate hsa device memory {pool:#x}, size 0x20180, hsa_mem_flags 0x0h", level=4)
-        log.kernel(PRODUCE, buffer, Value(0))
-        log.leave("hipGraphInstantiate")
-    log.memset(buffers[filled], stream=streams[1])
-    log.enter("hipGraphLaunch", f"{log.new_handle():#x}", log.handle("stream", streams[0]))
-    log.say(f"Graph shader name : {PRODUCE}")
-    log.say(
-        "SWq=0x7f375cd8c000, HWq=0x7f3658600000, id=1, Dispatch Header = 0xb02 (type=2, barrier=1, acquire=1, "
-        "release=1), setup=3, grid=[1024, 1, 1], workgroup=[256, 1, 1], private_seg_size=0, group_seg_size=0, "
-        f"kernel_obj=0x7f375cd5c800, kernarg_address={pools[1]:#x}, completion_signal=0x0",
-        level=4,
-    )
-    log.leave("hipGraphLaunch")
-    assert verdicts(log) == expected

@@ -3,6 +3,7 @@
 import polars as pl
 
 from tracer.hip.calls import Action
+from tracer.model.graph_edits import builders_with_unedited_moves
 from tracer.model.graphs import graphs
 from tracer.model.handles import handles
 from tracer.model.memory import allocations, resolve
@@ -85,7 +86,7 @@ def _of_calls(run: Run) -> list[pl.LazyFrame]:
     )
     direct = moves.filter(pl.col("capture").is_null()).with_columns(tick="id", event="id")
     captured = moves.select("name", "dst", "src", "size_bytes", "since", builder="id")
-    replayed = _replays(run).join(graphs(run).builders.lazy(), on="version").join(captured, on="builder")
+    replayed = _replays(run).join(builders_with_unedited_moves(run).lazy(), on="version").join(captured, on="builder")
     work = pl.concat([direct, replayed], how="diagonal")
     sides = [work.with_columns(address=side, use=int(use)) for side, use in (("src", Use.READ), ("dst", Use.WRITE))]
 

@@ -19,7 +19,7 @@ _ALLOCATION = r"^Allocate hsa (?:device|host) memory (?:0x)?(?<start>[0-9a-fA-F]
 
 
 def instantiations_replayed(run: Run, calls: pl.DataFrame) -> dict[int, int]:
-    """By graph launch among `calls`, the instantiation among them whose pool holds its arguments."""
+    """By call among `calls` that uses a graph, the instantiation among them whose pool that graph's replays use."""
     unnamed = calls.filter(is_action(Action.INSTANTIATE), pl.col("created").is_null(), ~pl.col("guessed"))
     if len(unnamed) < 2:
         return {}
@@ -37,7 +37,15 @@ def instantiations_replayed(run: Run, calls: pl.DataFrame) -> dict[int, int]:
     found = packets.join_asof(
         pools, left_on="call", right_on="instantiation", by=["process", "address"], check_sortedness=False
     )
-    return dict(found.select("call", "instantiation").drop_nulls().collect().iter_rows())
+    handle = ["process", "object_address"]
+    uses = (
+        calls.lazy()
+        .filter(is_action(Action.UPDATE_GRAPH, Action.LAUNCH_GRAPH, Action.DESTROY_GRAPH))
+        .with_columns(life=is_action(Action.DESTROY_GRAPH).cum_sum(reverse=True).over(handle))
+        .join(found.select("instantiation", id="call"), on="id", how="left", maintain_order="left")
+        .select("id", pl.col("instantiation").backward_fill().over(*handle, "life"))
+    )
+    return dict(uses.drop_nulls().collect().iter_rows())
 
 
 def _pools(run: Run, instantiations: pl.DataFrame) -> pl.LazyFrame:

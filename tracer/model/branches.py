@@ -19,6 +19,7 @@ from tracer.model.accesses import BUFFER, PLACE, accesses
 from tracer.model.graphs import graphs
 from tracer.model.operations import is_action, operations
 from tracer.model.pointer_uses import Use
+from tracer.model.spans import places_spanned
 from tracer.model.work import dispatches
 from tracer.run import Run
 from tracer.tables.events import CALLS
@@ -161,7 +162,7 @@ def _of_replay(run: Run, replay: int, nodes: list[_Node], first_access: int) -> 
         .sort("tick", maintain_order=True)
         .with_columns(access=pl.int_range(pl.len()) + first_access)
     )
-    pairs = _meeting(rows.with_columns(key=key), unordered)
+    pairs = _meeting(pl.concat([rows, places_spanned(run, rows)]).with_columns(key=key), unordered)
     pairs = pairs.with_columns(may_be_signalled=False, replay=pl.lit(replay, pl.Int64))
     return Branches(rows, pairs) if len(pairs) else None
 
@@ -175,7 +176,9 @@ def _meeting(rows: pl.DataFrame, unordered: list[tuple[int, int]]) -> pl.DataFra
         .join(ranges, on="key")
         .join(ranges.rename({"key": "other"}), on=["other", *BUFFER])
         .filter(start < pl.min_horizontal("end", "end_right"), pl.max_horizontal("use", "use_right") > Use.READ)
-        .select(*BUFFER, address=start, first="access", second="access_right")
+        .group_by(*BUFFER, first="access", second="access_right")
+        .agg(address=start.min())
+        .select(*PLACE, "first", "second")
         .sort("second", "first")
         .collect()
     )

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from tracer.hip.signatures import parameters
+from tracer.hip.signatures import Parameter, parameters
 from tracer.model.accesses import BUFFER, PLACE
 from tracer.model.end_pointers import end_pointers
 from tracer.model.library_kernels import LIBRARY_KERNELS
@@ -23,7 +23,9 @@ _PARAMETER_SCHEMA = {
     "integer_bytes": pl.Int64,
     "holds_tensors": pl.Boolean,
     "is_only_pointer": pl.Boolean,
+    "has_selector": pl.Boolean,
 }
+_LEAST_SHARE = 1 / 16
 _ROOM_BYTES = pl.col("buffer_bytes") - pl.col("buffer_offset")
 _REACH_BYTES = pl.col("threads") * pl.col("element_bytes").fill_null(1)
 """How far a kernel gets with one element for each thread."""
@@ -36,6 +38,9 @@ def with_extents(run: Run, rows: pl.DataFrame) -> pl.DataFrame:
     - `is_elementwise`: a kernel with a thread for each element up to the buffer's end.
     - `spans_buffer`: such a kernel, from the buffer's start, with no integer but the number of elements.
     - `may_be_slice`: the kernel's integers may keep it to a part. `has_no_offset`: that part starts at its pointer.
+    - `covers_most`: the program's kernel, with threads for most of its buffer from the start.
+    - `may_skip_part`: such a kernel, whose other arguments may leave some of those threads idle.
+    - `is_sliver`: see the function of that name.
     - `may_be_end`: the pointer may only mark the end of a range that the argument before it begins.
     - `integers`: a digest of the kernel's integer arguments. `copied_from`: a copy's source.
     """
@@ -47,6 +52,9 @@ def with_extents(run: Run, rows: pl.DataFrame) -> pl.DataFrame:
         "spans_buffer": _spans_buffer(),
         "may_be_slice": _may_be_slice(),
         "has_no_offset": _has_no_offset(),
+        "covers_most": _covers_most(),
+        "may_skip_part": _may_skip_part(),
+        "is_sliver": is_sliver(),
         "may_be_end": pl.col("may_be_end"),
     }
     return (
@@ -61,6 +69,13 @@ def with_extents(run: Run, rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def is_sliver() -> pl.Expr:
+    """A small range, such as a halo or a padding, unless it is one of many like chunks. Needs `buffer_bytes`."""
+    share = pl.col("size_bytes") / pl.col("buffer_bytes")
+    chunks = pl.col("address").n_unique().over(*BUFFER, "size_bytes")
+    return (share < _LEAST_SHARE) & (share * chunks < 1 / 2)
+
+
 def _has_a_thread_each() -> pl.Expr:
     """Launches round up to whole workgroups, but a counter or a few bins fit in one workgroup by chance."""
     rounded_up = pl.min_horizontal(_ROOM_BYTES + pl.col("block") * pl.col("element_bytes"), 2 * _ROOM_BYTES)
@@ -73,7 +88,7 @@ def _is_told_size() -> pl.Expr:
 
 def _is_elementwise() -> pl.Expr:
     covers = _has_a_thread_each() | (_is_told_size() & pl.col("is_only_pointer"))
-    return (covers & ~pl.col("name").str.contains(_GATHERS)) | pl.col("holds_tensors")
+    return (covers & ~pl.col("name").str.contains(_GATHERS) & ~pl.col("has_selector")) | pl.col("holds_tensors")
 
 
 def _spans_buffer() -> pl.Expr:
@@ -81,11 +96,28 @@ def _spans_buffer() -> pl.Expr:
     return (pl.col("buffer_offset") == 0) & _has_a_thread_each() & is_told_only_size
 
 
+def _integers_vary() -> pl.Expr:
+    return pl.col("integers").n_unique().over(*PLACE, "name") > 1
+
+
+def _is_plain() -> pl.Expr:
+    return pl.col("role").is_null() & ~pl.col("holds_tensors").fill_null(False)
+
+
+def _covers_most() -> pl.Expr:
+    is_own = _is_plain() & ~pl.col("name").str.contains(LIBRARY_KERNELS)
+    return is_own & (pl.col("buffer_offset") == 0) & (2 * _REACH_BYTES > _ROOM_BYTES)
+
+
+def _may_skip_part() -> pl.Expr:
+    """Two integers that never change are taken for a width and a height."""
+    may_be_bounds = (_integers_vary() | (pl.col("values").list.len() > 2)) & ~_has_no_offset()
+    return _covers_most() & (pl.col("has_selector") | may_be_bounds)
+
+
 def _may_be_slice() -> pl.Expr:
-    varies = pl.col("integers").n_unique().over(*PLACE, "name") > 1
     falls_short = (_REACH_BYTES < _ROOM_BYTES).fill_null(True)
-    is_plain = pl.col("role").is_null() & ~pl.col("holds_tensors").fill_null(False)
-    return (varies | (pl.col("values").list.len() > 1)) & falls_short & is_plain
+    return (_integers_vary() | (pl.col("values").list.len() > 1)) & falls_short & _is_plain()
 
 
 def _has_no_offset() -> pl.Expr:
@@ -102,8 +134,20 @@ def _declared(kernels: pl.Series) -> pl.DataFrame:
         is_only_pointer = sum(one.is_pointer or one.size_bytes is None for one in own) == 1
         for position, one in enumerate(own):
             sizes = one.pointee_bytes, one.size_bytes if one.is_integer else None
-            rows.append((kernel, position, *sizes, one.holds_tensors, is_only_pointer))
+            has_selector = any(_may_select(other, one) for other in own)
+            rows.append((kernel, position, *sizes, one.holds_tensors, is_only_pointer, has_selector))
     return pl.DataFrame(rows, _PARAMETER_SCHEMA, orient="row")
+
+
+def _may_select(parameter: Parameter, data: Parameter) -> bool:
+    """A flag, a mask or a list of indices may choose among the elements of `data`."""
+    if not parameter.is_pointer:
+        return parameter.is_integer and parameter.size_bytes == 1
+    return _pointee(parameter).is_integer and _pointee(parameter) != _pointee(data)
+
+
+def _pointee(pointer: Parameter) -> Parameter:
+    return Parameter(pointer.type.rpartition("*")[0].replace("const", "").strip())
 
 
 def _integers(run: Run, rows: pl.DataFrame, declared: pl.DataFrame) -> pl.DataFrame:

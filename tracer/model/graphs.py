@@ -15,7 +15,7 @@ from tracer.hip.kernel_names import RUNTIME_KERNEL
 from tracer.model.argument_pools import instantiations_replayed
 from tracer.model.operations import is_action, operations
 from tracer.run import Run, per_run
-from tracer.tables.events import DISPATCHES, GRAPH_NODES
+from tracer.tables.events import CALLS, DISPATCHES, GRAPH_NODES
 from tracer.tables.objects import GRAPHS
 
 _NODE_MAKERS = (Action.LAUNCH, Action.COPY, Action.FILL)
@@ -23,6 +23,7 @@ _GRAPH_ACTIONS = (
     *(Action.END_CAPTURE, Action.ADD_NODE, Action.INSTANTIATE, Action.UPDATE_GRAPH, Action.LAUNCH_GRAPH),
     *(Action.DESTROY_GRAPH, Action.DESTROY_TEMPLATE),
 )
+_CLONE = "hipGraphClone"
 _Row = dict[str, Any]
 
 
@@ -80,7 +81,7 @@ class _Clues(NamedTuple):
     ran: dict[int, set[str]]
     """The program's kernels that a launch was seen to run."""
     replayed: dict[int, int]
-    """The instantiation that a launch was seen to take its arguments from."""
+    """The instantiation that the call's graph was seen to take its arguments from, in this or a later launch."""
 
 
 @dataclass
@@ -120,6 +121,9 @@ def graphs(run: Run) -> Graphs:
     is_node = pl.col("capture").is_not_null() & is_action(*_NODE_MAKERS)
     calls = calls.filter(is_action(*_GRAPH_ACTIONS) | is_node, ~pl.col("failed"))
     clues = _clues(run, calls)
+    if not calls.is_empty():
+        clones = run.recorded(CALLS).filter(name=_CLONE).select("id", "process", "name").collect()
+        calls = pl.concat([calls, clones], how="diagonal").sort("process", "id")
     links = _Links()
     for own in calls.partition_by("process"):
         linker = _Linker(links, clues)
@@ -150,6 +154,7 @@ class _Linker:
 
     def __init__(self, links: _Links, clues: _Clues) -> None:
         self._links, self._clues = links, clues
+        self._replayed = set(clues.replayed.values())
         self._count = 0
         self._captures: dict[int, _Template] = defaultdict(_Template)
         self._unnamed_templates: list[_Template] = []
@@ -163,6 +168,8 @@ class _Linker:
             self._captures[call["capture"]].builders.append(call["id"])
         elif action == Action.END_CAPTURE:
             self._end_capture(call)
+        elif call["name"] == _CLONE:
+            self._unnamed_templates.append(_Template(certain=False))
         elif address is None or call["capture"] is not None:
             return
         elif action == Action.ADD_NODE:
@@ -229,10 +236,12 @@ class _Linker:
 
     def _best_guess(self, call: _Row) -> _Exec | None:
         ran = self._clues.ran.get(call["id"])
-        fitting = [one for one in self._unnamed_execs if not ran or not one.nodes or _own(one.kernels) == ran]
+        unclaimed = (one for one in self._unnamed_execs if not (one.nodes and one.made["id"] in self._replayed))
+        fitting = [one for one in unclaimed if not ran or not one.nodes or _own(one.kernels) == ran]
         on_its_stream = [one for one in fitting if call["stream"] is not None and one.template.stream == call["stream"]]
         # Of several, one is trusted only if it is both the oldest and the only one captured on this stream.
-        if len(fitting) > 1 and not (len(on_its_stream) == 1 and on_its_stream[0] is fitting[0]):
+        is_trusted = len(on_its_stream) == 1 and on_its_stream[0] is fitting[0] and fitting[0].template.certain
+        if len(fitting) > 1 and not is_trusted:
             for graph in fitting:
                 graph.certain = False
         return next(iter(on_its_stream or fitting), None)

@@ -3,12 +3,13 @@
 import polars as pl
 
 from tracer.hip.kernel_names import RUNTIME_KERNEL
+from tracer.model.graph_edits import edited_versions
 from tracer.model.graphs import graphs
 from tracer.model.work import dispatches
 from tracer.run import Run, per_run
-from tracer.tables.events import CALLS, GRAPH_NODES
+from tracer.tables.events import GRAPH_NODES
 
-_EDITS = ("hipGraphKernelNodeSetParams", "hipGraphNodeSetParams", "hipGraphDestroyNode")
+_EDITS = r"^hipGraph(?:(?:Kernel)?NodeSetParams|DestroyNode)$"
 
 
 @per_run
@@ -35,18 +36,10 @@ def replays(run: Run) -> pl.DataFrame:
         .filter(role="intended")
         .select("kernel", intended="id", builder="call")
         .join(known.builders.lazy(), on="builder")
-        .join(_edited_versions(run), on="version", how="anti")
+        .join(edited_versions(run, _EDITS), on="version", how="anti")
         .sort("intended")
         .with_columns(nth=nth.over("version", "kernel"), nodes=pl.len().over("version", "kernel"), certain=True)
         .drop("builder")
     )
     paired = ran.join(meant, on=["version", "kernel", "nth", "nodes", "certain"], how="left", maintain_order="left")
     return paired.drop("nth", "nodes", "certain").collect()
-
-
-def _edited_versions(run: Run) -> pl.LazyFrame:
-    """Those whose process edited a node while they were being built. A captured node's handle is not recorded."""
-    edits = run.recorded(CALLS).filter(pl.col("name").is_in(_EDITS)).select(edit="id").sort("edit")
-    begun = graphs(run).builders.lazy().group_by("version").agg(pl.col("builder").min()).sort("builder")
-    next_edit = begun.join_asof(edits, left_on="builder", right_on="edit", strategy="forward")
-    return next_edit.filter(pl.col("edit") < pl.col("version"))

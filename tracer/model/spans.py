@@ -3,24 +3,25 @@
 import polars as pl
 
 from tracer.model.accesses import BUFFER
-from tracer.model.extents import with_extents
+from tracer.model.extents import is_sliver, with_extents
 from tracer.model.memory import allocations
 from tracer.run import Run
 
-# A smaller part may be a halo or a padding, which the kernel leaves alone.
-_MOST_PARTS = 16
+# A wait that is missing shows at a buffer's first chunks or at its last, and this keeps the work linear.
+_PARTS_AT_EACH_END = 8
 
 
 def places_spanned(run: Run, rows: pl.DataFrame) -> pl.DataFrame:
-    """Each such kernel's row of `rows` again, with the `address` of each large part that does not start the buffer."""
+    """Each such kernel's row of `rows` again, with the `address` of the chunks that do not start the buffer."""
     sizes = allocations(run).select(*BUFFER, buffer_bytes="size_bytes")
+    nth = pl.int_range(pl.len())
     parts = (
-        rows.filter(~pl.col("is_kernel"), pl.col("buffer_offset") > 0)
-        .join(sizes, on=BUFFER)
-        .filter(pl.col("size_bytes") * _MOST_PARTS >= pl.col("buffer_bytes"))
+        rows.filter(~pl.col("is_kernel"))
+        .join(sizes, on=BUFFER, maintain_order="left")
+        .filter(pl.col("buffer_offset") > 0, ~is_sliver())
         .select(*BUFFER, "address")
         .unique(maintain_order=True)
-        .filter(pl.int_range(pl.len()).over(BUFFER) < _MOST_PARTS)
+        .filter(pl.min_horizontal(nth, nth.reverse()).over(BUFFER) < _PARTS_AT_EACH_END)
     )
     if parts.is_empty():
         return rows.clear()

@@ -43,7 +43,8 @@ RULE = Rule(
     | A kernel's only pointer that is not const, against a copy or another kernel's use | warning, likely |
     | One of several such, if the kernel marks its inputs const or is the first to touch the buffer | warning, likely |
     | A copy of a large part of a buffer, against a kernel with a thread for each element of it | warning, likely |
-    | No evidence of a write; atomics, offsets or a host function could explain it; lines are missing | note, possible |
+    | No evidence of a write; atomics, offsets, a mask or a halo could explain it | note, possible |
+    | A host function or a graph's event node could order it; lines are missing | note, possible |
 
     Otherwise pointers must be equal, or lie in an exact range. Sharing an allocation is not enough, so sub-allocators
     such as PyTorch's raise nothing. A kernel with one pointer and a name such as `check_…` or `print_…` is not taken

@@ -11,6 +11,7 @@ from tracer.findings import Confidence, Evidence, Finding, RacePicture, Referenc
 from tracer.model.conflicts import Doubt, Grade
 from tracer.model.events import find_events
 from tracer.model.explain import Order, missing_wait, why_ordered
+from tracer.model.graph_edits import may_replay_unseen_moves
 from tracer.model.memory import allocations
 from tracer.model.missing_arguments import kernel_with_unseen_struct
 from tracer.model.pointer_uses import Use
@@ -149,13 +150,20 @@ def check_races(run: Run, rule: str, finding: Callable[[Run, Race], Finding]) ->
     if not causes.is_empty():
         causes = causes.filter(rule=rule).filter(pl.int_range(pl.len()).over("process") < _MOST_CAUSES)
     outcome = needing_arguments(run, [finding(run, _race(run, row)) for row in causes.iter_rows(named=True)])
-    if outcome.status is Status.RAN and (kernel := kernel_with_unseen_struct(run)):
-        reason = (
+    if outcome.status is Status.RAN and (reason := _unseen_accesses(run)):
+        return Outcome(outcome.findings, Status.PARTIAL, reason)
+    return outcome
+
+
+def _unseen_accesses(run: Run) -> str:
+    if kernel := kernel_with_unseen_struct(run):
+        return (
             f"The log does not show all of the struct that {naming.kernel(kernel)} is given, which may hold pointers. "
             "Run the program under `hipscope record`."
         )
-        return Outcome(outcome.findings, Status.PARTIAL, reason)
-    return outcome
+    if may_replay_unseen_moves(run):
+        return "The log does not say which copies and fills some graph launches run."
+    return ""
 
 
 def _race(run: Run, row: dict[str, Any]) -> Race:
