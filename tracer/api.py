@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 
 import polars as pl
@@ -113,6 +114,7 @@ def check(
     select: Sequence[str] = (),
     ignore: Sequence[str] = (),
     baseline: StrPath | None = None,
+    fail_on: str | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
 ) -> Report:
@@ -120,7 +122,7 @@ def check(
     if jobs < 1:
         raise HipscopeError(f"`jobs` is {jobs}. It must be at least 1.")
     select, ignore = ([rules] if isinstance(rules, str) else rules for rules in (select, ignore))
-    settings = overridden(_settings(config), select, ignore, None if baseline is None else Path(baseline))
+    settings = overridden(_settings(config), select, ignore, None if baseline is None else Path(baseline), fail_on)
     return check_job(_required(inputs), with_baseline(settings), jobs=jobs, scheduler=scheduler)
 
 
@@ -132,6 +134,9 @@ def _settings(config: StrPath | None) -> Settings:
 def _required(inputs: Sequence[StrPath]) -> Sequence[StrPath]:
     if not inputs:
         raise HipscopeError("No input. Name a log, a profiler file, a capture or a folder of them.")
+    for given in inputs:
+        if not isinstance(given, str | PathLike):
+            raise HipscopeError(f"An input is a path, not a {type(given).__name__}. For a list of them, write *paths.")
     return inputs
 
 

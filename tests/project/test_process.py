@@ -76,6 +76,7 @@ def test_the_users_own_modules_are_not_imported(tmp_path):
 
 def test_a_misspelt_command_is_not_taken_for_a_file(hipscope):
     assert "Did you mean `hipscope check`?" in hipscope("chek", CAPTURE).err
+    assert "Did you mean `hipscope --help`?" in hipscope("help").err
 
 
 @pytest.mark.parametrize(

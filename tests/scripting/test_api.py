@@ -22,6 +22,11 @@ def test_settings_apply_only_when_named(racy):
     assert not hipscope.open(racy(), config="hipscope.toml").check().findings
 
 
+def test_fail_on_decides_what_fails(racy):
+    assert hipscope.check(racy()).failures
+    assert not hipscope.check(racy(), fail_on="never").failures
+
+
 def test_what_orders_one_launch_before_another(log):
     one, other = log.stream(), log.stream()
     log.launch("a()", stream=one)
@@ -61,6 +66,8 @@ def test_a_captured_call_is_not_work_to_be_ordered(log):
     ("mistake", "said"),
     [
         (lambda: hipscope.open(), "No input"),
+        (lambda: hipscope.open(["racy.log"]), "not a list"),
+        (lambda: hipscope.check("racy.log", fail_on="note"), "Choose from"),
         (lambda: hipscope.open("gone.log"), "does not exist"),
         (lambda: hipscope.open("racy.log").table("kernels"), "The tables are"),
         (lambda: hipscope.check("racy.log", select=["races"]), "no rule"),

@@ -25,6 +25,7 @@ def test_a_misspelled_rule_is_refused(hipscope, racy):
     result = hipscope("check", racy(), "--select", "stream-rcae")
     assert result.status == 2
     assert "Did you mean stream-race?" in result.err
+    assert "Did you mean null-stream-race or stream-race?" in hipscope("explain", "race").err
 
 
 @pytest.mark.parametrize(

@@ -48,6 +48,7 @@ def require_rules(patterns: Iterable[str]) -> None:
 def _no_such_rule(rule_id: str) -> HipscopeError:
     from difflib import get_close_matches
 
-    close = get_close_matches(rule_id, [rule.id for rule in all_rules()], 1)
-    guess = f" Did you mean {close[0]}?" if close else ""
+    known = [rule.id for rule in all_rules()]
+    close = [one for one in known if rule_id in one.split("-")] or get_close_matches(rule_id, known, 1)
+    guess = f" Did you mean {' or '.join(close)}?" if close else ""
     return HipscopeError(f"There is no rule {rule_id!r}.{guess} `hipscope rules` lists them.")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tracer.errors import HipscopeError
+from tracer.findings import Severity
 from tracer.rules.registry import require_rules
 from tracer.settings import FAIL_ON, Settings
 from tracer.settings.baseline import read_baseline
@@ -32,10 +33,16 @@ def load_settings(file: Path | None = None) -> Settings:
 
 
 def overridden(
-    settings: Settings, select: Sequence[str] = (), ignore: Sequence[str] = (), baseline: Path | None = None
+    settings: Settings,
+    select: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    baseline: Path | None = None,
+    fail_on: str | None = None,
 ) -> Settings:
     """`select` replaces the file's choice of rules, what it ignores included. `ignore` adds to it."""
     require_rules([*select, *ignore])
+    if fail_on is not None:
+        settings = replace(settings, fail_on=_least_severity(fail_on))
     if select:
         settings = replace(settings, select=tuple(select), ignore=())
     return replace(settings, ignore=(*settings.ignore, *ignore), baseline=baseline or settings.baseline)
@@ -43,6 +50,12 @@ def overridden(
 
 def with_baseline(settings: Settings) -> Settings:
     return replace(settings, accepted=read_baseline(settings.baseline)) if settings.baseline else settings
+
+
+def _least_severity(fail_on: str) -> Severity | None:
+    if fail_on not in FAIL_ON:
+        raise HipscopeError(f"`fail-on` is {fail_on!r}. Choose from: {', '.join(FAIL_ON)}.")
+    return FAIL_ON[fail_on]
 
 
 def _candidates() -> list[Path]:
@@ -87,8 +100,6 @@ def _settings(table: dict[str, Any], folder: Path) -> Settings:
         raise HipscopeError("`select` is empty, so nothing would be checked. Leave it out to run every rule.")
     require_rules([*select, *ignore])
     fail_on = _text(table, "fail-on") if "fail-on" in table else "error"
-    if fail_on not in FAIL_ON:
-        raise HipscopeError(f"`fail-on` is {fail_on!r}. Choose from: {', '.join(FAIL_ON)}.")
     baseline = _text(table, "baseline")
     entries = table.get("expect", [])
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
@@ -96,7 +107,7 @@ def _settings(table: dict[str, Any], folder: Path) -> Settings:
     return Settings(
         select,
         ignore,
-        FAIL_ON[fail_on],
+        _least_severity(fail_on),
         folder / baseline if baseline else None,
         expectations=tuple(_expectation(entry, number) for number, entry in enumerate(entries, 1)),
     )

@@ -78,6 +78,8 @@ class _Commands(click.Group):
         return choices
 
     def _refuse_misspelling(self, ctx: click.Context, word: str) -> None:
+        if word in ("help", "version") and not os.path.lexists(word):
+            raise HipscopeError(f"{word} is neither a file nor a command. Did you mean `hipscope --{word}`?")
         if word.isalpha() and not os.path.lexists(word):
             from difflib import get_close_matches
 

@@ -59,15 +59,12 @@ def command(
     tune_for(inputs)
     from tracer.job.checking import check_job
     from tracer.naming import counted
-    from tracer.settings import FAIL_ON
     from tracer.settings.baseline import require_replaceable, write_baseline
     from tracer.settings.file import load_settings, overridden, with_baseline
     from views.text import printable
 
     with stdout_kept_clean(), progress() as on_progress:
-        settings = overridden(load_settings(config), select, ignore, baseline)
-        if fail_on:
-            settings = replace(settings, fail_on=FAIL_ON[fail_on])
+        settings = overridden(load_settings(config), select, ignore, baseline, fail_on)
         if new_baseline:
             require_replaceable(new_baseline)
         settings = replace(settings, fail_on=None) if new_baseline else with_baseline(settings)

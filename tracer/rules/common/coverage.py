@@ -19,7 +19,7 @@ from tracer.run import Run, per_run
 from tracer.tables.events import CALLS, DISPATCHES, KERNEL_ARGS
 
 RERUN = "Rerun with AMD_LOG_LEVEL=5, or under `hipscope record`."
-NO_RECORDING = "No log shows where the host crashed. Run the program under `hipscope record`."
+NO_RECORDING = "A plain log would not show a crash of the host. Run the program under `hipscope record`."
 _RECORD = "`hipscope record`"
 _DIRECT_DISPATCH = "On Linux, leave AMD_DIRECT_DISPATCH unset: at 0, kernels are logged apart from their launches."
 _ALL_LAYERS = "Record without --layer. `hipscope doctor` shows which layers work on this machine."
