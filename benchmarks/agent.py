@@ -7,9 +7,9 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from hipscope.tracer.agent.library import NoLibraryError, preload_library
+from hipscope.tracer.agent.variables import Layer, recording_variables
 from tests.nullgpu.rig import Stack
-from tracer.agent.library import NoLibraryError, preload_library
-from tracer.agent.variables import Layer, recording_variables
 
 STEPS = 1000
 ROUNDS = 7

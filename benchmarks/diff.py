@@ -11,13 +11,13 @@ from pathlib import Path
 
 import polars as pl
 
+from hipscope.tracer.check.engine import check
+from hipscope.tracer.diff import compare
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.storage.part import Part
+from hipscope.tracer.tables.events import CALLS, DISPATCHES, KERNEL_ARGS
+from hipscope.tracer.tables.schema import Holds
 from tests.support.hiplog import HipLog, Value
-from tracer.checking import check
-from tracer.diff import compare
-from tracer.run import Run
-from tracer.storage.part import Part
-from tracer.tables.events import CALLS, DISPATCHES, KERNEL_ARGS
-from tracer.tables.schema import Kind
 
 LARGEST = int(os.environ.get("HIPSCOPE_BENCHMARK_DISPATCHES", 1_000_000))
 LAUNCHES_PER_STEP = 4
@@ -65,7 +65,7 @@ def _repeated(steps: int, *, waits: bool = True, change: Callable[[pl.DataFrame]
     offsets = pl.select(shift=pl.int_range(steps) * step_lines)
     for table in (CALLS, DISPATCHES, KERNEL_ARGS):
         rows = pl.concat(part.batches.pop(table.name), how="diagonal")
-        events = [column.name for column in table.columns if column.kind is Kind.EVENT and column.name in rows]
+        events = [column.name for column in table.columns if column.holds is Holds.EVENT and column.name in rows]
         in_step = pl.col("line") > setup_lines
         repeats = offsets.join(rows.filter(in_step), how="cross", maintain_order="left_right")
         repeats = repeats.with_columns(pl.col(events) + pl.col("shift"), step=pl.col("shift") // step_lines)

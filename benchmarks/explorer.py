@@ -18,12 +18,12 @@ import pexpect
 import polars as pl
 import psutil
 
+from hipscope.tracer.storage.capture import write_capture
+from hipscope.tracer.storage.capture_folder import part_folder
+from hipscope.tracer.storage.part import Part
+from hipscope.tracer.tables.events import CALLS, DISPATCHES, KERNEL_ARGS, PROCESSES
+from hipscope.tracer.tables.schema import Holds
 from tests.support.hiplog import STACK, HipLog, Value
-from tracer.storage.capture import write_capture
-from tracer.storage.capture_folder import part_folder
-from tracer.storage.part import Part
-from tracer.tables.events import CALLS, DISPATCHES, KERNEL_ARGS, PROCESSES
-from tracer.tables.schema import Kind
 
 EVENTS = int(os.environ.get("HIPSCOPE_BENCHMARK_EVENTS", 5_000_000))
 COLUMNS, ROWS = 200, 60
@@ -188,7 +188,7 @@ def _write_capture(capture: Path) -> int:
     for copy in range(copies):
         store.append(text)
         for table, rows in tables.items():
-            places = [c.name for c in table.columns if c.kind is Kind.EVENT or c.name in ("line", "end_line")]
+            places = [c.name for c in table.columns if c.kind is Holds.EVENT or c.name in ("line", "end_line")]
             moved = pl.col(name for name in places if name in rows.columns) + copy * lines
             part.add(table, rows.with_columns(moved, pl.selectors.ends_with("_ns") + copy * lines * 1000))
     write_capture([part], capture)

@@ -5,10 +5,10 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from hipscope.views.cli import main
 from tests.nullgpu.rig import Stack
 from tests.support import SHARED
 from tests.support.hiplog import HipLog
-from views.cli import main
 
 
 def pytest_collection_modifyitems(items):

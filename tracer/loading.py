@@ -9,15 +9,15 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from tracer.errors import HipscopeError, NothingRecognised
-from tracer.readers.inputs import Input, Job, Progress
-from tracer.readers.paths import STDIN, distinct_inputs, is_pipe, unpacked_bytes
-from tracer.readers.plan import plan
-from tracer.run import Run
-from tracer.storage.bundle import is_bundle, read_bundle
-from tracer.storage.capture import Capture, read_capture, write_capture
-from tracer.storage.capture_folder import new_capture, part_folder
-from tracer.storage.part import Part, problems_of
+from hipscope.tracer.base.errors import HipscopeError, NothingRecognised
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.readers.inputs import Input, Progress, ReadTask
+from hipscope.tracer.readers.paths import STDIN, distinct_inputs, is_pipe, unpacked_bytes
+from hipscope.tracer.readers.plan import plan
+from hipscope.tracer.storage.bundle import is_bundle, read_bundle
+from hipscope.tracer.storage.capture import Capture, read_capture, write_capture
+from hipscope.tracer.storage.capture_folder import new_capture, part_folder
+from hipscope.tracer.storage.part import Part, problems_of
 
 StrPath = str | os.PathLike[str]
 OnProgress = Callable[[int, int], None]
@@ -47,23 +47,35 @@ class _Found:
         else:
             self.files.append(file)
 
+    def is_spooled(self, file: Input) -> bool:
+        return self.scratch is not None and file.path.is_relative_to(self.scratch.name)
+
     def new_folder(self) -> Path:
         self.scratch = self.scratch or tempfile.TemporaryDirectory(prefix="hipscope-")
         return Path(tempfile.mkdtemp(dir=self.scratch.name))
 
 
-def open_run(paths: Sequence[StrPath], on_progress: OnProgress | None = None, *, growing: bool = False) -> Run:
-    """Reads logs, profiler files, captures and folders of them as one run. `-` is standard input."""
-    try:
-        found = _find(paths)
+def open_run(
+    paths: Sequence[StrPath],
+    on_progress: OnProgress | None = None,
+    *,
+    growing: bool = False,
+    folder: Path | None = None,
+) -> Run:
+    """Reads logs, profiler files, captures and folders of them as one run. `-` is standard input.
 
-        def read(_index: int, job: Job, progress: Progress) -> Part:
-            if not _is_large(job):
-                return _read_into(None, job, progress)
-            is_lasting = not growing and all(file.name == str(file.path) for file in job.inputs)
+    Relative paths start from `folder`, if one is given, and keep their names.
+    """
+    try:
+        found = _find(paths, folder)
+
+        def read(_index: int, task: ReadTask, progress: Progress) -> Part:
+            if not _is_large(task):
+                return _read_into(None, task, progress)
+            is_lasting = not growing and not any(map(found.is_spooled, task.inputs))
             if is_lasting:
-                return _read_cached(found.new_folder, job, progress)
-            return _read_into(found.new_folder(), job, progress)
+                return _read_cached(found.new_folder, task, progress)
+            return _read_into(found.new_folder(), task, progress)
 
         parts = _read(found, on_progress, read)
     except OSError as error:
@@ -99,7 +111,7 @@ def fill_capture(folder: Path, files: Sequence[Input], on_progress: OnProgress |
     write_capture(_read(_Found(files=list(files)), on_progress, partial(_read_into_capture, folder)), folder, about)
 
 
-def _read(found: _Found, on_progress: OnProgress | None, read: Callable[[int, Job, Progress], Part]) -> list[Part]:
+def _read(found: _Found, on_progress: OnProgress | None, read: Callable[[int, ReadTask, Progress], Part]) -> list[Part]:
     total_bytes = sum(file.path.stat().st_size for file in found.files)
     read_bytes = 0
 
@@ -110,47 +122,48 @@ def _read(found: _Found, on_progress: OnProgress | None, read: Callable[[int, Jo
             on_progress(min(read_bytes, total_bytes), total_bytes)
 
     parts = list(found.captured)
-    for job in plan(found.files):
-        parts.append(read(len(parts), job, progress))
+    for task in plan(found.files):
+        parts.append(read(len(parts), task, progress))
     return parts
 
 
-def _read_into(folder: Path | None, job: Job, progress: Progress) -> Part:
+def _read_into(folder: Path | None, task: ReadTask, progress: Progress) -> Part:
     part = Part(folder)
-    job.read(job.inputs, part, progress)
+    task.read(task.inputs, part, progress)
     return part
 
 
-def _read_into_capture(capture: Path, index: int, job: Job, progress: Progress) -> Part:
+def _read_into_capture(capture: Path, index: int, task: ReadTask, progress: Progress) -> Part:
     part_folder(capture, index).mkdir()
-    return _read_into(part_folder(capture, index), job, progress)
+    return _read_into(part_folder(capture, index), task, progress)
 
 
-def _read_cached(new_folder: Callable[[], Path], job: Job, progress: Progress) -> Part:
-    from tracer.storage.cache import Entry
+def _read_cached(new_folder: Callable[[], Path], task: ReadTask, progress: Progress) -> Part:
+    from hipscope.tracer.storage.cache import Entry
 
-    entry = Entry([(file.path, file.name) for file in job.inputs])
+    entry = Entry([(file.path, file.name) for file in task.inputs])
     if part := entry.load(new_folder()):
-        progress(sum(file.path.stat().st_size for file in job.inputs))
+        progress(sum(file.path.stat().st_size for file in task.inputs))
         return part
-    part = _read_into(new_folder(), job, progress)
+    part = _read_into(new_folder(), task, progress)
     entry.save(part)
     return part
 
 
-def _is_large(job: Job) -> bool:
-    return sum(unpacked_bytes(file.path) for file in job.inputs) > _IN_MEMORY_BYTES
+def _is_large(task: ReadTask) -> bool:
+    return sum(unpacked_bytes(file.path) for file in task.inputs) > _IN_MEMORY_BYTES
 
 
-def _find(paths: Sequence[StrPath]) -> _Found:
+def _find(paths: Sequence[StrPath], folder: Path | None = None) -> _Found:
     found = _Found()
-    for path in distinct_inputs(map(Path, paths)):
+    names = {Path(folder or "", given): str(Path(given)) for given in paths}
+    for path in distinct_inputs(names):
         if is_pipe(path):
             found.add_file(_spooled(path, found.new_folder() / "input"))
         elif path.is_dir():
             found.add_capture(read_capture(path))
         else:
-            found.add_file(Input(path, str(path)))
+            found.add_file(Input(path, names.get(path, str(path))))
     return found
 
 

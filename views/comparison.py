@@ -4,13 +4,13 @@ from collections import defaultdict
 from dataclasses import asdict
 from typing import Any
 
-from tracer import naming
-from tracer.diff import Comparison, Difference, Outcome, Verdict
-from tracer.findings import Evidence, Finding
-from views.reports.json import dumped, finding_object
-from views.reports.text import evidence_lines
-from views.terminal import styled, terminal_width, wrapped
-from views.text import clipped, printable
+from hipscope.tracer.base.findings import Evidence, Finding
+from hipscope.tracer.diff import Comparison, Difference, Likeness, Verdict
+from hipscope.tracer.model.objects import naming
+from hipscope.views.reports.json import dumped, finding_object
+from hipscope.views.reports.text import evidence_lines
+from hipscope.views.terminal import styled, terminal_width, wrapped
+from hipscope.views.text import clipped, printable
 
 SCHEMA = 1
 _IN_FULL, _LISTED, _TIMED = 3, 15, 10
@@ -124,9 +124,9 @@ def _not_compared(comparison: Comparison, width: int) -> str:
 
 def _total(comparison: Comparison) -> str:
     counts = ", ".join(f"{count:,} {verdict}" for verdict, count in _counts(comparison).items() if count)
-    if comparison.outcome is Outcome.NOT_COMPARED:
+    if comparison.outcome is Likeness.NOT_COMPARED:
         return "Nothing was compared: the runs show no steps of the same kind. Record both in the same way."
-    if comparison.outcome is Outcome.DIFFERENT:
+    if comparison.outcome is Likeness.DIFFERENT:
         verdict = "Different."
     else:
         verdict = "No difference in what both runs show." if comparison.not_compared else "Same."

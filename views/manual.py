@@ -5,13 +5,13 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from tracer.catalog import TABLES
-from tracer.rules.registry import builtin_rules
-from tracer.rules.rule import Rule
-from tracer.tables.schema import Kind, Table
+from hipscope.tracer.check.registry import builtin_rules
+from hipscope.tracer.query.catalog import TABLES
+from hipscope.tracer.rules.rule import Rule
+from hipscope.tracer.tables.schema import Holds, Table
 
 _GENERATED = "<!-- Written by scripts/make-docs from {}. Edit it there. -->"
-_TYPES = {Kind.EVENT: "event id", Kind.PROCESS: "integer", Kind.SOURCE: "integer"}
+_TYPES = {Holds.EVENT: "event id", Holds.PROCESS: "integer", Holds.SOURCE: "integer"}
 
 _ABOUT_TABLES = """\
 These are the tables of `hipscope query`, `hipscope export` and the [Python API](scripting.md#python-api).
@@ -56,7 +56,7 @@ def write(docs: Path) -> None:
 
 def _table_section(table: Table) -> str:
     rows = (
-        (f"`{column.name}`", _TYPES.get(column.kind, column.kind.name.lower()), column.doc)
+        (f"`{column.name}`", _TYPES.get(column.holds, column.holds.name.lower()), column.doc)
         for column in table.public_columns
     )
     return f"## {table.name}\n\n{table.doc}\n\n{_grid(('Column', 'Type', 'Meaning'), rows)}"

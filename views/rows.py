@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator
 import polars as pl
 import polars.selectors as cs
 
-from tracer.naming import address, counted
-from tracer.readers.strings import map_distinct
-from views.text import printable
+from hipscope.tracer.base.strings import map_distinct
+from hipscope.tracer.model.objects.naming import address, counted
+from hipscope.views.text import printable
 
 _BATCH_ROWS = 10_000
 _WIDEST_PADDING = 80

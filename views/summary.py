@@ -7,14 +7,14 @@ from typing import Any
 
 import polars as pl
 
-from tracer import naming
-from tracer.hip.kernel_labels import kernel_labels
-from tracer.model.events import Row
-from tracer.summary.overview import Summary
-from views.reports.json import dumped
-from views.terminal import styled, terminal_width
-from views.text import printable
-from views.text_table import table_lines
+from hipscope.tracer.model.calls.lookup import Row
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.rocm.kernel_labels import kernel_labels
+from hipscope.tracer.summary.overview import Summary
+from hipscope.views.reports.json import dumped
+from hipscope.views.terminal import styled, terminal_width
+from hipscope.views.text import printable
+from hipscope.views.text_table import table_lines
 
 SCHEMA = 1
 _NARROWEST, _WIDEST = 60, 160

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from views.text import printable
+from hipscope.views.text import printable
 
 _USUAL_WIDTH = 120
 

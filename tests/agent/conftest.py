@@ -8,12 +8,12 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from hipscope.tracer.base.findings import Finding, Severity
+from hipscope.tracer.check.engine import check
+from hipscope.tracer.loading import open_run
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.tables.events import CALLS, PROCESSES
 from tests.nullgpu.rig import HIPSCOPE, TIMEOUT_S, read_truth
-from tracer.checking import check
-from tracer.findings import Finding, Severity
-from tracer.loading import open_run
-from tracer.run import Run
-from tracer.tables.events import CALLS, PROCESSES
 
 
 @dataclass

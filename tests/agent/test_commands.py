@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
+from hipscope.tracer.agent.variables import Layer, recording_variables
+from hipscope.tracer.storage.capture_folder import is_capture
 from tests.nullgpu.rig import HIPSCOPE
-from tracer.agent.variables import Layer, recording_variables
-from tracer.storage.capture_folder import is_capture
 
 
 @pytest.fixture(autouse=True)

@@ -8,11 +8,11 @@ import time
 
 import pytest
 
+from hipscope.tracer.base.findings import Status
+from hipscope.tracer.check.engine import check
+from hipscope.tracer.storage.capture_folder import is_capture
+from hipscope.tracer.tables.events import MESSAGES
 from tests.nullgpu.rig import HIPSCOPE, TIMEOUT_S
-from tracer.checking import check
-from tracer.findings import Status
-from tracer.storage.capture_folder import is_capture
-from tracer.tables.events import MESSAGES
 
 pytestmark = pytest.mark.nullgpu
 
@@ -152,7 +152,7 @@ def test_a_disk_that_fills_up(record):
 
 
 def test_logs_that_cannot_be_packed_still_open(record):
-    fail = "import errno, polars; from views.cli import main\n"
+    fail = "import errno, polars; from hipscope.views.cli import main\n"
     fail += "def full(*_, **__): raise OSError(errno.ENOSPC, 'No space left on device')\n"
     fail += "polars.DataFrame.write_ipc = full; raise SystemExit(main())"
     recorded = record("lifecycle echo", launcher=[sys.executable, "-c", fail])

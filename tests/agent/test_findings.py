@@ -5,10 +5,10 @@ import signal
 
 import pytest
 
+from hipscope.tracer.base.findings import Confidence
+from hipscope.tracer.model.objects.graphs import graphs
+from hipscope.tracer.model.objects.handles import handles
 from tests.nullgpu.rig import HERE
-from tracer.findings import Confidence
-from tracer.model.graphs import graphs
-from tracer.model.handles import handles
 
 pytestmark = pytest.mark.nullgpu
 

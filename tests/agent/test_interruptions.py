@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from hipscope.tracer.storage.capture_folder import is_capture
 from tests.nullgpu.rig import HIPSCOPE, TIMEOUT_S
 from tests.support.programs import pipeline
-from tracer.storage.capture_folder import is_capture
 
 REPORT = "[stream-race]"
 RECORD = ["record", "--layer", "logs", "-o", "capture"]
@@ -83,7 +83,7 @@ def test_a_full_stderr_that_the_program_made_non_blocking_gets_the_report(progra
     ("late_signal_s", "said"), [("float('inf')", REPORT), ("0", "Get it with: hipscope check capture")]
 )
 def test_a_signal_after_the_programs_end(program, hipscope, late_signal_s, said):
-    patch = f"import signal; from tracer.agent import recorder, relay; relay.LATE_SIGNAL_S = {late_signal_s}\n"
+    patch = f"import signal; from hipscope.tracer.agent import recorder, relay; relay.LATE_SIGNAL_S = {late_signal_s}\n"
     patch += "recorder.add_details = lambda *_: signal.raise_signal(signal.SIGTERM)"
     result = subprocess.run([*patched(patch), *RECORD, *program("exit 5")], capture_output=True, text=True)
     assert result.returncode == 5
@@ -100,7 +100,7 @@ def fail(error):
 
 @pytest.mark.parametrize("error", [BlockingIOError(11, "Resource temporarily unavailable"), MemoryError()])
 def test_a_report_that_fails_says_so(program, hipscope, monkeypatch, error):
-    monkeypatch.setattr("views.cli.record.text_report", fail(error))
+    monkeypatch.setattr("hipscope.views.cli.record.text_report", fail(error))
     result = hipscope(*RECORD, *program("exit 5"))
     assert result.status == 5
     assert type(error).__name__ in result.err
@@ -108,7 +108,7 @@ def test_a_report_that_fails_says_so(program, hipscope, monkeypatch, error):
 
 
 def test_logs_that_cannot_be_tidied_are_still_checked(program, hipscope, monkeypatch):
-    monkeypatch.setattr("tracer.agent.recorder.release_reserve", fail(OSError(116, "Stale file handle")))
+    monkeypatch.setattr("hipscope.tracer.agent.recorder.release_reserve", fail(OSError(116, "Stale file handle")))
     assert REPORT in hipscope(*RECORD, *program("true")).err
 
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tracer.agent.keeper import Keeper
+from hipscope.tracer.agent.keeper import Keeper
 
 LINES = 60_000
 # As the runtime does from ROCm 6.4, but with a smaller cap. It holds back at the cap, so no test depends on speed.

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from tracer.agent import library
-from tracer.agent.library import NoLibraryError, preload_library
-from tracer.agent.variables import Layer, recording_variables
-from tracer.loading import open_run
-from tracer.tables.events import CALLS
+from hipscope.tracer.agent import library
+from hipscope.tracer.agent.library import NoLibraryError, preload_library
+from hipscope.tracer.agent.variables import Layer, recording_variables
+from hipscope.tracer.loading import open_run
+from hipscope.tracer.tables.events import CALLS
 
 GLIBC = tuple(int(number) for number in platform.libc_ver()[1].split(".") if number)
 

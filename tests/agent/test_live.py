@@ -1,7 +1,7 @@
 import pytest
 
+from hipscope.tracer.storage.capture_folder import is_capture
 from tests.nullgpu.rig import HIPSCOPE, TIMEOUT_S
-from tracer.storage.capture_folder import is_capture
 
 pexpect = pytest.importorskip("pexpect")
 

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from tracer.checking import check
-from tracer.findings import Status
-from tracer.loading import open_run
-from tracer.model.work import dispatches
-from tracer.tables.events import CALLS, KERNEL_ARGS, PROCESSES
+from hipscope.tracer.base.findings import Status
+from hipscope.tracer.check.engine import check
+from hipscope.tracer.loading import open_run
+from hipscope.tracer.model.objects.work import dispatches
+from hipscope.tracer.tables.events import CALLS, KERNEL_ARGS, PROCESSES
 
 
 @pytest.fixture

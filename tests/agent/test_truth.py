@@ -5,10 +5,10 @@ from collections import defaultdict
 
 import pytest
 
+from hipscope.tracer.model.objects.work import dispatches
+from hipscope.tracer.rocm.kernel_names import readable
+from hipscope.tracer.tables.events import KERNEL_ARGS, MARKERS
 from tests.nullgpu.rig import read_truth
-from tracer.hip.kernel_names import readable
-from tracer.model.work import dispatches
-from tracer.tables.events import KERNEL_ARGS, MARKERS
 
 pytestmark = pytest.mark.nullgpu
 

@@ -4,7 +4,7 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tracer.diff.sequences import common
+from hipscope.tracer.diff.sequences import common
 
 tokens = st.lists(st.integers(0, 4), max_size=20)
 

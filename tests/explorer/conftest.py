@@ -1,8 +1,6 @@
 import pytest
 
-from tests.support.hiplog import STACK, HipLog, Value
-from tracer.browse.merging import event_list
-from tracer.findings import (
+from hipscope.tracer.base.findings import (
     Check,
     Confidence,
     Evidence,
@@ -15,6 +13,8 @@ from tracer.findings import (
     Severity,
     Status,
 )
+from hipscope.tracer.browse.merging import event_list
+from tests.support.hiplog import STACK, HipLog, Value
 
 GEMM = "Cijk_Ailk_Bljk_HHS_BH_MT64x16x64_MI16x16x1"
 BENCH = "./rocblas-bench -f gemm -r f32_r --transposeA N --transposeB T -m 512 -n 64 -k 256 --alpha 1 --lda 512"
@@ -54,7 +54,7 @@ def write_story(log, *, waits=False):
     return log.save()
 
 
-def story_report(run):
+def story_report(run, _settings):
     """One finding for each kind of picture, in words that do not change with the rules."""
     kernels = event_list(run).frame.filter(kind="kernel")["id"]
     fill, reduce, gemm, refill, *stamps = kernels
@@ -70,7 +70,7 @@ def story_report(run):
     grid = GridPicture((64, 1, 1), (64, 16, 1), ("4096/64 × 16/16 = 64×1 tiles", "times split-K 16"), 16)
     findings = (
         finding("grid-mismatch", "the grid is short", gemm, grid, reproduce="hipblaslt-bench -m 4096"),
-        finding("stream-race", "two streams race", reduce, RacePicture(fill, reduce, 1, 2, data, None, 2, "")),
+        finding("stream-race", "two streams race", reduce, RacePicture(fill, reduce, 1, 2, data, None, 2)),
         finding("memory-fault", "an access goes astray", refill, MemoryPicture(data + (1 << 20) + 64, 96, 2, 64)),
         finding("graph-args-duplicated", "graphs agree", stamps[0], GraphPicture(tuple(stamps)), Severity.WARNING),
     )
@@ -79,7 +79,7 @@ def story_report(run):
 
 @pytest.fixture
 def story(log, monkeypatch):
-    monkeypatch.setattr("views.explorer.loader.check", story_report)
+    monkeypatch.setattr("hipscope.views.explorer.loader.check", story_report)
     return write_story(log)
 
 

@@ -5,19 +5,19 @@ import json
 import polars as pl
 import pytest
 
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.browse import filters
+from hipscope.tracer.browse.arguments import arguments
+from hipscope.tracer.browse.events import Subset
+from hipscope.tracer.browse.lanes import LaneRole, Lanes
+from hipscope.tracer.browse.merging import event_list
+from hipscope.tracer.browse.replay import Replay
+from hipscope.tracer.browse.search import find_line
+from hipscope.tracer.browse.totals import kernel_totals
+from hipscope.tracer.loading import open_run
+from hipscope.tracer.rocm.kernel_labels import kernel_labels
+from hipscope.tracer.storage.lines import LineStore
 from tests.support.hiplog import Value
-from tracer.browse import filters
-from tracer.browse.arguments import arguments
-from tracer.browse.events import Subset
-from tracer.browse.lanes import Lanes, Role
-from tracer.browse.merging import event_list
-from tracer.browse.replay import Replay
-from tracer.browse.search import find_line
-from tracer.browse.totals import kernel_totals
-from tracer.errors import HipscopeError
-from tracer.hip.kernel_labels import kernel_labels
-from tracer.loading import open_run
-from tracer.storage.lines import LineStore
 
 
 def matching(run, text):
@@ -127,8 +127,8 @@ def test_replay_shows_work_until_the_host_has_waited(story_run):
 
 def test_waits_link_the_lanes(story_run):
     lanes = Lanes(story_run, everything(story_run), timed=False)
-    assert [(lane.role, lane.key) for lane in lanes.lanes[-2:]] == [(Role.STREAM, 1), (Role.STREAM, 2)]
-    names = [lane.key if lane.role is Role.STREAM else "host" for lane in lanes.lanes]
+    assert [(lane.role, lane.key) for lane in lanes.lanes[-2:]] == [(LaneRole.STREAM, 1), (LaneRole.STREAM, 2)]
+    names = [lane.key if lane.role is LaneRole.STREAM else "host" for lane in lanes.lanes]
     links = [(names[link.from_lane], names[link.to_lane]) for link in lanes.links(lanes.start, lanes.end)]
     assert links == [(1, "host"), (2, "host"), (1, 2), (2, "host"), (1, "host")]
 

@@ -4,10 +4,10 @@ import threading
 
 import pytest
 
+from hipscope.tracer.check.engine import check
+from hipscope.tracer.loading import open_run
 from tests.support.explorer import exploring
 from tests.support.hiplog import HipLog
-from tracer.checking import check
-from tracer.loading import open_run
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def slow_reading(monkeypatch):
         on_progress(2, 2)
         return open_run(paths, on_progress, **options)
 
-    monkeypatch.setattr("views.explorer.loader.open_run", open_slowly)
+    monkeypatch.setattr("hipscope.views.explorer.loader.open_run", open_slowly)
     yield go_on
     go_on.set()
 
@@ -61,7 +61,7 @@ async def test_loading_can_be_cancelled_and_taken_up_again(story, slow_reading):
 
 async def test_a_slow_query_can_be_cancelled(story, monkeypatch):
     release = threading.Event()
-    monkeypatch.setattr("views.explorer.panels.sql.query", lambda _run, _sql: release.wait())
+    monkeypatch.setattr("hipscope.views.explorer.panels.sql.query", lambda *_: release.wait())
     async with exploring(story) as explorer:
         await explorer.pilot.press("S", "enter")
         await explorer.until(lambda: "Running" in explorer.text)
@@ -112,7 +112,9 @@ async def test_an_open_call_counts_only_once_the_writer_has_ended(log):
 
 async def test_no_race_is_ruled_out_before_the_rules_have_run(log, monkeypatch):
     go_on = threading.Event()
-    monkeypatch.setattr("views.explorer.loader.check", lambda run: go_on.wait() and check(run))
+    monkeypatch.setattr(
+        "hipscope.views.explorer.loader.check", lambda run, settings: go_on.wait() and check(run, settings)
+    )
     log.sync()
     async with exploring(log.save(), wait=False) as explorer:
         await explorer.until(lambda: "Checking" in explorer.text)

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from hipscope.tracer.base.findings import ProcessName, Suspect
+from hipscope.views.cli.demo import shipped_captures
+from hipscope.views.explorer import loader
 from tests.support.explorer import exploring
 from tests.support.hiplog import HipLog
-from tracer.findings import ProcessName, Suspect
-from views.cli.demo import shipped_captures
-from views.explorer import loader
 
 PICTURES = {
     "split-k-grid": ("grid", "launched 64×1×1, expected 64×16×1"),
@@ -199,14 +199,14 @@ async def test_the_key_bar_offers_only_keys_that_work(story):
 async def test_the_findings_say_what_else_the_report_does(story, monkeypatch):
     story_report = loader.check
 
-    def report(run):
-        usual = story_report(run)
+    def report(run, settings):
+        usual = story_report(run, settings)
         return replace(
             usual, findings=(), baselined=usual.findings, problems=("run.log: It is cut short.",),
             processes=(ProcessName(0, 3, None, "run.log"),), suspect=Suspect(0, "It fell behind."),
         )  # fmt: skip
 
-    monkeypatch.setattr("views.explorer.loader.check", report)
+    monkeypatch.setattr("hipscope.views.explorer.loader.check", report)
     async with exploring(story, size=(120, 24)) as explorer:
         assert "No new findings; 4 accepted by the baseline" in explorer.cursor
         assert "1 problem with the input" in explorer.cursor and "It is cut short." in explorer.text

@@ -2,9 +2,9 @@
 
 import pytest
 
+from hipscope.views.explorer.app import Explorer
+from hipscope.views.explorer.loader import Loader
 from tests.support.explorer import Driver, exploring
-from views.explorer.app import Explorer
-from views.explorer.loader import Loader
 
 TOUR = {
     "findings": [],

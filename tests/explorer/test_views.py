@@ -3,17 +3,17 @@
 import polars as pl
 from textual import events
 
+from hipscope.tracer.base.findings import GridPicture
+from hipscope.tracer.browse.merging import event_list
+from hipscope.tracer.loading import open_run
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.tables.events import GRAPH_NODES, KERNEL_ARGS
+from hipscope.views.explorer.ink import plain
+from hipscope.views.explorer.pictures.grid import grid
+from hipscope.views.explorer.snapshot import Snapshot
+from hipscope.views.explorer.widgets.sheet import Page
 from tests.support.explorer import exploring
 from tests.support.hiplog import HipLog
-from tracer.browse.merging import event_list
-from tracer.findings import GridPicture
-from tracer.loading import open_run
-from tracer.run import Run
-from tracer.tables.events import GRAPH_NODES, KERNEL_ARGS
-from views.explorer.ink import plain
-from views.explorer.pictures.grid import grid
-from views.explorer.snapshot import Snapshot
-from views.explorer.widgets.sheet import Page
 
 
 async def test_the_timeline_zooms_pans_and_selects_by_key(story):
@@ -111,7 +111,7 @@ async def test_graphs_set_the_intended_arguments_beside_the_replayed(story, monk
         )
         return Run(run.parts)
 
-    monkeypatch.setattr("views.explorer.loader.open_run", as_recorded)
+    monkeypatch.setattr("hipscope.views.explorer.loader.open_run", as_recorded)
     async with exploring(story) as explorer:
         text = " ".join((await explorer.press("8")).split())
         assert "graph 1 intended buf 3 2 replayed ×1 buf 3 ≠3" in text

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pytest
 
-from tracer.storage import bundle as limits
+from hipscope.tracer.storage import bundle as limits
 
 CALLS = "part-0/calls-0.arrows"
 

@@ -4,13 +4,13 @@ import zipfile
 import polars as pl
 import pytest
 
+from hipscope.tracer.check.engine import check
+from hipscope.tracer.export.redaction import redacted
+from hipscope.tracer.export.scrubbing import Scrubber, names_in
+from hipscope.tracer.loading import open_run
+from hipscope.tracer.storage.zstd import zstd
 from tests.support import CAPTURES, SHARED
 from tests.support.hiplog import HipLog
-from tracer.checking import check
-from tracer.export.redaction import redacted
-from tracer.export.scrubbing import Scrubber, names_in
-from tracer.loading import open_run
-from tracer.storage.zstd import zstd
 
 SECRETS = ("mallory", "moonshot", "gpu-box17", "10.1.2.3", "loss=0.25", "hunter2")
 

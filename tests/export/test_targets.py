@@ -6,7 +6,7 @@ from collections import defaultdict
 import polars as pl
 import pytest
 
-from tracer import catalog
+from hipscope.tracer.query import catalog
 
 
 def trace(hipscope, *inputs):
@@ -76,11 +76,11 @@ def test_not_even_force_replaces_an_input_or_a_folder_of_other_files(racy, hipsc
 
 
 def test_a_failed_write_leaves_the_earlier_export(racy, hipscope, tmp_path, monkeypatch):
-    def fills_the_disk(_run, path):
+    def fills_the_disk(_run, _findings, path):
         path.write_text("half")
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr("tracer.export.write_trace", fills_the_disk)
+    monkeypatch.setattr("hipscope.tracer.export.write_trace", fills_the_disk)
     (tmp_path / "out").write_text("earlier")
     result = hipscope("export", racy.save(), "--to", "perfetto", "-o", tmp_path / "out", "--force")
     assert (result.status, (tmp_path / "out").read_text()) == (2, "earlier")

@@ -2,10 +2,11 @@ from dataclasses import replace
 
 import pytest
 
+from hipscope.tracer.model.gemm.grid import grid_picture
+from hipscope.tracer.model.gemm.table import gemms
+from hipscope.tracer.rules.grid_mismatch import RULE
+from tests.support.rules import outcome_in
 from tests.support.tensile import SHORTNAME, Kernel, argument_lines, classic, legacy, lite, matmul_line, reduction
-from tracer.gemm.grid import grid_picture
-from tracer.gemm.table import gemms
-from tracer.rules.grid_mismatch import RULE
 
 
 def checked(log, *kernels, form="plain"):
@@ -15,7 +16,7 @@ def checked(log, *kernels, form="plain"):
             kernel.launch(log, arguments=form == "hip")
         else:
             log.print(kernel.dump(form))
-    return RULE.check(log.run())
+    return outcome_in(log.run(), RULE)
 
 
 def verdicts(outcome):
@@ -143,21 +144,21 @@ def test_halves_of_two_launches_are_no_error(log):
     spliced = replace(classic(), groups=(1, 1, 1))
     spliced.launch(log)
     del log.lines[-18:-15]
-    assert [finding.severity for finding in RULE.check(log.run()).findings] == ["note"]
+    assert [finding.severity for finding in outcome_in(log.run(), RULE).findings] == ["note"]
 
 
 def test_arguments_that_start_again_are_no_proof(log):
     replace(classic(), groups=(1, 1, 1)).launch(log)
     first = next(index for index, line in enumerate(log.lines) if "Arg0:" in line)
     log.lines[first + 1 : first + 1] = log.lines[first + 1 : first + 6]
-    (finding,) = RULE.check(log.run()).findings
+    (finding,) = outcome_in(log.run(), RULE).findings
     assert finding.confidence == "likely"
     assert "This assumes" in finding.explanation
 
 
 def test_without_launches_the_check_is_skipped(log):
     log.lines = [matmul_line(256, 32, 4096)]
-    assert RULE.check(log.run()).status == "skipped"
+    assert outcome_in(log.run(), RULE).status == "skipped"
 
 
 def test_a_healthy_launch_has_a_picture_too(log):

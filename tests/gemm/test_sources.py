@@ -4,16 +4,18 @@ from itertools import chain
 
 import pytest
 
+from hipscope.tracer.loading import open_run
+from hipscope.tracer.model.access.arguments import argument_accesses
+from hipscope.tracer.model.access.terms import Direction
+from hipscope.tracer.model.gemm.bench import reproducer
+from hipscope.tracer.model.gemm.table import gemms
+from hipscope.tracer.query.catalog import table
+from hipscope.tracer.readers.text import decoding
+from hipscope.tracer.rocm.tensile.names import kernel_name
+from hipscope.tracer.rules.grid_mismatch import RULE
 from tests.support.hiplog import HipLog
+from tests.support.rules import outcome_in
 from tests.support.tensile import SYNCHRONIZER, WORKSPACE, A, B, D, classic, legacy, lite, matmul_line, reduction
-from tracer.catalog import table
-from tracer.gemm.bench import reproducer
-from tracer.gemm.names import kernel_name
-from tracer.gemm.table import gemms
-from tracer.loading import open_run
-from tracer.model.pointer_uses import Use, pointer_uses
-from tracer.readers.text import decoding
-from tracer.rules.grid_mismatch import RULE
 
 TRACE = (
     "rocblas_cgemm_strided_batched,C,N,64,32,128,(1,0),0x7fda8c200000,128,16384,0x7fda8c250000,128,16384,(0,0),"
@@ -113,13 +115,13 @@ def test_a_dump_from_another_run_is_not_joined(log, files):
     lite().launch(log)
     run = files(log.text, lite().having(d=D + 4096).dump())
     assert rows(run, "dispatches", "stream") == [(0,), (None,)]
-    assert D + 4096 not in pointer_uses(run)["address"]
+    assert D + 4096 not in argument_accesses(run)["address"]
 
 
 def test_a_refused_launch_is_no_dispatch(log):
     log.print(legacy().on(64, 1, 1).dump())
     legacy().on(64, 1, 1).launch(log, arguments=False, status="hipErrorInvalidValue")
-    assert (rows(log.run(), "dispatches", "id"), list(RULE.check(log.run()).findings)) == ([], [])
+    assert (rows(log.run(), "dispatches", "id"), list(outcome_in(log.run(), RULE).findings)) == ([], [])
 
 
 def test_a_captured_launch_is_checked_though_its_replays_show_no_grid(log):
@@ -134,7 +136,7 @@ def test_a_captured_launch_is_checked_though_its_replays_show_no_grid(log):
         log.launch_graph(graph, stream, kernel.name)
     run = log.run()
     assert rows(run, "dispatches", "graph") == [(1,), (1,)]
-    assert [finding.picture.expected for finding in RULE.check(run).findings] == [(64, 16, 1)]
+    assert [finding.picture.expected for finding in outcome_in(run, RULE).findings] == [(64, 16, 1)]
 
 
 def test_stdout_finds_its_process_by_its_pointers(tmp_path, files):
@@ -164,30 +166,30 @@ def _in_threes(text):
 def test_threads_that_mix_their_lines_cause_no_finding(files, lead):
     one, other = (lite(m=m, n=n).dump().splitlines(keepends=True) for m, n in ((4096, 16), (64, 64)))
     run = files("".join([*one[:lead], *chain(*zip(one[lead:], other, strict=False)), *other[len(one) - lead :]]))
-    outcome = RULE.check(run)
+    outcome = outcome_in(run, RULE)
     assert (outcome.findings, outcome.status, len(gemms(run))) == ([], "partial", 2)
 
 
 def test_a_dump_cut_anywhere_causes_no_finding(files):
     text = legacy().dump()
     for end in range(len(text.splitlines()[0]) + 1, len(text), 67):
-        assert RULE.check(files(text[:end])).findings == []
+        assert outcome_in(files(text[:end]), RULE).findings == []
 
 
 def test_operands_for_the_race_rules(log):
     legacy().launch(log)
-    assert set(pointer_uses(log.run()).select("role", "address", "use", "size_bytes").rows()) == {
-        ("A", A, Use.READ, 4096 * 2048 * 2),
-        ("B", B, Use.READ, 2048 * 16 * 2),
-        ("D", D, Use.WRITE, None),
-        ("workspace", WORKSPACE, Use.WRITE, None),
-        ("synchronizer", SYNCHRONIZER, Use.WRITE, None),
+    assert set(argument_accesses(log.run()).select("role", "address", "direction", "size_bytes").rows()) == {
+        ("A", A, Direction.READ, 4096 * 2048 * 2),
+        ("B", B, Direction.READ, 2048 * 16 * 2),
+        ("D", D, Direction.WRITE, None),
+        ("workspace", WORKSPACE, Direction.WRITE, None),
+        ("synchronizer", SYNCHRONIZER, Direction.WRITE, None),
     }
 
 
 def test_an_unsplit_kernel_leaves_the_synchronizer_and_the_padding_alone(log):
     lite(tokens="GSUAMBSK").having(strideD1=512, Synchronizer=SYNCHRONIZER).launch(log)
-    written = pointer_uses(log.run()).filter(use=int(Use.WRITE))
+    written = argument_accesses(log.run()).filter(direction=int(Direction.WRITE))
     assert written.select("role", "size_bytes").rows() == [("D", 256 * 4)]
 
 

@@ -1,7 +1,8 @@
 import pytest
 
+from hipscope.tracer.rules.workspace_overrun import RULE
+from tests.support.rules import outcome_in
 from tests.support.tensile import WORKSPACE, classic, legacy, lite, matmul_line, reduction
-from tracer.rules.workspace_overrun import RULE
 
 REQUESTED = 4_194_304
 
@@ -14,7 +15,7 @@ REQUESTED = 4_194_304
 def test_padded_matrices_against_the_requested_size(log, form, ldc, ldd, slices, reach):
     log.print(matmul_line(4096, 16, 2048, REQUESTED))
     log.print(legacy(ldc=ldc, ldd=ldd).on(64, slices, 1).dump(form))
-    outcome = RULE.check(log.run())
+    outcome = outcome_in(log.run(), RULE)
     found = [(one.severity, one.picture.size_bytes, one.picture.allowed_bytes) for one in outcome.findings]
     assert (found, outcome.status) == ([("error", reach, REQUESTED)] if reach else [], "ran")
 
@@ -33,19 +34,19 @@ def test_the_allocation_ends_the_workspace(log, kernels, needed):
         for kernel in kernels:
             kernel.launch(log)
         log.free(WORKSPACE)
-        assert [finding.title[:35] for finding in RULE.check(log.run()).findings] == titles
+        assert [finding.title[:35] for finding in outcome_in(log.run(), RULE).findings] == titles
 
 
 def test_generated_kernels_ignore_the_leading_dimension(log):
     log.print(matmul_line(256, 32, 4096, 4 * 256 * 32 * 4))
     log.print(lite(slices=4, tokens="GSUAMBSK").having(strideD1=8192, strideC1=8192).dump())
-    assert RULE.check(log.run()).findings == []
+    assert outcome_in(log.run(), RULE).findings == []
 
 
 def test_a_pool_hides_the_end_unless_the_offer_is_logged(log):
     log.malloc(128 << 20, address=WORKSPACE)
     legacy(ldc=8192, ldd=8192).launch(log)
-    outcome = RULE.check(log.run())
+    outcome = outcome_in(log.run(), RULE)
     assert ([finding.severity for finding in outcome.findings], outcome.status) == (["note"], "partial")
     assert "HIPBLASLT_LOG_LEVEL" in outcome.reason
 
@@ -56,4 +57,4 @@ def test_a_pool_hides_the_end_unless_the_offer_is_logged(log):
 def test_a_roomy_workspace_does_not_keep_slices_apart(log, ldc, titles):
     log.print(matmul_line(4096, 16, 2048, 128 << 20))
     log.print(legacy(ldc=ldc, ldd=8192).dump())
-    assert [finding.title for finding in RULE.check(log.run()).findings] == titles
+    assert [finding.title for finding in outcome_in(log.run(), RULE).findings] == titles

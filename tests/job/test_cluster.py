@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from hipscope.tracer.api.plugins import default_settings
+from hipscope.tracer.job import cluster
 from tests.support.jobs import with_race_in, write_job
-from tracer.job import cluster
 
 # Makes the first worker that is given rank 3 die in the middle of it, once the test has asked for that.
 DYING_PLUGIN = """
@@ -35,7 +36,7 @@ def until(condition):
 
 
 @pytest.fixture
-def dask(tmp_path):
+def dask(tmp_path, monkeypatch):
     """The scheduler's address, and the two workers. They run in another folder than the command."""
     distributed = pytest.importorskip("distributed")
     folder = tmp_path / "cluster"
@@ -45,6 +46,8 @@ def dask(tmp_path):
     (folder / "dying.py").write_text(DYING_PLUGIN)
     environment = os.environ | {"PYTHONPATH": str(folder), "KILL_SWITCH": str(tmp_path / "kill")}
     started = []
+    monkeypatch.syspath_prepend(folder)
+    default_settings.cache_clear()
 
     def start(role, *options):
         local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -63,6 +66,7 @@ def dask(tmp_path):
             client.wait_for_workers(2, timeout=120)
         yield address, started[1:]
     finally:
+        default_settings.cache_clear()
         for process in started:
             process.kill()
             process.wait()
@@ -77,8 +81,9 @@ def test_a_cluster_finds_the_same_even_when_a_worker_is_killed(hipscope, dask, t
     def report(*options):
         result = hipscope("check", "logs", "--format", "json", *options)
         assert result.status != 2, result.err
-        return json.loads(result.out) | {"checks": None}
+        return json.loads(result.out)
 
+    monkeypatch.setenv("KILL_SWITCH", "never")
     local = report()
     assert local["suspect"]["process"] == 3
     assert report("--scheduler", address) == local

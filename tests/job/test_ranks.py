@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from hipscope.tracer.check.settings import Settings
+from hipscope.tracer.job import checking, pool
+from hipscope.tracer.job.groups import guessed_groups
 from tests.support.jobs import STEPS, race, train, with_race_in, write_job
-from tracer.job import checking, pool
-from tracer.job.groups import guessed_groups
-from tracer.settings import Settings
 
 LOGS = Path("logs")
 FAULT = (

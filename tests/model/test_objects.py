@@ -1,6 +1,6 @@
+from hipscope.tracer.query.catalog import table
+from hipscope.tracer.rocm.signatures import parameters, short_name
 from tests.support.hiplog import STACK, HipLog
-from tracer.catalog import table
-from tracer.hip.signatures import parameters, short_name
 
 
 def rows(log, name, *columns):

@@ -6,11 +6,11 @@ import random
 import polars as pl
 import pytest
 
+from hipscope.tracer.loading import open_run
+from hipscope.tracer.model.objects.work import dispatches
+from hipscope.tracer.model.order.clocks import Point, finished_at, ordering
+from hipscope.tracer.model.order.explain import why_ordered
 from tests.support.hiplog import NULL, HipLog
-from tracer.loading import open_run
-from tracer.model.explain import why_ordered
-from tracer.model.ordering import Point, finished_at, ordering
-from tracer.model.work import dispatches
 
 PER_THREAD = 2
 
@@ -133,5 +133,5 @@ def test_names_the_missing_call_and_the_wait_that_came_too_early(log):
     run = log.run()
     order = why_ordered(run, *dispatches(run)["id"])
     assert order.ordered is False
-    assert order.missing == "hipEventRecord(event, stream 1) and hipStreamWaitEvent(stream 2, event)"
+    assert order.missing == ("hipEventRecord(event, stream 1)", "hipStreamWaitEvent(stream 2, event)")
     assert "hipStreamWaitEvent (line 11)" in order.sentences[1]

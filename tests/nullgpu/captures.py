@@ -6,8 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from hipscope.tracer.loading import open_run, save_capture
 from tests.nullgpu.rig import HERE, HIPSCOPE, HOME, Stack
-from tracer.loading import open_run, save_capture
 
 CAPTURES = HERE.parents[1] / "captures"
 STACK = Stack("rocm-6.4")

@@ -4,9 +4,9 @@ import csv
 
 import pytest
 
+from hipscope.tracer.loading import open_run
+from hipscope.tracer.query.catalog import table
 from tests.support import SHARED
-from tracer.catalog import table
-from tracer.loading import open_run
 
 MANIFEST = SHARED / "corpus" / "MANIFEST.tsv"
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pytest
 
+from hipscope.tracer.check.engine import check
+from hipscope.tracer.loading import open_run
+from hipscope.tracer.query.catalog import TABLES, table
+from hipscope.tracer.storage.zstd import zstd
 from tests.support import profiles
 from tests.support.profiles import BUFFER, COPY, GEMM, LAUNCHES, PID, SCALE, T0, kineto_event, rows
-from tracer.catalog import TABLES, table
-from tracer.checking import check
-from tracer.loading import open_run
-from tracer.storage.zstd import zstd
 
 WITH_CALLS = [
     *(profiles.rocprofv3_csv, profiles.rocprofv3_json, profiles.rocpd, profiles.rpd, profiles.kineto),

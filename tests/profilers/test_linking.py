@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pytest
 
+from hipscope.tracer.check.engine import check
+from hipscope.tracer.loading import open_run
+from hipscope.tracer.query.catalog import table
 from tests.support import profiles
 from tests.support.hiplog import HipLog
 from tests.support.profiles import PID, Launch, kineto_event, rows
-from tracer.catalog import table
-from tracer.checking import check
-from tracer.loading import open_run
 
 COUNT = 24
 MANGLED, READABLE = ("_Z4fillPf", "_Z5scalePf"), ("fill(float*)", "scale(float*)")

@@ -9,12 +9,12 @@ from dataclasses import replace
 
 import pytest
 
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.loading import open_run
+from hipscope.tracer.query.catalog import table
+from hipscope.tracer.readers.profilers import json_stream
 from tests.support import profiles
 from tests.support.profiles import LAUNCHES, T0, rows
-from tracer.catalog import table
-from tracer.errors import HipscopeError
-from tracer.loading import open_run
-from tracer.readers.profilers import json_stream
 
 
 def kernels(path):

@@ -8,11 +8,11 @@ from pathlib import Path
 import click
 import pytest
 
+from hipscope.views.cli import cli
 from tests.support import CAPTURES, ROOT
 from tests.support.hiplog import HipLog
 from tests.support.profiles import rocprofv3_csv
 from tests.support.programs import pipeline
-from views.cli import cli
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), CAPTURES / "README.md"]
 COMMAND = re.compile(r"^    (?:scripts/)?hipscope (.*)|`hipscope (demo.*?)`", re.MULTILINE)

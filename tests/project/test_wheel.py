@@ -16,9 +16,10 @@ def test_the_wheel_is_whole_and_runs_outside_the_checkout(tmp_path):
     (wheel,) = tmp_path.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         held = set(archive.namelist())
-    sources = {str(path.relative_to(ROOT)) for path in ROOT.glob("tracer/agent/native/*.[ch]")}
+    sources = {f"hipscope/{path.relative_to(ROOT)}" for path in ROOT.glob("tracer/agent/native/*.[ch]")}
     captures = {f"hipscope/{path.relative_to(ROOT)}" for path in CAPTURES.rglob("*") if path.is_file()}
     assert sources and captures and sources | captures <= held
+    assert {name.split("/")[0] for name in held if ".dist-info/" not in name} == {"hipscope"}
 
     fresh = tmp_path / "fresh"
     venv.create(fresh, symlinks=True)

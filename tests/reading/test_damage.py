@@ -6,12 +6,12 @@ import random
 
 import pytest
 
+from hipscope.tracer.base.errors import NothingRecognised
+from hipscope.tracer.base.findings import Confidence, Severity
+from hipscope.tracer.check.engine import check
+from hipscope.tracer.loading import open_run
 from tests.support import SHARED
 from tests.support.programs import pipeline
-from tracer.checking import check
-from tracer.errors import NothingRecognised
-from tracer.findings import Confidence, Severity
-from tracer.loading import open_run
 
 ROUNDS = int(os.environ.get("HIPSCOPE_DAMAGE_ROUNDS", "1"))
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tracer.hip.log_prefix import find_prefix
+from hipscope.tracer.rocm.log_prefix import find_prefix
 
 MESSAGE = "hipMalloc ( 0x7ffd, 64 )"
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tracer.readers.paths import distinct_inputs, stored_bytes, unpacked_bytes
+from hipscope.tracer.readers.paths import distinct_inputs, stored_bytes, unpacked_bytes
 
 
 def test_a_file_named_twice_is_one_input(log, tmp_path):

@@ -10,14 +10,14 @@ import threading
 
 import pytest
 
+from hipscope.tracer.check.engine import check
+from hipscope.tracer.loading import open_run
+from hipscope.tracer.query.catalog import table
+from hipscope.tracer.readers import inputs
+from hipscope.tracer.readers.text import decoding
+from hipscope.tracer.storage.zstd import zstd
 from tests.support.hiplog import HipLog
 from tests.support.programs import pipeline
-from tracer.catalog import table
-from tracer.checking import check
-from tracer.loading import open_run
-from tracer.readers import inputs
-from tracer.readers.text import decoding
-from tracer.storage.zstd import zstd
 
 FAULT = "Memory access fault by GPU node-2 (Agent handle: 0x55d1c7a20e40) on address 0x1000. Reason: Unknown."
 

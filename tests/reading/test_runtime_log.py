@@ -1,12 +1,12 @@
 import polars as pl
 import pytest
 
+from hipscope.tracer.loading import open_run
+from hipscope.tracer.model.calls.processes import processes
+from hipscope.tracer.query.catalog import TABLES, table
+from hipscope.tracer.readers import inputs
+from hipscope.tracer.readers.text import decoding
 from tests.support.hiplog import DIALECTS, HipLog, Value
-from tracer.catalog import TABLES, table
-from tracer.loading import open_run
-from tracer.model.processes import processes
-from tracer.readers import inputs
-from tracer.readers.text import decoding
 
 PACKET = (
     "SWq=0x7fb7630aa000, HWq=0x7fb651a00000, id=1, Dispatch Header = 0xb02 (type=2, barrier=1, acquire=1, release=1), "

@@ -2,11 +2,11 @@
 
 import pytest
 
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.check.engine import check
+from hipscope.tracer.check.settings import Settings
+from hipscope.tracer.loading import open_run
 from tests.support.hiplog import STACK
-from tracer.errors import HipscopeError
-from tracer.findings import Severity
-from tracer.loading import open_run
-from tracer.rules.registry import rule_named
 
 ISA = "amdgcn-amd-amdhsa--gfx90a"
 GEMM = "Cijk_Ailk_Bljk_SB_MT128x96x16"
@@ -35,10 +35,8 @@ def test_a_cut_among_harmless_failures_invents_no_error(log, end):
         except HipscopeError:  # nothing recognisable is left
             continue
         checked += 1
-        errors = [
-            one for rule in RULES for one in rule_named(rule).check(run).findings if one.severity is Severity.ERROR
-        ]
-        assert errors == [], cut
+        errors = check(run, Settings(select=tuple(RULES))).failures
+        assert errors == (), cut
     assert checked > 25
 
 

@@ -2,9 +2,9 @@
 
 import pytest
 
+from hipscope.tracer.check.engine import check
+from hipscope.tracer.loading import open_run
 from tests.support.hiplog import STACK, HipLog
-from tracer.checking import check
-from tracer.loading import open_run
 
 MIB = 1 << 20
 SCATTER, SCALE = "scatter(float*, float const*)", "scale(float*)"

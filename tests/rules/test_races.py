@@ -270,12 +270,6 @@ def end_pointer_at_the_next_buffer(log, streams, _data):
         log.launch("sort(float*, float*)", values, values + 4096, stream=stream)
 
 
-def kernels_that_only_look(log, streams, data):
-    log.copy(log.pinned(), data, stream=streams[0])
-    log.launch("check_finite(float*, int)", data, Value(1024), stream=streams[1])
-    log.launch("debugPrint(float*)", data, stream=streams[2])
-
-
 def built_graph_after_a_captured_one(log, streams, data):
     log.begin_capture(streams[0])
     log.memset(data, stream=streams[0])
@@ -318,6 +312,12 @@ def atomic_total(log, streams, data):
     total = log.malloc(4)
     for stream in streams:
         log.launch(CONSUME, total, data, stream=stream)
+
+
+def counts_from_two_inputs(log, streams, _data):
+    bins = log.malloc(4096)
+    for stream in streams:
+        log.launch("add(int*, float const*, int)", bins, log.malloc(), Value(1024), stream=stream)
 
 
 def masks_that_divide_a_buffer(log, streams, _data):
@@ -365,8 +365,11 @@ def signalled_through_memory(log, streams, data):
         *(shared_input, sub_allocator, slices_by_offset_argument, two_stages_by_offset_argument, atomic_total),
         *(halo_beside_interior, bandwidth_test, collectives, captured_work, signalled_through_memory),
         *(uploaded_input_without_const, counter_in_one_workgroup, begin_and_end_pointers),
-        *(built_graph_after_a_captured_one, end_pointer_at_the_next_buffer, kernels_that_only_look),
-        masks_that_divide_a_buffer,
+        *(
+            built_graph_after_a_captured_one,
+            end_pointer_at_the_next_buffer,
+        ),
+        *(masks_that_divide_a_buffer, counts_from_two_inputs),
     ],
 )
 def test_correct_programs_raise_no_alarm(log, program):
@@ -380,14 +383,6 @@ def test_operands_that_lie_side_by_side_are_not_taken_for_a_range(log):
     log.copy(right, log.pinned(), stream=upload)
     log.launch("add(float*, float const*, float const*)", log.malloc(), left, right, stream=compute)
     assert verdicts(log) == [("error", "stream-race", "likely")]
-
-
-@pytest.mark.parametrize("kernel", ["checkerboard(float*)", "spread(float*)", "check(float*, float const*)"])
-def test_a_name_excuses_only_a_kernel_that_needs_no_output(log, kernel):
-    one, other, data = log.stream(), log.stream(), log.malloc()
-    log.launch(kernel, *[data, log.malloc()][: kernel.count("*")], stream=one)
-    log.copy(log.pinned(), data, stream=other)
-    assert verdicts(log) == [("warning", "stream-race", "likely")]
 
 
 @pytest.mark.parametrize(
@@ -437,3 +432,34 @@ def test_an_event_that_is_there_but_misused_is_explained(log, calls, said):
 
     upload_then_kernel(log, misuse)
     assert said in log.alarms()[0].explanation
+
+
+def test_doubtful_races_on_different_buffers_stay_apart(log):
+    streams = log.stream(), log.stream()
+    for kernel in ("look(float*, float*)", "mix(float*, float*)"):
+        data = log.malloc()
+        log.memset(data)
+        log.sync()
+        for stream in streams:
+            log.launch(kernel, log.malloc(), data, stream=stream)
+    assert [(finding.severity, finding.subject) for finding in log.findings()] == [
+        ("note", "look, then look"),
+        ("note", "mix, then mix"),
+    ]
+
+
+def test_buffers_that_a_loop_uses_alike_are_one_cause_and_are_all_named(log):
+    upload, compute, host = log.stream(), log.stream(), log.pinned()
+    for data in [log.malloc() for _ in range(3)]:
+        log.copy(data, host, stream=upload)
+        log.launch(CONSUME, log.malloc(), data, stream=compute)
+    (finding,) = log.findings()
+    assert (finding.count, "The same goes for buf 3 and buf 4." in finding.explanation) == (3, True)
+
+
+@pytest.mark.parametrize(("maker", "severity"), [("hipMalloc", "warning"), ("hipHostMalloc", "note")])
+def test_two_kernels_may_signal_through_pinned_memory(log, maker, severity):
+    flags = log.malloc(4096, maker)
+    log.launch(PRODUCE, flags, Value(1024), stream=log.stream())
+    log.launch(CONSUME, log.malloc(), flags, stream=log.stream())
+    assert [finding.severity for finding in log.findings()] == [severity]

@@ -2,10 +2,10 @@
 
 import pytest
 
+from hipscope.tracer.base.findings import Severity
+from hipscope.tracer.check.engine import check
+from hipscope.tracer.loading import open_run
 from tests.nullgpu.rig import HIPSCOPE
-from tracer.checking import check
-from tracer.findings import Severity
-from tracer.loading import open_run
 
 pytestmark = pytest.mark.nullgpu
 

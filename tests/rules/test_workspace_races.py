@@ -2,9 +2,9 @@
 
 import pytest
 
+from hipscope.tracer.check.engine import check
 from tests.support.hiplog import HipLog, Value
 from tests.support.racing import verdicts
-from tracer.checking import check
 
 DOT = "void rocblas_dot_kernel_reduce<512, 4, float, float>(int, float*, float*)"
 TRSM = "void rocblas_copy_matrix_trsm<128, 8, float, float*, float*>(float*, float*)"

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from tracer.checking import check
-from tracer.loading import open_run
-from tracer.settings.baseline import accepted_among, read_baseline, write_baseline
+from hipscope.tracer.base.findings import identity
+from hipscope.tracer.check.engine import check
+from hipscope.tracer.check.settings.baseline import accepted_among, read_baseline, write_baseline
+from hipscope.tracer.loading import open_run
 
 STRICT = ("--fail-on", "warning", "--select", "stream-race")
 
@@ -40,7 +41,7 @@ def test_a_call_site_may_move_but_a_second_one_is_new(racy):
     before, moved, added = (replace(finding, key=f"hipFree app.cpp:{line}") for line in (10, 14, 90))
     write_baseline(Path("known.json"), [before])
     accepted = read_baseline(Path("known.json"))
-    assert accepted_among([moved], accepted) == {before.fingerprint}
+    assert accepted_among([moved], accepted) == {identity(moved)}
     assert accepted_among([moved, added], accepted) == set()
 
 

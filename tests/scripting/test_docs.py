@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 import hipscope
+from hipscope.tracer.check.registry import builtin_rules
+from hipscope.views import manual
 from tests.support import ROOT
 from tests.support.hiplog import Value
-from tracer.rules.registry import builtin_rules
-from views import manual
 
 DOCS = ROOT / "docs"
 

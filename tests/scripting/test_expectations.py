@@ -3,11 +3,11 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from hipscope.tracer.api.plugins import load_settings
+from hipscope.tracer.base.findings import Status
+from hipscope.tracer.check.engine import check
+from hipscope.tracer.check.expectations.formula import Formula
 from tests.support.hiplog import HipLog, Value
-from tracer.checking import check
-from tracer.expectations.formula import Formula
-from tracer.findings import Status
-from tracer.settings.file import load_settings
 
 SCALE = "void app::scale<float>(float*, int)"
 EXPECT = '[[expect]]\nkernel = "scale"\nargs = ["x", "n"]\ngrid = "ceil(n / block_x)"'
@@ -16,9 +16,7 @@ EXPECT = '[[expect]]\nkernel = "scale"\nargs = ["x", "n"]\ngrid = "ceil(n / bloc
 def expecting(log, text=EXPECT):
     """The findings and the check of grid-mismatch."""
     Path("hipscope.toml").write_text(f'select = ["grid-mismatch"]\n{text}')
-    run = log.run()
-    run.settings = load_settings()
-    report = check(run)
+    report = check(log.run(), load_settings())
     return report.findings, next(one for one in report.checks if one.rule == "grid-mismatch")
 
 

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from tracer.findings import Check, Confidence, Evidence, Finding, Reference, Report, Severity, Status
-from views.reports import FORMATS, rendered
+from hipscope.tracer.base.findings import Check, Confidence, Evidence, Finding, Reference, Report, Severity, Status
+from hipscope.views.reports import FORMATS, rendered
 
 HOSTILE = "\x1b]0;x\x07\x9b2J\u202e [bold]<img src=x> ]]> [a](http://x.invalid) @team ``` *b* &amp; {0}\n# c\n    d"
 GRID = Finding(

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tracer import checking
-from tracer.rules.registry import all_rules
+from hipscope.tracer.api.plugins import default_settings
+from hipscope.tracer.check import settings
+from hipscope.tracer.check.registry import builtin_rules
 
 PLUGIN = """
 import hipscope
@@ -43,12 +44,12 @@ def install(monkeypatch, tmp_path):
         (site / "my_rules-1.0.dist-info/METADATA").write_text("Metadata-Version: 2.1\nName: my-rules\nVersion: 1.0\n")
         (site / "my_rules-1.0.dist-info/entry_points.txt").write_text("[hipscope.rules]\nsmall-grid = my_rules:RULE\n")
         monkeypatch.syspath_prepend(site)
-        all_rules.cache_clear()
+        default_settings.cache_clear()
 
     monkeypatch.delenv("HIPSCOPE_TRACEBACK")
     yield do
     sys.modules.pop("my_rules", None)
-    all_rules.cache_clear()
+    default_settings.cache_clear()
 
 
 def test_a_plugin_is_a_rule_like_any_other(install, hipscope, checked, racy):
@@ -95,8 +96,8 @@ def test_a_failing_plugin_is_reported_and_the_rest_go_on(install, checked, racy,
 
 
 def breaking(monkeypatch, is_broken):
-    rules = [replace(rule, check=lambda _run: [][0]) if is_broken(rule.id) else rule for rule in all_rules()]
-    monkeypatch.setattr(checking, "all_rules", lambda: rules)
+    rules = [replace(rule, check=lambda _run: [][0]) if is_broken(rule.id) else rule for rule in builtin_rules()]
+    monkeypatch.setattr(settings, "builtin_rules", lambda: rules)
 
 
 def test_a_crash_in_one_of_our_rules_is_a_skipped_check(monkeypatch, hipscope, racy):

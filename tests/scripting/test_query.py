@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tracer import catalog
-from tracer.query import query
+from hipscope.tracer.query import catalog
+from hipscope.tracer.query.sql import query
 
 
 @pytest.fixture
@@ -54,7 +54,9 @@ def test_hex_is_signed_like_the_tables_and_left_alone_in_text(log, path):
 
 def test_only_the_named_tables_are_built(log, path, monkeypatch):
     built = []
-    monkeypatch.setattr("tracer.query.table", lambda run, name: built.append(name) or catalog.table(run, name))
+    monkeypatch.setattr(
+        "hipscope.tracer.query.sql.table", lambda run, name, _settings: built.append(name) or catalog.table(run, name)
+    )
     query(log.run(), "SELECT count(*) AS findings FROM Calls WHERE name <> 'from graphs' -- from messages")
     assert built == ["calls"]
 

@@ -13,21 +13,28 @@ from pathlib import Path
 import click
 
 import hipscope
+from hipscope.tracer.api.plugins import GROUP
+from hipscope.tracer.check.registry import builtin_rules
+from hipscope.tracer.check.settings.file import EXPECT_KEYS, KEYS
+from hipscope.tracer.diff import Difference, Omission, compare
+from hipscope.tracer.loading import open_run
+from hipscope.tracer.query.catalog import TABLES
+from hipscope.tracer.summary.overview import summarise
+from hipscope.views import comparison
+from hipscope.views.cli import cli
+from hipscope.views.reports import rendered
 from tests.scripting.test_formats import GRID, REPORT
 from tests.support import CAPTURES
-from tracer.catalog import TABLES
-from tracer.diff import Difference, Omission, compare
-from tracer.loading import open_run
-from tracer.rules.plugins import GROUP
-from tracer.rules.registry import builtin_rules
-from tracer.settings.file import EXPECT_KEYS, KEYS
-from tracer.summary.overview import summarise
-from views import comparison
-from views.cli import cli
-from views.reports import rendered
 
 PROMISED = Path(__file__).with_name("surface.txt")
-INTERNAL = {"Finding.picture", "Finding.explains", "Report.about", "Report.fail_on"}
+INTERNAL = {
+    "Finding.picture",
+    "Finding.explains",
+    "Finding.former_keys",
+    "Finding.explained_with",
+    "Report.about",
+    "Report.fail_on",
+}
 
 
 def commands():
@@ -110,7 +117,7 @@ def test_nothing_is_promised_by_accident():
 
 
 def test_the_package_exports_nothing_else():
-    assert {name for name in vars(hipscope) if not name.startswith("_")} == set(hipscope.__all__)
+    assert {name for name in dir(hipscope) if not name.startswith("_")} == set(hipscope.__all__)
 
 
 if __name__ == "__main__":

@@ -3,14 +3,14 @@ import shutil
 
 import pytest
 
+from hipscope.tracer import loading
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.check.engine import check
+from hipscope.tracer.loading import open_run
+from hipscope.tracer.query.catalog import TABLES, table
+from hipscope.tracer.readers import text_logs as reader
+from hipscope.tracer.storage import cache
 from tests.support.programs import pipeline
-from tracer import loading
-from tracer.catalog import TABLES, table
-from tracer.checking import check
-from tracer.errors import HipscopeError
-from tracer.loading import open_run
-from tracer.readers.text import reader
-from tracer.storage import cache
 
 
 @pytest.fixture

@@ -6,9 +6,10 @@ import polars as pl
 import pytest
 
 import hipscope
-from tracer.loading import open_run
-from tracer.storage.capture import FORMAT_VERSION
-from tracer.tables.declared import DECLARED
+from hipscope.tracer.loading import open_run
+from hipscope.tracer.storage.capture import FORMAT_VERSION
+from hipscope.tracer.tables.declared import DECLARED
+from hipscope.tracer.tables.events import PROCESSES
 
 FORMATS = Path(__file__).parent / "formats"
 # For each table, its number of rows, and values that one of them has.
@@ -58,8 +59,21 @@ def test_format_1_keeps_all_its_lines():
     assert [len(store.lines(1, 1000)) for store in stores] == [282, 33, 697, 206, 86, 4, 2]
 
 
-def test_no_table_or_column_of_format_1_is_forgotten():
+def test_no_table_or_column_is_forgotten():
     """A renamed column would otherwise read as null without a word."""
-    for part in open_run([FORMATS / "1"]).parts:
-        for name, files in part.batches.items():
-            assert {column for file in files for column in pl.read_ipc_schema(file)} <= set(DECLARED[name].schema)
+    for file in FORMATS.glob("*/part-*/*.arrow"):
+        assert set(pl.read_ipc_schema(file)) <= set(DECLARED[file.stem.rpartition("-")[0]].schema)
+
+
+def test_format_1_is_migrated_to_what_the_readers_declare(tmp_path):
+    old = open_run([FORMATS / "1"])
+    for part in (part for part in old.parts if part.sources[0].format == "text log"):
+        (tmp_path / "log").write_bytes(b"".join(block for _, block in part.sources[0].lines.blocks()))
+        (new,) = open_run([tmp_path / "log"]).parts
+        assert part.scan(PROCESSES).collect()["shows"].equals(new.scan(PROCESSES).collect()["shows"])
+
+
+@pytest.mark.parametrize("name", FORMAT_1)
+def test_format_2_gives_the_same_tables(run, name):
+    """Its sample is that of format 1, saved again."""
+    assert hipscope.open(FORMATS / "2").table(name).equals(run.table(name))

@@ -8,9 +8,9 @@ import zipfile
 import polars as pl
 import pytest
 
+from hipscope.tracer.storage.zstd import zstd
 from tests.support.command import capped
 from tests.support.programs import pipeline
-from tracer.storage.zstd import zstd
 
 LINE = b":3:hip_memory.cpp           :703 : 1000 us: [pid:1 tid:0x7f00] hipMalloc ( 0x7ffc00, 16 )\n"
 PACKERS = {"gzip": gzip.compress, "zstd": zstd.compress}

@@ -3,8 +3,8 @@
 import asyncio
 from contextlib import asynccontextmanager
 
-from views.explorer.app import Explorer
-from views.explorer.loader import Loader
+from hipscope.views.explorer.app import Explorer
+from hipscope.views.explorer.loader import Loader
 
 _PATIENCE_SECONDS = 60
 
@@ -35,7 +35,7 @@ class Driver:
     async def settle(self):
         for _ in range(2):
             await self.pilot.pause(0)
-            await self.until(lambda: not self.main.loader.busy and not self.session.jobs.running)
+            await self.until(lambda: not self.main.loader.busy and not self.session.background.running)
         await self.pilot.pause(0)
 
     async def until(self, condition):

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from tracer.checking import check
-from tracer.findings import Severity
-from tracer.loading import open_run
+from hipscope.tracer.base.findings import Severity
+from hipscope.tracer.check.engine import check
+from hipscope.tracer.loading import open_run
 
 NULL = 0
 STACK = "0x7ffc9370a910"

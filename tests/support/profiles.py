@@ -5,8 +5,8 @@ import sqlite3
 from contextlib import closing
 from dataclasses import dataclass, replace
 
-from tracer.catalog import table
-from tracer.loading import open_run
+from hipscope.tracer.loading import open_run
+from hipscope.tracer.query.catalog import table
 
 PID = 4242
 T0 = 8_059_278_208_000_000  # sixteen digits, which a float cannot hold

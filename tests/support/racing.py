@@ -1,6 +1,6 @@
 """What the tests of the race rules share."""
 
-from tracer.checking import check
+from hipscope.tracer.check.engine import check
 
 PRODUCE = "produce(float*, int)"
 CONSUME = "consume(float*, float const*)"

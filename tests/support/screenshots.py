@@ -6,8 +6,8 @@ import re
 import sys
 from pathlib import Path
 
+from hipscope.views.cli.demo import shipped_captures
 from tests.support.explorer import exploring
-from views.cli.demo import shipped_captures
 
 # By name: the capture, the terminal's size and the keys.
 SHOTS = {

@@ -5,9 +5,9 @@ from ctypes.util import find_library
 from dataclasses import dataclass
 from pathlib import Path
 
-from tracer.agent.library import NoLibraryError, preload_library
-from tracer.agent.probe import Probe, probe
-from tracer.agent.sites import line_finder
+from hipscope.tracer.agent.library import NoLibraryError, preload_library
+from hipscope.tracer.agent.probe import Probe, probe
+from hipscope.tracer.agent.sites import line_finder
 
 _DRIVER = Path("/dev/kfd")
 

@@ -11,10 +11,10 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from tracer.agent.pending import pending_path, unwritten_end
-from tracer.agent.variables import RUNTIME_LOG
-from tracer.errors import HipscopeError
-from tracer.storage.capture_folder import MANIFEST, is_capture, is_vacant, require_replaceable
+from hipscope.tracer.agent.variables import RUNTIME_LOG
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.storage.capture_folder import MANIFEST, is_capture, is_vacant, require_replaceable
+from hipscope.tracer.storage.pending import pending_path, unwritten_end
 
 _BYTES_LEFT = ".bytes-left"
 _RESERVE = ".reserve"
@@ -80,8 +80,8 @@ def complete(log: Path) -> None:
 
 def seal(folder: Path, logs: list[Path], about: str, room_bytes: int) -> None:
     """Replaces the logs by a capture of them. If that takes over `room_bytes` or fails, the logs stay."""
-    from tracer.loading import fill_capture
-    from tracer.readers.inputs import Input
+    from hipscope.tracer.loading import fill_capture
+    from hipscope.tracer.readers.inputs import Input
 
     def require_room(_read_bytes: int, _total_bytes: int) -> None:
         if sum(file.stat().st_size for file in Path(draft).rglob("*")) > room_bytes:

@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from time import sleep
 
-from tracer.agent.folder import logs_in, pid_of
-from tracer.agent.variables import RUNTIME_LOG
+from hipscope.tracer.agent.folder import logs_in, pid_of
+from hipscope.tracer.agent.variables import RUNTIME_LOG
 
 SPILL_BYTES = 1 << 30
 """From ROCm 6.4 the runtime empties its log at 2 GiB, and ignores the variable that should raise that."""

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from tracer.errors import HipscopeError
-from tracer.storage.atomic import replacing
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.storage.atomic import replacing
 
 SOURCES = Path(__file__).parent / "native"
 FLAGS = ("-O2", "-std=gnu11", "-shared", "-fPIC", "-fvisibility=hidden", "-fasynchronous-unwind-tables")

@@ -12,14 +12,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from tracer.agent.folder import complete, discard, logs_in, pid_of, prepare, release_reserve, seal
-from tracer.agent.keeper import Keeper
-from tracer.agent.library import NoLibraryError, preload_library
-from tracer.agent.pending import has_writer
-from tracer.agent.records import add_details, add_records, read_notes
-from tracer.agent.relay import SignalRelay
-from tracer.agent.variables import KEPT, Layer, inherited_variables, recording_variables
-from tracer.errors import HipscopeError
+from hipscope.tracer.agent.folder import complete, discard, logs_in, pid_of, prepare, release_reserve, seal
+from hipscope.tracer.agent.keeper import Keeper
+from hipscope.tracer.agent.library import NoLibraryError, preload_library
+from hipscope.tracer.agent.records import add_details, add_records, read_notes
+from hipscope.tracer.agent.relay import SignalRelay
+from hipscope.tracer.agent.variables import KEPT, Layer, inherited_variables, recording_variables
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.storage.pending import has_writer
 
 _TEND_EVERY_S = 0.1
 _LOGS_SHARE = 0.75
@@ -31,7 +31,7 @@ _WITHOUT_LIBRARY = (
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RecordingResult:
     has_capture: bool
     notices: list[str]
     """What the user should know about the recording, a sentence or two each."""
@@ -117,18 +117,20 @@ class Recorder:
         self.signals.ended()
         return status
 
-    def finish(self) -> Outcome:
+    def finish(self) -> RecordingResult:
         status = self.wait()
         logs = logs_in(self.folder)
         if not logs:
             discard(self.folder)
-            return Outcome(has_capture=False, notices=["It did not start the HIP runtime, so there is no capture."])
+            return RecordingResult(
+                has_capture=False, notices=["It did not start the HIP runtime, so there is no capture."]
+            )
         notices: list[str] = []
         try:
             self._pack(logs, status, notices.append)
         except (OSError, HipscopeError) as error:
             notices.append(f"The logs were left as they are, and open like a capture. {error}")
-        return Outcome(has_capture=True, notices=notices)
+        return RecordingResult(has_capture=True, notices=notices)
 
     def _pack(self, logs: list[Path], status: int, notify: Callable[[str], None]) -> None:
         self._keeper.tend()  # while the reserve is there, or a full disk would not show

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from tracer.agent.folder import pid_of
-from tracer.agent.probe import Probe, probe
-from tracer.agent.sites import source_lines
-from tracer.agent.variables import VISIBILITY
+from hipscope.tracer.agent.folder import pid_of
+from hipscope.tracer.agent.probe import Probe, probe
+from hipscope.tracer.agent.sites import source_lines
+from hipscope.tracer.agent.variables import VISIBILITY
 
 _NOTED = re.compile(rb"\nhipscope \d+ \w+ \d+ (code|frame|runtime|variable|cut|layer) ([^\n]*)")
 _CODE = re.compile(r"at=(\w+) offset=([0-9a-f]+) (?:symbol=\S* )?text=(.+)")

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tracer import naming
-from tracer.browse.events import Event
-from tracer.browse.integers import integers
-from tracer.hip.signatures import Parameter, parameters
-from tracer.model.handles import handles
-from tracer.model.memory import allocations
-from tracer.run import Run, per_run
-from tracer.tables.events import KERNEL_ARGS
+from hipscope.tracer.browse.events import Event
+from hipscope.tracer.browse.integers import integers
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.objects.handles import handles
+from hipscope.tracer.model.objects.memory import allocations
+from hipscope.tracer.model.run import Run, per_run
+from hipscope.tracer.rocm.signatures import Parameter, parameters
+from hipscope.tracer.tables.events import KERNEL_ARGS
 
 _MOST_ARGUMENTS = 256
 _LOWEST_POINTER = 1 << 32

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from tracer.browse.integers import integers
-from tracer.browse.merging import event_list
-from tracer.model.accesses import accesses
-from tracer.model.handles import handles
-from tracer.model.memory import allocations
-from tracer.run import Run
+from hipscope.tracer.browse.integers import integers
+from hipscope.tracer.browse.merging import event_list
+from hipscope.tracer.model.access.accesses import accesses
+from hipscope.tracer.model.objects.handles import handles
+from hipscope.tracer.model.objects.memory import allocations
+from hipscope.tracer.model.run import Run
 
 _STEPS = 1024
 _NEIGHBOURS = 2

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from tracer.browse.integers import integers
-from tracer.hip.kernel_labels import kernel_labels
+from hipscope.tracer.browse.integers import integers
+from hipscope.tracer.rocm.kernel_labels import kernel_labels
 
 _LINE_BITS = 36
 """A place in the input is one sortable number: the source above these bits, and the line in them."""
@@ -16,7 +16,7 @@ _NEARBY_ROWS = 1000
 _MOST_LAUNCHED = 4
 
 
-class Kind(StrEnum):
+class EventKind(StrEnum):
     CALL = "call"
     KERNEL = "kernel"
     COPY = "copy"
@@ -86,7 +86,7 @@ class EventList:
         self.ids = integers(frame["id"])
         names = frame.select("kind", "name").unique().cast(pl.String)
         self.names = names["name"].unique()
-        self.labels = kernel_labels(names.filter(pl.col("kind").is_in([Kind.KERNEL, Kind.NODE]))["name"])
+        self.labels = kernel_labels(names.filter(pl.col("kind").is_in([EventKind.KERNEL, EventKind.NODE]))["name"])
         self.has_gpu_times = frame["gpu_ns"].null_count() < len(frame)
         times = frame.select(pl.min_horizontal(pl.col("host_ns").min(), pl.col("gpu_ns").min()))
         self.first_ns: int = times.item() or 0
@@ -110,12 +110,12 @@ class EventList:
 
     def library_call(self, event: Event) -> Event | None:
         """The rocBLAS or other library call that the event is a part of."""
-        call = event if event.call == event.id or event.kind == Kind.CALL else self.get(event.call)
+        call = event if event.call == event.id or event.kind == EventKind.CALL else self.get(event.call)
         return self.get(call.parent) if call else None
 
     def launched_by(self, call: Event) -> list[Event]:
         """The first few kernels of a launch call. In a log they follow it closely, so nothing else is looked at."""
-        if call.kind != Kind.CALL or "Launch" not in call.name:
+        if call.kind != EventKind.CALL or "Launch" not in call.name:
             return []
         row = bisect_left(self.ids, call.id)
         near = self.frame["call"].slice(row, len(self) if self.has_gpu_times else _NEARBY_ROWS)

@@ -10,15 +10,15 @@ from functools import reduce
 
 import polars as pl
 
-from tracer.browse.events import Kind
-from tracer.browse.merging import event_list
-from tracer.errors import HipscopeError
-from tracer.gemm.table import gemms
-from tracer.model.accesses import accesses
-from tracer.model.handles import handles
-from tracer.model.memory import allocations
-from tracer.model.processes import processes
-from tracer.run import Run
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.browse.events import EventKind
+from hipscope.tracer.browse.merging import event_list
+from hipscope.tracer.model.access.accesses import accesses
+from hipscope.tracer.model.calls.processes import processes
+from hipscope.tracer.model.gemm.table import gemms
+from hipscope.tracer.model.objects.handles import handles
+from hipscope.tracer.model.objects.memory import allocations
+from hipscope.tracer.model.run import Run
 
 _TERM = re.compile(r"([a-z][a-z.]*)(<=|>=|!=|[=<>]|:(?!:))(.*)", re.DOTALL)
 _COMPARISONS = {
@@ -40,7 +40,7 @@ _NUMBER_COLUMNS = {
 }
 _OBJECT_FIELDS = ("rank", "buffer", "pointer", "handle")
 _TEXT_FIELDS = ("kernel", "name", "status", "text")
-_CHOICES = {"kind": tuple(kind.value for kind in Kind), "is": ("finding", "failed", "routine")}
+_CHOICES = {"kind": tuple(kind.value for kind in EventKind), "is": ("finding", "failed", "routine")}
 FIELDS = (*_TEXT_FIELDS, *_CHOICES, *_NUMBER_COLUMNS, *_OBJECT_FIELDS, "gemm")
 _MOST_VALUES = 100  # polars takes minutes to plan a filter of thousands
 _GEMM_SIZES = re.compile("[x×]".join([r"([0-9]{1,18}|\*)"] * 3))
@@ -146,7 +146,7 @@ def _text_test(run: Run, field: str, pattern: str) -> pl.Expr:
     if field == "name":
         return _named(run, pattern)
     if field == "kernel":
-        return _named(run, pattern) & pl.col("kind").is_in([Kind.KERNEL, Kind.NODE])
+        return _named(run, pattern) & pl.col("kind").is_in([EventKind.KERNEL, EventKind.NODE])
     statuses = event_list(run).frame["status"].unique().cast(pl.String)
     has_status = pl.col("status").is_in(statuses.filter(statuses.str.contains(pattern)).to_list())
     if field == "status":

@@ -9,17 +9,17 @@ from typing import NamedTuple
 
 import polars as pl
 
-from tracer.browse.events import Event, Kind, Subset
-from tracer.browse.integers import integers
-from tracer.model.ordering import ordering
-from tracer.model.processes import processes
-from tracer.model.waits import HOST, Cause
-from tracer.run import Run
+from hipscope.tracer.browse.events import Event, EventKind, Subset
+from hipscope.tracer.browse.integers import integers
+from hipscope.tracer.model.calls.processes import processes
+from hipscope.tracer.model.order.clocks import ordering
+from hipscope.tracer.model.order.waits import HOST, WaitCause
+from hipscope.tracer.model.run import Run
 
 _DEEPEST = 3
 
 
-class Role(IntEnum):
+class LaneRole(IntEnum):
     MARKERS = 0
     THREAD = 1
     STREAM = 2
@@ -31,7 +31,7 @@ class _Key(NamedTuple):
     """What the events of a lane have in common."""
 
     process: int
-    role: Role
+    role: LaneRole
     key: int | None
     depth: int
 
@@ -41,7 +41,7 @@ class Lane:
     """Its events, by start."""
 
     process: int
-    role: Role
+    role: LaneRole
     key: int | None
     """The number of its stream, queue or thread."""
     depth: int
@@ -105,7 +105,9 @@ class Lanes:
         finished = {} if timed else _finished(run, placed)
         groups = placed.select("lane", "id", "tick", "start", "end").partition_by("lane", as_dict=True)
         self.lanes = [
-            _lane(_Key(process, Role(role), key, depth), groups[number,], finished.get((process, role, key)), self.end)
+            _lane(
+                _Key(process, LaneRole(role), key, depth), groups[number,], finished.get((process, role, key)), self.end
+            )
             for process, role, key, depth, number in keys.iter_rows()
         ]
         self._links = _links(run, placed)
@@ -133,7 +135,7 @@ class Lanes:
 
 def _with_depths(placed: pl.DataFrame) -> pl.DataFrame:
     """A marker inside another goes on a lane below it."""
-    markers = placed.filter(role=int(Role.MARKERS)).sort("start", "end", descending=[False, True])
+    markers = placed.filter(role=int(LaneRole.MARKERS)).sort("start", "end", descending=[False, True])
     if markers.is_empty():
         return placed
     open_before = pl.int_range(pl.len()) - pl.col("end").sort().search_sorted(pl.col("start"), side="right")
@@ -145,10 +147,10 @@ def _with_depths(placed: pl.DataFrame) -> pl.DataFrame:
 def _placed(shown: Subset, *, timed: bool) -> pl.DataFrame:
     """`id`, `tick`, the lane's key, `start` and `end`, by id."""
     kind, has_stream = pl.col("kind"), pl.col("stream").is_not_null()
-    is_work = kind.is_in([Kind.KERNEL, Kind.COPY])
+    is_work = kind.is_in([EventKind.KERNEL, EventKind.COPY])
     if timed and shown.events.has_gpu_times:  # of a copy that is known only from its call, the call can be placed
         is_work &= pl.col("id").ne_missing(pl.col("call")) | pl.col("gpu_ns").is_not_null()
-    role = pl.when(is_work & has_stream).then(int(Role.STREAM)).when(is_work).then(int(Role.QUEUE))
+    role = pl.when(is_work & has_stream).then(int(LaneRole.STREAM)).when(is_work).then(int(LaneRole.QUEUE))
     # In issue order, a kernel stands under the call that launched it.
     follows_its_call = (is_work & (pl.col("call") == pl.col("id").shift())).fill_null(False)
     start = ((~follows_its_call).cast(pl.Int64).cum_sum() - 1).over("process")
@@ -161,12 +163,12 @@ def _placed(shown: Subset, *, timed: bool) -> pl.DataFrame:
         start, length = start - shown.events.first_ns, pl.col("duration_ns").fill_null(0).clip(1)
     return (
         shown.events.frame.lazy()
-        .filter(pl.lit(shown.mask), kind.is_in([Kind.KERNEL, Kind.COPY, Kind.CALL, Kind.MARKER]))
+        .filter(pl.lit(shown.mask), kind.is_in([EventKind.KERNEL, EventKind.COPY, EventKind.CALL, EventKind.MARKER]))
         .select(
             "id",
             pl.col("process").cast(pl.Int64),
             tick=pl.coalesce("call", "id"),
-            role=role.when(kind == Kind.MARKER).then(int(Role.MARKERS)).otherwise(int(Role.THREAD)),
+            role=role.when(kind == EventKind.MARKER).then(int(LaneRole.MARKERS)).otherwise(int(LaneRole.THREAD)),
             key=pl.when(is_work).then(pl.coalesce("stream", "queue")).otherwise("thread"),
             depth=pl.lit(0, pl.Int8),
             start=start,
@@ -199,8 +201,8 @@ def _finished(run: Run, placed: pl.DataFrame) -> dict[tuple[int, ...], pl.DataFr
             returned = own["id"].search_sorted(steps["at"]).clip(1) - 1
             steps = steps.with_columns(place=own["end"].gather(returned))
             by_stream = defaultdict(steps.clear, steps.partition_by("stream", as_dict=True))
-            for stream in own.filter(role=int(Role.STREAM))["key"].unique():
-                found[process, Role.STREAM, stream] = by_stream[stream,]
+            for stream in own.filter(role=int(LaneRole.STREAM))["key"].unique():
+                found[process, LaneRole.STREAM, stream] = by_stream[stream,]
     return found
 
 
@@ -208,8 +210,8 @@ def _links(run: Run, placed: pl.DataFrame) -> pl.DataFrame:
     own = [ordering(run, n).waits.with_columns(process=pl.lit(n, pl.Int64)) for n in placed["process"].unique()]
     if not any(map(len, own)):
         return pl.DataFrame(schema=dict.fromkeys(WaitLink._fields, pl.Int64))
-    waits = pl.concat(own).lazy().filter(pl.col("cause") != Cause.ASSUMED.value)
-    work = placed.lazy().filter(role=int(Role.STREAM)).sort("tick", "id")
+    waits = pl.concat(own).lazy().filter(pl.col("cause") != WaitCause.ASSUMED.value)
+    work = placed.lazy().filter(role=int(LaneRole.STREAM)).sort("tick", "id")
     ends = work.select("process", waited="key", upto="tick", from_at=pl.col("end") - 1, from_lane="lane")
     waits = waits.sort("upto").join_asof(ends, on="upto", by=["process", "waited"], check_sortedness=False)
     starts = work.select("process", waiter="key", at="tick", to_at="start", to_lane="lane")

@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from tracer import catalog
-from tracer.browse.events import Event, EventList, Kind
-from tracer.run import Run, per_run
-from tracer.tables.events import GRAPH_NODES, MEMORY_EVENTS
-from tracer.tables.schema import BLOCK, GROUPS
+from hipscope.tracer.browse.events import Event, EventKind, EventList
+from hipscope.tracer.model.run import Run, per_run
+from hipscope.tracer.query import catalog
+from hipscope.tracer.tables.events import GRAPH_NODES, MEMORY_EVENTS
+from hipscope.tracer.tables.schema import BLOCK, GROUPS
 
 # Calls that only ask or register. A library makes dozens of them for each launch.
 _ROUTINE_CALLS = (
@@ -23,7 +23,7 @@ _SCHEMA: dict[str, pl.DataType] = {
     **dict.fromkeys(GROUPS, pl.UInt32()),
     **dict.fromkeys(("name", "status", "site"), pl.Categorical()),
     **dict.fromkeys(("failed", "routine"), pl.Boolean()),
-    "kind": pl.Enum([kind.value for kind in Kind]),
+    "kind": pl.Enum([kind.value for kind in EventKind]),
     "text": pl.String(),
 }
 
@@ -55,7 +55,7 @@ def _calls(run: Run) -> pl.LazyFrame:
         _with_handles(run, _table(run, "calls"))
         .join(copies, on="id", how="left")
         .with_columns(
-            kind=pl.when("is_copy").then(pl.lit(Kind.COPY.value)).otherwise(pl.lit(Kind.CALL.value)),
+            kind=pl.when("is_copy").then(pl.lit(EventKind.COPY.value)).otherwise(pl.lit(EventKind.CALL.value)),
             text="args",
             call=pl.when("is_copy").then("id"),
             failed=failed,
@@ -76,7 +76,11 @@ def _with_handles(run: Run, calls: pl.LazyFrame) -> pl.LazyFrame:
 
 def _kernels(run: Run) -> pl.LazyFrame:
     return _table(run, "dispatches").with_columns(
-        kind=pl.lit(Kind.KERNEL.value), name="kernel", host_ns="issued_ns", gpu_ns="start_ns", duration_ns=_DURATION
+        kind=pl.lit(EventKind.KERNEL.value),
+        name="kernel",
+        host_ns="issued_ns",
+        gpu_ns="start_ns",
+        duration_ns=_DURATION,
     )
 
 
@@ -86,7 +90,7 @@ def _timed_copies(run: Run) -> pl.LazyFrame:
         _table(run, "copies")
         .filter(pl.col("id").ne_missing(pl.col("call")))
         .with_columns(
-            kind=pl.lit(Kind.COPY.value),
+            kind=pl.lit(EventKind.COPY.value),
             name=pl.when(direction == "fill").then(direction).otherwise(("copy " + direction).fill_null("copy")),
             gpu_ns="start_ns",
             duration_ns=_DURATION,
@@ -96,13 +100,13 @@ def _timed_copies(run: Run) -> pl.LazyFrame:
 
 def _markers(run: Run) -> pl.LazyFrame:
     rows = _table(run, "markers").rename({"text": "name"})
-    return rows.with_columns(kind=pl.lit(Kind.MARKER.value), host_ns="start_ns", duration_ns=_DURATION)
+    return rows.with_columns(kind=pl.lit(EventKind.MARKER.value), host_ns="start_ns", duration_ns=_DURATION)
 
 
 def _messages(run: Run) -> pl.LazyFrame:
     origin = pl.col("origin")
     return _table(run, "messages").with_columns(
-        kind=pl.lit(Kind.MESSAGE.value),
+        kind=pl.lit(EventKind.MESSAGE.value),
         name=pl.when(origin == "unknown").then(pl.lit("output")).otherwise(origin),
         routine=pl.col("level") >= _CHATTY_LEVEL,
         host_ns="time_ns",
@@ -111,6 +115,6 @@ def _messages(run: Run) -> pl.LazyFrame:
 
 def _rarer_kinds(run: Run) -> list[pl.LazyFrame]:
     nodes = run.recorded(GRAPH_NODES).with_columns(
-        kind=pl.lit(Kind.NODE.value), name="kernel", text="role", launch="id"
+        kind=pl.lit(EventKind.NODE.value), name="kernel", text="role", launch="id"
     )
-    return [nodes, run.recorded(MEMORY_EVENTS).with_columns(kind=pl.lit(Kind.MEMORY.value), name="action")]
+    return [nodes, run.recorded(MEMORY_EVENTS).with_columns(kind=pl.lit(EventKind.MEMORY.value), name="action")]

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tracer.browse.events import Event, Kind
-from tracer.browse.integers import integers
-from tracer.browse.merging import event_list
-from tracer.model.accesses import accesses
-from tracer.model.handles import handles
-from tracer.model.memory import allocations
-from tracer.model.ordering import finished_at, ordering
-from tracer.model.processes import processes
-from tracer.model.waits import HOST
-from tracer.model.work import streams
-from tracer.run import Run
-from tracer.tables.events import CALLS
+from hipscope.tracer.browse.events import Event, EventKind
+from hipscope.tracer.browse.integers import integers
+from hipscope.tracer.browse.merging import event_list
+from hipscope.tracer.model.access.accesses import accesses
+from hipscope.tracer.model.calls.processes import processes
+from hipscope.tracer.model.objects.handles import handles
+from hipscope.tracer.model.objects.memory import allocations
+from hipscope.tracer.model.objects.work import streams
+from hipscope.tracer.model.order.clocks import finished_at, ordering
+from hipscope.tracer.model.order.waits import HOST
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.tables.events import CALLS
 
 _NEVER = 2**62
 _LATEST = 3
@@ -65,7 +65,7 @@ class Replay:
 
     def __init__(self, run: Run, process: int) -> None:
         events = self._events = event_list(run)
-        work = events.frame.lazy().filter(pl.col("kind").is_in([Kind.KERNEL, Kind.COPY]), process=process)
+        work = events.frame.lazy().filter(pl.col("kind").is_in([EventKind.KERNEL, EventKind.COPY]), process=process)
         columns = "id", "process", "stream", "call", "host_ns", "gpu_ns", "duration_ns"
         rows = work.select(columns).cast(pl.Int64).with_columns(tick=pl.coalesce("call", "id")).collect()
         self.timed = rows["gpu_ns"].null_count() < len(rows)

@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 
 import polars as pl
 
-from tracer.storage.lines import LineStore
+from hipscope.tracer.storage.lines import LineStore
 
 
 def find_line(store: LineStore, text: str, line: int, *, backwards: bool = False) -> int | None:

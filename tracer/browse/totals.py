@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tracer.browse.events import Kind, Subset
-from tracer.browse.merging import event_list
-from tracer.gemm.table import gemms
-from tracer.run import Run
+from hipscope.tracer.browse.events import EventKind, Subset
+from hipscope.tracer.browse.merging import event_list
+from hipscope.tracer.model.gemm.table import gemms
+from hipscope.tracer.model.run import Run
 
 BINS = 24
 _SHAPE = ("m", "n", "k", "batch", "transposes", "types", "kernel", "tile", "split_k")
@@ -24,7 +24,7 @@ class Totals:
 
 
 def kernel_totals(shown: Subset) -> Totals:
-    rows = shown.events.frame.lazy().filter(pl.lit(shown.mask), kind=Kind.KERNEL.value)
+    rows = shown.events.frame.lazy().filter(pl.lit(shown.mask), kind=EventKind.KERNEL.value)
     launches = rows.select("id", "stream", "duration_ns", kernel="name", groups=_GROUPS).collect()
     return _totals(launches, ["kernel"], shown.events.labels)
 
@@ -34,7 +34,7 @@ def gemm_totals(run: Run, process: int | None) -> Totals:
     events, products = event_list(run), gemms(run)
     ran = (
         events.frame.lazy()
-        .filter(kind=Kind.KERNEL.value)
+        .filter(kind=EventKind.KERNEL.value)
         .select("stream", "duration_ns", dispatch="id", groups=_GROUPS)
     )
     own = products.lazy() if process is None else products.lazy().filter(process=process)

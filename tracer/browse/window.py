@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from tracer.browse.lanes import Lanes, Role
+from hipscope.tracer.browse.lanes import LaneRole, Lanes
 
 _NARROWEST_NS = 8
 _NARROWEST_EVENTS = 4
@@ -29,7 +29,7 @@ class Window:
     @staticmethod
     def of_work(lanes: Lanes) -> "Window":
         """In time, starting the runtime can take longer than all the work."""
-        busy = [lane for lane in lanes.lanes if lane.role >= Role.STREAM]
+        busy = [lane for lane in lanes.lanes if lane.role >= LaneRole.STREAM]
         if not lanes.timed or not busy:
             return Window.of_all(lanes)
         start, end = min(lane.starts[0] for lane in busy), max(lane.reach[-1] for lane in busy)

@@ -4,7 +4,7 @@
 `differences` ranks what differs, and `wording` says it. docs/diff.md describes the behaviour.
 """
 
-from tracer.diff.comparing import compare
-from tracer.diff.result import DIFFERING, Comparison, Difference, Omission, Outcome, Verdict
+from hipscope.tracer.diff.comparing import compare
+from hipscope.tracer.diff.result import DIFFERING, Comparison, Difference, Likeness, Omission, Verdict
 
-__all__ = ["DIFFERING", "Comparison", "Difference", "Omission", "Outcome", "Verdict", "compare"]
+__all__ = ["DIFFERING", "Comparison", "Difference", "Likeness", "Omission", "Verdict", "compare"]

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import polars as pl
 
-from tracer.diff import sequences
-from tracer.diff.arguments import fingerprints
-from tracer.diff.pairing import Partners, contents, partners
-from tracer.diff.sequences import Pairs
-from tracer.diff.sides import Side
-from tracer.diff.steps import IS_GEMM, SHAPE, UNNAMED, Kind
-from tracer.hip.calls import Action
-from tracer.model.operations import is_action
+from hipscope.tracer.diff import sequences
+from hipscope.tracer.diff.arguments import fingerprints
+from hipscope.tracer.diff.pairing import Partners, contents, partners
+from hipscope.tracer.diff.sequences import Pairs
+from hipscope.tracer.diff.sides import Side
+from hipscope.tracer.diff.steps import IS_GEMM, SHAPE, UNNAMED, StepKind
+from hipscope.tracer.model.calls.operations import is_action
+from hipscope.tracer.rocm.calls import Action
 
 _HOST_LANE = -1
 _IN_LANES = ("step", "owner", "kind", "key", "family", "detail", "stream", "hidden")
@@ -72,15 +72,15 @@ def _lanes(good: pl.DataFrame, bad: pl.DataFrame) -> Partners:
 def _comparable(side: Side, other: Side) -> pl.DataFrame:
     steps = side.steps.with_row_index("step")
     if other.polls or not other.is_whole_log:  # how often a poll succeeds is a matter of timing
-        steps = steps.filter(pl.col("kind") != Kind.POLL)
+        steps = steps.filter(pl.col("kind") != StepKind.POLL)
     if not (side.only_has_library_calls or other.only_has_library_calls):  # what they did on the GPU says more
-        steps = steps.filter(pl.col("kind") != Kind.LIBRARY)
+        steps = steps.filter(pl.col("kind") != StepKind.LIBRARY)
     if other.has_calls and steps["in_graph"].any():  # the runtime chooses the order of a graph's branches
         steps = steps.sort("tick", "in_graph", pl.when("in_graph").then("kernel"), "id")
     unseen = [kind for kind in side.kinds if not other.would_show(kind, side)]
     hidden = pl.col("kind").is_in(unseen) | (pl.col("in_graph") & other.hides_graph_kernels)
     if other.only_has_gemm_kernels:
-        hidden |= (pl.col("kind") == Kind.KERNEL) & ~IS_GEMM.fill_null(False)
+        hidden |= (pl.col("kind") == StepKind.KERNEL) & ~IS_GEMM.fill_null(False)
     if other.unlogged_call:
         hidden |= (pl.int_range(pl.len()) == 0) & pl.col("name").eq_missing(other.unlogged_call)
     marks = steps.select("launch").join(fingerprints(side.arguments), on="launch", how="left", maintain_order="left")
@@ -105,7 +105,7 @@ def _in_lanes(steps: pl.DataFrame, by_stream: bool, by_thread: bool) -> pl.DataF
     """`_IN_LANES`: `owner` is the lane's stream or thread, and `detail` tells apart steps with one `key`."""
     plain = ["key", *SHAPE, "size_bytes", "fill_value", "arguments", "stream_kind", "text"]
     if by_stream:
-        owner = pl.when(pl.col("kind") != Kind.STREAM).then("stream").fill_null(_HOST_LANE)
+        owner = pl.when(pl.col("kind") != StepKind.STREAM).then("stream").fill_null(_HOST_LANE)
         steps = steps.with_columns(owner=owner, detail=pl.struct(plain).hash())
         # What is on no stream has no order that would hold from run to run.
         unordered = pl.col("owner") == _HOST_LANE
@@ -134,7 +134,7 @@ def _pairs(good: pl.DataFrame, bad: pl.DataFrame, *, from_end: bool) -> pl.DataF
     """Of the like rounds of a loop the first are paired, or `from_end` the last."""
     columns = "index", "lane", "key", "family", "detail"
     left, right = (
-        side.with_row_index().filter(~pl.col("hidden")).select(*columns, is_kernel=pl.col("kind") == Kind.KERNEL)
+        side.with_row_index().filter(~pl.col("hidden")).select(*columns, is_kernel=pl.col("kind") == StepKind.KERNEL)
         for side in (good, bad)
     )
     if left.select("lane", "key").equals(right.select("lane", "key")):

@@ -2,13 +2,13 @@
 
 import polars as pl
 
-from tracer.diff.steps import steps
-from tracer.hip.signatures import parameters
-from tracer.model.memory import resolve
-from tracer.model.processes import processes
-from tracer.readers.numbers import little_endian
-from tracer.run import Run, per_run
-from tracer.tables.events import KERNEL_ARGS
+from hipscope.tracer.base.numbers import little_endian
+from hipscope.tracer.diff.steps import steps
+from hipscope.tracer.model.calls.processes import processes
+from hipscope.tracer.model.objects.memory import resolve
+from hipscope.tracer.model.run import Run, per_run
+from hipscope.tracer.rocm.signatures import parameters
+from hipscope.tracer.tables.events import KERNEL_ARGS
 
 _DECLARED = {
     "key": pl.UInt64,

@@ -6,22 +6,24 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from tracer import naming
-from tracer.diff import totals
-from tracer.diff.alignment import align
-from tracer.diff.arguments import fingerprints
-from tracer.diff.differences import MOST_LISTED, Group, GroupKey, groups
-from tracer.diff.fields import compare_fields
-from tracer.diff.pairing import partners
-from tracer.diff.result import ROW_SCHEMA, Comparison, Difference, Omission, Outcome, Verdict
-from tracer.diff.sides import Side, sides
-from tracer.diff.steps import SHAPE
-from tracer.diff.verdicts import omissions, with_verdicts
-from tracer.diff.wording import in_words
-from tracer.findings import Evidence, Severity
-from tracer.model.events import find_event, find_events
-from tracer.quoting import quoted
-from tracer.run import Run
+from hipscope.tracer.base.findings import Evidence, Severity
+from hipscope.tracer.check.engine import check
+from hipscope.tracer.check.settings import DEFAULTS, Settings
+from hipscope.tracer.diff import totals
+from hipscope.tracer.diff.alignment import align
+from hipscope.tracer.diff.arguments import fingerprints
+from hipscope.tracer.diff.differences import MOST_LISTED, Group, GroupKey, groups
+from hipscope.tracer.diff.fields import compare_fields
+from hipscope.tracer.diff.pairing import partners
+from hipscope.tracer.diff.result import ROW_SCHEMA, Comparison, Difference, Likeness, Omission, Verdict
+from hipscope.tracer.diff.sides import Side, sides
+from hipscope.tracer.diff.steps import SHAPE
+from hipscope.tracer.diff.verdicts import omissions, with_verdicts
+from hipscope.tracer.diff.wording import in_words
+from hipscope.tracer.model.calls.lookup import find_event, find_events
+from hipscope.tracer.model.calls.quoting import quoted
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.run import Run
 
 
 @dataclass
@@ -38,7 +40,7 @@ class _Gathered:
         return sum(rows.height for rows in self.rows)
 
 
-def compare(good: Run, bad: Run) -> Comparison:
+def compare(good: Run, bad: Run, settings: Settings = DEFAULTS) -> Comparison:
     """Where two runs part. `Comparison` describes the result."""
     gathered = _Gathered()
     left, right = sides(good), sides(bad)
@@ -47,8 +49,8 @@ def compare(good: Run, bad: Run) -> Comparison:
             _add_pair(gathered, one, other)
         elif alone := one or other:
             _add_lone(gathered, alone, in_good=alone is one, comparable=bool(left and right))
-    new, unchecked_in_good = totals.findings_only_in(bad, good, "good")
-    gone, unchecked_in_bad = totals.findings_only_in(good, bad, "bad")
+    new, unchecked_in_good = totals.findings_only_in(check(bad, settings), check(good, settings), "good")
+    gone, unchecked_in_bad = totals.findings_only_in(check(good, settings), check(bad, settings), "bad")
     times, untimed = totals.times(good, bad)
     rows = pl.concat(gathered.rows)
     new, gone = totals.without_twins(new, gone, rows)
@@ -56,9 +58,9 @@ def compare(good: Run, bad: Run) -> Comparison:
     differences = (*_described(good, bad, listed, max(len(left), len(right)) > 1), *gathered.lone_processes)
     alarms = [finding for finding in new + gone if finding.severity is not Severity.NOTE]
     if differences or alarms:
-        outcome = Outcome.DIFFERENT
+        outcome = Likeness.DIFFERENT
     else:
-        outcome = Outcome.SAME if (rows["verdict"] != Verdict.NOT_COMPARED).any() else Outcome.NOT_COMPARED
+        outcome = Likeness.SAME if (rows["verdict"] != Verdict.NOT_COMPARED).any() else Likeness.NOT_COMPARED
     omitted = _summed([*gathered.omissions, *unchecked_in_good, *unchecked_in_bad, *untimed])
     more = len(gathered.keys) - len(listed)
     return Comparison(outcome, rows, differences, more, omitted, tuple(new), tuple(gone), times)

@@ -5,15 +5,23 @@ from typing import NamedTuple
 
 import polars as pl
 
-from tracer.diff.fields import Field
-from tracer.diff.result import DIFFERING, Verdict
-from tracer.diff.sides import Side
-from tracer.diff.steps import Kind
-from tracer.hip.calls import SUCCESS
-from tracer.model.events import Row
+from hipscope.tracer.diff.fields import Field
+from hipscope.tracer.diff.result import DIFFERING, Verdict
+from hipscope.tracer.diff.sides import Side
+from hipscope.tracer.diff.steps import StepKind
+from hipscope.tracer.model.calls.lookup import Row
+from hipscope.tracer.rocm.calls import SUCCESS
 
 MOST_LISTED = 100
-_WORK = (Kind.KERNEL, Kind.CAPTURED_KERNEL, Kind.COPY, Kind.FILL, Kind.GRAPH, Kind.LIBRARY, Kind.OTHER)
+_WORK = (
+    StepKind.KERNEL,
+    StepKind.CAPTURED_KERNEL,
+    StepKind.COPY,
+    StepKind.FILL,
+    StepKind.GRAPH,
+    StepKind.LIBRARY,
+    StepKind.OTHER,
+)
 MISSING, EXTRA = "missing", "extra"
 
 
@@ -21,7 +29,7 @@ class GroupKey(NamedTuple):
     field: str
     """A `Field`, or `MISSING` or `EXTRA` for a step that only one side has."""
     step: str
-    """Its `Kind`."""
+    """Its `StepKind`."""
     label: str | None
     """The kernel or call."""
     position: int | None
@@ -82,7 +90,9 @@ def _ranked(rows: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
             "step",
             label=pl.coalesce("name", "name_bad"),
             field=pl.col("changed").fill_null(pl.col("verdict").replace(alone)).str.split(", "),
-            clears_new_buffer=(pl.col("row").diff() == 1) & (step.shift() == Kind.ALLOCATION) & (step == Kind.FILL),
+            clears_new_buffer=(pl.col("row").diff() == 1)
+            & (step.shift() == StepKind.ALLOCATION)
+            & (step == StepKind.FILL),
             went_wrong=(pl.coalesce("status_bad", "status") != SUCCESS).fill_null(False),
         )
         .explode("field")
@@ -92,7 +102,7 @@ def _ranked(rows: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
     matters = (
         (step.is_in(_WORK) & ~pl.col("clears_new_buffer").fill_null(False))
         | pl.col("went_wrong")
-        | (step.is_in([Kind.WAIT, Kind.POLL]) & (field != EXTRA))
+        | (step.is_in([StepKind.WAIT, StepKind.POLL]) & (field != EXTRA))
         | (field == Field.STREAM_KIND)
     )
     order = field.replace_strict({one.value: index for index, one in enumerate(Field)}, default=0)

@@ -5,17 +5,17 @@ from enum import StrEnum
 
 import polars as pl
 
-from tracer.diff import objects
-from tracer.diff.alignment import Alignment
-from tracer.diff.arguments import may_be_pointers, numbers_differ
-from tracer.diff.sides import Side
-from tracer.diff.steps import SHAPE, UNFINISHED, Kind
-from tracer.hip.calls import SUCCESS, Action
-from tracer.hip.signatures import bare_name, parameters, short_name
-from tracer.model.memory import allocations
-from tracer.model.operations import is_action
-from tracer.readers.strings import map_distinct
-from tracer.tables.schema import BLOCK, GROUPS
+from hipscope.tracer.base.strings import map_distinct
+from hipscope.tracer.diff import objects
+from hipscope.tracer.diff.alignment import Alignment
+from hipscope.tracer.diff.arguments import may_be_pointers, numbers_differ
+from hipscope.tracer.diff.sides import Side
+from hipscope.tracer.diff.steps import SHAPE, UNFINISHED, StepKind
+from hipscope.tracer.model.calls.operations import is_action
+from hipscope.tracer.model.objects.memory import allocations
+from hipscope.tracer.rocm.calls import SUCCESS, Action
+from hipscope.tracer.rocm.signatures import bare_name, parameters, short_name
+from hipscope.tracer.tables.schema import BLOCK, GROUPS
 
 
 class Field(StrEnum):
@@ -146,9 +146,9 @@ def _unambiguous(rows: pl.DataFrame, making: pl.Expr, making_bad: pl.Expr, liken
 
 
 def _buffer_counterparts(good: Side, bad: Side, rows: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
-    used = rows.lazy().filter(pl.col("kind") != Kind.FREE)
+    used = rows.lazy().filter(pl.col("kind") != StepKind.FREE)
     # The free of a buffer says less of which it is than any use does.
-    freed = objects.uses(rows.lazy().filter(kind=Kind.FREE), "dst_buffer").with_columns(pl.col("row") + rows.height)
+    freed = objects.uses(rows.lazy().filter(kind=StepKind.FREE), "dst_buffer").with_columns(pl.col("row") + rows.height)
     return objects.counterparts(
         _made_buffers(good, bad, rows),
         objects.uses(used, "dst_buffer"),
@@ -159,7 +159,9 @@ def _buffer_counterparts(good: Side, bad: Side, rows: pl.DataFrame, words: pl.Da
 
 
 def _made_buffers(good: Side, bad: Side, rows: pl.DataFrame) -> pl.LazyFrame:
-    made = _unambiguous(rows, pl.col("kind") == Kind.ALLOCATION, pl.col("kind_bad") == Kind.ALLOCATION, "size_bytes")
+    made = _unambiguous(
+        rows, pl.col("kind") == StepKind.ALLOCATION, pl.col("kind_bad") == StepKind.ALLOCATION, "size_bytes"
+    )
     return (
         made.select("scope", "row", "id", "id_bad")
         .join(allocations(good.run).lazy().select(id="created", good="buffer"), on="id")
@@ -173,8 +175,8 @@ def _stream_counterparts(rows: pl.DataFrame) -> pl.DataFrame:
     made = _unambiguous(rows, pl.col("action") == creates, pl.col("action_bad") == creates, "key")
     # Work says best which stream is which. The null stream is itself, so work that leaves it claims no other.
     same_sort = (pl.col("stream_kind") == "null").eq(pl.col("stream_kind_bad") == "null").fill_null(True)
-    used = rows.lazy().filter(pl.col("kind") != Kind.STREAM, same_sort)
-    is_work = pl.col("kind").is_in([Kind.KERNEL, Kind.COPY, Kind.FILL])
+    used = rows.lazy().filter(pl.col("kind") != StepKind.STREAM, same_sort)
+    is_work = pl.col("kind").is_in([StepKind.KERNEL, StepKind.COPY, StepKind.FILL])
     used = used.with_columns(pl.col("row") + (~is_work).cast(pl.UInt32) * rows.height)
     return objects.counterparts(
         objects.uses(made, "stream"), objects.uses(used, "stream"), objects.uses(used, "waited")
@@ -235,7 +237,7 @@ def _is_stem(stem: str, kernel: str) -> bool:
 def _flags(rows: pl.DataFrame, knows_buffers: bool, by_stream: bool) -> pl.DataFrame:
     """The `flag` of each field, from the steps that have it and the test of whether it differs."""
 
-    def of(*kinds: Kind) -> pl.Expr:
+    def of(*kinds: StepKind) -> pl.Expr:
         return pl.col("kind").is_in(kinds)
 
     def named(column: str) -> pl.Expr:
@@ -248,28 +250,28 @@ def _flags(rows: pl.DataFrame, knows_buffers: bool, by_stream: bool) -> pl.DataF
         is_host_memory = pl.col(side, f"{side}_bad").is_not_null() & knows_buffers
         return found.fill_null(pl.when(pl.all_horizontal(is_host_memory)).then(False))
 
-    launches = of(Kind.KERNEL, Kind.CAPTURED_KERNEL)
+    launches = of(StepKind.KERNEL, StepKind.CAPTURED_KERNEL)
     statuses = pl.col("status", "status_bad")
     went_wrong = pl.any_horizontal((statuses != SUCCESS) & (statuses != UNFINISHED))
     is_same_stream = pl.col("stream_paired").fill_null(False) & named("stream_kind")
     first_use = is_same_stream & pl.struct("scope", "stream", "stream_bad").is_first_distinct()
     fields = {
-        Field.KERNEL: (of(Kind.KERNEL), _kernels_differ(rows)),
+        Field.KERNEL: (of(StepKind.KERNEL), _kernels_differ(rows)),
         Field.CALL: (~launches, _differ("key")),
         Field.GRID: (launches, _differ(*GROUPS)),
         Field.BLOCK: (launches, _differ(*BLOCK)),
         Field.SHARED_MEMORY: (launches & named("shared_bytes"), _differ("shared_bytes")),
-        Field.SIZE: (of(Kind.COPY, Kind.FILL, Kind.ALLOCATION), _differ("size_bytes")),
-        Field.FILL_VALUE: (of(Kind.FILL), _differ("fill_value")),
+        Field.SIZE: (of(StepKind.COPY, StepKind.FILL, StepKind.ALLOCATION), _differ("size_bytes")),
+        Field.FILL_VALUE: (of(StepKind.FILL), _differ("fill_value")),
         # Each rank of a job has a device of its own, and a profiler numbers devices in its own way.
-        Field.DEVICE: (of(Kind.KERNEL, Kind.ALLOCATION) & _uses_several_devices(), _differ("device")),
-        Field.STREAM_KIND: (first_use & ~(of(Kind.STREAM) & by_stream), _differ("stream_kind")),
-        Field.STREAM: (~of(Kind.STREAM) & (named("stream") | launches), ~pl.col("stream_paired")),
-        Field.ARGUMENT: (of(Kind.KERNEL), pl.col("arguments_differ")),
+        Field.DEVICE: (of(StepKind.KERNEL, StepKind.ALLOCATION) & _uses_several_devices(), _differ("device")),
+        Field.STREAM_KIND: (first_use & ~(of(StepKind.STREAM) & by_stream), _differ("stream_kind")),
+        Field.STREAM: (~of(StepKind.STREAM) & (named("stream") | launches), ~pl.col("stream_paired")),
+        Field.ARGUMENT: (of(StepKind.KERNEL), pl.col("arguments_differ")),
         # Equal lists may still differ in their addresses, and lists of unlike length come from unlike kinds of log.
-        Field.ARGUMENT_LIST: (of(Kind.LIBRARY), pl.when(_differ("text") & _are_lists_alike()).then(True)),
-        Field.DESTINATION: (of(Kind.COPY, Kind.FILL) | (of(Kind.FREE) & (not by_stream)), operand("dst")),
-        Field.SOURCE: (of(Kind.COPY), operand("src")),
+        Field.ARGUMENT_LIST: (of(StepKind.LIBRARY), pl.when(_differ("text") & _are_lists_alike()).then(True)),
+        Field.DESTINATION: (of(StepKind.COPY, StepKind.FILL) | (of(StepKind.FREE) & (not by_stream)), operand("dst")),
+        Field.SOURCE: (of(StepKind.COPY), operand("src")),
         Field.EVENT: (
             is_action(Action.WAIT_EVENT, Action.SYNC_EVENT) & named("waited"),
             ~pl.col("waited_paired") | (~pl.col("record_paired").fill_null(True) & (not by_stream)),

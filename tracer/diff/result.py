@@ -5,7 +5,7 @@ from enum import StrEnum
 
 import polars as pl
 
-from tracer.findings import Evidence, Finding
+from hipscope.tracer.base.findings import Evidence, Finding
 
 
 class Verdict(StrEnum):
@@ -21,7 +21,7 @@ class Verdict(StrEnum):
     """On one side only, but the other side's source would not have shown it."""
 
 
-class Outcome(StrEnum):
+class Likeness(StrEnum):
     """Of the whole comparison."""
 
     SAME = "same"
@@ -81,13 +81,13 @@ class Omission:
 
 @dataclass(frozen=True)
 class Comparison:
-    outcome: Outcome
+    outcome: Likeness
     rows: pl.DataFrame
     """The aligned steps, with the columns of `ROW_SCHEMA`: process by process, in the order of the bad run.
 
     - `good_id`, `bad_id`: the event (a dispatch, or else a call) on each side; null on a side that lacks the step.
     - `lane`: numbers the pair of host threads, or of streams, within the process.
-    - `kind`: a `tracer.diff.steps.Kind`. `good_name`, `bad_name`: the kernel, or else the call.
+    - `kind`: a `StepKind`. `good_name`, `bad_name`: the kernel, or else the call.
     - `verdict`: a `Verdict`. `changed`, `not_compared`: names of fields, joined by commas, or null.
     """
     differences: tuple[Difference, ...]

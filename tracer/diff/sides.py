@@ -5,14 +5,14 @@ from functools import cached_property
 
 import polars as pl
 
-from tracer.diff.arguments import argument_words
-from tracer.diff.steps import IS_GEMM, POLLS, Kind, steps
-from tracer.hip.calls import SUCCESS, Action
-from tracer.model.gaps import gaps
-from tracer.model.memory import allocations
-from tracer.model.operations import is_action, operations
-from tracer.model.processes import Process, messages, process_table, processes
-from tracer.run import Run
+from hipscope.tracer.diff.arguments import argument_words
+from hipscope.tracer.diff.steps import IS_GEMM, POLLS, StepKind, steps
+from hipscope.tracer.model.calls.gaps import gaps
+from hipscope.tracer.model.calls.operations import is_action, operations
+from hipscope.tracer.model.calls.processes import Process, messages, process_table, processes
+from hipscope.tracer.model.objects.memory import allocations
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rocm.calls import SUCCESS, Action
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Side:
 
     @property
     def only_has_library_calls(self) -> bool:
-        return self.kinds == {Kind.LIBRARY}
+        return self.kinds == {StepKind.LIBRARY}
 
     @cached_property
     def only_has_gemm_kernels(self) -> bool:
@@ -43,11 +43,11 @@ class Side:
     @property
     def is_whole_log(self) -> bool:
         """Every HIP call is there, so a step that is not was not taken."""
-        return self.process.logs_calls and self.process.starts > 0
+        return self.process.logs_calls and self.process.has_start
 
     @property
     def lacks_start(self) -> bool:
-        return self.process.logs_calls and self.process.starts == 0
+        return self.process.logs_calls and not self.process.has_start
 
     @cached_property
     def gaps(self) -> pl.Series:
@@ -74,7 +74,7 @@ class Side:
         """A pointer into no known buffer is then known to be into none."""
         if not self.is_whole_log or self.lacks_lines or self.unlogged_call or not self.knows_pool_blocks:
             return False
-        return not self.steps["guessed"].any() and not self.steps.filter(kind=Kind.ALLOCATION)["status"].has_nulls()
+        return not self.steps["guessed"].any() and not self.steps.filter(kind=StepKind.ALLOCATION)["status"].has_nulls()
 
     @cached_property
     def polls(self) -> bool:
@@ -86,13 +86,13 @@ class Side:
 
     def would_show(self, kind: str, other: "Side") -> bool:
         """Whether a step of this kind would be here, had the program taken it."""
-        if kind == Kind.LIBRARY:
+        if kind == StepKind.LIBRARY:
             return kind in self.kinds
         if self.is_whole_log or kind in self.kinds:
             return True
         # Two traces of HIP calls are taken to leave out the same calls, if any.
         both_traced = all(side.has_calls and not side.process.logs_calls for side in (self, other))
-        return both_traced and kind not in (Kind.KERNEL, Kind.CAPTURED_KERNEL, Kind.POLL, Kind.OTHER)
+        return both_traced and kind not in (StepKind.KERNEL, StepKind.CAPTURED_KERNEL, StepKind.POLL, StepKind.OTHER)
 
 
 def sides(run: Run) -> list[Side]:

@@ -5,21 +5,21 @@ from enum import StrEnum
 
 import polars as pl
 
-from tracer.hip.calls import SUCCESS, Action, base_name
-from tracer.hip.kernel_names import RUNTIME_KERNEL
-from tracer.hip.signatures import parameters, short_name
-from tracer.model.endings import open_calls
-from tracer.model.memory import resolve
-from tracer.model.operations import is_action, operations
-from tracer.model.streams import StreamKind
-from tracer.model.work import dispatches, streams
-from tracer.readers.numbers import decimal
-from tracer.run import Run, per_run
-from tracer.tables.events import CALLS
-from tracer.tables.schema import BLOCK, GROUPS
+from hipscope.tracer.base.numbers import decimal
+from hipscope.tracer.model.calls.operations import is_action, operations
+from hipscope.tracer.model.calls.streams import StreamKind
+from hipscope.tracer.model.failures.endings import open_calls
+from hipscope.tracer.model.objects.memory import resolve
+from hipscope.tracer.model.objects.work import dispatches, streams
+from hipscope.tracer.model.run import Run, per_run
+from hipscope.tracer.rocm.calls import SUCCESS, Action, base_name
+from hipscope.tracer.rocm.kernels import is_runtime_kernel, is_tensile_kernel
+from hipscope.tracer.rocm.signatures import parameters, short_name
+from hipscope.tracer.tables.events import CALLS
+from hipscope.tracer.tables.schema import BLOCK, GROUPS
 
 
-class Kind(StrEnum):
+class StepKind(StrEnum):
     KERNEL = "kernel"
     CAPTURED_KERNEL = "captured kernel"
     COPY = "copy"
@@ -37,10 +37,10 @@ class Kind(StrEnum):
 
 
 _KINDS = {
-    Kind.KERNEL: (Action.LAUNCH,),
-    Kind.COPY: (Action.COPY,),
-    Kind.FILL: (Action.FILL,),
-    Kind.WAIT: (
+    StepKind.KERNEL: (Action.LAUNCH,),
+    StepKind.COPY: (Action.COPY,),
+    StepKind.FILL: (Action.FILL,),
+    StepKind.WAIT: (
         Action.WAIT_EVENT,
         Action.SYNC_EVENT,
         Action.SYNC_STREAM,
@@ -48,15 +48,15 @@ _KINDS = {
         Action.UNKNOWN_WAIT,
         Action.HOST_FUNCTION,
     ),
-    Kind.RECORD: (Action.RECORD_EVENT,),
-    Kind.ALLOCATION: (Action.ALLOCATE, Action.POOL_ALLOCATE),
-    Kind.FREE: (Action.FREE, Action.POOL_FREE),
-    Kind.STREAM: (Action.CREATE_STREAM, Action.DESTROY_STREAM),
-    Kind.GRAPH: (
-        *(Action.BEGIN_CAPTURE, Action.END_CAPTURE, Action.ADD_NODE),
+    StepKind.RECORD: (Action.RECORD_EVENT,),
+    StepKind.ALLOCATION: (Action.ALLOCATE, Action.POOL_ALLOCATE),
+    StepKind.FREE: (Action.FREE, Action.POOL_FREE),
+    StepKind.STREAM: (Action.CREATE_STREAM, Action.DESTROY_STREAM),
+    StepKind.GRAPH: (
+        *(Action.BEGIN_STREAM_CAPTURE, Action.END_STREAM_CAPTURE, Action.ADD_NODE),
         *(Action.INSTANTIATE, Action.UPDATE_GRAPH, Action.LAUNCH_GRAPH),
     ),
-    Kind.OTHER: (Action.OTHER_WORK, Action.RESET_DEVICE),
+    StepKind.OTHER: (Action.OTHER_WORK, Action.RESET_DEVICE),
 }
 _KIND_OF_ACTION = {int(action): kind.value for kind, actions in _KINDS.items() for action in actions}
 _LIBRARIES = ("rocblas", "rocsolver", "hipblaslt")
@@ -77,7 +77,7 @@ _SYNONYMS = {
     "hipFreeHost": "hipHostFree",
 }
 _VERSION_NAMESPACE = re.compile(r"::v\d{5,}::|::ROCPRIM_\d+_NS::")
-IS_GEMM = pl.col("kernel").str.contains("Cijk_", literal=True)
+IS_GEMM = is_tensile_kernel(pl.col("kernel"))
 UNFINISHED = "never returned"
 UNNAMED = 0
 """The `key` of a launch whose kernel the source does not name."""
@@ -95,7 +95,7 @@ def steps(run: Run) -> pl.DataFrame:
     """
     calls = _calls(run)
     kernels = _kernels(run, calls)
-    shown = pl.col("id").is_in(kernels["call"].implode()) & (pl.col("kind") == Kind.KERNEL)
+    shown = pl.col("id").is_in(kernels["call"].implode()) & (pl.col("kind") == StepKind.KERNEL)
     rows = pl.concat([calls.filter(~shown), kernels, _library_calls(run)], how="diagonal").sort("tick", "id")
     kinds = streams(run).filter(pl.col("kind") != StreamKind.UNKNOWN).select("process", "stream", stream_kind="kind")
     placed = rows.select("process", "stream").join(kinds, on=["process", "stream"], how="left", maintain_order="left")
@@ -105,7 +105,7 @@ def steps(run: Run) -> pl.DataFrame:
 def _calls(run: Run) -> pl.DataFrame:
     name, status = pl.col("name"), pl.col("status")
     modelled = _with_records(operations(run)).select(
-        *("id", "action", "stream", "device", "capture", "guessed", "record", "waited", "src", "size_bytes"),
+        *("id", "action", "stream", "device", "stream_capture", "guessed", "record", "waited", "src", "size_bytes"),
         dst=pl.when(~is_action(Action.ALLOCATE, Action.POOL_ALLOCATE)).then("dst"),
     )
     unfinished = pl.col("id").is_in([open_call.call["id"] for open_call in open_calls(run)])
@@ -113,12 +113,12 @@ def _calls(run: Run) -> pl.DataFrame:
     went_wrong = (status != SUCCESS).fill_null(False) & ~name.str.contains(_PROBES)
     kind = (
         pl.when(name.is_in(POLLS))
-        .then(pl.when(status == SUCCESS).then(pl.lit(Kind.POLL.value)))
-        .when(is_action(Action.LAUNCH) & pl.col("capture").is_not_null())
-        .then(pl.lit(Kind.CAPTURED_KERNEL.value))
+        .then(pl.when(status == SUCCESS).then(pl.lit(StepKind.POLL.value)))
+        .when(is_action(Action.LAUNCH) & pl.col("stream_capture").is_not_null())
+        .then(pl.lit(StepKind.CAPTURED_KERNEL.value))
         .when((name != "hipEventElapsedTime") & ~((name == "hipFree") & pl.col("dst").eq_missing(0)))
         .then(pl.col("action").replace_strict(_KIND_OF_ACTION, default=None, return_dtype=pl.String))
-        .fill_null(pl.when(went_wrong).then(pl.lit(Kind.OTHER.value)))
+        .fill_null(pl.when(went_wrong).then(pl.lit(StepKind.OTHER.value)))
     )
     latest_return = pl.col("end_id").fill_null(0).cum_max().shift().over("process", "thread")
     calls = (
@@ -138,7 +138,7 @@ def _calls(run: Run) -> pl.DataFrame:
         .with_columns(overlaps=(pl.col("id") < latest_return).fill_null(False))
         .filter(pl.col("thread").is_null() | ~pl.col("overlaps"))  # within a thread, the runtime is calling itself
         .with_columns(pl.col("guessed").fill_null(False), call="id", tick="id")
-        .drop("end_id", "capture")
+        .drop("end_id", "stream_capture")
         .collect()
     )
     return calls.with_columns(*_placed(run, calls, "dst"), *_placed(run, calls, "src"))
@@ -194,16 +194,16 @@ def _kernels(run: Run, calls: pl.DataFrame) -> pl.DataFrame:
         *("call", "status", "shared_bytes", "overlaps"),
         call_thread="thread",
         in_graph=is_action(Action.LAUNCH_GRAPH),
-        unsure=pl.col("guessed") & (pl.col("kind") == Kind.KERNEL),
+        unsure=pl.col("guessed") & (pl.col("kind") == StepKind.KERNEL),
     )
     return (
         dispatches(run)
         .lazy()
-        .filter(~pl.col("kernel").fill_null("").str.starts_with(RUNTIME_KERNEL))
+        .filter(~is_runtime_kernel(pl.col("kernel").fill_null("")))
         .select("id", "process", "thread", "call", "kernel", *SHAPE, "stream", "device", "launch", "tick", "guessed")
         .join(issuing, on="call", how="left")
         .filter(~pl.col("unsure").fill_null(False))
-        .with_columns(thread=pl.coalesce("call_thread", "thread"), name="kernel", kind=pl.lit(Kind.KERNEL.value))
+        .with_columns(thread=pl.coalesce("call_thread", "thread"), name="kernel", kind=pl.lit(StepKind.KERNEL.value))
         .drop("call_thread", "unsure")
         .collect()
     )
@@ -216,7 +216,7 @@ def _library_calls(run: Run) -> pl.DataFrame:
         .select(
             *("id", "process", "thread", "name"),
             text=pl.col("args").str.replace_all(r"0x[0-9a-fA-F]+", "0x…"),
-            kind=pl.lit(Kind.LIBRARY.value),
+            kind=pl.lit(StepKind.LIBRARY.value),
             tick="id",
             guessed=False,
         )
@@ -232,12 +232,12 @@ def _with_keys(rows: pl.DataFrame) -> pl.DataFrame:
         return pl.col("kernel").replace_strict(names, hashes, default=UNNAMED, return_dtype=pl.UInt64)
 
     kind = pl.col("kind")
-    call = pl.when(kind == Kind.CAPTURED_KERNEL).then(kind).otherwise(pl.col("name").replace(_SYNONYMS))
+    call = pl.when(kind == StepKind.CAPTURED_KERNEL).then(kind).otherwise(pl.col("name").replace(_SYNONYMS))
     return rows.with_columns(
-        key=pl.when(kind == Kind.KERNEL).then(of_kernel([spelling(name) for name in names])).otherwise(call.hash()),
-        family=pl.when(kind == Kind.KERNEL)
+        key=pl.when(kind == StepKind.KERNEL).then(of_kernel([spelling(name) for name in names])).otherwise(call.hash()),
+        family=pl.when(kind == StepKind.KERNEL)
         .then(of_kernel([short_name(_VERSION_NAMESPACE.sub("::", name)) for name in names]))
-        .when(kind.is_in([Kind.COPY, Kind.FILL, Kind.ALLOCATION, Kind.FREE]))
+        .when(kind.is_in([StepKind.COPY, StepKind.FILL, StepKind.ALLOCATION, StepKind.FREE]))
         .then(kind.hash())
         .otherwise(call.hash()),
         signature=of_kernel([_signature(name) for name in names]),

@@ -2,23 +2,22 @@
 
 import polars as pl
 
-from tracer.checking import check
-from tracer.diff.result import Omission
-from tracer.diff.steps import spelling
-from tracer.findings import Finding, Status
-from tracer.model.work import dispatches
-from tracer.readers.strings import map_distinct
-from tracer.run import Run
+from hipscope.tracer.base.findings import Finding, Report, Status
+from hipscope.tracer.base.strings import map_distinct
+from hipscope.tracer.diff.result import Omission
+from hipscope.tracer.diff.steps import spelling
+from hipscope.tracer.model.objects.work import dispatches
+from hipscope.tracer.model.run import Run
 
 _THOROUGHNESS = {Status.SKIPPED: 0, Status.PARTIAL: 1, Status.RAN: 2}
 
 
-def findings_only_in(run: Run, other: Run, other_name: str) -> tuple[list[Finding], list[Omission]]:
+def findings_only_in(report: Report, other: Report, other_name: str) -> tuple[list[Finding], list[Omission]]:
     """A finding that the other run could not have shown is not known to be absent from it."""
-    known = {finding.fingerprint for finding in check(other).findings}
-    own, others = _thoroughness(run), _thoroughness(other)
+    known = {finding.fingerprint for finding in other.findings}
+    own, others = _thoroughness(report), _thoroughness(other)
     found, unchecked = [], []
-    for finding in check(run).findings:
+    for finding in report.findings:
         if finding.fingerprint in known:
             continue
         if others.get(finding.rule, 0) < own.get(finding.rule, 0):
@@ -29,8 +28,8 @@ def findings_only_in(run: Run, other: Run, other_name: str) -> tuple[list[Findin
     return found, unchecked
 
 
-def _thoroughness(run: Run) -> dict[str, int]:
-    return {one.rule: _THOROUGHNESS[one.status] for one in check(run).checks}
+def _thoroughness(report: Report) -> dict[str, int]:
+    return {one.rule: _THOROUGHNESS[one.status] for one in report.checks}
 
 
 def without_twins(new: list[Finding], gone: list[Finding], rows: pl.DataFrame) -> tuple[list[Finding], list[Finding]]:

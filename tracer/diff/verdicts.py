@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from tracer.diff.fields import Field, flag
-from tracer.diff.result import Omission, Verdict
-from tracer.diff.sides import Side
-from tracer.model.events import END_OF_RUN
+from hipscope.tracer.diff.fields import Field, flag
+from hipscope.tracer.diff.result import Omission, Verdict
+from hipscope.tracer.diff.sides import Side
+from hipscope.tracer.model.calls.lookup import END_OF_RUN
 
 _REASONS = {
     Field.KERNEL: "A side does not name the kernel in full, or does not say which thread launched it.",

@@ -5,16 +5,16 @@ import struct
 from dataclasses import dataclass
 from typing import Any
 
-from tracer import naming
-from tracer.diff.differences import EXTRA, MISSING, Group
-from tracer.diff.fields import Field
-from tracer.diff.sides import Side
-from tracer.diff.steps import UNFINISHED, Kind
-from tracer.hip.calls import SUCCESS
-from tracer.hip.signatures import parameters
-from tracer.model.events import Row
-from tracer.tables.events import KERNEL_ARGS
-from tracer.tables.schema import BLOCK, GROUPS
+from hipscope.tracer.diff.differences import EXTRA, MISSING, Group
+from hipscope.tracer.diff.fields import Field
+from hipscope.tracer.diff.sides import Side
+from hipscope.tracer.diff.steps import UNFINISHED, StepKind
+from hipscope.tracer.model.calls.lookup import Row
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.rocm.calls import SUCCESS
+from hipscope.tracer.rocm.signatures import parameters
+from hipscope.tracer.tables.events import KERNEL_ARGS
+from hipscope.tracer.tables.schema import BLOCK, GROUPS
 
 _COLUMNS: dict[str, str] = {Field.CALL: "name", Field.ARGUMENT_LIST: "text", Field.STREAM_KIND: "stream_kind"}
 """Of the fields that are one column under another name."""
@@ -85,7 +85,7 @@ class _Step:
             words.append(f"with grid {self.value(Field.GRID)}")
         if self["size_bytes"] is not None:
             words.append(f"of {self.value(Field.SIZE)}")
-        if self["kind"] == Kind.FREE and self["dst"] is not None:
+        if self["kind"] == StepKind.FREE and self["dst"] is not None:
             words.append(f"of {self.value(Field.DESTINATION)}")
         if self["stream"] is not None:
             words.append(f"on {self._stream('stream')}")

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
 
-from tracer.export.output import Destination
-from tracer.export.perfetto import write_trace
-from tracer.export.tables import table_files, write_tables
-from tracer.run import Run
-from tracer.storage.bundle import write_bundle
+from hipscope.tracer.check.engine import check
+from hipscope.tracer.check.settings import Settings
+from hipscope.tracer.export.output import Destination
+from hipscope.tracer.export.perfetto import write_trace
+from hipscope.tracer.export.tables import table_files, write_tables
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.storage.bundle import write_bundle
 
 
 class Target(StrEnum):
@@ -26,11 +28,11 @@ def destination(path: Path, target: Target, *, overwrite: bool = False, inputs: 
     return found
 
 
-def export(run: Run, target: Target, where: Destination) -> None:
+def export(run: Run, target: Target, where: Destination, settings: Settings) -> None:
     with where.draft() as draft:
         if target is Target.PERFETTO:
-            write_trace(run, draft)
+            write_trace(run, check(run, settings).findings, draft)
         elif target is Target.BUNDLE:
             write_bundle(run.parts, draft, run.about)
         else:
-            write_tables(run, draft, target)
+            write_tables(run, draft, target, settings)

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from tracer.errors import HipscopeError
-from tracer.storage.atomic import explaining_failed_write, replacing
-from tracer.storage.capture_folder import is_capture, is_vacant
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.storage.atomic import explaining_failed_write, replacing
+from hipscope.tracer.storage.capture_folder import is_capture, is_vacant
 
 _ELSEWHERE = "Choose another name with -o"
 

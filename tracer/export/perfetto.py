@@ -1,18 +1,17 @@
 """A run in the Trace Event JSON format, which Perfetto and chrome://tracing open."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from tracer import naming
-from tracer.checking import check
-from tracer.export.timeline import Role, Track, group_name, slices, track_name
-from tracer.findings import Finding
-from tracer.run import Run
+from hipscope.tracer.base.findings import Finding
+from hipscope.tracer.export.timeline import Track, TrackRole, group_name, slices, track_name
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.run import Run
 
 _Event = dict[str, Any]
 _BATCH_ROWS = 50_000
@@ -23,14 +22,14 @@ _FINDINGS_PID = 1
 _FIRST_TID = 1_000_000
 
 
-def write_trace(run: Run, path: Path) -> None:
+def write_trace(run: Run, findings: Sequence[Finding], path: Path) -> None:
     rows = slices(run).with_columns(pid=_PID, tid=pl.col("track") + _FIRST_TID)
     with path.open("w", encoding="utf-8") as file:
         file.write('{"displayTimeUnit":"ns","traceEvents":[\n')
         file.write(",\n".join(json.dumps(event) for event in (*_findings_track(), *_tracks(run, rows))))
         file.writelines(_slice_events(run, rows))
         file.writelines(_flow_events(rows))
-        file.writelines(f",\n{json.dumps(event)}" for event in _findings(run, rows))
+        file.writelines(f",\n{json.dumps(event)}" for event in _findings(findings, rows))
         file.write("\n]}\n")
 
 
@@ -99,8 +98,8 @@ def _slice_events(run: Run, rows: pl.DataFrame) -> Iterator[str]:
 def _flow_events(rows: pl.DataFrame) -> Iterator[str]:
     """From each call to the work that it issued."""
     places = rows.select("id", "call", "pid", "tid", "start", "role")
-    calls = places.filter(role=Role.CALLS.value).drop("call", "role").rename({"id": "call"})
-    flows = places.filter(role=Role.WORK.value).join(calls, on="call", suffix="_call").sort("start", "id")
+    calls = places.filter(role=TrackRole.CALLS.value).drop("call", "role").rename({"id": "call"})
+    flows = places.filter(role=TrackRole.WORK.value).join(calls, on="call", suffix="_call").sort("start", "id")
     flow = pl.format('"name":"issue","cat":"flow","id":{}', "index")
     both_ends = _event('"ph":"s"', flow, _place("_call")) + _event('"ph":"f","bp":"e"', flow, _place())
     # A GPU's clock can be a little behind the host's, and a flow cannot run backwards.
@@ -109,9 +108,8 @@ def _flow_events(rows: pl.DataFrame) -> Iterator[str]:
         yield batch.select(both_ends.str.join()).item()
 
 
-def _findings(run: Run, rows: pl.DataFrame) -> Iterator[_Event]:
+def _findings(findings: Sequence[Finding], rows: pl.DataFrame) -> Iterator[_Event]:
     """Each is a mark on the findings track, and one on every slice that it cites."""
-    findings = check(run).findings
     places = rows.select("id", "pid", "tid", "start").sort("id", maintain_order=True)
     for finding in findings:
         name = f"{naming.label(finding)} {finding.title}"

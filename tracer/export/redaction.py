@@ -8,18 +8,19 @@ from pathlib import Path
 
 import polars as pl
 
-from tracer.checking import check
-from tracer.errors import HipscopeError
-from tracer.export.scrubbing import REMOVED, Scrubber, names_in, telling_words
-from tracer.hip import log_prefix
-from tracer.link.processes import PID_IN_NAME, link_processes
-from tracer.readers.runtime.prefix import split_runtime_lines
-from tracer.readers.text.decoding import split_lines, undecorated
-from tracer.readers.text.wrappers import unwrap
-from tracer.run import Run
-from tracer.storage.lines import line_count
-from tracer.storage.part import Part, Source
-from tracer.tables.events import MARKERS, MESSAGES, PROCESSES
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.check.engine import check
+from hipscope.tracer.check.settings import Settings
+from hipscope.tracer.export.scrubbing import REMOVED, Scrubber, names_in, telling_words
+from hipscope.tracer.link.processes import PID_IN_NAME, link_processes
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.readers.runtime.prefix import split_runtime_lines
+from hipscope.tracer.readers.text.decoding import split_lines, undecorated
+from hipscope.tracer.readers.text.wrappers import unwrap
+from hipscope.tracer.rocm import log_prefix
+from hipscope.tracer.storage.lines import line_count
+from hipscope.tracer.storage.part import Part, Source
+from hipscope.tracer.tables.events import MARKERS, MESSAGES, PROCESSES
 
 ABOUT = "Redacted: folders, host and user names and the program's own output were removed."
 _FRAMEWORK_MARKER = r"^(?:aten|c10d|nccl|rccl):{1,2}\w+$"
@@ -40,15 +41,17 @@ def redacted(run: Run) -> Run:
     except OSError as error:
         raise HipscopeError(f"Cannot make the redacted copy: {error}. Set TMPDIR to a folder with room.") from error
     result = Run(parts, about=ABOUT)
-    result.settings = run.settings
     result.keep_alive.append(scratch)
     return result
 
 
-def changed_rules(run: Run, copy: Run) -> list[str]:
+def changed_rules(run: Run, copy: Run, settings: Settings) -> list[str]:
     """The rules whose findings the redaction changed. There should be none."""
     before, after = (
-        Counter((finding.rule, finding.severity, finding.confidence, finding.count) for finding in check(one).findings)
+        Counter(
+            (finding.rule, finding.severity, finding.confidence, finding.count)
+            for finding in check(one, settings).findings
+        )
         for one in (run, copy)
     )
     return sorted({rule for rule, *_ in (before - after) + (after - before)})

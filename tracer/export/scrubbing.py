@@ -8,8 +8,8 @@ from contextlib import suppress
 
 import polars as pl
 
-from tracer.model.endings import TELLS_OF_ENDING
-from tracer.model.gaps import TELLS_OF_GAP
+from hipscope.tracer.model.calls.gaps import TELLS_OF_GAP
+from hipscope.tracer.model.failures.endings import TELLS_OF_ENDING
 
 REMOVED = "[removed]"
 

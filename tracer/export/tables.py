@@ -4,8 +4,9 @@ from pathlib import Path
 
 import polars as pl
 
-from tracer import catalog
-from tracer.run import Run
+from hipscope.tracer.check.settings import Settings
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.query import catalog
 
 # A spreadsheet may split at any of these, whatever the quotes say, and skips blanks before it looks for a formula.
 _FORMULA = r"(^|[;\t\r\n])([\s\x22]*[=+\-@\uff1d\uff0b\uff0d\uff20])"
@@ -16,10 +17,10 @@ def table_files(format_: str) -> list[str]:
     return [f"{name}.{format_}" for name in catalog.TABLES]
 
 
-def write_tables(run: Run, folder: Path, format_: str) -> None:
+def write_tables(run: Run, folder: Path, format_: str, settings: Settings) -> None:
     folder.mkdir()
     for name in catalog.TABLES:
-        rows = catalog.table(run, name)
+        rows = catalog.table(run, name, settings)
         # Through a Python file, so that a full disk is an OSError.
         with (folder / f"{name}.{format_}").open("wb") as file:
             if format_ == "csv":

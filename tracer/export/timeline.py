@@ -7,20 +7,21 @@ from itertools import count
 
 import polars as pl
 
-from tracer import catalog, naming
-from tracer.hip.kernel_names import RUNTIME_KERNEL
-from tracer.hip.signatures import short_name
-from tracer.model.processes import processes
-from tracer.readers.strings import map_distinct
-from tracer.run import Run
-from tracer.tables.schema import BLOCK, GROUPS
+from hipscope.tracer.base.strings import map_distinct
+from hipscope.tracer.model.calls.processes import processes
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.query import catalog
+from hipscope.tracer.rocm.kernels import is_runtime_kernel
+from hipscope.tracer.rocm.signatures import short_name
+from hipscope.tracer.tables.schema import BLOCK, GROUPS
 
 _NS_PER_ID = 1000
 _TRACK = ["process", "on_gpu", "role", "owner", "timed"]
 _LEFT_OUT = ("__hipPushCallConfiguration", "__hipPopCallConfiguration")
 
 
-class Role(StrEnum):
+class TrackRole(StrEnum):
     """What a track shows."""
 
     CALLS = "calls"
@@ -34,7 +35,7 @@ class Track:
 
     process: int
     on_gpu: bool
-    role: Role
+    role: TrackRole
     owner: int | None
     """A thread, or on the GPU a stream."""
     timed: bool
@@ -60,15 +61,15 @@ def slices(run: Run) -> pl.DataFrame:
 
 def _calls(run: Run) -> pl.DataFrame:
     calls = catalog.table(run, "calls").filter(~pl.col("name").is_in(_LEFT_OUT))
-    return calls.select(*_on_host(Role.CALLS), "name", "args", "status", "site", category="domain").collect()
+    return calls.select(*_on_host(TrackRole.CALLS), "name", "args", "status", "site", category="domain").collect()
 
 
 def _markers(run: Run) -> pl.DataFrame:
     markers = catalog.table(run, "markers")
-    return markers.select(*_on_host(Role.MARKERS), name="text", category=pl.lit("marker")).collect()
+    return markers.select(*_on_host(TrackRole.MARKERS), name="text", category=pl.lit("marker")).collect()
 
 
-def _on_host(role: Role) -> list[pl.Expr]:
+def _on_host(role: TrackRole) -> list[pl.Expr]:
     return [
         pl.col("id", "process", "source", "line"),
         pl.col("start_ns").alias("start"),
@@ -103,7 +104,7 @@ def _work(run: Run, calls: pl.DataFrame) -> pl.DataFrame:
             start=pl.when(timed).then("start_ns").otherwise(pl.coalesce("issued_ns", "call_start")),
             end=pl.when(timed).then("end_ns").otherwise("call_end"),
             owner="stream",
-            role=pl.lit(Role.WORK.value),
+            role=pl.lit(TrackRole.WORK.value),
             on_gpu=True,
             timed=timed,
         )
@@ -113,7 +114,7 @@ def _work(run: Run, calls: pl.DataFrame) -> pl.DataFrame:
 
 def _each_copy_once(kernels: pl.DataFrame, copies: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The runtime's kernel for a copy is that copy. Of the two, the one with times is drawn, or else the copy."""
-    is_blit = pl.col("kernel").str.starts_with(RUNTIME_KERNEL).fill_null(False)
+    is_blit = is_runtime_kernel(pl.col("kernel")).fill_null(False)
     timed_blits = kernels.filter(is_blit, pl.col("start_ns").is_not_null())["call"].drop_nulls()
     copies = copies.filter(pl.col("start_ns").is_not_null() | ~pl.col("call").is_in(timed_blits.implode()))
     serves_copy = is_blit & pl.col("call").is_in(copies["call"].drop_nulls().implode()).fill_null(False)
@@ -183,7 +184,7 @@ def track_name(run: Run, track: Track) -> str:
     else:
         name = f"thread {track.owner if 0 <= track.owner < 2**32 else naming.address(track.owner)}"
     applies = {
-        "markers": track.role == Role.MARKERS,
+        "markers": track.role == TrackRole.MARKERS,
         "as issued, no GPU times": not track.timed,
         "overlap": track.spill > 0,
     }

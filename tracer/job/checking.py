@@ -9,19 +9,19 @@ from pathlib import Path
 
 import polars as pl
 
-from tracer.checking import Examination, conclude, examine
-from tracer.errors import HipscopeError, NothingRecognised
-from tracer.findings import Check, Report, Status
-from tracer.job.groups import Group, confirmed_groups, guessed_groups
-from tracer.job.shares import Share, combined, examine_group
-from tracer.link.processes import rank_in_name
-from tracer.loading import OnProgress, StrPath, open_run
-from tracer.naming import counted
-from tracer.readers.paths import distinct_inputs, is_pipe, stored_bytes, unpacked_bytes
-from tracer.rules.crashes import CRASHES, is_debugging
-from tracer.settings import Settings
+from hipscope.tracer.base.errors import HipscopeError, NothingRecognised, is_debugging
+from hipscope.tracer.base.findings import Check, Report, Status
+from hipscope.tracer.base.internal_errors import CRASHES
+from hipscope.tracer.check.engine import Examination, conclude, examine
+from hipscope.tracer.check.settings import Settings
+from hipscope.tracer.job.groups import Group, confirmed_groups, guessed_groups
+from hipscope.tracer.job.results import GroupResult, combined, examine_group
+from hipscope.tracer.link.processes import rank_in_name
+from hipscope.tracer.loading import OnProgress, StrPath, open_run
+from hipscope.tracer.model.objects.naming import counted
+from hipscope.tracer.readers.paths import distinct_inputs, is_pipe, stored_bytes, unpacked_bytes
 
-Executor = Callable[[Sequence[Group], Settings], Iterator[Share]]
+Executor = Callable[[Sequence[Group], Settings], Iterator[GroupResult]]
 
 # Below this, starting workers and running each rule once per rank costs more than it saves.
 SMALL_BYTES = 64 << 20
@@ -52,13 +52,13 @@ def check_job(
                 raise
         guessed, jobs = guessed_groups(paths), 1  # to find the file at fault, and check the others
     with _executor(jobs, scheduler) as execute:
-        shares = _shares(paths, guessed, settings, execute, on_progress)
-    failed = [share for share in shares if share.failure]
-    if not (examined := [share.examination for share in shares if share.examination]):
+        results = _results(paths, guessed, settings, execute, on_progress)
+    failed = [result for result in results if result.failure]
+    if not (examined := [result.examination for result in results if result.examination]):
         if failed:
             raise HipscopeError(failed[0].failure)
         examined = [_as_one_run(paths or inputs, settings, None)]  # which says how to get a log
-    return _report(combined(examined, settings), paths, failed, settings)
+    return _report(combined(examined), paths, failed, settings)
 
 
 def is_small(paths: Sequence[Path]) -> bool:
@@ -72,9 +72,7 @@ def _may_be_one_files_fault(error: BaseException) -> bool:
 
 
 def _as_one_run(paths: Sequence[StrPath], settings: Settings, on_progress: OnProgress | None) -> Examination:
-    run = open_run(paths, on_progress)
-    run.settings = settings
-    return examine(run)
+    return examine(open_run(paths, on_progress), settings)
 
 
 @contextmanager
@@ -82,16 +80,16 @@ def _executor(jobs: int | None, scheduler: str | None) -> Iterator[Executor]:
     if scheduler is None:
         yield partial(_on_this_machine, workers=jobs or _default_workers())
         return
-    from tracer.job.cluster import connected, on_cluster
+    from hipscope.tracer.job.cluster import connected, on_cluster
 
     with connected(scheduler) as client:
         yield partial(on_cluster, client)
 
 
-def _on_this_machine(groups: Sequence[Group], settings: Settings, workers: int) -> Iterator[Share]:
+def _on_this_machine(groups: Sequence[Group], settings: Settings, workers: int) -> Iterator[GroupResult]:
     if workers == 1 or len(groups) < 2:
         return (examine_group(group, settings) for group in groups)
-    from tracer.job.pool import in_pool
+    from hipscope.tracer.job.pool import in_pool
 
     return in_pool(groups, settings, workers)
 
@@ -105,38 +103,40 @@ def _default_workers() -> int:
     return max(min(pl.thread_pool_size(), memory_bytes // 2 // _WORKER_BYTES), 1)
 
 
-def _shares(
+def _results(
     paths: Sequence[str],
     guessed: Sequence[Group],
     settings: Settings,
     execute: Executor,
     on_progress: OnProgress | None,
-) -> list[Share]:
+) -> list[GroupResult]:
     """In the order of the input. The few groups that were guessed wrong are done again."""
     sizes = {path: stored_bytes(Path(path)) for path in paths}
-    done: dict[Group, Share] = {}
+    done: dict[Group, GroupResult] = {}
 
     def size_bytes(group: Group) -> int:
         return sum(sizes[path] for path in group)
 
-    def work_on(groups: Sequence[Group]) -> list[Share]:
+    def work_on(groups: Sequence[Group]) -> list[GroupResult]:
         missing = sorted((group for group in groups if group not in done), key=size_bytes, reverse=True)
         total_bytes, done_bytes = sum(map(size_bytes, missing)), 0
-        for share in execute(missing, settings):
-            done[share.group] = share
-            done_bytes += size_bytes(share.group)
+        for result in execute(missing, settings):
+            done[result.group] = result
+            done_bytes += size_bytes(result.group)
             if on_progress:
                 on_progress(done_bytes, total_bytes)
         return [done[group] for group in groups]
 
-    outlines = [outline for share in work_on(guessed) for outline in share.outlines]
+    outlines = [outline for result in work_on(guessed) for outline in result.outlines]
     return work_on(confirmed_groups(paths, outlines, guessed))
 
 
-def _report(examination: Examination, paths: Sequence[str], failed: Sequence[Share], settings: Settings) -> Report:
+def _report(
+    examination: Examination, paths: Sequence[str], failed: Sequence[GroupResult], settings: Settings
+) -> Report:
     """A rank that could not be read makes every check partial: nothing is known of it."""
-    unread = [f"{' and '.join(share.group[:3])} could not be checked. {share.failure}" for share in failed]
-    unread += _silent_ranks(examination, paths, {path for share in failed for path in share.group})
+    unread = [f"{' and '.join(result.group[:3])} could not be checked. {result.failure}" for result in failed]
+    unread += _silent_ranks(examination, paths, {path for result in failed for path in result.group})
     if unread:
         reason = f"The input of {counted(len(unread), 'process', 'processes')} is unreadable or holds no log."
         checks = [

@@ -7,11 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tracer.errors import HipscopeError
-from tracer.job.groups import Group
-from tracer.job.shares import Share, examine_group, renamed
-from tracer.rules.crashes import is_debugging
-from tracer.settings import Settings
+from hipscope.tracer.base.errors import HipscopeError, is_debugging
+from hipscope.tracer.check.settings import Settings
+from hipscope.tracer.job.groups import Group
+from hipscope.tracer.job.results import GroupResult, examine_group
 
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 60
@@ -45,25 +44,22 @@ def connected(address: str) -> Iterator[Any]:
         yield client
 
 
-def on_cluster(client: Any, groups: Sequence[Group], settings: Settings) -> Iterator[Share]:
+def on_cluster(client: Any, groups: Sequence[Group], settings: Settings) -> Iterator[GroupResult]:
     """Yields the shares as they are done. Dask gives a lost worker's groups to the others."""
     import distributed
 
     as_completed: Any = distributed.as_completed
-    given = {}
-    for group in groups:
-        names = {str(Path(path).absolute()): path for path in group}
-        given[client.submit(examine_group, tuple(names), settings, pure=False)] = names
+    given = {client.submit(examine_group, group, settings, Path.cwd(), pure=False): group for group in groups}
     for future in as_completed(given, loop=client.loop):
-        names = given.pop(future)
+        group = given.pop(future)
         try:
-            share = future.result()
+            result = future.result()
         except distributed.KilledWorker:
-            share = Share(tuple(names), failure="Every worker that tried it died, perhaps for lack of memory.")
+            result = GroupResult(group, failure="Every worker that tried it died, perhaps for lack of memory.")
         except (CancelledError, OSError) as error:
             raise HipscopeError("Lost the Dask scheduler. See its log, and run the check again.") from error
         except Exception as error:
             raise HipscopeError(f"The cluster could not do the work: {error!r}. {_INSTALL}") from error
-        if share.failure:
-            share = Share(share.group, failure=f"On a worker: {share.failure}")
-        yield renamed(share, names)
+        if result.failure:
+            result = GroupResult(result.group, failure=f"On a worker: {result.failure}")
+        yield result

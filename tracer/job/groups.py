@@ -12,15 +12,15 @@ from typing import Any
 
 import polars as pl
 
-from tracer.errors import HipscopeError
-from tracer.hip.log_prefix import find_prefix
-from tracer.link.processes import link_processes
-from tracer.readers.inputs import Input, Job
-from tracer.readers.plan import plan
-from tracer.readers.text.reader import read_text
-from tracer.run import Run
-from tracer.storage.part import Part
-from tracer.tables.events import PROCESSES
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.link.processes import link_processes
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.readers.inputs import Input, ReadTask
+from hipscope.tracer.readers.plan import plan
+from hipscope.tracer.readers.text_logs import read_text
+from hipscope.tracer.rocm.log_prefix import find_prefix
+from hipscope.tracer.storage.part import Part
+from hipscope.tracer.tables.events import PROCESSES
 
 Group = tuple[str, ...]
 """Paths, in the order of the input."""
@@ -40,7 +40,7 @@ class Outline:
 def guessed_groups(paths: Sequence[str]) -> list[Group]:
     readable = [Input(Path(path), path) for path in paths if _is_readable_file(path)]
     try:
-        outlines = [_guess(job) for job in plan(readable)]
+        outlines = [_guess(task) for task in plan(readable)]
     except HipscopeError:  # reading the file at fault will say so again
         outlines = []
     return _connected(paths, outlines)
@@ -57,9 +57,9 @@ def confirmed_groups(paths: Sequence[str], outlines: Sequence[Outline], guessed:
     return _connected(paths, [*sorted(outlines, key=lambda outline: order[outline.paths[0]]), *ties])
 
 
-def outlines_of(run: Run, group: Group) -> list[Outline]:
+def outlines_of(run: Run, group: Group, folder: Path | None) -> list[Outline]:
     """Of the parts that hold anything from ROCm."""
-    captures = tuple(path for path in group if Path(path).is_dir())
+    captures = tuple(path for path in group if Path(folder or "", path).is_dir())
     found = []
     for part in run.parts:
         files = tuple(source.file for source in part.sources)
@@ -77,12 +77,12 @@ def _is_readable_file(path: str) -> bool:
         return False
 
 
-def _guess(job: Job) -> Outline:
-    files = tuple(file.name for file in job.inputs)
+def _guess(task: ReadTask) -> Outline:
+    files = tuple(file.name for file in task.inputs)
     facts: dict[str, Any] = {"process": 0, "source": 0}
-    if job.read is not read_text:
+    if task.read is not read_text:
         facts["profiled"] = True
-    elif prefix := find_prefix(job.inputs[0].head.decode(errors="replace"), least_level=1):
+    elif prefix := find_prefix(task.inputs[0].head.decode(errors="replace"), least_level=1):
         facts |= {"log_level": prefix.level, "pid": prefix.pid}
     return Outline(files, files, [facts])
 

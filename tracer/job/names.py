@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from tracer.findings import ProcessName
+from hipscope.tracer.base.findings import ProcessName
 
 
 def spelled(numbers: Iterable[int], names: Sequence[ProcessName]) -> str:

@@ -9,27 +9,27 @@ from concurrent.futures.process import BrokenProcessPool
 
 import polars as pl
 
-from tracer.job import worker
-from tracer.job.groups import Group
-from tracer.job.shares import Share, examine_group
-from tracer.settings import Settings
+from hipscope.tracer.check.settings import Settings
+from hipscope.tracer.job import worker
+from hipscope.tracer.job.groups import Group
+from hipscope.tracer.job.results import GroupResult, examine_group
 
 _DIED = "The process that read it died, perhaps for lack of memory. Check it alone, on a machine with more."
 
 
-def in_pool(groups: Sequence[Group], settings: Settings, workers: int) -> Iterator[Share]:
+def in_pool(groups: Sequence[Group], settings: Settings, workers: int) -> Iterator[GroupResult]:
     """Yields the shares as they are done. A dead worker takes the pool with it, so those in work are retried singly."""
     waiting = deque(groups)
     while waiting:
         lost: list[Group] = []
         yield from _until_broken(waiting, lost, settings, min(workers, len(waiting)))
         for group in lost:
-            yield from list(_until_broken(deque([group]), [], settings, 1)) or [Share(group, failure=_DIED)]
+            yield from list(_until_broken(deque([group]), [], settings, 1)) or [GroupResult(group, failure=_DIED)]
 
 
-def _until_broken(waiting: deque[Group], lost: list[Group], settings: Settings, workers: int) -> Iterator[Share]:
+def _until_broken(waiting: deque[Group], lost: list[Group], settings: Settings, workers: int) -> Iterator[GroupResult]:
     threads = max(pl.thread_pool_size() // workers, 1)
-    in_work: dict[Future[Share], Group] = {}
+    in_work: dict[Future[GroupResult], Group] = {}
     spawning = multiprocessing.get_context("spawn")  # a fork of a process whose polars has threads deadlocks
     with (
         tempfile.TemporaryDirectory(prefix="hipscope-", ignore_cleanup_errors=True) as scratch,
@@ -42,8 +42,8 @@ def _until_broken(waiting: deque[Group], lost: list[Group], settings: Settings, 
                     lost.append(group)
                     in_work[pool.submit(examine_group, group, settings)] = group
                 for future in wait(in_work, return_when=FIRST_COMPLETED).done:
-                    share = future.result()
+                    result = future.result()
                     lost.remove(in_work.pop(future))
-                    yield share
+                    yield result
         except BrokenProcessPool:
             return

@@ -4,41 +4,41 @@ from typing import Literal
 
 import polars as pl
 
-from tracer.hip.calls import base_name
-from tracer.link.agent_kernels import link_intended_nodes, link_packets
-from tracer.link.recording import Recording
-from tracer.tables.agent import CALL_NOTES, PACKETS, PROCESS_FACTS, SITES
-from tracer.tables.events import CALLS, DEVICES, PROCESSES
+from hipscope.tracer.link.agent_kernels import link_intended_nodes, link_packets
+from hipscope.tracer.link.linked_tables import LinkedTables
+from hipscope.tracer.rocm.calls import base_name
+from hipscope.tracer.tables.agent import CALL_NOTES, PACKETS, PROCESS_FACTS, SITES
+from hipscope.tracer.tables.events import CALLS, DEVICES, PROCESSES
 
 _THREAD = ["process", "thread"]
 _SETTINGS = ("handle_stream", "workspace", "workspace_bytes")
 
 
-def link_agent(recording: Recording) -> None:
-    if recording.has(PROCESS_FACTS):
-        _link_processes(recording)
-    if recording.has(CALL_NOTES):
-        notes = _with_calls(recording)
-        _link_calls(recording, notes)
-        link_intended_nodes(recording, notes.filter(kind="node"))
-    if recording.has(PACKETS):
-        link_packets(recording)
+def link_agent(tables: LinkedTables) -> None:
+    if tables.has(PROCESS_FACTS):
+        _link_processes(tables)
+    if tables.has(CALL_NOTES):
+        notes = _with_calls(tables)
+        _link_calls(tables, notes)
+        link_intended_nodes(tables, notes.filter(kind="node"))
+    if tables.has(PACKETS):
+        link_packets(tables)
 
 
-def _link_processes(recording: Recording) -> None:
+def _link_processes(tables: LinkedTables) -> None:
     """A process has one row in each table, however many sources describe it or its devices."""
     for table, rows, key in (
-        (PROCESSES, pl.concat([recording[PROCESSES], recording[PROCESS_FACTS]]), ["process"]),
-        (DEVICES, recording[DEVICES].sort("source", "line"), ["process", "device"]),
+        (PROCESSES, pl.concat([tables[PROCESSES], tables[PROCESS_FACTS]]), ["process"]),
+        (DEVICES, tables[DEVICES].sort("source", "line"), ["process", "device"]),
     ):
         known = rows.collect().group_by(key, maintain_order=True).agg(pl.all().drop_nulls().first())
-        recording[table] = known.sort(key).lazy()
+        tables[table] = known.sort(key).lazy()
 
 
-def _with_calls(recording: Recording) -> pl.DataFrame:
+def _with_calls(tables: LinkedTables) -> pl.DataFrame:
     """The notes, each with the `call` that it is about. A note whose call the runtime did not log is dropped."""
-    notes = recording[CALL_NOTES].with_columns(base_name(pl.col("name"))).sort("id").collect()
-    calls = recording[CALLS].filter(domain="hip").select(*_THREAD, base_name(pl.col("name")), call="id").sort("call")
+    notes = tables[CALL_NOTES].with_columns(base_name(pl.col("name"))).sort("id").collect()
+    calls = tables[CALLS].filter(domain="hip").select(*_THREAD, base_name(pl.col("name")), call="id").sort("call")
     key = [*_THREAD, "name"]
 
     def nearest(kinds: list[str], strategy: Literal["forward", "backward"]) -> pl.LazyFrame:
@@ -53,13 +53,13 @@ def _with_calls(recording: Recording) -> pl.DataFrame:
     return pl.concat([own, nearest(["call"], "forward"), nearest(["made", "node"], "backward")]).collect()
 
 
-def _link_calls(recording: Recording, notes: pl.DataFrame) -> None:
-    places = recording[SITES].unique(["process", "at"])
+def _link_calls(tables: LinkedTables, notes: pl.DataFrame) -> None:
+    places = tables[SITES].unique(["process", "at"])
     sites = notes.lazy().join(places, on=["process", "at"]).select(id="call", own_site="site")
     made = notes.lazy().filter(kind="made").select(id="call", made="handle")
-    library_calls = recording[CALLS].join(notes.lazy().filter(kind="enter"), on="id", how="semi").collect()
+    library_calls = tables[CALLS].join(notes.lazy().filter(kind="enter"), on="id", how="semi").collect()
     added = (
-        recording[CALLS]
+        tables[CALLS]
         .select("id", *_THREAD)
         .sort("id")
         .join_asof(_innermost(library_calls), left_on="id", right_on="after", by=_THREAD, check_sortedness=False)
@@ -70,8 +70,8 @@ def _link_calls(recording: Recording, notes: pl.DataFrame) -> None:
         .select("id", "inside", "made", *_SETTINGS, found_site=pl.coalesce("own_site", "outer_site"))
         .collect()
     )
-    recording[CALLS] = (
-        recording[CALLS]
+    tables[CALLS] = (
+        tables[CALLS]
         .join(added.lazy(), on="id", how="left")
         .with_columns(
             parent=pl.coalesce("parent", "inside"),

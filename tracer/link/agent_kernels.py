@@ -2,38 +2,38 @@
 
 import polars as pl
 
-from tracer.link.recording import Recording
-from tracer.readers.names import with_kernel_names
-from tracer.readers.numbers import decimal, little_endian
-from tracer.tables.agent import PACKET_TIMES, PACKETS
-from tracer.tables.events import CALLS, DISPATCHES, GRAPH_NODES, KERNEL_ARGS
-from tracer.tables.schema import BLOCK, GROUPS
+from hipscope.tracer.base.numbers import decimal, little_endian
+from hipscope.tracer.link.linked_tables import LinkedTables
+from hipscope.tracer.rocm.name_columns import with_kernel_names
+from hipscope.tracer.tables.agent import PACKET_TIMES, PACKETS
+from hipscope.tracer.tables.events import CALLS, DISPATCHES, GRAPH_NODES, KERNEL_ARGS
+from hipscope.tracer.tables.schema import BLOCK, GROUPS
 
 _NTH = pl.int_range(pl.len())
 
 
-def link_intended_nodes(recording: Recording, notes: pl.DataFrame) -> None:
+def link_intended_nodes(tables: LinkedTables, notes: pl.DataFrame) -> None:
     """While any stream captures, the agent describes every launch. One that was dispatched became no node."""
     if notes.is_empty():
         return
-    shapes = recording[CALLS].select(*GROUPS, *BLOCK, "shared_bytes", call="id")
-    ran = recording[DISPATCHES].select("call")
+    shapes = tables[CALLS].select(*GROUPS, *BLOCK, "shared_bytes", call="id")
+    ran = tables[DISPATCHES].select("call")
     described = notes.lazy().join(ran, on="call", how="anti").join(shapes, on="call").collect()
     nodes = with_kernel_names(described).lazy().with_columns(role=pl.lit("intended"), node_address="handle")
-    recording[GRAPH_NODES] = pl.concat([recording[GRAPH_NODES], GRAPH_NODES.conform(nodes)])
+    tables[GRAPH_NODES] = pl.concat([tables[GRAPH_NODES], GRAPH_NODES.conform(nodes)])
     arguments = _arguments(nodes.rename({"id": "launch"}))
-    recording[KERNEL_ARGS] = pl.concat([recording[KERNEL_ARGS], KERNEL_ARGS.conform(arguments)])
+    tables[KERNEL_ARGS] = pl.concat([tables[KERNEL_ARGS], KERNEL_ARGS.conform(arguments)])
 
 
-def link_packets(recording: Recording) -> None:
-    packets = _with_dispatches(recording).collect().lazy()
-    seen = packets.join(recording[PACKET_TIMES].unique(["process", "number"]), on=["process", "number"], how="left")
+def link_packets(tables: LinkedTables) -> None:
+    packets = _with_dispatches(tables).collect().lazy()
+    seen = packets.join(tables[PACKET_TIMES].unique(["process", "number"]), on=["process", "number"], how="left")
     seen = seen.select(
         id="launch", sent_to="queue", ran_from="start_ns", ran_to="end_ns", has_args=pl.col("args").is_not_null()
     )
-    recording[KERNEL_ARGS] = _with_exact_bytes(recording, packets.drop_nulls("args"))
-    recording[DISPATCHES] = (
-        recording[DISPATCHES]
+    tables[KERNEL_ARGS] = _with_exact_bytes(tables, packets.drop_nulls("args"))
+    tables[DISPATCHES] = (
+        tables[DISPATCHES]
         .join(seen, on="id", how="left")
         .with_columns(
             queue=pl.coalesce("queue", "sent_to"),
@@ -44,15 +44,15 @@ def link_packets(recording: Recording) -> None:
     )
 
 
-def _with_dispatches(recording: Recording) -> pl.LazyFrame:
+def _with_dispatches(tables: LinkedTables) -> pl.LazyFrame:
     """The packets, each with the dispatch of the log that it is, as `launch`.
 
     Streams share hardware queues, so one thread may pass on another's packet: only the address of the arguments ties
     the two for sure. Where rocprofiler-sdk does not show that, they go by their order on the thread.
     """
     has_address = pl.col("kernarg_address").is_not_null()
-    packets = recording[PACKETS]
-    dispatches = recording[DISPATCHES].select("process", "thread", "call", "kernarg_address", launch="id")
+    packets = tables[PACKETS]
+    dispatches = tables[DISPATCHES].select("process", "thread", "call", "kernarg_address", launch="id")
     return pl.concat(
         [
             _paired(packets.filter(has_address), dispatches.drop("thread"), ["process", "kernarg_address"]),
@@ -90,10 +90,10 @@ def _arguments(described: pl.LazyFrame) -> pl.LazyFrame:
     )
 
 
-def _with_exact_bytes(recording: Recording, packets: pl.LazyFrame) -> pl.LazyFrame:
+def _with_exact_bytes(tables: LinkedTables, packets: pl.LazyFrame) -> pl.LazyFrame:
     """The log gives names and allocations, but cuts values short, and says nothing at a graph's replay."""
-    logged = recording[KERNEL_ARGS]
-    kernels = pl.concat([recording[table].select("kernel", launch="id") for table in (DISPATCHES, GRAPH_NODES)])
+    logged = tables[KERNEL_ARGS]
+    kernels = pl.concat([tables[table].select("kernel", launch="id") for table in (DISPATCHES, GRAPH_NODES)])
     names = logged.drop_nulls("name").join(kernels, on="launch").select("process", "kernel", "position", "name")
     ranges = logged.select("launch", "position", "object_start", "object_end", logged_line="line")
     exact = (

@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from tracer.link.recording import Recording
-from tracer.readers.numbers import decimal, hexadecimal
-from tracer.tables.events import CALLS
-from tracer.tables.gemm import BLAS_LINES
+from hipscope.tracer.base.numbers import decimal, hexadecimal
+from hipscope.tracer.link.linked_tables import LinkedTables
+from hipscope.tracer.tables.events import CALLS
+from hipscope.tracer.tables.gemm import BLAS_LINES
 
 _FORM, _NAME, _ARGS = pl.col("form"), pl.col("name"), pl.col("args")
 _RANKS = {"trace": 0, "bench": 1, "api": 2, "internal": 3, "profile": 4}  # from the most telling kind of log
@@ -17,13 +17,13 @@ _PUBLIC_NAMES = {
 }
 
 
-def link_blas_logs(recording: Recording) -> None:
-    if not recording.has(BLAS_LINES):
+def link_blas_logs(tables: LinkedTables) -> None:
+    if not tables.has(BLAS_LINES):
         return
-    lines = _with_calls(_without_repeats(recording[BLAS_LINES]), recording[CALLS]).collect()
-    recording[BLAS_LINES] = lines.lazy()
+    lines = _with_calls(_without_repeats(tables[BLAS_LINES]), tables[CALLS]).collect()
+    tables[BLAS_LINES] = lines.lazy()
     own = _with_operands(lines.lazy().filter(pl.col("call") == pl.col("id")))
-    recording[CALLS] = pl.concat([recording[CALLS], CALLS.conform(own)])
+    tables[CALLS] = pl.concat([tables[CALLS], CALLS.conform(own)])
 
 
 def _without_repeats(lines: pl.LazyFrame) -> pl.LazyFrame:

@@ -3,16 +3,16 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import takewhile
-from operator import attrgetter
+from operator import attrgetter, or_
 from typing import Any
 
 import polars as pl
 
-from tracer.link.timelines import Timeline, clock_offset, overlap, share_records, timeline
-from tracer.storage.part import Part
-from tracer.tables.events import PROCESSES
+from hipscope.tracer.link.timelines import TimedRecords, clock_offset, overlap, share_records, timeline
+from hipscope.tracer.storage.part import Part
+from hipscope.tracer.tables.events import PROCESSES
 
 _RANK_IN_NAME = re.compile(r"(?:rank|task|worker)[-_.]?(\d{1,6})(?!\d)|(?:^|/)(\d{1,6})/std(?:err|out)[^/]*$", re.I)
 PID_IN_NAME = re.compile(r"_(\d{2,7})(?:\.gz|\.zst)?$")  # AMD_LOG_LEVEL_FILE's suffix
@@ -29,7 +29,7 @@ class _Seen:
     rows: Part
 
     @cached_property
-    def timeline(self) -> Timeline:
+    def timeline(self) -> TimedRecords:
         return timeline(self.rows.scan, pl.col("process") == self.facts["process"])
 
     @property
@@ -68,7 +68,7 @@ def link_processes(parts: Sequence[Part]) -> tuple[list[dict[int, int]], pl.Data
         for seen in reversed(group):
             numbers[seen.part][seen.facts["process"]] = number
             merged |= {name: value for name, value in seen.facts.items() if value is not None}
-        rows.append(merged | {"process": number})
+        rows.append(merged | {"process": number, "shows": reduce(or_, (seen.facts["shows"] or 0 for seen in group))})
     return numbers, pl.DataFrame(rows, PROCESSES.recorded_schema)
 
 

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from tracer.link.timelines import Timeline, of_common_names
-from tracer.tables.schema import GROUPS
+from hipscope.tracer.link.timelines import TimedRecords, of_common_names
+from hipscope.tracer.tables.schema import GROUPS
 
 _START = pl.col("start_ns")
 
@@ -16,7 +16,7 @@ def _group_count(suffix: str) -> pl.Expr:
 _SAME_GRID = (_group_count("") == _group_count("_right")).fill_null(True)
 
 
-def paired_kernels(log: Timeline, profile: Timeline, calls: pl.DataFrame, offset_ns: int) -> pl.DataFrame:
+def paired_kernels(log: TimedRecords, profile: TimedRecords, calls: pl.DataFrame, offset_ns: int) -> pl.DataFrame:
     """`kept` and `dropped`: by their calls where those are paired, and otherwise by their order."""
     logged = log.kernels.rename({"id": "kept"})
     traced = profile.kernels.rename({"id": "dropped"}).with_columns(_START + offset_ns)

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Sequence
 
-from tracer.link.agent import link_agent
-from tracer.link.blas import link_blas_logs
-from tracer.link.launches import link_unnamed_kernels, link_worker_kernels
-from tracer.link.processes import link_processes
-from tracer.link.profiles import link_profiles
-from tracer.link.recording import Recording
-from tracer.link.tensile import link_tensile_dumps
-from tracer.storage.part import Part
-from tracer.tables.events import PROCESSES
+from hipscope.tracer.link.agent import link_agent
+from hipscope.tracer.link.blas import link_blas_logs
+from hipscope.tracer.link.launches import link_unnamed_kernels, link_worker_kernels
+from hipscope.tracer.link.linked_tables import LinkedTables
+from hipscope.tracer.link.processes import link_processes
+from hipscope.tracer.link.profiles import link_profiles
+from hipscope.tracer.link.tensile import link_tensile_dumps
+from hipscope.tracer.storage.part import Part
+from hipscope.tracer.tables.events import PROCESSES
 
 # Each step merges what one kind of source adds into the shared tables, so that no rule asks where a row came from.
-STEPS: tuple[Callable[[Recording], None], ...] = (
+STEPS: tuple[Callable[[LinkedTables], None], ...] = (
     link_worker_kernels,
     link_agent,
     link_profiles,
@@ -23,10 +23,10 @@ STEPS: tuple[Callable[[Recording], None], ...] = (
 )
 
 
-def link(parts: Sequence[Part]) -> Recording:
+def link(parts: Sequence[Part]) -> LinkedTables:
     numbers, processes = link_processes(parts)
-    recording = Recording(parts, numbers)
-    recording[PROCESSES] = processes.lazy()
+    tables = LinkedTables(parts, numbers)
+    tables[PROCESSES] = processes.lazy()
     for step in STEPS:
-        step(recording)
-    return recording
+        step(tables)
+    return tables

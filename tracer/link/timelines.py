@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import polars as pl
 
-from tracer.hip.calls import base_name
-from tracer.hip.signatures import bare_name
-from tracer.readers.strings import map_distinct
-from tracer.tables.events import CALLS, DISPATCHES
-from tracer.tables.schema import GROUPS, Table
+from hipscope.tracer.base.strings import map_distinct
+from hipscope.tracer.rocm.calls import base_name
+from hipscope.tracer.rocm.signatures import bare_name
+from hipscope.tracer.tables.events import CALLS, DISPATCHES
+from hipscope.tracer.tables.schema import GROUPS, Table
 
 LOG_RESOLUTION_NS = 1_000
 _OFFSET_ERROR_NS = 10_000
@@ -33,7 +33,7 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Timeline:
+class TimedRecords:
     calls: pl.DataFrame
     """HIP calls by `start_ns`, with `nth` counting those of a name."""
     kernels: pl.DataFrame
@@ -50,7 +50,7 @@ class Timeline:
         return Span(times[0], times[-1]) if len(times) else Span(0, -1)
 
 
-def timeline(scan: Callable[[Table], pl.LazyFrame | None], chosen: pl.Expr) -> Timeline:
+def timeline(scan: Callable[[Table], pl.LazyFrame | None], chosen: pl.Expr) -> TimedRecords:
     def rows(table: Table) -> pl.LazyFrame:
         found = scan(table)
         return pl.LazyFrame(schema=table.recorded_schema) if found is None else found.filter(chosen)
@@ -60,22 +60,22 @@ def timeline(scan: Callable[[Table], pl.LazyFrame | None], chosen: pl.Expr) -> T
     columns = "id", "call", "kernel", "issued_ns", "start_ns", "end_ns", *GROUPS
     kernels = rows(DISPATCHES).select(columns).sort("id").collect()
     name = map_distinct(kernels["kernel"], lambda kernel: bare_name(kernel)[-_COMPARED_NAME_END:], pl.String)
-    return Timeline(calls.collect(), kernels.with_columns(name=name).drop("kernel"))
+    return TimedRecords(calls.collect(), kernels.with_columns(name=name).drop("kernel"))
 
 
-def share_records(one: Timeline, other: Timeline) -> bool:
+def share_records(one: TimedRecords, other: TimedRecords) -> bool:
     """Whether two profiler files have records in common to the nanosecond, as one run's CSV and JSON do."""
     key = ["name", "start_ns", "end_ns"]
     pairs = (one.kernels, other.kernels), (one.calls, other.calls)
     return any(not left.join(right, on=key, how="semi").is_empty() for left, right in pairs)
 
 
-def overlap(one: Timeline, other: Timeline) -> bool:
+def overlap(one: TimedRecords, other: TimedRecords) -> bool:
     (first, last), (other_first, other_last) = one.span, other.span
     return max(first, other_first) <= min(last, other_last)
 
 
-def clock_offset(log: Timeline, profile: Timeline) -> int | None:
+def clock_offset(log: TimedRecords, profile: TimedRecords) -> int | None:
     """What to add to the profiler's times to get the log's. None if they are not of one process."""
     if log.calls.is_empty() or profile.calls.is_empty():
         names = [set(side.kernels["name"].drop_nulls()) for side in (log, profile)]
@@ -143,7 +143,7 @@ def _confirmed(logged: pl.DataFrame, traced: pl.DataFrame, guess: int) -> int | 
     return guess + int(met.select((pl.col("logged_ns") - _START).quantile(0.02, "lower")).item())
 
 
-def paired_calls(log: Timeline, profile: Timeline, offset_ns: int) -> pl.DataFrame:
+def paired_calls(log: TimedRecords, profile: TimedRecords, offset_ns: int) -> pl.DataFrame:
     """`kept` and `dropped`: the log's and the profiler's id. A call's line is logged while the profiler times it."""
     slack_ns = LOG_RESOLUTION_NS * (2 if offset_ns else 1)
     logged = log.calls.select("name", "thread", kept="id", at=_START - offset_ns)

@@ -14,11 +14,12 @@ from typing import Any
 
 import polars as pl
 
-from tracer.readers.agent_facts import ProcessFacts
-from tracer.readers.numbers import decimal, hexadecimal
-from tracer.readers.text.context import TextSource
-from tracer.tables.agent import CALL_NOTES, PACKET_TIMES, PACKETS, PROCESS_FACTS, SITES
-from tracer.tables.events import CALLS, DEVICES, MARKERS
+from hipscope.tracer.base.numbers import decimal, hexadecimal
+from hipscope.tracer.readers.agent_facts import ProcessFacts
+from hipscope.tracer.readers.text.context import TextSource
+from hipscope.tracer.tables.agent import CALL_NOTES, PACKET_TIMES, PACKETS, PROCESS_FACTS, SITES
+from hipscope.tracer.tables.events import CALLS, DEVICES, MARKERS
+from hipscope.tracer.tables.shows import Shows
 
 _KIND = pl.col("kind")
 _NOTES = ("call", "made", "node")
@@ -171,6 +172,7 @@ class AgentReader:
             for table, rows in ((PROCESS_FACTS, [facts.row()]), (SITES, facts.sites()), (DEVICES, facts.devices)):
                 self._source.add(table, pl.DataFrame(rows, table.recorded_schema).with_columns(process=process))
             self._source.about.damage += facts.damage
+            self._source.declare([process], Shows.ERRORS | Shows.ENDING | Shows.UNEDITED)
 
 
 def _shown_arguments(call: _Row) -> str:

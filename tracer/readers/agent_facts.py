@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
 
-from tracer.hip.kernel_names import readable
+from hipscope.tracer.rocm.kernel_names import readable
 
 # By their numbers on Linux, which are not those of every machine that opens a capture.
 _SIGNALS = (

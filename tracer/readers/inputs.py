@@ -10,11 +10,11 @@ from io import BufferedIOBase
 from pathlib import Path
 from typing import Any
 
-from tracer.agent.pending import unwritten_end
-from tracer.errors import HipscopeError
-from tracer.storage.expansion import COMPRESSED_FILE
-from tracer.storage.part import Part
-from tracer.storage.zstd import zstd
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.storage.expansion import COMPRESSED_FILE
+from hipscope.tracer.storage.part import Part
+from hipscope.tracer.storage.pending import unwritten_end
+from hipscope.tracer.storage.zstd import zstd
 
 _HEAD_BYTES = 1 << 16
 _READ_BYTES = 1 << 18
@@ -107,8 +107,8 @@ class Input:
 
 
 @dataclass(frozen=True)
-class Job:
-    """Files that are read together into one part. `read` is a module-level function, so a job can be pickled."""
+class ReadTask:
+    """Files that are read together into one part. `read` is a module-level function, so a task can be pickled."""
 
     inputs: tuple[Input, ...]
     read: Callable[[tuple[Input, ...], Part, Progress], None]

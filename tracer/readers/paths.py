@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tracer.errors import HipscopeError
-from tracer.readers.inputs import Input
-from tracer.storage.capture_folder import is_capture
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.readers.inputs import Input
+from hipscope.tracer.storage.capture_folder import is_capture
 
 STDIN = Path("-")
 _USUAL_EXPANSION = 30

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from tracer.readers.inputs import Input, Job
-from tracer.readers.profilers.recognise import profiler_jobs
-from tracer.readers.text.reader import read_text
-from tracer.storage.part import Part
+from hipscope.tracer.readers.inputs import Input, ReadTask
+from hipscope.tracer.readers.profilers.recognise import profiler_tasks
+from hipscope.tracer.readers.text_logs import read_text
+from hipscope.tracer.storage.part import Part
 
 # What lies beside logs in a job's folder, and is not worth reading as text.
 _BINARY = (
@@ -21,11 +21,11 @@ _BINARY = (
 )
 
 
-def plan(inputs: Sequence[Input]) -> list[Job]:
-    jobs = profiler_jobs(inputs)
-    taken = {file for job in jobs for file in job.inputs}
+def plan(inputs: Sequence[Input]) -> list[ReadTask]:
+    tasks = profiler_tasks(inputs)
+    taken = {file for task in tasks for file in task.inputs}
     others = (file for file in inputs if file not in taken)
-    return jobs + [Job((file,), _pass_over if file.head.startswith(_BINARY) else read_text) for file in others]
+    return tasks + [ReadTask((file,), _pass_over if file.head.startswith(_BINARY) else read_text) for file in others]
 
 
 def _pass_over(inputs: tuple[Input, ...], part: Part, _progress: object) -> None:

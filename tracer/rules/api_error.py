@@ -4,19 +4,20 @@ import re
 
 import polars as pl
 
-from tracer import naming
-from tracer.findings import Confidence, Finding, MemoryPicture, Severity
-from tracer.hip.calls import Action
-from tracer.hip.statuses import HIP_MEANINGS
-from tracer.model.device_probes import probing_processes
-from tracer.model.error_lines import Line, matching
-from tracer.model.failures import Failure, Kind, failures, failures_of
-from tracer.model.memory import resolve
-from tracer.rules.common import coverage, failing
-from tracer.rules.common.buffers import buffer_row
-from tracer.rules.common.prose import in_quotes, sentences
-from tracer.rules.rule import Outcome, Rule
-from tracer.run import Run
+from hipscope.tracer.base.findings import Confidence, Finding, MemoryPicture, Severity
+from hipscope.tracer.base.prose import in_quotes, sentences
+from hipscope.tracer.model.failures.device_probes import probing_processes
+from hipscope.tracer.model.failures.error_lines import Line, matching
+from hipscope.tracer.model.failures.failed_calls import Failure, FailureKind, failures, failures_of
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.objects.memory import resolve
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rocm.calls import Action
+from hipscope.tracer.rocm.statuses import HIP_MEANINGS
+from hipscope.tracer.rules.common import failing
+from hipscope.tracer.rules.common.buffers import buffer_row
+from hipscope.tracer.rules.rule import Results, Rule
+from hipscope.tracer.tables.shows import Shows
 
 _OPTIONAL = r"hipMemAdvise|hipMemPrefetch|CacheConfig|SharedMemConfig|hipFuncSetAttribute|hipProfiler|hipSetDeviceFlags"
 _TOLERABLE = ("hipErrorNotSupported", "hipErrorUnsupportedLimit", "hipErrorHostMemoryAlreadyRegistered")
@@ -41,12 +42,12 @@ _FIXES = {
 }
 
 
-def _check(run: Run) -> Outcome:
-    findings = [_finding(run, failure) for failure in failures_of(run, Kind.OTHER)]
-    findings += (_stale(run, failure) for failure in failures_of(run, Kind.EXPECTED) if failure.report)
+def _check(run: Run) -> Results:
+    findings = [_finding(run, failure) for failure in failures_of(run, FailureKind.OTHER)]
+    findings += (_stale(run, failure) for failure in failures_of(run, FailureKind.EXPECTED) if failure.report)
     if not any(failure.report for failure in failures(run)):
         findings += map(_of_library, matching(run, _LIBRARY_ERROR))
-    return coverage.needing_statuses(run, findings)
+    return findings
 
 
 def _is_probe(run: Run, failure: Failure) -> bool:
@@ -187,6 +188,7 @@ It needs `AMD_LOG_LEVEL=3` to name the call. Without a log it reads messages suc
 It is silent on answers to questions: `hipErrorNotReady`, `hipPointerGetAttributes` on host memory, peer access that
 is already enabled, and lookups that succeed on a later try.
 """,
+    needs=Shows.CALLS,
     check=_check,
     rank=60,
 )

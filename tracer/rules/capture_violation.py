@@ -2,17 +2,18 @@
 
 import polars as pl
 
-from tracer import naming
-from tracer.findings import Confidence, Finding, Reference, Severity
-from tracer.hip.calls import Action
-from tracer.model.events import Row, first_row
-from tracer.model.failures import Failure, Kind, failures_after, failures_of
-from tracer.model.operations import is_action, operations
-from tracer.model.processes import processes
-from tracer.rules.common import coverage, failing
-from tracer.rules.common.prose import listed, sentences
-from tracer.rules.rule import Outcome, Rule
-from tracer.run import Run
+from hipscope.tracer.base.findings import Confidence, Finding, Reference, Severity
+from hipscope.tracer.base.prose import listed, sentences
+from hipscope.tracer.model.calls.lookup import Row, first_row
+from hipscope.tracer.model.calls.operations import is_action, operations
+from hipscope.tracer.model.calls.processes import processes
+from hipscope.tracer.model.failures.failed_calls import Failure, FailureKind, failures_after, failures_of
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rocm.calls import Action
+from hipscope.tracer.rules.common import failing
+from hipscope.tracer.rules.rule import Results, Rule
+from hipscope.tracer.tables.shows import Shows
 
 _INVALIDATED = "hipErrorStreamCaptureInvalidated"
 _UNJOINED = "hipErrorStreamCaptureUnjoined"
@@ -72,10 +73,10 @@ _MEANINGS = {
 }
 
 
-def _check(run: Run) -> Outcome:
-    failed = failures_of(run, Kind.CAPTURE)
+def _check(run: Run) -> Results:
+    failed = failures_of(run, FailureKind.STREAM_CAPTURE)
     causes = [failure for failure in failed if not any(_spoils(earlier, failure) for earlier in failed)]
-    return coverage.needing_statuses(run, [_finding(run, failure) for failure in causes])
+    return [_finding(run, failure) for failure in causes]
 
 
 def _spoils(earlier: Failure, later: Failure) -> bool:
@@ -122,7 +123,7 @@ def _finding(run: Run, failure: Failure) -> Finding:
         explains=frozenset(
             later.event
             for later in failures_after(run, failure)
-            if later.kind is Kind.OTHER and ("Graph" in later.name or "Capture" in later.name)
+            if later.kind is FailureKind.OTHER and ("Graph" in later.name or "Capture" in later.name)
         ),
         references=() if offender else _known_defects(run, failure, calls),
         reproduce=failing.rerun_if_unlogged(run, failure.process),
@@ -141,7 +142,7 @@ def _known_defects(run: Run, failure: Failure, earlier: pl.DataFrame) -> tuple[R
     releases = processes(run)[failure.process].releases
     if failure.name.startswith("hipLaunchHostFunc") and releases.may_be_from(7, 0) and releases.may_be_before(7, 1):
         return (_HOST_FUNCTIONS,)
-    is_again = len(earlier.filter(is_action(Action.END_CAPTURE)))
+    is_again = len(earlier.filter(is_action(Action.END_STREAM_CAPTURE)))
     if failure.status == _INVALIDATED and is_again and releases.may_be_from(6, 4) and releases.may_be_before(6, 4, 1):
         return (_STALE_STATE,)
     return ()
@@ -149,8 +150,10 @@ def _known_defects(run: Run, failure: Failure, earlier: pl.DataFrame) -> tuple[R
 
 def _begin(earlier: pl.DataFrame, failure: Failure) -> Row | None:
     """The latest capture still open, on the failing call's stream if there is one."""
-    steps = earlier.filter(is_action(Action.END_CAPTURE) | (is_action(Action.BEGIN_CAPTURE) & ~pl.col("failed")))
-    still_open = steps.unique("stream", keep="last").filter(is_action(Action.BEGIN_CAPTURE))
+    steps = earlier.filter(
+        is_action(Action.END_STREAM_CAPTURE) | (is_action(Action.BEGIN_STREAM_CAPTURE) & ~pl.col("failed"))
+    )
+    still_open = steps.unique("stream", keep="last").filter(is_action(Action.BEGIN_STREAM_CAPTURE))
     is_own = pl.col("stream_address").eq_missing(failure.call.get("stream_address"))
     return still_open.sort(is_own, "id").row(-1, named=True) if len(still_open) else None
 
@@ -163,7 +166,7 @@ def _offender(earlier: pl.DataFrame, begin: Row) -> Row | None:
 
 def _unjoined(earlier: pl.DataFrame, begin: Row) -> list[Row]:
     """The last captured call of each forked stream, unless it is a record that another stream waited for."""
-    captured = earlier.filter(capture=begin["id"])
+    captured = earlier.filter(stream_capture=begin["id"])
     waits = captured.filter(is_action(Action.WAIT_EVENT))
     last = captured.filter(pl.col("stream") != begin["stream"]).unique("stream", keep="last", maintain_order=True)
     return [
@@ -203,6 +206,7 @@ refuses more than earlier releases did.
 It needs `AMD_LOG_LEVEL=3` to name calls. It reports only what the runtime refused, and is silent when
 `hipStreamIsCapturing` gives such a status as its answer.
 """,
+    needs=Shows.CALLS,
     check=_check,
     rank=32,
 )

@@ -3,19 +3,19 @@
 import re
 from dataclasses import dataclass, replace
 
-from tracer import naming
-from tracer.findings import Confidence, Finding, Severity
-from tracer.hip.statuses import hsa_status_in, with_hsa_number
-from tracer.model.error_lines import Line, by_process, matching
-from tracer.model.events import END_OF_RUN
-from tracer.model.failures import Failure, Kind, first_failures
-from tracer.model.faults import BAD_ADDRESS_CODES, QUEUE_ABORT, faults
-from tracer.model.in_flight import moment_of
-from tracer.rules.common import coverage, failing
-from tracer.rules.common.prose import in_quotes, sentences
-from tracer.rules.common.suspects import suspects
-from tracer.rules.rule import Outcome, Rule
-from tracer.run import Run
+from hipscope.tracer.base.findings import Confidence, Finding, Severity
+from hipscope.tracer.base.prose import in_quotes, sentences
+from hipscope.tracer.model.calls.lookup import END_OF_RUN
+from hipscope.tracer.model.failures.error_lines import Line, by_process, matching
+from hipscope.tracer.model.failures.failed_calls import Failure, FailureKind, first_failures
+from hipscope.tracer.model.failures.faults import BAD_ADDRESS_CODES, QUEUE_ABORT, faults
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.order.in_flight import moment_of
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rocm.statuses import hsa_status_in, with_hsa_number
+from hipscope.tracer.rules.common import coverage, failing
+from hipscope.tracer.rules.common.suspects import suspects
+from hipscope.tracer.rules.rule import Results, Rule
 
 _ASSERTION = r"(?:(\S+:\d+): )?(?:(.*?): )?Device-side assertion `(.*)' failed"
 _RESET = r"HW Exception by GPU|amdgpu.*(?:GPU reset begin|ring \S+ timeout)"
@@ -69,7 +69,7 @@ _CAUSES = {
 }
 
 
-def _check(run: Run) -> Outcome:
+def _check(run: Run) -> Results:
     faulted = {fault.process: fault.event for fault in faults(run)}
     told = by_process(
         line
@@ -80,11 +80,10 @@ def _check(run: Run) -> Outcome:
     )
     failed = {
         process: failure
-        for process, failure in first_failures(run, Kind.EXCEPTION).items()
+        for process, failure in first_failures(run, FailureKind.EXCEPTION).items()
         if process not in faulted and (failure.name or not (told or faulted))
     }
-    findings = [_finding(run, one, told.get(one, []), failed.get(one)) for one in sorted({*failed, *told})]
-    return coverage.needing_stderr(run, findings)
+    return [_finding(run, one, told.get(one, []), failed.get(one)) for one in sorted({*failed, *told})]
 
 
 def _finding(run: Run, process: int, lines: list[Line], failure: Failure | None) -> Finding:
@@ -168,6 +167,7 @@ the kernels that no wait had covered.
 
 Bad addresses are left to `memory-fault`, and a queue that ran out of resources to `out-of-memory`.
 """,
+    needs=coverage.STDERR,
     check=_check,
     rank=38,
 )

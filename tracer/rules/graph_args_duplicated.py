@@ -3,16 +3,20 @@ from typing import Any
 
 import polars as pl
 
-from tracer import naming
-from tracer.findings import Confidence, Evidence, Finding, GraphPicture, Reference, Severity, Status
-from tracer.model.graphs import graphs
-from tracer.model.processes import processes
-from tracer.model.replay_arguments import comparable_arguments, misreplayed_arguments, overwritten_replays
-from tracer.model.replays import replays
-from tracer.rules.common.coverage import needing_calls
-from tracer.rules.rule import Outcome, Rule
-from tracer.run import Run
-from tracer.tables.events import CALLS, GRAPH_NODES
+from hipscope.tracer.base.findings import Confidence, Evidence, Finding, GraphPicture, Reference, Severity
+from hipscope.tracer.model.calls.processes import processes
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.objects.graphs import graphs
+from hipscope.tracer.model.objects.replay_arguments import (
+    comparable_arguments,
+    misreplayed_arguments,
+    overwritten_replays,
+)
+from hipscope.tracer.model.objects.replays import replays
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rules.common import coverage
+from hipscope.tracer.rules.rule import Lack, Remedy, Results, Rule
+from hipscope.tracer.tables.events import CALLS, GRAPH_NODES
 
 _AFFECTED = (5, 0, 0), (5, 2, 1)
 _DEFECT = Reference(
@@ -30,19 +34,14 @@ _MOST_SHOWN = 8
 _MOST_PICTURED = 1000
 
 
-def check(run: Run) -> Outcome:
+def _check(run: Run) -> Results:
     if graphs(run).launches.is_empty():
-        return needing_calls(run, [])
+        return
     known = replays(run).filter(pl.col("intended").is_not_null(), ~pl.col("guessed"))
     unknown = replays(run).filter(pl.col("intended").is_null())
-    outcome = needing_calls(run, [*_proven(run, known), *_suspected(run, unknown)])
-    may_be_affected = any(
-        processes(run)[process].releases.may_be_before(*_FIXED) for process in unknown["process"].unique()
-    )
-    if outcome.status is Status.RAN and may_be_affected:
-        reason = "A log does not show the arguments that graph nodes were meant to have. Use `hipscope record`."
-        return Outcome(outcome.findings, Status.PARTIAL, reason)
-    return outcome
+    yield from (*_proven(run, known), *_suspected(run, unknown))
+    if any(processes(run)[process].releases.may_be_before(*_FIXED) for process in unknown["process"].unique()):
+        yield Lack("A log does not show the arguments that graph nodes were meant to have.", Remedy.RECORDING)
 
 
 def _proven(run: Run, known: pl.DataFrame) -> Iterator[Finding]:
@@ -155,5 +154,6 @@ RULE = Rule(
     runtime's source line numbers, and the kernel was captured or launched again before the replay. A program that
     gives its nodes equal arguments on purpose looks the same.
     """,
-    check=check,
+    needs=coverage.EVERY_CALL,
+    check=_check,
 )

@@ -2,31 +2,30 @@
 
 import polars as pl
 
-from tracer import naming
-from tracer.findings import Confidence, Evidence, Finding, MemoryPicture, Severity, Status
-from tracer.model.accesses import accesses
-from tracer.model.endings import open_calls
-from tracer.model.events import Row
-from tracer.model.graphs import graphs
-from tracer.model.memory import allocations, resolve
-from tracer.model.pointer_uses import Use
-from tracer.rules.common import coverage, dangling, failing
-from tracer.rules.common.prose import sentences
-from tracer.rules.rule import Outcome, Rule
-from tracer.run import Run
-from tracer.tables.events import CALLS
+from hipscope.tracer.base.findings import Confidence, Evidence, Finding, MemoryPicture, Severity
+from hipscope.tracer.base.prose import sentences
+from hipscope.tracer.model.access.accesses import accesses
+from hipscope.tracer.model.access.terms import ACCESS
+from hipscope.tracer.model.calls.lookup import Row
+from hipscope.tracer.model.failures.endings import open_calls
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.objects.graphs import graphs
+from hipscope.tracer.model.objects.memory import allocations, resolve
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rules.common import coverage, dangling, failing
+from hipscope.tracer.rules.rule import Lack, Remedy, Results, Rule
+from hipscope.tracer.tables.events import CALLS
+from hipscope.tracer.tables.shows import Shows
 
 
-def _check(run: Run) -> Outcome:
+def _check(run: Run) -> Results:
     launches = graphs(run).launches
     if launches.is_empty() or not allocations(run)["destroyed"].count():
-        return coverage.needing_calls(run, [])
-    uses = dangling.first_of_each(_stale_uses(run, launches), "graph", "buffer")
-    outcome = coverage.needing_arguments(run, [_finding(run, use) for use in uses])
-    if outcome.status is Status.RAN and (launches["version"].has_nulls() or not launches["certain"].all()):
-        reason = "The log does not show what some graphs hold. Run the program under `hipscope record`."
-        return Outcome(outcome.findings, Status.PARTIAL, reason)
-    return outcome
+        return
+    yield from (_finding(run, use) for use in dangling.first_of_each(_stale_uses(run, launches), "graph", "buffer"))
+    yield from coverage.unmet(run, Shows.ARGUMENTS)
+    if launches["version"].has_nulls() or not launches["certain"].all():
+        yield Lack("The log does not show what some graphs hold.", Remedy.RECORDING)
 
 
 def _stale_uses(run: Run, launches: pl.DataFrame) -> pl.DataFrame:
@@ -34,7 +33,7 @@ def _stale_uses(run: Run, launches: pl.DataFrame) -> pl.DataFrame:
     replays = launches.drop_nulls("version").select("graph", "version", event="call")
     held = (
         accesses(run)
-        .filter(pl.col("use") != Use.HIDDEN)
+        .filter(~ACCESS.is_lookalike)
         .select("process", "name", "is_kernel", "position", "address", "since", event="tick")
         .join(replays, on="event")
         .group_by("process", "version", "name", "is_kernel", "position", "address")
@@ -112,6 +111,7 @@ It needs `AMD_LOG_LEVEL=5`. Before ROCm 6.2 it sees a kernel's pointer only if t
 It is silent without a logged free, so it does not see tensors that PyTorch's allocator recycles, and after the node
 has been updated.
 """,
+    needs=coverage.EVERY_CALL,
     check=_check,
     rank=16,
 )

@@ -6,19 +6,20 @@ from math import prod
 
 import polars as pl
 
-from tracer import naming
-from tracer.findings import Confidence, Finding, GridPicture, Reference, Severity
-from tracer.gemm.bench import reproducer
-from tracer.gemm.grid import expected_grids
-from tracer.gemm.launch import Launch, Sums
-from tracer.gemm.launches import launches
-from tracer.gemm.mismatch import Mismatch, mismatch
-from tracer.gemm.names import Role
-from tracer.gemm.requests import requests
-from tracer.model.events import Row
-from tracer.rules.common import gemm_findings as shared
-from tracer.rules.rule import Outcome, Rule
-from tracer.run import Run
+from hipscope.tracer.base.findings import Confidence, Finding, GridPicture, Reference, Severity
+from hipscope.tracer.model.calls.lookup import Row
+from hipscope.tracer.model.gemm.bench import reproducer
+from hipscope.tracer.model.gemm.grid import expected_grids
+from hipscope.tracer.model.gemm.launch import Launch, Sums
+from hipscope.tracer.model.gemm.launches import launches
+from hipscope.tracer.model.gemm.mismatch import Mismatch, mismatch
+from hipscope.tracer.model.gemm.requests import requests
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rocm.tensile.names import KernelRole
+from hipscope.tracer.rules.common import gemm_findings as shared
+from hipscope.tracer.rules.rule import Remedy, Results, Rule
+from hipscope.tracer.tables.shows import Shows
 
 _DOC = """\
 Finds a rocBLAS or hipBLASLt kernel that was launched with too few workgroups, or too many.
@@ -47,7 +48,7 @@ _ARGUMENTS = {
 }
 
 
-def _check(run: Run) -> Outcome:
+def _check(run: Run) -> Results:
     decoded = launches(run).decoded
     pictured = dict(enumerate(zip(decoded, expected_grids(run), strict=True)))
     inexact = [index for index, (launch, picture) in pictured.items() if _is_inexact(launch, picture)]
@@ -56,16 +57,17 @@ def _check(run: Run) -> Outcome:
     cases += _by_logged_sizes(run, [index for index in inexact if index not in wrong])
     cases.sort(key=lambda case: -case[1].severity.weight)
     causes = shared.causes(cases, lambda row, verdict: (_key(decoded[row["decoded"]], verdict), verdict.severity))
-    findings = [_finding(run, row, verdict) for row, verdict in shared.bounded(causes)]
+    yield from (_finding(run, row, verdict) for row, verdict in shared.bounded(causes))
     if inexact and all(decoded[index].has_free_grid for index in inexact):
-        return shared.outcome(run, findings, inexact, "are stream-K or persistent, whose grid the sizes do not decide.")
-    lacking = f"do not show the sizes and split-K factor that decide their grid. {shared.RERUN}"
-    return shared.outcome(run, findings, inexact, lacking)
+        yield from shared.lacks(run, inexact, "are stream-K or persistent, whose grid the sizes do not decide")
+    else:
+        why = "do not show the sizes and split-K factor that decide their grid"
+        yield from shared.lacks(run, inexact, why, Remedy.GEMM_LOG)
 
 
 def _is_inexact(launch: Launch, picture: GridPicture | None) -> bool:
     is_complete = picture and launch.split and (launch.sizes or launch.problems)
-    return launch.name.role is Role.MAIN and not is_complete
+    return launch.name.role is KernelRole.MAIN and not is_complete
 
 
 def _distinct(rows: pl.DataFrame) -> list[Row]:
@@ -165,6 +167,7 @@ RULE = Rule(
     id="grid-mismatch",
     summary="A GEMM kernel was launched with another grid than its tiles and split-K factor need",
     doc=_DOC,
+    needs=Shows.KERNELS,
     check=_check,
     rank=10,
 )

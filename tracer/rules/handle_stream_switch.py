@@ -2,20 +2,21 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from tracer import naming
-from tracer.findings import Confidence, Evidence, Finding, RacePicture, Severity
-from tracer.model.explain import why_ordered
-from tracer.model.gaps import has_gap
-from tracer.model.handles import handles
-from tracer.model.library_kernels import workspace_position
-from tracer.model.ordering import ordering
-from tracer.model.processes import processes
-from tracer.model.work import dispatches
-from tracer.rules.common.coverage import RERUN, needing_calls
-from tracer.rules.rule import Outcome, Rule
-from tracer.rules.workspace_overlap import SET_STREAM
-from tracer.run import Run
-from tracer.tables.events import CALLS, KERNEL_ARGS
+from hipscope.tracer.base.findings import Confidence, Evidence, Finding, RacePicture, Severity
+from hipscope.tracer.model.calls.gaps import has_gap
+from hipscope.tracer.model.calls.processes import processes
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.objects.handles import handles
+from hipscope.tracer.model.objects.work import dispatches
+from hipscope.tracer.model.order.clocks import ordering
+from hipscope.tracer.model.order.explain import why_ordered
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rocm.kernels import classify
+from hipscope.tracer.rules.common import coverage
+from hipscope.tracer.rules.common.advice import advice
+from hipscope.tracer.rules.common.known_defects import SET_STREAM
+from hipscope.tracer.rules.rule import Remedy, Results, Rule
+from hipscope.tracer.tables.events import CALLS, KERNEL_ARGS
 
 _USES_WORKSPACE = (
     r"^rocblas_(?:[a-z]{1,2}(?:asum|nrm2|dot[cu]?|trsv|trmv|tpmv|tbmv|symv|hemv|trtri|trsm)|i[sdcz]a(?:max|min)"
@@ -24,20 +25,21 @@ _USES_WORKSPACE = (
 _FIX = "Give each stream its own handle or workspace (rocblas_set_workspace), or "
 
 
-def check(run: Run) -> Outcome:
-    return needing_calls(run, [*_by_kernel_names(run), *_by_rocblas_log(run)])
+def _check(run: Run) -> Results:
+    return [*_by_kernel_names(run), *_by_rocblas_log(run)]
 
 
 def _by_kernel_names(run: Run) -> Iterator[Finding]:
     """Without arguments, kernels that need a workspace share one if the process has just one handle's."""
     for (process,), own in handles(run).filter(library="rocblas").partition_by("process", as_dict=True).items():
-        if own["handle"].n_unique() > 1 or processes(run)[process].starts != 1:
+        if own["handle"].n_unique() > 1 or not processes(run)[process].is_whole:
             continue
         handle = own.row(0, named=True)
         kernels = dispatches(run).filter(process=process)
         if destroyed := own["destroyed"][-1]:
             kernels = kernels.filter(pl.col("id") < destroyed)
-        needing = [name for name in kernels["kernel"].drop_nulls().unique() if workspace_position(name) is not None]
+        names = kernels["kernel"].drop_nulls().unique()
+        needing = [name for name in names if classify(name).workspace_position is not None]
         users = kernels.lazy().filter(pl.col("kernel").is_in(needing), ~pl.col("guessed")).drop_nulls("stream")
         bare = users.join(run.recorded(KERNEL_ARGS), on="launch", how="anti", maintain_order="left")
         earlier = pl.col("stream", "tick", "id").shift().name.prefix("earlier_")
@@ -57,9 +59,10 @@ def _by_kernel_names(run: Run) -> Iterator[Finding]:
             explanation=(
                 f"Kernels that keep partial sums in a workspace, such as {naming.kernel(pair['kernel'])}, run on both. "
                 f"{' '.join(order.sentences)} The log has no kernel arguments, so this assumes that both use the "
-                f"only handle's workspace, buf {handle['buffer']}. Then either result can be wrong. {RERUN}"
+                f"only handle's workspace, buf {handle['buffer']}. Then either result can be wrong. "
+                f"{advice(run, Remedy.FULL_LOG)}"
             ),
-            fix=f"{_FIX}add {order.missing} before rocblas_set_stream.",
+            fix=f"{_FIX}add {' and '.join(order.missing)} before rocblas_set_stream.",
             evidence=(
                 Evidence(f"{old} uses the workspace", pair["earlier_id"]),
                 Evidence(f"{new} uses the workspace", pair["id"]),
@@ -71,7 +74,7 @@ def _by_kernel_names(run: Run) -> Iterator[Finding]:
             event=pair["id"],
             picture=RacePicture(
                 *(pair["earlier_id"], pair["id"], pair["earlier_stream"], pair["stream"]),
-                *(handle["workspace"], handle["workspace_bytes"], handle["buffer"], order.missing),
+                *(handle["workspace"], handle["workspace_bytes"], handle["buffer"]),
             ),
             references=(SET_STREAM,),
         )
@@ -99,7 +102,7 @@ def _by_rocblas_log(run: Run) -> Iterator[Finding]:
             title=f"a rocBLAS handle moves between streams around {pair['name']}, which uses its workspace",
             explanation=(
                 f"It runs on stream {old} and then on stream {new}. That is right only if the program waits in "
-                f"between, which rocBLAS's log does not show. {RERUN}"
+                f"between, which rocBLAS's log does not show. {advice(run, Remedy.FULL_LOG)}"
             ),
             fix=f"{_FIX}synchronise the old stream before rocblas_set_stream.",
             evidence=(Evidence(f"on stream {old}", pair["earlier_id"]), Evidence(f"on stream {new}", pair["id"])),
@@ -126,5 +129,6 @@ RULE = Rule(
     It is silent where kernel arguments are logged, since `workspace-overlap` then has the proof, and for routines
     that use no workspace.
     """,
-    check=check,
+    needs=coverage.EVERY_CALL,
+    check=_check,
 )

@@ -2,16 +2,18 @@
 
 import polars as pl
 
-from tracer import naming
-from tracer.findings import Confidence, Evidence, Finding, Reference, Severity
-from tracer.hip.kernel_names import INIT_HEAP, RUNTIME_KERNEL
-from tracer.model.endings import How, OpenCall, open_calls
-from tracer.model.processes import messages, process_row, processes
-from tracer.model.work import dispatches
-from tracer.rules.common import coverage, failing
-from tracer.rules.common.prose import sentences
-from tracer.rules.rule import Outcome, Rule
-from tracer.run import Run
+from hipscope.tracer.base.findings import Confidence, Evidence, Finding, Reference, Severity
+from hipscope.tracer.base.prose import sentences
+from hipscope.tracer.model.calls.processes import messages, process_row, processes
+from hipscope.tracer.model.failures.endings import How, OpenCall, open_calls
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.objects.work import dispatches
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rocm.kernel_names import INIT_HEAP, RUNTIME_KERNEL
+from hipscope.tracer.rocm.kernels import is_runtime_kernel
+from hipscope.tracer.rules.common import failing
+from hipscope.tracer.rules.rule import Results, Rule
+from hipscope.tracer.tables.shows import Shows
 
 _DEFECT = Reference(
     "The initHeap kernel is not loaded on a device without image support",
@@ -24,9 +26,9 @@ _HOSTCALL = "^(?:Created|Registered) hostcall buffer"
 _HEAP = r"^Allocate hsa device memory \w+, size 0x(?:20000|800000)$"
 
 
-def _check(run: Run) -> Outcome:
+def _check(run: Run) -> Results:
     findings = (_finding(run, unfinished) for unfinished in open_calls(run))
-    return coverage.needing_statuses(run, list(filter(None, findings)))
+    return list(filter(None, findings))
 
 
 def _finding(run: Run, unfinished: OpenCall) -> Finding | None:
@@ -36,9 +38,7 @@ def _finding(run: Run, unfinished: OpenCall) -> Finding | None:
     if not may_be_affected or unfinished.ending.how not in (How.CRASHED, How.UNKNOWN):
         return None
     ran = dispatches(run).filter(process=process)
-    kernel = ran.filter(
-        ~pl.col("kernel").str.starts_with(RUNTIME_KERNEL), pl.col("queue").is_null(), call=call["id"]
-    ).tail(1)
+    kernel = ran.filter(~is_runtime_kernel(pl.col("kernel")), pl.col("queue").is_null(), call=call["id"]).tail(1)
     said = messages(run).filter(process=process)
     has_images = _has_images(said)
     if kernel.is_empty() or has_images or INIT_HEAP in ran["kernel"]:
@@ -107,6 +107,7 @@ It needs `AMD_LOG_LEVEL=3`, where it is a warning unless the input shows the cra
 allocated, which makes it an error. It is silent on other releases, on devices with images, and on launches that stop
 at any other point.
 """,
+    needs=Shows.CALLS,
     check=_check,
     rank=10,
 )

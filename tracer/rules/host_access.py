@@ -2,36 +2,35 @@
 
 import polars as pl
 
-from tracer import naming
-from tracer.findings import Confidence, Evidence, Finding, MemoryPicture, Severity, Status
-from tracer.model.events import END_OF_RUN, Row, find_event
-from tracer.model.memory import resolve
-from tracer.model.processes import process_table
-from tracer.rules.common import coverage
-from tracer.rules.common.buffers import buffer_row
-from tracer.rules.rule import Outcome, Rule, skipped
-from tracer.run import Run
-from tracer.tables.events import CALLS
+from hipscope.tracer.base.findings import Confidence, Evidence, Finding, MemoryPicture, Severity
+from hipscope.tracer.model.calls.lookup import END_OF_RUN, Row, end_of, find_event
+from hipscope.tracer.model.calls.processes import process_table
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.objects.memory import resolve
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rules.common.buffers import buffer_row
+from hipscope.tracer.rules.rule import Lack, Results, Rule
+from hipscope.tracer.tables.events import CALLS
+from hipscope.tracer.tables.shows import Shows
 
 _ON_THE_DEVICE = ("device", "pool")
 _SYSTEM_FRAMES = ("libc.so", "libc-", "libpthread", "libstdc++", "libamdhip64", "libhsa-runtime", "libroc", "libhip")
 
 
-def _check(run: Run) -> Outcome:
+def _check(run: Run) -> Results:
     processes = process_table(run)
-    if not processes["ending"].count():
-        return skipped(coverage.NO_RECORDING)
     crashed = processes.drop_nulls("crash_address").with_columns(id=END_OF_RUN)
     found = crashed.hstack(resolve(run, crashed, "crash_address"))
     # The address of a freed buffer may be anything's by now, and a cut log does not show all that was freed.
     is_hit = pl.col("buffer_kind").is_in(_ON_THE_DEVICE) & pl.col("freed").is_null() & pl.col("is_cut").is_null()
-    findings = [_finding(run, crash) for crash in found.filter(is_hit).iter_rows(named=True)]
+    yield from (_finding(run, crash) for crash in found.filter(is_hit).iter_rows(named=True))
     lacks_address = pl.col("signal").is_in(["SIGSEGV", "SIGBUS"]) & pl.col("crash_address").is_null()
     unknown = lacks_address | (pl.col("ending").fill_null("unknown") == "unknown")
-    if processes.filter(unknown).is_empty():
-        return Outcome(findings)
-    reason = "The recording lacks the end of a process, or the address that it crashed on."
-    return Outcome(findings, Status.PARTIAL, f"{reason} `hipscope doctor` shows whether the preloaded library works.")
+    if len(processes.filter(unknown)):
+        yield Lack(
+            "The recording lacks the end of a process, or the address that it crashed on. "
+            "`hipscope doctor` shows whether the preloaded library works."
+        )
 
 
 def _finding(run: Run, crash: Row) -> Finding:
@@ -66,7 +65,7 @@ def _finding(run: Run, crash: Row) -> Finding:
         key=place,
         processes=(process,),
         event=buffer["created"],
-        explains=frozenset(unreturned),
+        explains=frozenset([*unreturned, end_of(process)]),
         picture=MemoryPicture(address, buffer=crash["buffer"]),
     )
 
@@ -83,6 +82,7 @@ It needs a capture from `hipscope record`, whose preloaded library records the a
 It is silent on a crash anywhere else. It is also silent on a GPU with a large BAR, where the access succeeds and
 leaves no trace.
 """,
+    needs=Shows.ENDING,
     check=_check,
     rank=15,
 )

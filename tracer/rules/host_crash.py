@@ -2,38 +2,32 @@
 
 import polars as pl
 
-from tracer.findings import Confidence, Evidence, Finding, Severity
-from tracer.model.endings import CRASH_SIGNALS, How, last_call, open_calls
-from tracer.model.events import Row
-from tracer.model.failures import failures
-from tracer.model.processes import process_table
-from tracer.rules import host_access
-from tracer.rules.common import coverage, failing
-from tracer.rules.common.prose import sentences
-from tracer.rules.rule import Outcome, Rule, skipped
-from tracer.run import Run
-from tracer.tables.events import CALLS
+from hipscope.tracer.base.findings import Confidence, Evidence, Finding, Severity
+from hipscope.tracer.base.prose import sentences
+from hipscope.tracer.model.calls.lookup import Row, end_of
+from hipscope.tracer.model.calls.processes import process_table
+from hipscope.tracer.model.failures.endings import CRASH_SIGNALS, How, last_call, open_calls
+from hipscope.tracer.model.failures.failed_calls import failures
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rules.common import failing
+from hipscope.tracer.rules.rule import Results, Rule
+from hipscope.tracer.tables.events import CALLS
+from hipscope.tracer.tables.shows import Shows
 
 _NEAR_NULL_BYTES = 1 << 16
 
 
-def _check(run: Run) -> Outcome:
-    table = process_table(run)
-    if not table["ending"].count():
-        return skipped(coverage.NO_RECORDING)
-    crashed = table.filter(pl.col("signal").is_in(CRASH_SIGNALS))
+def _check(run: Run) -> Results:
+    crashed = process_table(run).filter(pl.col("signal").is_in(CRASH_SIGNALS))
     if crashed.is_empty():
-        return Outcome()
-    explained = {one.call["process"] for one in open_calls(run) if one.ending.how is How.CRASHED}
-    explained |= {process for finding in host_access.RULE.check(run).findings for process in finding.processes}
+        return []
+    inside_hip = {one.call["process"] for one in open_calls(run) if one.ending.how is How.CRASHED}
     gave_up = {failure.process for failure in failures(run) if failure.is_fatal}
-    return Outcome(
-        [
-            _finding(run, crash)
-            for crash in crashed.iter_rows(named=True)
-            if crash["process"] not in explained and not (crash["signal"] == "SIGABRT" and crash["process"] in gave_up)
-        ]
-    )
+    return [
+        _finding(run, crash)
+        for crash in crashed.iter_rows(named=True)
+        if crash["process"] not in inside_hip and not (crash["signal"] == "SIGABRT" and crash["process"] in gave_up)
+    ]
 
 
 def _finding(run: Run, crash: Row) -> Finding:
@@ -64,6 +58,7 @@ def _finding(run: Run, crash: Row) -> Finding:
         ),
         processes=(process,),
         event=last,
+        explained_with=end_of(process),
     )
 
 
@@ -79,6 +74,7 @@ It needs a capture from `hipscope record`.
 It is silent when another finding explains the end, such as `host-access`, a GPU fault or an error that the program
 reported before it aborted. A crash inside a HIP call is an `unfinished-call`.
 """,
+    needs=Shows.ENDING,
     check=_check,
     rank=70,
 )

@@ -2,26 +2,26 @@
 
 import polars as pl
 
-from tracer import naming
-from tracer.findings import Confidence, Finding, Severity
-from tracer.model.error_lines import Line, matching
-from tracer.model.failures import NO_HOSTCALL, Kind, failures, first_failures
-from tracer.model.work import dispatches
-from tracer.rules.common import coverage, failing
-from tracer.rules.common.prose import sentences
-from tracer.rules.rule import Outcome, Rule
-from tracer.run import Run
+from hipscope.tracer.base.findings import Confidence, Finding, Severity
+from hipscope.tracer.base.prose import sentences
+from hipscope.tracer.model.failures.error_lines import Line, matching
+from hipscope.tracer.model.failures.failed_calls import NO_HOSTCALL, FailureKind, failures, first_failures
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.objects.work import dispatches
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rules.common import coverage, failing
+from hipscope.tracer.rules.rule import Results, Rule
 
 
-def _check(run: Run) -> Outcome:
-    return coverage.needing_stderr(run, [_finding(run, line) for line in matching(run, NO_HOSTCALL)])
+def _check(run: Run) -> Results:
+    return [_finding(run, line) for line in matching(run, NO_HOSTCALL)]
 
 
 def _finding(run: Run, line: Line) -> Finding:
     before = dispatches(run).filter(pl.col("id") < line.event, pl.col("thread").eq_missing(line.thread))
     last = before.filter(process=line.process).tail(1)
     kernel = naming.kernel(last["kernel"][0]) if len(last) else None
-    failure = first_failures(run, Kind.HOSTCALL).get(line.process)
+    failure = first_failures(run, FailureKind.HOSTCALL).get(line.process)
     return Finding(
         rule="hostcall-unsupported",
         severity=Severity.ERROR,
@@ -59,6 +59,7 @@ they are never reached. Chipset slots, risers and virtual machines often lack th
 
 It needs `AMD_LOG_LEVEL=1`, and level 3 to name the kernel. With no log, the bare status is an `api-error`.
 """,
+    needs=coverage.STDERR,
     check=_check,
     rank=14,
 )

@@ -2,15 +2,15 @@
 
 import re
 
-from tracer.findings import Confidence, Finding, Severity
-from tracer.hip.statuses import hsa_status_in
-from tracer.model.error_lines import Line, by_process, matching
-from tracer.model.failures import CANNOT_START, Failure, Kind, first_failures
-from tracer.model.processes import messages
-from tracer.rules.common import coverage, failing
-from tracer.rules.common.prose import in_quotes, listed, sentences
-from tracer.rules.rule import Outcome, Rule
-from tracer.run import Run
+from hipscope.tracer.base.findings import Confidence, Finding, Severity
+from hipscope.tracer.base.prose import in_quotes, listed, sentences
+from hipscope.tracer.model.calls.processes import messages
+from hipscope.tracer.model.failures.error_lines import Line, by_process, matching
+from hipscope.tracer.model.failures.failed_calls import CANNOT_START, Failure, FailureKind, first_failures
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rocm.statuses import hsa_status_in
+from hipscope.tracer.rules.common import coverage, failing
+from hipscope.tracer.rules.rule import Results, Rule
 
 _ACCESS_FIX = (
     "Check that `rocminfo` lists the GPU: the amdgpu driver must be loaded, and this user must be able to open "
@@ -23,11 +23,10 @@ _MIXED_FIX = (
 )
 
 
-def _check(run: Run) -> Outcome:
+def _check(run: Run) -> Results:
     told = by_process(matching(run, rf"{CANNOT_START}|Tensile host: No devices found"))
-    failed = first_failures(run, Kind.START)
-    findings = [_finding(run, one, told.get(one, []), failed.get(one)) for one in sorted({*failed, *told})]
-    return coverage.needing_stderr(run, findings)
+    failed = first_failures(run, FailureKind.START)
+    return [_finding(run, one, told.get(one, []), failed.get(one)) for one in sorted({*failed, *told})]
 
 
 def _finding(run: Run, process: int, lines: list[Line], failure: Failure | None) -> Finding:
@@ -96,6 +95,7 @@ It needs no log level. It shows the HIP version and library path where the log h
 
 A program that only counts the GPUs and finds none gets a warning, since it may go on without one.
 """,
+    needs=coverage.STDERR,
     check=_check,
     rank=10,
 )

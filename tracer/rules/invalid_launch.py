@@ -7,21 +7,30 @@ from typing import NamedTuple
 
 import polars as pl
 
-from tracer import naming
-from tracer.findings import Confidence, Finding, Severity
-from tracer.hip.calls import Action
-from tracer.hip.kernel_names import RUNTIME_KERNEL, readable
-from tracer.model.error_lines import Line, matching
-from tracer.model.failures import OVER_BOUNDS, SMALLEST_LDS_BYTES, TOO_MUCH_SCRATCH, Failure, Kind, failures_of
-from tracer.model.operations import is_action, operations
-from tracer.model.processes import processes
-from tracer.model.work import dispatches
-from tracer.rules.common import coverage, failing
-from tracer.rules.common.prose import in_quotes, sentences
-from tracer.rules.rule import Outcome, Rule
-from tracer.run import Run
-from tracer.tables.events import DEVICES
-from tracer.tables.schema import BLOCK, GROUPS
+from hipscope.tracer.base.findings import Confidence, Finding, Severity
+from hipscope.tracer.base.prose import in_quotes, sentences
+from hipscope.tracer.model.calls.operations import is_action, operations
+from hipscope.tracer.model.calls.processes import processes
+from hipscope.tracer.model.failures.error_lines import Line, matching
+from hipscope.tracer.model.failures.failed_calls import (
+    OVER_BOUNDS,
+    SMALLEST_LDS_BYTES,
+    TOO_MUCH_SCRATCH,
+    Failure,
+    FailureKind,
+    failures_of,
+)
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.objects.work import dispatches
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rocm.calls import Action
+from hipscope.tracer.rocm.kernel_names import readable
+from hipscope.tracer.rocm.kernels import Origin, is_from
+from hipscope.tracer.rules.common import failing
+from hipscope.tracer.rules.rule import Results, Rule
+from hipscope.tracer.tables.events import DEVICES
+from hipscope.tracer.tables.schema import BLOCK, GROUPS
+from hipscope.tracer.tables.shows import Shows
 
 _LARGEST_BLOCK = 1024
 _MOST_WORK_ITEMS = 2**32 - 1
@@ -57,12 +66,11 @@ _BY_STATUS = {
 }
 
 
-def _check(run: Run) -> Outcome:
-    failed = failures_of(run, Kind.LAUNCH)
+def _check(run: Run) -> Results:
+    failed = failures_of(run, FailureKind.LAUNCH)
     covered = {failure.process for failure in failed}
     unseen = [line for line in matching(run, f"{OVER_BOUNDS}|{TOO_MUCH_SCRATCH}") if line.process not in covered]
-    findings = [_finding(run, failure) for failure in failed] + [_of_line(line) for line in unseen]
-    return coverage.needing_statuses(run, findings)
+    return [_finding(run, failure) for failure in failed] + [_of_line(line) for line in unseen]
 
 
 def _finding(run: Run, failure: Failure) -> Finding:
@@ -198,11 +206,11 @@ def _grid_reasons(groups: list[int | None], block: list[int | None]) -> Iterator
 def _kernel_of(run: Run, failure: Failure) -> str | None:
     """A refused launch logs no name, but another launch of the same function may."""
     function = failure.call.get("object_address")
-    if not function or failure.action is not Action.LAUNCH or processes(run)[failure.process].starts > 1:
+    if not function or failure.action is not Action.LAUNCH or processes(run)[failure.process].is_mixed:
         return None
     launches = operations(run).filter(is_action(Action.LAUNCH), process=failure.process, object_address=function)
     ran = dispatches(run).filter(pl.col("call").is_in(launches["id"].implode()), ~pl.col("guessed"))
-    names = [name for name in ran["kernel"].drop_nulls().unique() if not name.startswith(RUNTIME_KERNEL)]
+    names = [name for name in ran["kernel"].drop_nulls().unique() if not is_from(name, Origin.RUNTIME)]
     return naming.kernel(names[0]) if len(names) == 1 else None
 
 
@@ -222,6 +230,7 @@ differs between releases, so the rule does the arithmetic and names the limit:
 The arithmetic needs `AMD_LOG_LEVEL=3`. A recording supplies the device's own limits. The dimensions of a graph's
 kernel node are not logged. Launches that the runtime accepts are never reported, whatever their size.
 """,
+    needs=Shows.CALLS,
     check=_check,
     rank=34,
 )

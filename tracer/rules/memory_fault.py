@@ -4,17 +4,17 @@ import re
 
 import polars as pl
 
-from tracer import naming
-from tracer.findings import Confidence, Evidence, Finding, MemoryPicture, Severity
-from tracer.hip.statuses import with_hsa_number
-from tracer.model.events import first_row
-from tracer.model.faults import Fault, faults
-from tracer.rules.common import coverage, failing
-from tracer.rules.common.fault_places import Place, argument_named, arguments_of, place_of
-from tracer.rules.common.prose import sentences
-from tracer.rules.common.suspects import suspects
-from tracer.rules.rule import Outcome, Rule
-from tracer.run import Run
+from hipscope.tracer.base.findings import Confidence, Evidence, Finding, MemoryPicture, Severity
+from hipscope.tracer.base.prose import sentences
+from hipscope.tracer.model.calls.lookup import first_row
+from hipscope.tracer.model.failures.faults import Fault, faults
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rocm.statuses import with_hsa_number
+from hipscope.tracer.rules.common import coverage, failing
+from hipscope.tracer.rules.common.fault_places import FaultPlace, argument_named, arguments_of, place_of
+from hipscope.tracer.rules.common.suspects import suspects
+from hipscope.tracer.rules.rule import Results, Rule
 
 _WITHOUT_CACHING = "PYTORCH_NO_HIP_MEMORY_CACHING=1"
 _GENERAL_FIX = (
@@ -23,8 +23,8 @@ _GENERAL_FIX = (
 )
 
 
-def _check(run: Run) -> Outcome:
-    return coverage.needing_stderr(run, [_finding(run, fault) for fault in faults(run)])
+def _check(run: Run) -> Results:
+    return [_finding(run, fault) for fault in faults(run)]
 
 
 def _finding(run: Run, fault: Fault) -> Finding:
@@ -76,17 +76,19 @@ def _what_happened(run: Run, fault: Fault) -> str:
     )
 
 
-def _unplaced(arguments: pl.DataFrame) -> Place:
+def _unplaced(arguments: pl.DataFrame) -> FaultPlace:
     """Without an address, the arguments can only be checked by themselves."""
     set_pointers = arguments.filter(pl.col("address") != 0)
     if stray := first_row(set_pointers.filter(pl.col("buffer").is_null())):
         said = f"At {naming.address(stray['address'])}, {argument_named(stray)} is in no buffer that the log shows."
-        return Place("", said, "Check where that pointer comes from, and that it is memory from HIP.", suspect=stray)
+        return FaultPlace(
+            "", said, "Check where that pointer comes from, and that it is memory from HIP.", suspect=stray
+        )
     if set_pointers.is_empty():
-        return Place("", "", "")
+        return FaultPlace("", "", "")
     nulls = "Some are null, as optional ones may be." if len(set_pointers) < len(arguments) else None
     fit = "Every logged pointer that is set lies in a buffer, so suspect an index, or the driver."
-    return Place("", sentences(fit, nulls), "")
+    return FaultPlace("", sentences(fit, nulls), "")
 
 
 RULE = Rule(
@@ -104,6 +106,7 @@ allocate. It then names the argument that pointed there.
 Faults are reported late, so a kernel in flight is only a suspect unless it is the only one. A caching allocator
 such as PyTorch's hides the bounds of tensors. The rerun that the finding prints removes both doubts.
 """,
+    needs=coverage.STDERR,
     check=_check,
     rank=40,
 )

@@ -3,17 +3,17 @@
 import re
 from dataclasses import dataclass
 
-from tracer.findings import Confidence, Evidence, Finding, Reference, Severity
-from tracer.hip.calls import ACTIONS, Action
-from tracer.model.endings import How, ending, open_calls
-from tracer.model.error_lines import Line, by_process, matching, texts_after
-from tracer.model.failures import WRONG_ISA, Failure, Kind, failures, failures_of
-from tracer.model.processes import processes
-from tracer.model.work import dispatches
-from tracer.rules.common import coverage, failing, targets
-from tracer.rules.common.prose import in_quotes, listed, sentences
-from tracer.rules.rule import Outcome, Rule
-from tracer.run import Run
+from hipscope.tracer.base.findings import Confidence, Evidence, Finding, Reference, Severity
+from hipscope.tracer.base.prose import in_quotes, listed, sentences
+from hipscope.tracer.model.calls.processes import processes
+from hipscope.tracer.model.failures.endings import How, ending, open_calls
+from hipscope.tracer.model.failures.error_lines import Line, by_process, matching, texts_after
+from hipscope.tracer.model.failures.failed_calls import WRONG_ISA, Failure, FailureKind, failures, failures_of
+from hipscope.tracer.model.objects.work import dispatches
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rocm.calls import ACTIONS, Action
+from hipscope.tracer.rules.common import coverage, failing, targets
+from hipscope.tracer.rules.rule import Results, Rule
 
 _LACKS_TARGET = r"\[Not Found\]|Cannot find CO in the bundle|No compatible code objects"
 _BUNDLED = r"\[code object \w+ is "
@@ -43,16 +43,16 @@ class _Seen:
         return listed(self.wanted) or "this GPU"
 
 
-def _check(run: Run) -> Outcome:
+def _check(run: Run) -> Results:
     lines = matching(run, "|".join((_LACKS_TARGET, _BUNDLED, _ABORTS_AT_LEVEL_0, _UNREADABLE, WRONG_ISA)))
     told = by_process(lines)
-    concerned = sorted({*told, *(failure.process for failure in failures_of(run, Kind.CODE))})
+    concerned = sorted({*told, *(failure.process for failure in failures_of(run, FailureKind.CODE))})
     findings = (_of_process(run, one, told.get(one, []), lines) for one in concerned)
-    return coverage.needing_stderr(run, list(filter(None, findings)))
+    return list(filter(None, findings))
 
 
 def _of_process(run: Run, process: int, own: list[Line], everyones: list[Line]) -> Finding | None:
-    failed = [failure for failure in failures_of(run, Kind.CODE) if failure.process == process]
+    failed = [failure for failure in failures_of(run, FailureKind.CODE) if failure.process == process]
     # A launcher may label the program's message and not the runtime's lines.
     seen = _seen(run, process, own or (everyones if failed and not failed[0].name else []))
     aborts = [line.event for line in own if re.search(_ABORTS if line.level else _ABORTS_AT_LEVEL_0, line.text)]
@@ -227,6 +227,7 @@ the library, as far as the log has them: that takes `AMD_LOG_LEVEL=1`.
 `Cannot find CO in the bundle` and `[Not Found]` are only a note until a launch, a load or an abort follows, since
 unused libraries and integrated GPUs cause them too. It is silent when Tensile tries the wrong xnack variant first.
 """,
+    needs=coverage.STDERR,
     check=_check,
     rank=14,
 )

@@ -4,18 +4,18 @@ import re
 
 import polars as pl
 
-from tracer import naming
-from tracer.findings import Confidence, Evidence, Finding, Severity
-from tracer.hip.calls import SUCCESS
-from tracer.model.error_lines import Line, by_process, matching, texts_after
-from tracer.model.failures import failures
-from tracer.model.gaps import has_gap
-from tracer.model.operations import operations
-from tracer.rules.common import coverage, failing, targets
-from tracer.rules.common.prose import in_quotes, listed, sentences
-from tracer.rules.rule import Outcome, Rule
-from tracer.run import Run
-from tracer.tables.events import CALLS
+from hipscope.tracer.base.findings import Confidence, Evidence, Finding, Severity
+from hipscope.tracer.base.prose import in_quotes, listed, sentences
+from hipscope.tracer.model.calls.gaps import has_gap
+from hipscope.tracer.model.calls.operations import operations
+from hipscope.tracer.model.failures.error_lines import Line, by_process, matching, texts_after
+from hipscope.tracer.model.failures.failed_calls import failures
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rocm.calls import SUCCESS
+from hipscope.tracer.rules.common import coverage, failing, targets
+from hipscope.tracer.rules.rule import Results, Rule
+from hipscope.tracer.tables.events import CALLS
 
 _NO_KERNEL = "not found in any loaded module"
 _CANNOT_LOAD = rf"roc(?:BLAS|blaslt) error: (?:Cannot read|Could not load|Could not initialize Tensile)|{_NO_KERNEL}"
@@ -25,7 +25,7 @@ _MOST_LISTED_FILES = 64
 _MOST_LOST_KERNELS = 8
 
 
-def _check(run: Run) -> Outcome:
+def _check(run: Run) -> Results:
     findings: list[Finding] = []
     errors = (line for line in matching(run, _CANNOT_LOAD) if "No devices found" not in line.text)
     for lines in by_process(errors).values():
@@ -35,7 +35,7 @@ def _check(run: Run) -> Outcome:
             _unreadable(run, own, name) for own, name in ((of_rocblas, "rocBLAS"), (of_lt, "hipBLASLt")) if own
         )
     findings += map(_fallback, matching(run, _FALLS_BACK))
-    return coverage.needing_stderr(run, findings + _never_found(run))
+    return findings + _never_found(run)
 
 
 def _unreadable(run: Run, lines: list[Line], library: str) -> Finding:
@@ -152,6 +152,7 @@ It needs no log level. A failure of hipBLASLt alone is a warning, since its call
 It is silent on `Cannot find the function: Cijk_…` and `hipErrorNotFound` while Tensile asks its modules in turn, and
 on the file names that it tries and does not find.
 """,
+    needs=coverage.STDERR,
     check=_check,
     rank=12,
 )

@@ -1,11 +1,12 @@
-from tracer import naming
-from tracer.findings import Evidence, Finding, Reference
-from tracer.model.conflicts import Grade
-from tracer.model.streams import StreamKind
-from tracer.model.work import streams
-from tracer.rules.common.racing import Race, check_races
-from tracer.rules.rule import Outcome, Rule
-from tracer.run import Run
+from hipscope.tracer.base.findings import Evidence, Finding, Reference
+from hipscope.tracer.model.calls.streams import StreamKind
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.objects.work import streams
+from hipscope.tracer.model.races.grading import Grade
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rules.common import coverage
+from hipscope.tracer.rules.common.racing import Race, check_races
+from hipscope.tracer.rules.rule import Results, Rule
 
 _DOT_MEMSET = Reference(
     "rocBLAS cleared dot's result on the null stream, which broke rocSOLVER's potrf",
@@ -21,7 +22,7 @@ _RESULT_COPY = Reference(
 )
 
 
-def check(run: Run) -> Outcome:
+def _check(run: Run) -> Results:
     return check_races(run, RULE.id, _finding)
 
 
@@ -71,5 +72,6 @@ RULE = Rule(
     Pairs are found and graded as for `stream-race`. A stream whose creation is not in the log is taken to be
     blocking. hipBLASLt's clearing of its own counters when a handle is created is not reported.
     """,
-    check=check,
+    needs=coverage.EVERY_ARGUMENT,
+    check=_check,
 )

@@ -6,22 +6,22 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tracer import naming
-from tracer.findings import Confidence, Finding, Severity
-from tracer.hip.calls import Action
-from tracer.hip.statuses import hsa_status_in, with_hsa_number
-from tracer.model.error_lines import Line, matching
-from tracer.model.failures import Failure, Kind, failures, failures_after, failures_of
-from tracer.model.faults import QUEUE_ABORT
-from tracer.model.in_flight import moment_of
-from tracer.model.memory import allocations
-from tracer.model.operations import is_action, operations
-from tracer.rules.common import coverage, failing
-from tracer.rules.common.prose import in_quotes, listed, sentences
-from tracer.rules.common.suspects import suspects
-from tracer.rules.rule import Outcome, Rule
-from tracer.run import Run
-from tracer.tables.events import DEVICES
+from hipscope.tracer.base.findings import Confidence, Finding, Severity
+from hipscope.tracer.base.prose import in_quotes, listed, sentences
+from hipscope.tracer.model.calls.operations import is_action, operations
+from hipscope.tracer.model.failures.error_lines import Line, matching
+from hipscope.tracer.model.failures.failed_calls import Failure, FailureKind, failures, failures_after, failures_of
+from hipscope.tracer.model.failures.faults import QUEUE_ABORT
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.objects.memory import hip_buffers
+from hipscope.tracer.model.order.in_flight import moment_of
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rocm.calls import Action
+from hipscope.tracer.rocm.statuses import hsa_status_in, with_hsa_number
+from hipscope.tracer.rules.common import coverage, failing
+from hipscope.tracer.rules.common.suspects import suspects
+from hipscope.tracer.rules.rule import Results, Rule
+from hipscope.tracer.tables.events import DEVICES
 
 _REFUSED = r"Allocation failed : "
 _DEVICE = r"required :\s*(\d+) *\| free :(\d+) *\| total :(\d+)"
@@ -64,13 +64,13 @@ class _Diagnosis:
     fix: str
 
 
-def _check(run: Run) -> Outcome:
-    failed = failures_of(run, Kind.MEMORY)
+def _check(run: Run) -> Results:
+    failed = failures_of(run, FailureKind.MEMORY)
     findings = [_of_failure(run, failure) for failure in failed]
     covered = {failure.process for failure in failures(run) if failure.status == "hipErrorOutOfMemory"}
     findings += (_of_line(run, line) for line in matching(run, _REFUSED) if line.process not in covered)
     aborts = (line for line in matching(run, QUEUE_ABORT) if hsa_status_in(line.text) == _NO_RESOURCES)
-    return coverage.needing_stderr(run, [*(_of_queue(run, line) for line in aborts), *findings])
+    return [*(_of_queue(run, line) for line in aborts), *findings]
 
 
 def _request(texts: list[str], required: int | None = None, *, is_pinned: bool = False) -> _Request:
@@ -212,7 +212,7 @@ def _facts(run: Run, process: int, request: _Request, event: int | None) -> Iter
 
 def _held_bytes(run: Run, process: int, event: int) -> int:
     is_live = (pl.col("since") < event) & (pl.col("destroyed").is_null() | (pl.col("destroyed") > event))
-    return int(allocations(run).filter(is_live, pl.col("kind") != "pinned", process=process)["size_bytes"].sum())
+    return int(hip_buffers(run).filter(is_live, pl.col("kind") != "pinned", process=process)["size_bytes"].sum())
 
 
 def _of_queue(run: Run, line: Line) -> Finding:
@@ -255,6 +255,7 @@ It needs no log level, and gives sizes from `AMD_LOG_LEVEL=1`. A kernel's scratc
 An allocation that is tried again and succeeds is a note, as caching allocators do that. One whose outcome the input
 does not show is a warning. The false `hipErrorOutOfMemory` of a broken installation is left to `init-failure`.
 """,
+    needs=coverage.STDERR,
     check=_check,
     rank=36,
 )

@@ -2,18 +2,19 @@
 
 import polars as pl
 
-from tracer import naming
-from tracer.findings import Confidence, Evidence, Finding, Severity
-from tracer.hip.calls import ACTIONS, Action
-from tracer.model.endings import WAITING_CALLS
-from tracer.model.events import Row
-from tracer.model.in_flight import in_flight
-from tracer.model.processes import messages, process_table, processes
-from tracer.rules.common import coverage, failing
-from tracer.rules.common.prose import sentences
-from tracer.rules.rule import Outcome, Rule
-from tracer.run import Run
-from tracer.tables.events import CALLS
+from hipscope.tracer.base.findings import Confidence, Evidence, Finding, Severity
+from hipscope.tracer.base.prose import sentences
+from hipscope.tracer.model.calls.lookup import Row
+from hipscope.tracer.model.calls.processes import messages, processes
+from hipscope.tracer.model.failures.endings import WAITING_CALLS
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.order.in_flight import in_flight
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rocm.calls import ACTIONS, Action
+from hipscope.tracer.rules.common import failing
+from hipscope.tracer.rules.rule import Results, Rule
+from hipscope.tracer.tables.events import CALLS
+from hipscope.tracer.tables.shows import Shows
 
 _SLOW_NS = 10**9
 _SLOW_START_NS = 10**10
@@ -22,11 +23,8 @@ _MOST_FINDINGS = 5
 _TIMED_RETURN = r"^(_*hip\w+): Returned .*duration: (\d{7,15})d? us"
 
 
-def _check(run: Run) -> Outcome:
-    findings = [_finding(run, call) for call in _slowest(run)]
-    if process_table(run)["profiled"].any() and run.recorded(CALLS).filter(domain="hip").head(1).collect().height:
-        return Outcome(findings)
-    return coverage.needing_statuses(run, findings)
+def _check(run: Run) -> Results:
+    return [_finding(run, call) for call in _slowest(run)]
 
 
 def _slowest(run: Run) -> list[Row]:
@@ -94,6 +92,7 @@ from ten seconds.
 
 It needs `AMD_LOG_LEVEL=3` or a profiler's trace of HIP calls. It never fails a check.
 """,
+    needs=Shows.CALL_TIMES,
     check=_check,
     rank=90,
 )

@@ -1,11 +1,12 @@
-from tracer.findings import Finding
-from tracer.model.conflicts import Grade
-from tracer.rules.common.racing import Race, check_races
-from tracer.rules.rule import Outcome, Rule
-from tracer.run import Run
+from hipscope.tracer.base.findings import Finding
+from hipscope.tracer.model.races.grading import Grade
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rules.common import coverage
+from hipscope.tracer.rules.common.racing import Race, check_races
+from hipscope.tracer.rules.rule import Results, Rule
 
 
-def check(run: Run) -> Outcome:
+def _check(run: Run) -> Results:
     return check_races(run, RULE.id, _finding)
 
 
@@ -43,12 +44,12 @@ RULE = Rule(
     | A kernel's only pointer that is not const, against a copy or another kernel's use | warning, likely |
     | One of several such, if the kernel marks its inputs const or is the first to touch the buffer | warning, likely |
     | A copy of a large part of a buffer, against a kernel with a thread for each element of it | warning, likely |
-    | No evidence of a write; atomics, offsets, a mask or a halo could explain it | note, possible |
+    | No evidence of a write; atomics, offsets, a mask, a halo or signalling could explain it | note, possible |
     | A host function or a graph's event node could order it; lines are missing | note, possible |
 
     Otherwise pointers must be equal, or lie in an exact range. Sharing an allocation is not enough, so sub-allocators
-    such as PyTorch's raise nothing. A kernel with one pointer and a name such as `check_…` or `print_…` is not taken
-    to write. A successful `hipEventQuery` counts as a wait. RCCL's kernels take their turn on a stream, but their
+    such as PyTorch's raise nothing. What a program calls its kernels and types decides nothing.
+    A successful `hipEventQuery` counts as a wait. RCCL's kernels take their turn on a stream, but their
     arguments are passed over.
 
     It needs HIP calls and kernel arguments: `AMD_LOG_LEVEL=3`, or 4 from ROCm 7.1. It cannot see pointers held in
@@ -57,5 +58,6 @@ RULE = Rule(
     nodes, but not in one built node by node. It describes the program without the waits that `HIP_LAUNCH_BLOCKING`
     and `AMD_SERIALIZE_KERNEL` add.
     """,
-    check=check,
+    needs=coverage.EVERY_ARGUMENT,
+    check=_check,
 )

@@ -1,22 +1,25 @@
 """The log ends inside a HIP call: a crash, a hang or a cut."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import polars as pl
 
-from tracer import naming
-from tracer.findings import Confidence, Evidence, Finding, Severity, Status
-from tracer.hip.calls import ACTIONS, Action
-from tracer.model.endings import WAITING_CALLS, How, OpenCall, open_calls
-from tracer.model.events import Row
-from tracer.model.in_flight import in_flight
-from tracer.model.operations import is_action, operations
-from tracer.model.processes import messages, processes
-from tracer.model.work import dispatches
-from tracer.rules.common import coverage, failing
-from tracer.rules.common.prose import in_quotes, sentences
-from tracer.rules.rule import Outcome, Rule
-from tracer.run import Run
+from hipscope.tracer.base.findings import Confidence, Evidence, Finding, Severity, Status, Suspect
+from hipscope.tracer.base.prose import in_quotes, sentences
+from hipscope.tracer.model.calls.lookup import Row
+from hipscope.tracer.model.calls.operations import is_action, operations
+from hipscope.tracer.model.calls.processes import messages, processes
+from hipscope.tracer.model.failures.endings import WAITING_CALLS, How, OpenCall, open_calls
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.objects.work import dispatches
+from hipscope.tracer.model.order.in_flight import in_flight
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rocm.calls import ACTIONS, Action
+from hipscope.tracer.rocm.kernels import Origin, is_from
+from hipscope.tracer.rules.common import failing
+from hipscope.tracer.rules.rule import Lack, Results, Rule
+from hipscope.tracer.tables.shows import Shows
 
 _LONG_WAIT_NS = 10 * 10**9
 _WORK = (
@@ -41,9 +44,9 @@ class _Verdict:
     fix: str
 
 
-def _check(run: Run) -> Outcome:
+def _check(run: Run) -> Results:
     if run.growing:
-        return Outcome((), Status.SKIPPED, "The program is still running, so the end of its log means nothing yet.")
+        return [Lack("The program is still running, so the end of its log means nothing yet.", status=Status.SKIPPED)]
     calls = open_calls(run)
     # A crash ends every thread, and is the likelier in one that was not waiting.
     crashed = {
@@ -52,7 +55,7 @@ def _check(run: Run) -> Outcome:
         if one.ending.how is How.CRASHED
     }
     kept = [one for one in calls if crashed.get(one.call["process"], one) is one]
-    return coverage.needing_statuses(run, [_finding(run, one) for one in kept if one.ending.exit_status != 0])
+    return [_finding(run, one) for one in kept if one.ending.exit_status != 0]
 
 
 def _finding(run: Run, unfinished: OpenCall) -> Finding:
@@ -138,7 +141,7 @@ def _verdict(run: Run, unfinished: OpenCall) -> _Verdict:
 
 def _waits_for(run: Run, call: Row) -> tuple[str, tuple[Evidence, ...]]:
     process = call["process"]
-    earlier = operations(run).filter(pl.col("id") <= call["id"], pl.col("capture").is_null(), process=process)
+    earlier = operations(run).filter(pl.col("id") <= call["id"], pl.col("stream_capture").is_null(), process=process)
     stream, upto = call["stream"], call["id"]
     if ACTIONS.get(call["name"]) is Action.SYNC_EVENT:
         records = earlier.filter(is_action(Action.RECORD_EVENT), event_address=call["event_address"] or 0)
@@ -163,7 +166,7 @@ def _waits_for(run: Run, call: Row) -> tuple[str, tuple[Evidence, ...]]:
             for event in blockers["id"]
         ),
         "A collective ends only when every rank has launched it, so see what the other ranks were doing."
-        if own["kernel"].str.contains("nccl|rccl|mscc").any()
+        if any(is_from(name, Origin.COLLECTIVE) for name in own["kernel"].unique())
         else None,
     )
     evidence = (
@@ -194,7 +197,15 @@ def _first_work(run: Run, call: Row) -> str | None:
 
 def _has_start(run: Run, process: int) -> bool:
     texts = messages(run).filter(process=process)["text"]
-    return processes(run)[process].starts > 0 or bool(texts.str.contains("Direct Dispatch: ", literal=True).any())
+    return processes(run)[process].has_start or bool(texts.str.contains("Direct Dispatch: ", literal=True).any())
+
+
+def _spared(finding: Finding, working: Collection[int]) -> Suspect | None:
+    """The one rank that is not stuck is often the one that the others wait for."""
+    others = set(working) - set(finding.processes)
+    if len(others) == 1 and len(finding.processes) > 1:
+        return Suspect(others.pop(), "Every other rank ends inside a call, and may have been waiting for it.")
+    return None
 
 
 RULE = Rule(
@@ -217,6 +228,8 @@ It needs `AMD_LOG_LEVEL=3`. `hipscope record` adds the signal, the stack and the
 It is silent on calls that log no return, such as `hipGetLastError` and captured ones, where lines are missing after
 the call, while the program is still running, and when another finding explains the end.
 """,
+    needs=Shows.CALLS,
     check=_check,
+    suspect=_spared,
     rank=80,
 )

@@ -4,50 +4,47 @@ import re
 
 import polars as pl
 
-from tracer import naming
-from tracer.findings import Confidence, Evidence, Finding, MemoryPicture, Severity, Status
-from tracer.hip.calls import Action
-from tracer.model.accesses import accesses
-from tracer.model.dead_handles import dead_handle_uses
-from tracer.model.end_pointers import end_pointers
-from tracer.model.events import Row, find_event
-from tracer.model.gaps import has_gap
-from tracer.model.graphs import graphs
-from tracer.model.handles import handles
-from tracer.model.memory import allocations, resolve
-from tracer.model.missing_arguments import hiding_processes, vanished_arguments
-from tracer.model.operations import is_action, operations
-from tracer.model.pointer_uses import Use
-from tracer.model.processes import processes
-from tracer.rules.common import coverage, dangling, failing
-from tracer.rules.common.prose import sentences
-from tracer.rules.rule import Outcome, Rule
-from tracer.run import Run
+from hipscope.tracer.base.findings import Confidence, Evidence, Finding, MemoryPicture, Severity
+from hipscope.tracer.base.prose import sentences
+from hipscope.tracer.model.access.accesses import accesses
+from hipscope.tracer.model.access.guesses import may_be_an_end
+from hipscope.tracer.model.access.missing_arguments import processes_omitting_freed_pointers, vanished_arguments
+from hipscope.tracer.model.access.terms import ACCESS
+from hipscope.tracer.model.calls.gaps import has_gap
+from hipscope.tracer.model.calls.lookup import Row, find_event
+from hipscope.tracer.model.calls.operations import is_action, operations
+from hipscope.tracer.model.calls.processes import processes
+from hipscope.tracer.model.failures.dead_handles import dead_handle_uses
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.objects.graphs import graphs
+from hipscope.tracer.model.objects.handles import handles
+from hipscope.tracer.model.objects.memory import allocations, resolve
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rocm.calls import Action
+from hipscope.tracer.rules.common import coverage, dangling, failing
+from hipscope.tracer.rules.rule import Lack, Results, Rule
 
 _KEEP_BUFFER = "Release the buffer after its last use, and update every copy of the pointer when it is allocated again."
 _OBJECTS = {"stream": "a stream", "event": "an event", "graph": "a graph exec", "handle": "a library handle"}
 _DEVICE_SIDES = {"dst": "[Tt]oD|Peer", "src": "DtoH|DtoD|DeviceTo|Peer"}
 
 
-def _check(run: Run) -> Outcome:
-    if not any(process.logs_calls for process in processes(run).values()):
-        return coverage.needing_arguments(run, [])
-    dead = dead_handle_uses(run)
-    findings = [_of_object(run, use) for use in dangling.first_of_each(dead, "kind", "destroyed")] if len(dead) else []
+def _check(run: Run) -> Results:
+    if not any(process.logs_calls or process.is_recorded for process in processes(run).values()):
+        return
+    if len(dead := dead_handle_uses(run)):
+        yield from (_of_object(run, use) for use in dangling.first_of_each(dead, "kind", "destroyed"))
     if allocations(run)["destroyed"].count():
-        findings += filter(None, (_of_kernel(run, use) for use in _kernel_uses(run)))
-        findings += filter(None, (_of_call(run, use) for use in _call_uses(run)))
+        yield from filter(None, (_of_kernel(run, use) for use in _kernel_uses(run)))
+        yield from filter(None, (_of_call(run, use) for use in _call_uses(run)))
     if len(vanished := vanished_arguments(run)):
-        findings += (_of_vanished(run, use) for use in dangling.first_of_each(vanished, "name", "position"))
-    outcome = coverage.needing_arguments(run, findings)
-    if outcome.status is Status.RAN and hiding_processes(run):
-        reason = "Up to ROCm 6.3 the log leaves out a kernel's freed pointers. ROCm 6.4 and later print them."
-        return Outcome(findings, Status.PARTIAL, reason)
-    return outcome
+        yield from (_of_vanished(run, use) for use in dangling.first_of_each(vanished, "name", "position"))
+    if processes_omitting_freed_pointers(run):
+        yield Lack("Up to ROCm 6.3 the log leaves out a kernel's freed pointers. ROCm 6.4 and later print them.")
 
 
 def _kernel_uses(run: Run) -> list[Row]:
-    stale = accesses(run).filter("is_kernel", pl.col("freed").is_not_null(), pl.col("use") != Use.HIDDEN)
+    stale = accesses(run).filter("is_kernel", pl.col("freed").is_not_null(), ~ACCESS.is_lookalike)
     if stale.is_empty():
         return []
     return dangling.first_of_each(
@@ -77,29 +74,17 @@ def _may_be_reallocated(run: Run, use: Row) -> bool:
     return not asked["id"].is_in(sized.implode()).all() or has_gap(run, use["process"], use["freed"], use["event"])
 
 
-def _may_be_an_end(run: Run, use: Row) -> bool:
-    """Buffers can touch, so the `end` of `kernel(begin, end)` may equal the start of a freed neighbour."""
-    is_end = len(end_pointers(run).filter(event=use["event"], name=use["name"], position=use["position"])) > 0
-    if is_end and use["buffer_offset"] == 0:
-        return True
-    own = accesses(run).filter(process=use["process"], name=use["name"])
-    before = own.filter(pl.col("freed").is_null(), event=use["event"], position=use["position"] - 1)
-    ends = allocations(run).filter(pl.col("address") + pl.col("size_bytes") == use["address"], process=use["process"])
-    was_given = own.filter(pl.col("freed").is_null(), buffer=use["buffer"])
-    return bool(before["buffer"].is_in(ends["buffer"].implode()).any()) and was_given.is_empty()
-
-
 def _of_kernel(run: Run, use: Row) -> Finding | None:
     buffer = dangling.buffer_of(run, use)
     fault = dangling.fault_after(run, use["event"], buffer)
     # The runtime itself disowns any other freed pointer, but goes on printing a pool's blocks.
     is_pooled = buffer["kind"] == "pool"
     is_doubtful = _may_be_reallocated(run, use)
-    if not fault and ((is_pooled and is_doubtful) or _may_be_an_end(run, use)):
+    if not fault and ((is_pooled and is_doubtful) or may_be_an_end(run, accesses(run), use)):
         return None
     kernel, pointer = naming.kernel(use["name"]), naming.pointer(run, use["process"], use["address"], use["buffer"])
     owner = handles(run).filter(process=use["process"], buffer=use["buffer"])
-    is_doubtful |= is_pooled and processes(run)[use["process"]].starts != 1
+    is_doubtful |= is_pooled and not processes(run)[use["process"]].is_whole
     return Finding(
         rule="use-after-free",
         severity=Severity.WARNING if is_doubtful and not fault else Severity.ERROR,
@@ -253,6 +238,7 @@ leaves a freed pointer out, just as it does a null one, so there a missing argum
 It is silent when the address has been given out again, and when lines that could show that are missing. `hipFree`
 while a kernel still runs is correct, as it waits. Frees inside a caching allocator such as PyTorch's are not logged.
 """,
+    needs=coverage.EVERY_ARGUMENT,
     check=_check,
     rank=16,
 )

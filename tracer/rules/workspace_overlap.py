@@ -1,22 +1,17 @@
 import polars as pl
 
-from tracer import naming
-from tracer.findings import Finding, Reference
-from tracer.model.conflicts import Grade
-from tracer.model.handles import handles
-from tracer.rules.common.racing import Race, Side, check_races
-from tracer.rules.rule import Outcome, Rule
-from tracer.run import Run
-
-SET_STREAM = Reference(
-    "rocblas_set_stream neither waits nor changes the handle's workspace",
-    "https://github.com/ROCm/rocBLAS/issues/1253",
-    affected="every release, unless ROCBLAS_STREAM_ORDER_ALLOC=1",
-    fixed="in none; the caller must order the streams",
-)
+from hipscope.tracer.base.findings import Finding
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.objects.handles import handles
+from hipscope.tracer.model.races.grading import Grade
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rules.common import coverage
+from hipscope.tracer.rules.common.known_defects import SET_STREAM
+from hipscope.tracer.rules.common.racing import Race, RaceSide, check_races
+from hipscope.tracer.rules.rule import Results, Rule
 
 
-def check(run: Run) -> Outcome:
+def _check(run: Run) -> Results:
     return check_races(run, RULE.id, _finding)
 
 
@@ -56,7 +51,7 @@ def _finding(run: Run, race: Race) -> Finding:
     )
 
 
-def _handle_of(run: Run, process: int, side: Side) -> str | None:
+def _handle_of(run: Run, process: int, side: RaceSide) -> str | None:
     """The handle of the library call, in a recording."""
     if side.handle_address is None:
         return None
@@ -83,5 +78,6 @@ RULE = Rule(
     of rocBLAS and rocSOLVER kernels that need one, or from a Tensile kernel's named arguments. It needs HIP calls
     and kernel arguments: `AMD_LOG_LEVEL=3`, or 4 from ROCm 7.1. With less, see `handle-stream-switch`.
     """,
-    check=check,
+    needs=coverage.EVERY_ARGUMENT,
+    check=_check,
 )

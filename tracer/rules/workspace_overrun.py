@@ -4,20 +4,21 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from tracer import naming
-from tracer.findings import Confidence, Evidence, Finding, MemoryPicture, Reference, Severity
-from tracer.gemm.bench import reproducer
-from tracer.gemm.launch import Launch, Sums
-from tracer.gemm.launches import launches
-from tracer.gemm.names import Role
-from tracer.gemm.requests import workspace_offers
-from tracer.gemm.workspace import Extent, extent
-from tracer.model.events import Row
-from tracer.model.memory import allocations, resolve
-from tracer.rules.common import gemm_findings as shared
-from tracer.rules.rule import Outcome, Rule
-from tracer.run import Run
-from tracer.tables.events import CALLS
+from hipscope.tracer.base.findings import Confidence, Evidence, Finding, MemoryPicture, Reference, Severity
+from hipscope.tracer.model.calls.lookup import Row
+from hipscope.tracer.model.gemm.bench import reproducer
+from hipscope.tracer.model.gemm.launch import Launch, Sums
+from hipscope.tracer.model.gemm.launches import launches
+from hipscope.tracer.model.gemm.requests import workspace_offers
+from hipscope.tracer.model.gemm.workspace import Extent, extent
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.objects.memory import allocations, resolve
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rocm.tensile.names import KernelRole
+from hipscope.tracer.rules.common import gemm_findings as shared
+from hipscope.tracer.rules.rule import Remedy, Results, Rule
+from hipscope.tracer.tables.events import CALLS
+from hipscope.tracer.tables.shows import Shows
 
 _DOC = """\
 Finds a split-K GEMM kernel whose partial sums reach past the end of its workspace, or overwrite each other.
@@ -55,7 +56,7 @@ class _Verdict:
     limit: str = ""
 
 
-def _check(run: Run) -> Outcome:
+def _check(run: Run) -> Results:
     decoded = launches(run).decoded
     extents = {index: reach for index, launch in enumerate(decoded) if (reach := extent(launch))}
     unchecked = {index for index, launch in enumerate(decoded) if index not in extents and _may_use_workspace(launch)}
@@ -70,10 +71,11 @@ def _check(run: Run) -> Outcome:
             cases.append((row, verdict))
     causes = shared.causes(cases, lambda row, verdict: (_key(decoded[row["decoded"]]), verdict.severity))
     worst = shared.bounded(sorted(causes, key=lambda case: -case[1].severity.weight))
-    findings = [_finding(run, row, extents[row["decoded"]], verdict) for row, verdict in worst]
+    yield from (_finding(run, row, extents[row["decoded"]], verdict) for row, verdict in worst)
     if unchecked and all(decoded[index].has_free_grid or decoded[index].is_grouped for index in unchecked):
-        return shared.outcome(run, findings, unchecked, "are stream-K or grouped, whose workspace use is not modelled.")
-    return shared.outcome(run, findings, unchecked, f"do not show their workspace or where it ends. {shared.RERUN}")
+        yield from shared.lacks(run, unchecked, "are stream-K or grouped, whose workspace use is not modelled")
+    else:
+        yield from shared.lacks(run, unchecked, "do not show their workspace or where it ends", Remedy.GEMM_LOG)
 
 
 def _key(launch: Launch) -> str:
@@ -82,7 +84,7 @@ def _key(launch: Launch) -> str:
 
 def _may_use_workspace(launch: Launch) -> bool:
     is_direct = launch.sums is Sums.UNSPLIT or (launch.sums is Sums.ATOMIC and not launch.reduction)
-    return launch.name.role is Role.MAIN and not is_direct
+    return launch.name.role is KernelRole.MAIN and not is_direct
 
 
 def _exceeds_request(reach: Extent) -> bool:
@@ -101,7 +103,7 @@ def _with_limits(run: Run, indices: list[int]) -> list[Row]:
         for product, address in zip(map(offered.get, rows["id"]), addresses, strict=True)
     ]
     rows = rows.with_columns(address=pl.Series(addresses, dtype=pl.Int64), offered=pl.Series(offers, dtype=pl.Int64))
-    buffers = allocations(run).lazy().select("process", "buffer", "size_bytes", allocated="created")
+    buffers = allocations(run).lazy().select("process", "buffer", "limit", allocated="created")
     calls = run.recorded(CALLS)
     offering = calls.filter(pl.col("domain") != "hip").select(parent="id", address="dst", recorded="size_bytes")
     is_live = pl.col("placed") & pl.col("freed").is_null()
@@ -113,7 +115,7 @@ def _with_limits(run: Run, indices: list[int]) -> list[Row]:
         .join(offering, on=["parent", "address"], how="left")
         .with_columns(
             offered=pl.coalesce("offered", "recorded"),
-            room=pl.when(is_live).then(pl.col("size_bytes") - pl.col("buffer_offset")),
+            room=pl.when(is_live).then(pl.col("limit") - pl.col("address")),
         )
         .sort("id")
         .group_by("process", "decoded", "offered", "room", maintain_order=True)
@@ -202,6 +204,7 @@ RULE = Rule(
     id="workspace-overrun",
     summary="A split-K GEMM kernel writes past the end of its workspace",
     doc=_DOC,
+    needs=Shows.KERNELS,
     check=_check,
     rank=12,
 )

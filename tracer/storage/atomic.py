@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tracer.errors import HipscopeError
+from hipscope.tracer.base.errors import HipscopeError
 
 
 @contextmanager

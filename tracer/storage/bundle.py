@@ -12,11 +12,11 @@ import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from tracer.errors import HipscopeError
-from tracer.storage.capture import LARGEST_MANIFEST_BYTES, Capture, read_capture, write_capture
-from tracer.storage.capture_folder import MANIFEST
-from tracer.storage.expansion import BUNDLE
-from tracer.storage.part import Part
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.storage.capture import LARGEST_MANIFEST_BYTES, Capture, read_capture, write_capture
+from hipscope.tracer.storage.capture_folder import MANIFEST
+from hipscope.tracer.storage.expansion import BUNDLE
+from hipscope.tracer.storage.part import Part
 
 MOST_MEMBERS = 50_000
 LARGEST_MEMBER_BYTES = 4 << 30
@@ -38,7 +38,7 @@ def is_bundle(path: Path) -> bool:
 
 
 def write_bundle(parts: Sequence[Part], path: Path, about: str = "") -> None:
-    from tracer.storage.plain_arrow import write_plain
+    from hipscope.tracer.storage.plain_arrow import write_plain
 
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch, zipfile.ZipFile(path, "w") as archive:
         capture = Path(scratch)
@@ -73,7 +73,7 @@ def read_bundle(path: Path, name: str, folder: Path) -> Capture:
 
 
 def _unpack(path: Path, name: str, folder: Path) -> None:
-    from tracer.storage.plain_arrow import rewrite_checked
+    from hipscope.tracer.storage.plain_arrow import rewrite_checked
 
     with zipfile.ZipFile(path) as archive:
         members = archive.infolist()

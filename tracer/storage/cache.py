@@ -14,11 +14,10 @@ from pathlib import Path
 
 import polars as pl
 
-import tracer
-from tracer.errors import HipscopeError
-from tracer.storage.capture import copy_part, read_capture, write_capture
-from tracer.storage.capture_folder import new_capture
-from tracer.storage.part import Part
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.storage.capture import copy_part, read_capture, write_capture
+from hipscope.tracer.storage.capture_folder import new_capture
+from hipscope.tracer.storage.part import Part
 
 _DEFAULT_MEGABYTES = 2048
 
@@ -70,7 +69,7 @@ def _key(files: Sequence[tuple[Path, str]]) -> str:
 def _code_identity() -> str:
     """From the source itself, since a checkout changes without its version number."""
     digest = hashlib.sha256(pl.__version__.encode())
-    for path in sorted(Path(tracer.__file__).parent.rglob("*.py")):
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(path.read_bytes())
     return digest.hexdigest()
 

@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from tracer.errors import HipscopeError
-from tracer.storage.capture_folder import MANIFEST, part_folder
-from tracer.storage.lines import Frame, LineStore
-from tracer.storage.part import Part, Source, batch_file, source_file
-from tracer.storage.soundness import require_sound
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.storage.capture_folder import MANIFEST, part_folder
+from hipscope.tracer.storage.lines import Frame, LineStore
+from hipscope.tracer.storage.migrations import migrate
+from hipscope.tracer.storage.part import Part, Source, batch_file, source_file
+from hipscope.tracer.storage.soundness import require_sound
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LARGEST_MANIFEST_BYTES = 64 << 20
 _CHECKSUMS = "checksums.json"
 _HIGHEST_ID = 1 << 40
@@ -89,6 +90,8 @@ def read_capture(folder: Path, *, trusted: bool = False) -> Capture:
         _verify(folder)
         if not trusted:
             require_sound(parts)
+        for part in parts:
+            migrate(part, max(manifest["format_version"], 1))
         return Capture(parts, _text(manifest["about"]))
     except (OSError, ValueError, LookupError, TypeError, AttributeError, OverflowError, RuntimeError) as error:
         reason = error if type(error) is ValueError else f"its manifest is unreadable: {error!r:.200}"

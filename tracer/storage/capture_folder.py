@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tracer.errors import HipscopeError
-from tracer.storage.atomic import explaining_failed_write, replacing
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.storage.atomic import explaining_failed_write, replacing
 
 MANIFEST = "hipscope.json"
 

@@ -7,8 +7,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from tracer.errors import HipscopeError
-from tracer.storage.zstd import zstd
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.storage.zstd import zstd
 
 _FRAME_BYTES = 1 << 20
 _MOST_FRAME_LINES = _FRAME_BYTES + 1

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import polars as pl
 
-from tracer.storage.lines import LineStore
-from tracer.tables.schema import Table
+from hipscope.tracer.storage.lines import LineStore
+from hipscope.tracer.tables.schema import Table
 
 
 def source_file(folder: Path, number: int) -> Path:

@@ -10,11 +10,11 @@ from typing import IO
 import polars as pl
 import pyarrow as pa
 
-from tracer.storage.arrow_layout import is_compressed
-from tracer.tables.declared import DECLARED
-from tracer.tables.schema import Kind
+from hipscope.tracer.storage.arrow_layout import is_compressed
+from hipscope.tracer.tables.declared import DECLARED
+from hipscope.tracer.tables.schema import Holds
 
-_TYPE_OF_KIND = {Kind.FLOAT: pa.float64(), Kind.BOOLEAN: pa.bool_(), Kind.TEXT: pa.large_string()}
+_TYPE_OF_KIND = {Holds.FLOAT: pa.float64(), Holds.BOOLEAN: pa.bool_(), Holds.TEXT: pa.large_string()}
 _TYPES = (pa.int64(), *_TYPE_OF_KIND.values())
 _SLACK_BYTES = 1 << 16
 
@@ -60,4 +60,4 @@ def _rewrite(messages: pa.ipc.MessageReader, file: Path, size_bytes: int) -> Non
 
 def _declared_types(table_name: str) -> dict[str, pa.DataType]:
     columns = DECLARED[table_name].columns if table_name in DECLARED else ()
-    return {column.name: _TYPE_OF_KIND.get(column.kind, pa.int64()) for column in columns}
+    return {column.name: _TYPE_OF_KIND.get(column.holds, pa.int64()) for column in columns}

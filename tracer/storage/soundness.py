@@ -5,17 +5,17 @@ from pathlib import Path
 
 import polars as pl
 
-from tracer.storage.arrow_layout import unpacked_bytes
-from tracer.storage.expansion import CAPTURE_TABLES
-from tracer.storage.part import Part
-from tracer.tables import events
-from tracer.tables.declared import DECLARED
-from tracer.tables.schema import Kind, Table
+from hipscope.tracer.storage.arrow_layout import unpacked_bytes
+from hipscope.tracer.storage.expansion import CAPTURE_TABLES
+from hipscope.tracer.storage.part import Part
+from hipscope.tracer.tables import events
+from hipscope.tracer.tables.declared import DECLARED
+from hipscope.tracer.tables.schema import Holds, Table
 
 _READ_WHOLE_BYTES = 32 << 20
 """Of a larger capture only the keys are read, so that opening it stays quick."""
 _KEYS = ("id", "process", "source")
-_TYPES = {kind.dtype for kind in Kind}
+_TYPES = {kind.dtype for kind in Holds}
 _ROW_KEY = {events.PROCESSES: "process", events.CALLS: "id", events.DISPATCHES: "id", events.MESSAGES: "id"}
 
 

@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from tracer.model.endings import WAITING_CALLS
-from tracer.model.work import copies, dispatches, streams
-from tracer.run import Run
-from tracer.summary.kernels import DURATION, known_sum
-from tracer.tables.events import CALLS, DEVICES
+from hipscope.tracer.model.failures.endings import WAITING_CALLS
+from hipscope.tracer.model.objects.work import copies, dispatches, streams
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.summary.kernels import DURATION, known_sum
+from hipscope.tracer.tables.events import CALLS, DEVICES
 
 
 def _with_busy_time(work: pl.LazyFrame, key: list[str], **more: pl.Expr) -> pl.LazyFrame:

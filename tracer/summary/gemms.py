@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from tracer.gemm.table import gemms
-from tracer.model.work import dispatches
-from tracer.run import Run
-from tracer.summary.kernels import DURATION, known_sum
+from hipscope.tracer.model.gemm.table import gemms
+from hipscope.tracer.model.objects.work import dispatches
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.summary.kernels import DURATION, known_sum
 
 _KEY = ("m", "n", "k", "batch", "transposes", "types", "kernel", "tile", "split_k")
 

@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from tracer.model.work import dispatches
-from tracer.run import Run, per_run
-from tracer.tables.schema import BLOCK, GROUPS
+from hipscope.tracer.model.objects.work import dispatches
+from hipscope.tracer.model.run import Run, per_run
+from hipscope.tracer.tables.schema import BLOCK, GROUPS
 
 MOST_GRIDS = 20
 DURATION = pl.col("end_ns") - pl.col("start_ns")

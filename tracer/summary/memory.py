@@ -2,15 +2,15 @@
 
 import polars as pl
 
-from tracer.hip.calls import Action
-from tracer.model.endings import How, ending
-from tracer.model.gaps import gaps
-from tracer.model.memory import allocations
-from tracer.model.operations import is_action, operations
-from tracer.model.processes import processes
-from tracer.run import Run
-from tracer.summary.kernels import known_sum
-from tracer.tables.events import CALLS
+from hipscope.tracer.model.calls.gaps import gaps
+from hipscope.tracer.model.calls.operations import is_action, operations
+from hipscope.tracer.model.calls.processes import processes
+from hipscope.tracer.model.failures.endings import How, ending
+from hipscope.tracer.model.objects.memory import hip_buffers
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rocm.calls import Action
+from hipscope.tracer.summary.kernels import known_sum
+from hipscope.tracer.tables.events import CALLS
 
 _SCHEMA = {
     "process": pl.Int64,
@@ -24,7 +24,7 @@ _ALLOCATES = is_action(Action.ALLOCATE, Action.POOL_ALLOCATE)
 
 def memory_totals(run: Run) -> pl.DataFrame:
     """By process, for `device` and for `pinned` memory. Without a `caveat`, what is unfreed has leaked."""
-    calls = operations(run).filter(~pl.col("failed"), pl.col("capture").is_null())
+    calls = operations(run).filter(~pl.col("failed"), pl.col("stream_capture").is_null())
     rows = _buffers(run, calls)
     if rows.is_empty():
         return pl.DataFrame(schema=_SCHEMA)
@@ -50,7 +50,7 @@ def _buffers(run: Run, calls: pl.DataFrame) -> pl.DataFrame:
     asked_kind = pl.when(is_pinned).then(pl.lit("pinned")).otherwise(pl.lit("device"))
     asked = calls.filter(_ALLOCATES).select("process", "size_bytes", kind=asked_kind, created="id")
     kind = pl.when(pl.col("kind") == "pinned").then("kind").otherwise(pl.lit("device"))
-    buffers = allocations(run).drop_nulls("created").select("process", kind, "size_bytes", "created", "destroyed")
+    buffers = hip_buffers(run).drop_nulls("created").select("process", kind, "size_bytes", "created", "destroyed")
     # Where calls are traced, a profiler's other allocations are the runtime's own.
     is_traced = pl.col("process").is_in(calls["process"].unique().implode())
     buffers = buffers.filter(~is_traced | pl.col("created").is_in(asked["created"].implode()))
@@ -91,7 +91,7 @@ def _caveats(run: Run) -> dict[int, str | None]:
     found: dict[int, str | None] = {}
     for number, process in processes(run).items():
         doubts = []
-        if process.logs_calls and (process.starts != 1 or number in thinned):
+        if process.logs_calls and (not process.is_whole or number in thinned):
             doubts.append("The log lacks its start or other lines, or mixes runs, so the peak may be off.")
         elif not process.logs_calls:
             doubts.append("What was allocated before the profiler started is not counted.")

@@ -5,14 +5,14 @@ from typing import Any
 
 import polars as pl
 
-from tracer.model.processes import Releases, messages, process_table, processes
-from tracer.model.work import dispatches
-from tracer.run import Run, per_run
-from tracer.summary.activity import copy_totals, device_totals, host_waits, stream_totals
-from tracer.summary.gemms import gemm_totals
-from tracer.summary.kernels import kernel_totals
-from tracer.summary.memory import memory_totals
-from tracer.tables.events import CALLS
+from hipscope.tracer.model.calls.processes import Releases, messages, process_table, processes
+from hipscope.tracer.model.objects.work import dispatches
+from hipscope.tracer.model.run import Run, per_run
+from hipscope.tracer.summary.activity import copy_totals, device_totals, host_waits, stream_totals
+from hipscope.tracer.summary.gemms import gemm_totals
+from hipscope.tracer.summary.kernels import kernel_totals
+from hipscope.tracer.summary.memory import memory_totals
+from hipscope.tracer.tables.events import CALLS
 
 _MOST_UNKNOWN_LINES = 10
 _LONGEST_LINE = 200

@@ -1,10 +1,10 @@
 """What the agent records that is in no runtime log. Linking moves it into the shared tables, so none is public."""
 
-from tracer.tables.events import PROCESSES
-from tracer.tables.schema import ID, ORIGIN, PROCESS, THREAD, Column, Kind, Table
+from hipscope.tracer.tables.events import PROCESSES
+from hipscope.tracer.tables.schema import ID, ORIGIN, PROCESS, THREAD, Column, Holds, Table
 
-_NUMBER = Column("number", Kind.INTEGER, "The packet's number in its process")
-_ARGUMENTS = Column("args", Kind.TEXT, "`OFFSET:BYTES` for each argument, or `OFFSET*BYTES` for a pointer")
+_NUMBER = Column("number", Holds.INTEGER, "The packet's number in its process")
+_ARGUMENTS = Column("args", Holds.TEXT, "`OFFSET:BYTES` for each argument, or `OFFSET*BYTES` for a pointer")
 
 CALL_NOTES = Table(
     "agent_call_notes",
@@ -13,11 +13,11 @@ CALL_NOTES = Table(
         ID,
         PROCESS,
         THREAD,
-        Column("kind", Kind.TEXT, "`enter`: of the call with this id. `call`: the next. `made`, `node`: the last"),
-        Column("name", Kind.TEXT, "The function"),
-        Column("at", Kind.ADDRESS, "Where the program called it"),
-        Column("handle", Kind.ADDRESS, "What it made, or the graph node that it set"),
-        Column("symbol", Kind.TEXT, "That node's kernel"),
+        Column("kind", Holds.TEXT, "`enter`: of the call with this id. `call`: the next. `made`, `node`: the last"),
+        Column("name", Holds.TEXT, "The function"),
+        Column("at", Holds.ADDRESS, "Where the program called it"),
+        Column("handle", Holds.ADDRESS, "What it made, or the graph node that it set"),
+        Column("symbol", Holds.TEXT, "That node's kernel"),
         _ARGUMENTS,
         *ORIGIN,
     ),
@@ -26,7 +26,7 @@ CALL_NOTES = Table(
 SITES = Table(
     "agent_sites",
     "One row per address in the program's code that a call was made from.",
-    (PROCESS, Column("at", Kind.ADDRESS, "The address"), Column("site", Kind.TEXT, "Its line, or module and offset")),
+    (PROCESS, Column("at", Holds.ADDRESS, "The address"), Column("site", Holds.TEXT, "Its line, or module and offset")),
 )
 
 PACKETS = Table(
@@ -37,8 +37,8 @@ PACKETS = Table(
         PROCESS,
         THREAD,
         _NUMBER,
-        Column("queue", Kind.ADDRESS, "The hardware queue"),
-        Column("kernarg_address", Kind.ADDRESS, "Where its arguments lay"),
+        Column("queue", Holds.ADDRESS, "The hardware queue"),
+        Column("kernarg_address", Holds.ADDRESS, "Where its arguments lay"),
         _ARGUMENTS,
         *ORIGIN,
     ),
@@ -47,7 +47,7 @@ PACKETS = Table(
 PACKET_TIMES = Table(
     "agent_packet_times",
     "One row per packet that the GPU finished.",
-    (PROCESS, _NUMBER, Column("start_ns", Kind.INTEGER, "Its start"), Column("end_ns", Kind.INTEGER, "Its end")),
+    (PROCESS, _NUMBER, Column("start_ns", Holds.INTEGER, "Its start"), Column("end_ns", Holds.INTEGER, "Its end")),
 )
 
 PROCESS_FACTS = Table("agent_processes", "The columns of `processes` that the agent knows.", PROCESSES.columns)

@@ -1,7 +1,7 @@
 """Every table by name, public or not."""
 
-from tracer.tables import agent, events, gemm, objects
-from tracer.tables.schema import Table
+from hipscope.tracer.tables import agent, events, gemm, objects
+from hipscope.tracer.tables.schema import Table
 
 DECLARED = {
     value.name: value

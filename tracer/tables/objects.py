@@ -1,22 +1,22 @@
 """The tables of things with a lifetime, which the models derive. An address that is used again is a new row."""
 
-from tracer.tables.schema import ORIGIN, PROCESS, Column, Kind, Table
+from hipscope.tracer.tables.schema import ORIGIN, PROCESS, Column, Holds, Table
 
 _LIFETIME = (
-    Column("created", Kind.EVENT, "The call that made it; null if the source does not show one"),
-    Column("destroyed", Kind.EVENT, "The call that released it"),
+    Column("created", Holds.EVENT, "The call that made it; null if the source does not show one"),
+    Column("destroyed", Holds.EVENT, "The call that released it"),
 )
 
 SOURCES = Table(
     "sources",
     "One row per input file.",
     (
-        Column("source", Kind.SOURCE, "The file's number, from 0"),
-        Column("file", Kind.TEXT, "Its name, as given"),
-        Column("format", Kind.TEXT, "What it was read as"),
-        Column("lines", Kind.INTEGER, "How many lines it has; null for a source without lines"),
-        Column("unknown", Kind.INTEGER, "Lines or records that were not understood, program output included"),
-        Column("damage", Kind.TEXT, "What is wrong with the file, if anything"),
+        Column("source", Holds.SOURCE, "The file's number, from 0"),
+        Column("file", Holds.TEXT, "Its name, as given"),
+        Column("format", Holds.TEXT, "What it was read as"),
+        Column("lines", Holds.INTEGER, "How many lines it has; null for a source without lines"),
+        Column("unknown", Holds.INTEGER, "Lines or records that were not understood, program output included"),
+        Column("damage", Holds.TEXT, "What is wrong with the file, if anything"),
     ),
 )
 
@@ -25,10 +25,10 @@ STREAMS = Table(
     "One row per stream.",
     (
         PROCESS,
-        Column("stream", Kind.INTEGER, "Its number in the process. 0 is the null stream of device 0"),
-        Column("kind", Kind.TEXT, "`null`, `blocking`, `non-blocking`, `per-thread` or `unknown`"),
-        Column("address", Kind.ADDRESS, "Its handle"),
-        Column("device", Kind.INTEGER, "Its device"),
+        Column("stream", Holds.INTEGER, "Its number in the process. 0 is the null stream of device 0"),
+        Column("kind", Holds.TEXT, "`null`, `blocking`, `non-blocking`, `per-thread` or `unknown`"),
+        Column("address", Holds.ADDRESS, "Its handle"),
+        Column("device", Holds.INTEGER, "Its device"),
         *_LIFETIME,
         *ORIGIN,
     ),
@@ -39,12 +39,18 @@ ALLOCATIONS = Table(
     "One row per buffer.",
     (
         PROCESS,
-        Column("buffer", Kind.INTEGER, "Its number in the process, from 1"),
-        Column("kind", Kind.TEXT, "`device`, `pool`, `managed`, `pinned` or `unknown`"),
-        Column("address", Kind.ADDRESS, "Its first byte"),
-        Column("size_bytes", Kind.INTEGER, "Its size"),
+        Column("buffer", Holds.INTEGER, "Its number in the process, from 1"),
+        Column("kind", Holds.TEXT, "`device`, `pool`, `managed`, `pinned` or `unknown`"),
+        Column("address", Holds.ADDRESS, "Its first byte"),
+        Column("size_bytes", Holds.INTEGER, "Its size"),
         *_LIFETIME,
-        Column("since", Kind.EVENT, "From when pointers into it mean it", internal=True),
+        Column("device", Holds.INTEGER, "The GPU that holds it; null for the host's memory", internal=True),
+        Column("parent", Holds.INTEGER, "For an allocator's block, the buffer that it lies in", internal=True),
+        Column(
+            "segment", Holds.INTEGER, "The same for all buffers that are parts of one range of memory", internal=True
+        ),
+        Column("limit", Holds.ADDRESS, "Its end; for a mapping, that of the mappings which follow it", internal=True),
+        Column("since", Holds.EVENT, "From when pointers into it mean it", internal=True),
         *ORIGIN,
     ),
 )
@@ -54,12 +60,12 @@ HANDLES = Table(
     "One row per rocBLAS or hipBLASLt handle and buffer that it owned: a workspace that moves adds a row.",
     (
         PROCESS,
-        Column("handle", Kind.INTEGER, "Its number in the process, from 1"),
-        Column("library", Kind.TEXT, "`rocblas` or `hipblaslt`"),
-        Column("address", Kind.ADDRESS, "The handle, where the source names it"),
-        Column("workspace", Kind.ADDRESS, "Its workspace; for hipBLASLt, its `Synchronizer`"),
-        Column("workspace_bytes", Kind.INTEGER, "The size of that"),
-        Column("buffer", Kind.INTEGER, "The row of `allocations` that holds it"),
+        Column("handle", Holds.INTEGER, "Its number in the process, from 1"),
+        Column("library", Holds.TEXT, "`rocblas` or `hipblaslt`"),
+        Column("address", Holds.ADDRESS, "The handle, where the source names it"),
+        Column("workspace", Holds.ADDRESS, "Its workspace; for hipBLASLt, its `Synchronizer`"),
+        Column("workspace_bytes", Holds.INTEGER, "The size of that"),
+        Column("buffer", Holds.INTEGER, "The row of `allocations` that holds it"),
         *_LIFETIME,
         *ORIGIN,
     ),
@@ -70,10 +76,10 @@ GRAPHS = Table(
     "One row per instantiated graph.",
     (
         PROCESS,
-        Column("graph", Kind.INTEGER, "Its number in the process, from 1"),
-        Column("address", Kind.ADDRESS, "The `hipGraphExec_t`"),
-        Column("nodes", Kind.INTEGER, "The nodes that the source shows"),
-        Column("launches", Kind.INTEGER, "How often it was launched"),
+        Column("graph", Holds.INTEGER, "Its number in the process, from 1"),
+        Column("address", Holds.ADDRESS, "The `hipGraphExec_t`"),
+        Column("nodes", Holds.INTEGER, "The nodes that the source shows"),
+        Column("launches", Holds.INTEGER, "How often it was launched"),
         *_LIFETIME,
         *ORIGIN,
     ),
@@ -83,15 +89,15 @@ FINDINGS = Table(
     "findings",
     "One row per finding, most important first.",
     (
-        Column("rule", Kind.TEXT, "The rule's id"),
-        Column("severity", Kind.TEXT, "`error`, `warning` or `note`"),
-        Column("confidence", Kind.TEXT, "`proven`, `likely` or `possible`"),
-        Column("count", Kind.INTEGER, "How often the cause showed"),
-        Column("title", Kind.TEXT, "What is wrong, in a line"),
-        Column("explanation", Kind.TEXT, "What was seen, what was expected, and the effect"),
-        Column("fix", Kind.TEXT, "What to do"),
+        Column("rule", Holds.TEXT, "The rule's id"),
+        Column("severity", Holds.TEXT, "`error`, `warning` or `note`"),
+        Column("confidence", Holds.TEXT, "`proven`, `likely` or `possible`"),
+        Column("count", Holds.INTEGER, "How often the cause showed"),
+        Column("title", Holds.TEXT, "What is wrong, in a line"),
+        Column("explanation", Holds.TEXT, "What was seen, what was expected, and the effect"),
+        Column("fix", Holds.TEXT, "What to do"),
         PROCESS,
-        Column("event", Kind.EVENT, "The event that it is about"),
+        Column("event", Holds.EVENT, "The event that it is about"),
         *ORIGIN,
     ),
 )

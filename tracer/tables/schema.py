@@ -7,7 +7,7 @@ from functools import cached_property
 import polars as pl
 
 
-class Kind(Enum):
+class Holds(Enum):
     """What a column holds. Readers number events, processes and sources locally, and linking renumbers them."""
 
     EVENT = auto()
@@ -22,13 +22,13 @@ class Kind(Enum):
 
     @property
     def dtype(self) -> pl.DataType:
-        return {Kind.FLOAT: pl.Float64(), Kind.BOOLEAN: pl.Boolean(), Kind.TEXT: pl.String()}.get(self, pl.Int64())
+        return {Holds.FLOAT: pl.Float64(), Holds.BOOLEAN: pl.Boolean(), Holds.TEXT: pl.String()}.get(self, pl.Int64())
 
 
 @dataclass(frozen=True)
 class Column:
     name: str
-    kind: Kind
+    holds: Holds
     doc: str
     internal: bool = False
     """Left out of queries, exports and the docs, so it may change between releases."""
@@ -44,11 +44,11 @@ class Table:
 
     @cached_property
     def recorded_schema(self) -> pl.Schema:
-        return pl.Schema({column.name: column.kind.dtype for column in self.columns if not column.derived})
+        return pl.Schema({column.name: column.holds.dtype for column in self.columns if not column.derived})
 
     @cached_property
     def schema(self) -> pl.Schema:
-        return pl.Schema({column.name: column.kind.dtype for column in self.columns})
+        return pl.Schema({column.name: column.holds.dtype for column in self.columns})
 
     @property
     def public_columns(self) -> list[Column]:
@@ -65,17 +65,20 @@ class Table:
         )
 
 
-ID = Column("id", Kind.EVENT, "The event's number, unique in the run. Within a process's log, ids rise in issue order")
-PROCESS = Column("process", Kind.PROCESS, "Its row in `processes`")
-THREAD = Column("thread", Kind.ADDRESS, "The host thread, as the source identifies it")
+ID = Column("id", Holds.EVENT, "The event's number, unique in the run. Within a process's log, ids rise in issue order")
+PROCESS = Column("process", Holds.PROCESS, "Its row in `processes`")
+THREAD = Column("thread", Holds.ADDRESS, "The host thread, as the source identifies it")
 ORIGIN = (
-    Column("source", Kind.SOURCE, "Its row in `sources`"),
-    Column("line", Kind.INTEGER, "The line in that source, from 1; null for a source without lines"),
+    Column("source", Holds.SOURCE, "Its row in `sources`"),
+    Column("line", Holds.INTEGER, "The line in that source, from 1; null for a source without lines"),
 )
 LAUNCH_SHAPE = (
-    *(Column(f"groups_{axis}", Kind.INTEGER, f"Workgroups in {axis}, whatever unit the source used") for axis in "xyz"),
-    *(Column(f"block_{axis}", Kind.INTEGER, f"Work-items of a workgroup in {axis}") for axis in "xyz"),
-    Column("shared_bytes", Kind.INTEGER, "Shared memory (LDS) per workgroup"),
+    *(
+        Column(f"groups_{axis}", Holds.INTEGER, f"Workgroups in {axis}, whatever unit the source used")
+        for axis in "xyz"
+    ),
+    *(Column(f"block_{axis}", Holds.INTEGER, f"Work-items of a workgroup in {axis}") for axis in "xyz"),
+    Column("shared_bytes", Holds.INTEGER, "Shared memory (LDS) per workgroup"),
 )
 GROUPS = ("groups_x", "groups_y", "groups_z")
 BLOCK = ("block_x", "block_y", "block_z")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tracer.errors import HipscopeError
+from hipscope.tracer.base.errors import HipscopeError, is_debugging
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -123,7 +123,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except HipscopeError as error:
         return _complain(str(error))
     except BaseException as error:  # a panic in polars is no Exception
-        if isinstance(error, SystemExit) or os.environ.get("HIPSCOPE_TRACEBACK"):
+        if isinstance(error, SystemExit) or is_debugging():
             raise
         return _complain(
             f"An internal error stopped the work: {type(error).__name__}: {error}\n"
@@ -141,7 +141,7 @@ def _prepare_streams() -> None:
 
 
 def _complain(message: str) -> int:
-    from views.text import printable
+    from hipscope.views.text import printable
 
     click.echo(f"hipscope: {printable(message, keep_newlines=True)}", err=True)
     return COULD_NOT_RUN

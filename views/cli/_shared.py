@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from tracer.run import Run
+    from hipscope.tracer.model.run import Run
 
 _QUIET_SECONDS = 0.5
 _MOST_WARNINGS = 5
@@ -23,21 +23,18 @@ force_option = click.option("--force", is_flag=True, help="Replace what an earli
 
 
 def complete_rule(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
-    from tracer.rules.registry import all_rules
+    from hipscope.tracer.api.plugins import default_settings
 
     earlier, comma, start = typed.rpartition(",")
-    return [earlier + comma + rule.id for rule in all_rules() if rule.id.startswith(start)]
+    return [earlier + comma + rule.id for rule in default_settings().rules if rule.id.startswith(start)]
 
 
 def load(inputs: Sequence[str], *, warn: bool = True) -> "Run":
-    from tracer.loading import open_run
-    from tracer.settings.file import load_settings
-    from tracer.storage.part import problems_of
+    from hipscope.tracer.loading import open_run
+    from hipscope.tracer.storage.part import problems_of
 
-    settings = load_settings()
     with progress() as on_progress:
         run = open_run(inputs, on_progress)
-    run.settings = settings
     if warn:
         warn_of(problems_of(run.parts))
     return run
@@ -45,7 +42,7 @@ def load(inputs: Sequence[str], *, warn: bool = True) -> "Run":
 
 def warn_of(problems: Sequence[str]) -> None:
     """For a command whose output has no place for them, and would look whole."""
-    from views.text import printable
+    from hipscope.views.text import printable
 
     for problem in problems[:_MOST_WARNINGS]:
         click.echo(f"hipscope: warning: {printable(problem)}", err=True)
@@ -54,9 +51,9 @@ def warn_of(problems: Sequence[str]) -> None:
 
 
 def text_report(inputs: Sequence[str]) -> str:
-    from tracer.job.checking import check_job
-    from tracer.settings.file import load_settings
-    from views.reports import rendered
+    from hipscope.tracer.api.plugins import load_settings
+    from hipscope.tracer.job.checking import check_job
+    from hipscope.views.reports import rendered
 
     with stdout_kept_clean(), progress() as on_progress:
         return rendered(check_job(inputs, load_settings(), on_progress), "text")
@@ -78,9 +75,9 @@ def tune_for(inputs: Sequence[str]) -> None:
     atexit.register(gc.freeze)
     import polars as pl
 
-    from tracer.errors import HipscopeError
-    from tracer.job.checking import is_small
-    from tracer.readers.paths import distinct_inputs
+    from hipscope.tracer.base.errors import HipscopeError
+    from hipscope.tracer.job.checking import is_small
+    from hipscope.tracer.readers.paths import distinct_inputs
 
     with suppress(HipscopeError):  # loading says what is wrong with the path
         if is_small(distinct_inputs(map(Path, inputs))):

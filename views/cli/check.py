@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from views.cli._shared import complete_rule, inputs_argument, progress, stdout_kept_clean, tune_for
-from views.reports import FORMATS, rendered
+from hipscope.views.cli._shared import complete_rule, inputs_argument, progress, stdout_kept_clean, tune_for
+from hipscope.views.reports import FORMATS, rendered
 
 _FILE = click.Path(path_type=Path, readable=False)
 
@@ -57,11 +57,12 @@ def command(
     Exit status 0: nothing at or above --fail-on. 1: findings. 2: could not run.
     """
     tune_for(inputs)
-    from tracer.job.checking import check_job
-    from tracer.naming import counted
-    from tracer.settings.baseline import require_replaceable, write_baseline
-    from tracer.settings.file import load_settings, overridden, with_baseline
-    from views.text import printable
+    from hipscope.tracer.api.plugins import load_settings
+    from hipscope.tracer.check.settings.baseline import require_replaceable, write_baseline
+    from hipscope.tracer.check.settings.file import overridden, with_baseline
+    from hipscope.tracer.job.checking import check_job
+    from hipscope.tracer.model.objects.naming import counted
+    from hipscope.views.text import printable
 
     with stdout_kept_clean(), progress() as on_progress:
         settings = overridden(load_settings(config), select, ignore, baseline, fail_on)

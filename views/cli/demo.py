@@ -2,14 +2,13 @@ from pathlib import Path
 
 import click
 
-from tracer.errors import HipscopeError
-from views.cli.open_ import show
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.views.cli.open_ import show
 
 
 def shipped_captures() -> dict[str, Path]:
-    """A wheel has them inside the `hipscope` package, and a checkout at its top."""
-    top = Path(__file__).parents[2]
-    folder = next((path for path in (top / "hipscope" / "captures", top / "captures") if path.is_dir()), top)
+    """They lie beside `views`: inside the `hipscope` package of a wheel, and at the top of a checkout."""
+    folder = Path(__file__).resolve().parents[2] / "captures"
     return {manifest.parent.name: manifest.parent for manifest in sorted(folder.glob("*/hipscope.json"))}
 
 

@@ -1,6 +1,6 @@
 import click
 
-from views.cli._shared import load, stdout_kept_clean, tune_for
+from hipscope.views.cli._shared import load, stdout_kept_clean, tune_for
 
 
 @click.command("diff")
@@ -13,13 +13,15 @@ def command(good: str, bad: str, format_: str) -> int:
     Exit status 0: no difference in what both show. 1: different. 2: could not compare.
     """
     tune_for([good, bad])
-    from tracer.diff import Outcome, compare
-    from tracer.errors import HipscopeError
-    from views import comparison
+    from hipscope.tracer.api.plugins import load_settings
+    from hipscope.tracer.base.errors import HipscopeError
+    from hipscope.tracer.diff import Likeness, compare
+    from hipscope.views import comparison
 
     if good == bad == "-":
         raise HipscopeError("Standard input can be only one of the two runs. Save the other to a file.")
     with stdout_kept_clean():
-        result = compare(load([good]), load([bad]))
+        settings = load_settings()
+        result = compare(load([good]), load([bad]), settings)
     click.echo(comparison.as_json(result) if format_ == "json" else comparison.as_text(result))
-    return {Outcome.SAME: 0, Outcome.DIFFERENT: 1, Outcome.NOT_COMPARED: 2}[result.outcome]
+    return {Likeness.SAME: 0, Likeness.DIFFERENT: 1, Likeness.NOT_COMPARED: 2}[result.outcome]

@@ -1,12 +1,12 @@
 import click
 
-from views.terminal import styled
+from hipscope.views.terminal import styled
 
 
 @click.command("doctor")
 def command() -> None:
     """Show what this machine can record, and how to get the rest."""
-    from tracer.agent.doctor import diagnose
+    from hipscope.tracer.agent.doctor import diagnose
 
     for each in diagnose():
         verdict = styled("yes", fg="green") if each.works else styled("no ", fg="yellow")

@@ -2,17 +2,18 @@ import sys
 
 import click
 
-from views.cli._shared import complete_rule
+from hipscope.views.cli._shared import complete_rule
 
 
 @click.command("explain")
 @click.argument("rule_id", metavar="RULE", shell_complete=complete_rule)
 def command(rule_id: str) -> None:
     """Say what a rule finds, why it matters and what it needs."""
-    from tracer.rules.registry import rule_named
-    from views.manual import rule_page
+    from hipscope.tracer.api.plugins import default_settings
+    from hipscope.tracer.check.registry import rule_named
+    from hipscope.views.manual import rule_page
 
-    page = rule_page(rule_named(rule_id))
+    page = rule_page(rule_named(rule_id, default_settings().rules))
     if sys.stdout.isatty():
         from rich.console import Console
         from rich.markdown import Markdown

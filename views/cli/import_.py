@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from views.cli._shared import force_option, inputs_argument, progress, warn_of
+from hipscope.views.cli._shared import force_option, inputs_argument, progress, warn_of
 
 
 @click.command("import")
@@ -15,8 +15,8 @@ from views.cli._shared import force_option, inputs_argument, progress, warn_of
 @force_option
 def command(inputs: tuple[str, ...], output: Path, note: str, force: bool) -> None:
     """Save logs and profiler files as a capture, which opens without being parsed again."""
-    from tracer.loading import save_capture
-    from views.text import printable
+    from hipscope.tracer.loading import save_capture
+    from hipscope.views.text import printable
 
     with progress() as on_progress:
         problems = save_capture(inputs, output, on_progress, about=note, overwrite=force)

@@ -2,9 +2,9 @@ from collections.abc import Sequence
 
 import click
 
-from tracer.errors import HipscopeError
-from views.cli._shared import inputs_argument, text_report
-from views.explorer import explore, has_terminal
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.views.cli._shared import inputs_argument, text_report
+from hipscope.views.explorer import explore, has_terminal
 
 
 @click.command("open")

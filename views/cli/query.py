@@ -3,8 +3,8 @@ import shlex
 
 import click
 
-from tracer.errors import HipscopeError
-from views.cli._shared import inputs_argument, load, stdout_kept_clean, tune_for
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.views.cli._shared import inputs_argument, load, stdout_kept_clean, tune_for
 
 
 @click.command("query")
@@ -24,11 +24,13 @@ def command(sql: str, inputs: tuple[str, ...], format_: str) -> None:
     if sql.upper() in ("SELECT", "WITH", "SHOW", "DESCRIBE"):
         raise HipscopeError('Put the SQL in quotes: hipscope query "SELECT * FROM dispatches" run.log')
     tune_for(inputs)
-    from tracer.query import address_columns, query
-    from views import rows
+    from hipscope.tracer.api.plugins import load_settings
+    from hipscope.tracer.query.sql import address_columns, query
+    from hipscope.views import rows
 
     with stdout_kept_clean():
-        answer = query(load(inputs), sql)
+        settings = load_settings()
+        answer = query(load(inputs), sql, settings)
     if format_ == "table":
         pieces = rows.as_table(answer, address_columns(sql))
     else:

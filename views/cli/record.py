@@ -13,12 +13,12 @@ from typing import IO, TYPE_CHECKING
 
 import click
 
-from tracer.agent.variables import Layer
-from tracer.errors import HipscopeError
-from views.cli._shared import force_option, text_report
+from hipscope.tracer.agent.variables import Layer
+from hipscope.tracer.base.errors import HipscopeError, is_debugging
+from hipscope.views.cli._shared import force_option, text_report
 
 if TYPE_CHECKING:
-    from tracer.agent.recorder import Recorder
+    from hipscope.tracer.agent.recorder import Recorder
 
 _SMALLEST_LIMIT_BYTES = 1 << 20
 _STDERR = 2
@@ -63,8 +63,8 @@ def command(output: Path | None, live: bool, max_size: int, layer: str, force: b
 
     The program needs no rebuild. Its input, output and exit status are its own; the report goes to stderr.
     """
-    from tracer.agent.recorder import Recorder
-    from views.explorer import has_terminal
+    from hipscope.tracer.agent.recorder import Recorder
+    from hipscope.views.explorer import has_terminal
 
     if live and not has_terminal():
         raise HipscopeError("--live needs a terminal. Record without it, and open the folder from another terminal.")
@@ -104,7 +104,7 @@ def _new_folder(program: str) -> Iterator[Path]:
 
 
 def _say(text: str) -> None:
-    from views.text import printable
+    from hipscope.views.text import printable
 
     with suppress(OSError):  # nobody reads it any more, as after `2>&1 | head`, and the work goes on
         for line in text.splitlines():
@@ -121,7 +121,7 @@ def _surviving(consequence: str) -> Iterator[None]:
     except KeyboardInterrupt:
         _say(f"Interrupted. {consequence}")
     except BaseException as error:  # a panic in polars is no Exception
-        if os.environ.get("HIPSCOPE_TRACEBACK"):
+        if is_debugging():
             raise
         _say(f"{type(error).__name__}: {error}\n{consequence}")
 
@@ -138,7 +138,7 @@ def _patient_stderr() -> Iterator[None]:
 
 def _run_live(recorder: "Recorder", force: bool) -> None:
     """The explorer has the terminal, so what the program would print there is held back until the explorer closes."""
-    from views.explorer import explore
+    from hipscope.views.explorer import explore
 
     with tempfile.TemporaryFile("ab+") as held, Path(os.devnull).open("rb") as nothing:
         recorder.start(overwrite=force, stdin=nothing if sys.stdin.isatty() else None, output=held)
@@ -165,7 +165,7 @@ def _show_output(held: IO[bytes], recorder: "Recorder") -> None:
 
 
 def _report(recorder: "Recorder", capture: Path) -> None:
-    from tracer.agent.recorder import ending_of
+    from hipscope.tracer.agent.recorder import ending_of
 
     _say(f"{Path(recorder.command[0]).name} {ending_of(recorder.wait())}.")
     outcome = recorder.finish()

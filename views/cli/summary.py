@@ -1,6 +1,6 @@
 import click
 
-from views.cli._shared import inputs_argument, load, tune_for
+from hipscope.views.cli._shared import inputs_argument, load, tune_for
 
 
 @click.command("summary")
@@ -12,8 +12,8 @@ def command(inputs: tuple[str, ...], format_: str) -> None:
     The text shows the largest rows of each table, and JSON all of them.
     """
     tune_for(inputs)
-    from tracer.summary.overview import summarise
-    from views.summary import as_json, as_text
+    from hipscope.tracer.summary.overview import summarise
+    from hipscope.views.summary import as_json, as_text
 
     summary = summarise(load(inputs, warn=False))
     click.echo(as_json(summary) if format_ == "json" else as_text(summary))

@@ -38,9 +38,9 @@ def explore(
     """
     # Textual draws on a timer, and a change of view takes two ticks. At its 60 a second those are most of the wait.
     os.environ.setdefault("TEXTUAL_FPS", "240")
-    from views.explorer.app import Explorer
-    from views.explorer.loader import Loader
-    from views.explorer.pipes import Pipes
+    from hipscope.views.explorer.app import Explorer
+    from hipscope.views.explorer.loader import Loader
+    from hipscope.views.explorer.pipes import Pipes
 
     with Pipes(paths) as pipes:
         if pipes.any and not follow:

@@ -13,12 +13,12 @@ from textual.app import App, SystemCommand
 from textual.screen import Screen
 from textual.widgets import Input, TextArea
 
-from tracer.loading import StrPath
-from views.explorer import colours
-from views.explorer.commands import COMMANDS
-from views.explorer.help import own_bindings, spelled
-from views.explorer.loader import Loader
-from views.explorer.screen import MainScreen
+from hipscope.tracer.loading import StrPath
+from hipscope.views.explorer import colours
+from hipscope.views.explorer.commands import COMMANDS
+from hipscope.views.explorer.help import own_bindings, spelled
+from hipscope.views.explorer.loader import Loader
+from hipscope.views.explorer.screen import MainScreen
 
 
 class Explorer(App[BaseException]):

@@ -12,12 +12,12 @@ from textual.suggester import Suggester
 from textual.widget import Widget
 from textual.widgets import Input, Label
 
-from tracer.errors import HipscopeError
-from views.explorer.help import Hint
-from views.explorer.ink import Line, cells, fit, spread, width_of
-from views.explorer.panels.view import View
-from views.explorer.widgets.surface import Surface
-from views.text import printable
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.views.explorer.help import Hint
+from hipscope.views.explorer.ink import Line, cells, fit, spread, width_of
+from hipscope.views.explorer.panels.view import View
+from hipscope.views.explorer.widgets.surface import Surface
+from hipscope.views.text import printable
 
 _BRAND = " hipscope  "
 

@@ -1,19 +1,16 @@
 """What the copying keys put on the clipboard."""
 
 import shlex
-from typing import TYPE_CHECKING
 
-from tracer.browse.events import Event
-from views.explorer.pictures.finding import as_text
-from views.explorer.snapshot import Snapshot
-from views.explorer.wording import log_text
-from views.text import printable
-
-if TYPE_CHECKING:
-    from views.explorer.screen import MainScreen
+from hipscope.tracer.browse.events import Event
+from hipscope.views.explorer.controls import Controls
+from hipscope.views.explorer.pictures.finding import as_text
+from hipscope.views.explorer.snapshot import Snapshot
+from hipscope.views.explorer.wording import log_text
+from hipscope.views.text import printable
 
 
-def copy_selection(screen: "MainScreen") -> None:
+def copy_selection(screen: Controls) -> None:
     session, snapshot = screen.session, screen.session.snapshot
     finding = session.finding_at_hand
     if text := screen.view.copied_text():
@@ -24,7 +21,7 @@ def copy_selection(screen: "MainScreen") -> None:
         _copy(screen, _event_text(snapshot, session.selected_event()), "Copied the event")
 
 
-def copy_command(screen: "MainScreen") -> None:
+def copy_command(screen: Controls) -> None:
     finding = screen.session.finding_at_hand
     again = shlex.join(["hipscope", "check", *screen.loader.names])
     command = finding.reproduce if finding and finding.reproduce else again
@@ -37,7 +34,7 @@ def _event_text(snapshot: Snapshot, event: Event) -> str:
     return f"{snapshot.place(event.source, event.line)}  {line or described}"
 
 
-def _copy(screen: "MainScreen", text: str, message: str) -> None:
+def _copy(screen: Controls, text: str, message: str) -> None:
     """OSC 52 reaches the clipboard of the machine that the user sits at. It gets no answer, so it may fail unseen."""
     screen.app.copy_to_clipboard(printable(text, keep_newlines=True))
     screen.session.say(message)

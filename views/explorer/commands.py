@@ -5,21 +5,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import polars as pl
 
-from tracer.browse import filters
-from tracer.errors import HipscopeError
-from views.explorer import clipboard, colours, menus
-from views.explorer.help import help_page
-from views.explorer.jobs import Pending
-from views.explorer.pictures.choice import view_of
-from views.explorer.places import Link
-from views.explorer.widgets.dialogs import Choice, Menu, Reader
-
-if TYPE_CHECKING:
-    from views.explorer.screen import MainScreen
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.browse import filters
+from hipscope.views.explorer import clipboard, colours, menus
+from hipscope.views.explorer.background import Pending
+from hipscope.views.explorer.controls import Controls
+from hipscope.views.explorer.help import help_page
+from hipscope.views.explorer.pictures.choice import view_of
+from hipscope.views.explorer.places import Link
+from hipscope.views.explorer.widgets.dialogs import Choice, Menu, Reader
 
 _FILTER_WORDS = [f"{field}{'=' if '.' in field else ':'}" for field in filters.FIELDS]
 _FILTER_WORDS += ["is:finding", "is:failed", "is:routine", "kind:kernel", "kind:call", "kind:copy", "kind:message"]
@@ -29,10 +26,10 @@ _FILTER_WORDS += ["is:finding", "is:failed", "is:routine", "kind:kernel", "kind:
 class Command:
     keys: str
     title: str
-    run: Callable[["MainScreen"], None]
+    run: Callable[[Controls], None]
 
 
-def _picture(screen: "MainScreen") -> None:
+def _picture(screen: Controls) -> None:
     session = screen.session
     if session.snapshot.report is None:
         raise Pending("checking")
@@ -42,7 +39,7 @@ def _picture(screen: "MainScreen") -> None:
     session.follow(Link(view_of(session.snapshot, finding), event.id if event else None), finding=finding)
 
 
-def _search(screen: "MainScreen") -> None:
+def _search(screen: Controls) -> None:
     def accept(text: str) -> None:
         screen.session.search = text
         with screen.reporting_failure():
@@ -52,14 +49,14 @@ def _search(screen: "MainScreen") -> None:
     screen.prompt.ask("Search", accept)
 
 
-def _find(screen: "MainScreen", *, backwards: bool) -> None:
+def _find(screen: Controls, *, backwards: bool) -> None:
     if screen.session.search:
         screen.view.find(screen.session.search, backwards=backwards)
     else:
         screen.session.say("/ starts a search.")
 
 
-def _filter(screen: "MainScreen") -> None:
+def _filter(screen: Controls) -> None:
     def accept(text: str) -> None:
         filters.parse(text)
         view = screen.session.place.view
@@ -69,14 +66,14 @@ def _filter(screen: "MainScreen") -> None:
     screen.prompt.ask("Filter", accept, text=screen.session.place.filter, example=example, words=_FILTER_WORDS)
 
 
-def _toggle_routine(screen: "MainScreen") -> None:
+def _toggle_routine(screen: Controls) -> None:
     screen.session.go(routine=not screen.session.place.routine)
 
 
-def _escape(screen: "MainScreen") -> None:
+def _escape(screen: Controls) -> None:
     session = screen.session
-    if session.jobs.running:
-        session.jobs.cancel()
+    if session.background.running:
+        session.background.cancel()
     elif screen.loader.busy and not screen.loader.following:
         screen.loader.cancel()
     elif session.search:
@@ -87,7 +84,7 @@ def _escape(screen: "MainScreen") -> None:
         session.go(view="findings")
 
 
-def _next_anomaly(screen: "MainScreen", *, backwards: bool) -> None:
+def _next_anomaly(screen: Controls, *, backwards: bool) -> None:
     session = screen.session
     shown, flagged, after = session.shown, session.snapshot.flagged, session.place.event or 0
     wanted = pl.col("failed") | pl.col("id").is_in(list(flagged))
@@ -98,32 +95,32 @@ def _next_anomaly(screen: "MainScreen", *, backwards: bool) -> None:
         else:
             session.go(event=event, finding=flagged.get(event, session.place.finding))
 
-    session.jobs.once("search", lambda: shown.next_match(wanted, after, backwards=backwards), arrive)
+    session.background.once("search", lambda: shown.next_match(wanted, after, backwards=backwards), arrive)
 
 
-def _uses(screen: "MainScreen") -> None:
+def _uses(screen: Controls) -> None:
     session = screen.session
     event = session.selected_event()
 
     def offer(choices: list[Choice]) -> None:
         screen.app.push_screen(Menu("Other uses of", choices))
 
-    session.jobs.once("uses", lambda: menus.uses(session, event), offer)
+    session.background.once("uses", lambda: menus.uses(session, event), offer)
 
 
-def _bookmark(screen: "MainScreen") -> None:
+def _bookmark(screen: Controls) -> None:
     session, event = screen.session, screen.session.selected_event().id
     session.bookmarks ^= {event}
     session.say("Bookmarked. B lists the bookmarks." if event in session.bookmarks else "Bookmark removed.")
 
 
-def _bookmarks(screen: "MainScreen") -> None:
+def _bookmarks(screen: Controls) -> None:
     if not screen.session.bookmarks:
         raise HipscopeError("There are no bookmarks. b sets one on the selected event.")
     screen.app.push_screen(Menu("Bookmarks", menus.bookmarks(screen.session)))
 
 
-def _mark(screen: "MainScreen") -> None:
+def _mark(screen: Controls) -> None:
     session, event = screen.session, screen.session.selected_event().id
     if session.marks == (event,):
         session.marks = ()
@@ -135,12 +132,12 @@ def _mark(screen: "MainScreen") -> None:
         session.say("Marked. Mark a second event to see what orders the two.")
 
 
-def _processes(screen: "MainScreen") -> None:
+def _processes(screen: Controls) -> None:
     process = screen.session.place.process
     screen.app.push_screen(Menu("Show", menus.processes(screen.session), 0 if process is None else process + 1))
 
 
-def _next_process(screen: "MainScreen", step: int) -> None:
+def _next_process(screen: Controls, step: int) -> None:
     session = screen.session
     if not session.snapshot.is_job:
         raise HipscopeError("This run has one process. Name a job's folder to see all of its ranks.")
@@ -148,7 +145,7 @@ def _next_process(screen: "MainScreen", step: int) -> None:
     session.show_process(ring[(ring.index(session.place.process) + step) % len(ring)])
 
 
-def _compare(screen: "MainScreen") -> None:
+def _compare(screen: Controls) -> None:
     def accept(text: str) -> None:
         path = Path(os.path.expanduser(text))  # noqa: PTH111  Path's own raises for a user who does not exist
         if not text or not (path.is_file() or path.is_dir()):
@@ -159,17 +156,17 @@ def _compare(screen: "MainScreen") -> None:
     screen.prompt.ask("Good run", accept, example="a log, a profiler file, a capture or a folder")
 
 
-def _follow(screen: "MainScreen") -> None:
+def _follow(screen: Controls) -> None:
     screen.loader.set_following(not screen.loader.following)
 
 
-def _theme(screen: "MainScreen") -> None:
+def _theme(screen: Controls) -> None:
     if screen.app.no_color:
         raise HipscopeError("NO_COLOR is set, so the terminal's own colours are used.")
     screen.app.theme = (colours.LIGHT if screen.app.current_theme.dark else colours.DARK).name
 
 
-def _help(screen: "MainScreen") -> None:
+def _help(screen: Controls) -> None:
     page = help_page(screen.view, [(command.keys, command.title) for command in COMMANDS])
     screen.app.push_screen(Reader(f"Help: {screen.view.TITLE}", page))
 

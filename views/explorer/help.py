@@ -7,9 +7,9 @@ from textual.keys import key_to_character
 from textual.widget import Widget
 from textual.widgets import TextArea
 
-from views.explorer.ink import pad
-from views.explorer.panels.view import View
-from views.explorer.widgets.sheet import Drawing, Page
+from hipscope.views.explorer.ink import pad
+from hipscope.views.explorer.panels.view import View
+from hipscope.views.explorer.widgets.sheet import Drawing, Page
 
 Hint = tuple[str, str]
 """A key and what it does."""
@@ -55,7 +55,7 @@ def _spelled_key(key: str) -> str:
 def own_bindings(view: View) -> Iterator[tuple[Widget, Binding]]:
     """The keys that only this view has."""
     for widget in view.walk_children(Widget, with_self=True):
-        if type(widget).__module__.startswith("views."):
+        if type(widget).__module__.startswith("hipscope."):
             yield from ((widget, one) for one in widget.BINDINGS if isinstance(one, Binding) and one.tooltip)
 
 

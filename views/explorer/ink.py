@@ -7,7 +7,7 @@ from operator import itemgetter
 
 from rich.cells import cell_len, set_cell_size
 
-from views.text import printable
+from hipscope.views.text import printable
 
 Span = tuple[str, str]
 """Text, and the names of its roles in `colours.py`, separated by spaces."""

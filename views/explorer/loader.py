@@ -7,13 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
-from tracer.browse.merging import event_list
-from tracer.checking import check
-from tracer.errors import HipscopeError
-from tracer.loading import StrPath, open_run
-from tracer.settings.file import load_settings
-from views.explorer.jobs import Cancelled
-from views.explorer.snapshot import Snapshot
+from hipscope.tracer.api.plugins import load_settings
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.browse.merging import event_list
+from hipscope.tracer.check.engine import check
+from hipscope.tracer.loading import StrPath, open_run
+from hipscope.views.explorer.background import Cancelled
+from hipscope.views.explorer.snapshot import Snapshot
 
 _POLL_SECONDS = 0.25
 _REST_PER_SECOND_OF_WORK = 2
@@ -97,14 +97,13 @@ class Loader:
             reach("Reading")
             paths = [path for path in self.paths if not growing or path.exists()]
             run = open_run(paths, lambda done, total: reach("Reading", done / max(total, 1)), growing=growing)
-            run.settings = self._settings
             reach("Listing events")
             events = event_list(run)
             if not self._shown:
-                listener.loaded(Snapshot(run, events))
+                listener.loaded(Snapshot(run, events, settings=self._settings))
                 self._shown = True
             reach("Checking")
-            listener.loaded(Snapshot(run, events, check(run)))
+            listener.loaded(Snapshot(run, events, check(run, self._settings), self._settings))
         except Exception as error:
             listener.failed(error)
         except BaseException as panic:  # polars reports a failure of its own with one that is no Exception

@@ -2,22 +2,22 @@
 
 from functools import partial
 
-from tracer import naming
-from tracer.browse.arguments import arguments
-from tracer.browse.events import Event, Kind
-from tracer.browse.filters import exactly
-from views.explorer.ink import Line, pad
-from views.explorer.pictures.event import thread_name
-from views.explorer.places import Link
-from views.explorer.session import Session
-from views.explorer.widgets.dialogs import Choice
-from views.explorer.wording import sign, stream_of, title
+from hipscope.tracer.browse.arguments import arguments
+from hipscope.tracer.browse.events import Event, EventKind
+from hipscope.tracer.browse.filters import exactly
+from hipscope.tracer.model.objects import naming
+from hipscope.views.explorer.ink import Line, pad
+from hipscope.views.explorer.pictures.event import thread_name
+from hipscope.views.explorer.places import Link
+from hipscope.views.explorer.session import Session
+from hipscope.views.explorer.widgets.dialogs import Choice
+from hipscope.views.explorer.wording import sign, stream_of, title
 
 
 def uses(session: Session, event: Event) -> list[Choice]:
     """Each is a filter, which the user can then change."""
     snapshot, label = session.snapshot, session.snapshot.events.label(event)
-    field = "kernel" if event.kind in (Kind.KERNEL, Kind.NODE) else "name"
+    field = "kernel" if event.kind in (EventKind.KERNEL, EventKind.NODE) else "name"
     terms = {exactly(field, label): label}
     if event.stream is not None:
         terms[f"stream:{event.stream}"] = stream_of(snapshot, event)

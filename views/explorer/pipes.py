@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
-from tracer.errors import HipscopeError
-from tracer.loading import StrPath
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.loading import StrPath
 
 _BLOCK_BYTES = 1 << 20
 

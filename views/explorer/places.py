@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tracer.findings import Finding
+from hipscope.tracer.base.findings import Finding
 
 _LONGEST_TRAIL = 200
 

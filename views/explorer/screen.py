@@ -10,17 +10,17 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.screen import Screen
 
-from tracer.loading import StrPath
-from views.explorer import status
-from views.explorer.chrome import Bar, KeyBar, Prompt, Tabs
-from views.explorer.commands import COMMANDS
-from views.explorer.help import keys_of
-from views.explorer.jobs import Cancelled, Jobs, Pending, explained
-from views.explorer.loader import Loader
-from views.explorer.panels.listing import VIEWS
-from views.explorer.panels.view import View
-from views.explorer.session import Session
-from views.explorer.snapshot import Snapshot
+from hipscope.tracer.loading import StrPath
+from hipscope.views.explorer import status
+from hipscope.views.explorer.background import Background, Cancelled, Pending, explained
+from hipscope.views.explorer.chrome import Bar, KeyBar, Prompt, Tabs
+from hipscope.views.explorer.commands import COMMANDS
+from hipscope.views.explorer.help import keys_of
+from hipscope.views.explorer.loader import Loader
+from hipscope.views.explorer.panels.listing import VIEWS
+from hipscope.views.explorer.panels.view import View
+from hipscope.views.explorer.session import Session
+from hipscope.views.explorer.snapshot import Snapshot
 
 _WIDE_COLUMNS = 140
 _QUIET_SECONDS = 0.2
@@ -44,7 +44,7 @@ class MainScreen(Screen[None]):
     def __init__(self, loader: Loader, compare: Sequence[StrPath]) -> None:
         super().__init__()
         self.loader = loader
-        self.session: Session = Session(Jobs(self._later), self.sync, compare)
+        self.session: Session = Session(Background(self._later), self.sync, compare)
         self.views = {view.NAME: view(self.session) for view in VIEWS}
         self.tabs = Tabs(list(self.views.values()), self.action_view)
         self.status_bar, self.key_bar = Bar(), KeyBar()
@@ -88,7 +88,7 @@ class MainScreen(Screen[None]):
 
     def _show_status(self) -> None:
         """Work is mentioned once it has taken long enough to notice."""
-        running, now = self.session.jobs.running, time.monotonic()
+        running, now = self.session.background.running, time.monotonic()
         if not running:
             self._idle_at = now
         activity = f"Working on {running[0]}…" if running and now - self._idle_at > _QUIET_SECONDS else ""

@@ -7,21 +7,21 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-from tracer.browse import filters
-from tracer.browse.events import Event, Subset
-from tracer.errors import HipscopeError
-from tracer.findings import Finding
-from tracer.loading import StrPath
-from views.explorer.jobs import Jobs, Pending
-from views.explorer.places import Link, Place, Trail
-from views.explorer.snapshot import Snapshot, cited_events
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.base.findings import Finding
+from hipscope.tracer.browse import filters
+from hipscope.tracer.browse.events import Event, Subset
+from hipscope.tracer.loading import StrPath
+from hipscope.views.explorer.background import Background, Pending
+from hipscope.views.explorer.places import Link, Place, Trail
+from hipscope.views.explorer.snapshot import Snapshot, cited_events
 
 P = TypeVar("P")
 
 
 class Session:
-    def __init__(self, jobs: Jobs, on_change: Callable[[], None], compare: Sequence[StrPath] = ()) -> None:
-        self.jobs = jobs
+    def __init__(self, background: Background, on_change: Callable[[], None], compare: Sequence[StrPath] = ()) -> None:
+        self.background = background
         self.changed = on_change
         self.compare = tuple(compare)
         """The good run, for the diff."""
@@ -83,7 +83,7 @@ class Session:
                 keep &= ~pl.col("routine") | pl.col("id").is_in(list(snapshot.flagged))
             return Subset(snapshot.events, keep)
 
-        return self.jobs.need("filter", (snapshot, place.filter, place.process, place.routine), select)
+        return self.background.need("filter", (snapshot, place.filter, place.process, place.routine), select)
 
     def picture(self, kind: type[P]) -> tuple[Finding, P] | None:
         """The selected finding if it has this kind of picture, or else the first that has."""
@@ -110,7 +110,7 @@ class Session:
 
     def go(self, **changes: Any) -> None:
         before = self.place
-        self.jobs.forget_cancelled()
+        self.background.forget_cancelled()
         self.move(**changes)
         if self.place != before:
             self._trail.leave(before)

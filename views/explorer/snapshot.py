@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PurePath
 
-from tracer.browse.events import Event, EventList
-from tracer.findings import Finding, RacePicture, Report
-from tracer.model.processes import Process, processes
-from tracer.run import Run
-from views.explorer.places import Place
+from hipscope.tracer.base.findings import Finding, Identity, RacePicture, Report, identity
+from hipscope.tracer.browse.events import Event, EventList
+from hipscope.tracer.check.settings import DEFAULTS, Settings
+from hipscope.tracer.model.calls.processes import Process, processes
+from hipscope.tracer.model.run import Run
+from hipscope.views.explorer.places import Place
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +18,7 @@ class Snapshot:
     events: EventList
     report: Report | None = None
     """None while the rules run."""
+    settings: Settings = DEFAULTS
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -98,7 +100,7 @@ class Snapshot:
 
     def same_finding(self, finding: Finding) -> Finding | None:
         """The one here that has the cause of a finding from another reading of the input."""
-        return self._by_cause.get(_cause(finding))
+        return self._by_identity.get(identity(finding))
 
     def same_place(self, older: "Snapshot", place: Place) -> Place:
         return replace(
@@ -109,14 +111,10 @@ class Snapshot:
         )
 
     @cached_property
-    def _by_cause(self) -> dict[tuple[str, str], Finding]:
-        return {_cause(finding): finding for finding in self.findings}
+    def _by_identity(self) -> dict[Identity, Finding]:
+        return {identity(finding): finding for finding in self.findings}
 
 
 def cited_events(finding: Finding) -> list[int]:
     """The one that it is about comes first."""
     return [event for event in (finding.event, *(item.event for item in finding.evidence)) if event is not None]
-
-
-def _cause(finding: Finding) -> tuple[str, str]:
-    return finding.rule, finding.key or finding.title

@@ -3,13 +3,13 @@
 from collections import Counter
 from contextlib import suppress
 
-from tracer.errors import HipscopeError
-from tracer.findings import Severity
-from tracer.naming import counted
-from views.explorer.ink import Line, Span, bar, clip, joined
-from views.explorer.jobs import Pending
-from views.explorer.session import Session
-from views.explorer.wording import SIGNS
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.base.findings import Severity
+from hipscope.tracer.model.objects.naming import counted
+from hipscope.views.explorer.background import Pending
+from hipscope.views.explorer.ink import Line, Span, bar, clip, joined
+from hipscope.views.explorer.session import Session
+from hipscope.views.explorer.wording import SIGNS
 
 _MOST_FILTER_CELLS = 40
 

@@ -2,23 +2,23 @@
 
 import re
 
-from tracer import naming
-from tracer.browse.events import Event, Kind
-from tracer.findings import Finding, Severity
-from tracer.hip.log_prefix import find_prefix
-from tracer.readers.text.decoding import without_colours
-from views.explorer.ink import Line, Span, clip
-from views.explorer.session import Session
-from views.explorer.snapshot import Snapshot
+from hipscope.tracer.base.colours import without_colours
+from hipscope.tracer.base.findings import Finding, Severity
+from hipscope.tracer.browse.events import Event, EventKind
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.rocm.log_prefix import find_prefix
+from hipscope.views.explorer.ink import Line, Span, clip
+from hipscope.views.explorer.session import Session
+from hipscope.views.explorer.snapshot import Snapshot
 
 RECORD = "Record the program with `hipscope record -- ./app`, or run it with AMD_LOG_LEVEL=5."
 SIGNS = {Severity.ERROR: "✖", Severity.WARNING: "▲", Severity.NOTE: "•"}
 _KINDS: dict[str, Span] = {
-    Kind.KERNEL: ("▸ ", "kernel"),
-    Kind.COPY: ("» ", "copy"),
-    Kind.NODE: ("◇ ", "kernel"),
-    Kind.MARKER: ("§ ", "marker"),
-    Kind.MESSAGE: ("│ ", "dim"),
+    EventKind.KERNEL: ("▸ ", "kernel"),
+    EventKind.COPY: ("» ", "copy"),
+    EventKind.NODE: ("◇ ", "kernel"),
+    EventKind.MARKER: ("§ ", "marker"),
+    EventKind.MESSAGE: ("│ ", "dim"),
 }
 _LONGEST_LINE = 20_000
 
@@ -58,7 +58,7 @@ def title(snapshot: Snapshot, event: Event, width: int) -> Line:
     glyph, role = _KINDS.get(event.kind, ("  ", "dim" if event.routine else ""))
     if event.id in snapshot.accused and (finding := snapshot.flagged.get(event.id)):
         role = f"{finding.severity} bold"
-    if event.kind == Kind.MESSAGE:
+    if event.kind == EventKind.MESSAGE:
         return [(glyph, role), (clip(event.text or "", width - 2), role)]
     return [(glyph, role), (clip(snapshot.events.label(event), width - 2, middle=event.launch is not None), role)]
 
@@ -66,14 +66,14 @@ def title(snapshot: Snapshot, event: Event, width: int) -> Line:
 def particulars(event: Event) -> Line:
     """What follows the name, the most telling first."""
     line: Line = [(f"{event.status}  ", "error")] if event.failed else []
-    if event.kind in (Kind.KERNEL, Kind.NODE):
+    if event.kind in (EventKind.KERNEL, EventKind.NODE):
         if event.groups_x is not None:
             line += [
                 (naming.dim3(event.groups), ""),
                 (f" of {naming.dim3(event.block)}  " if event.block_x else "", "dim"),
             ]
         line.append((f"graph {event.graph}" if event.graph else event.text or "", "dim"))
-    elif event.kind != Kind.MESSAGE:
+    elif event.kind != EventKind.MESSAGE:
         if event.size_bytes is not None:
             line.append((f"{naming.size(event.size_bytes)}  ", ""))
         line.append((event.text or "", "dim"))

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tracer.findings import Report
+    from hipscope.tracer.base.findings import Report
 
 FORMATS = ("text", "json", "sarif", "markdown", "junit")
 

@@ -4,8 +4,8 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from tracer.findings import Finding, Report
-from views.text import printable
+from hipscope.tracer.base.findings import Finding, Report
+from hipscope.views.text import printable
 
 SCHEMA = 1
 _PLAIN = ("rule", "severity", "confidence", "count", "title", "subject", "explanation", "fix", "reproduce")

@@ -2,10 +2,10 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from tracer import naming
-from tracer.findings import Check, Finding, Report, Status
-from views.reports import wording
-from views.text import printable
+from hipscope.tracer.base.findings import Check, Finding, Report, Status
+from hipscope.tracer.model.objects import naming
+from hipscope.views.reports import wording
+from hipscope.views.text import printable
 
 
 def render(report: Report) -> str:

@@ -3,9 +3,9 @@
 import re
 from importlib.metadata import version
 
-from tracer.findings import Finding, Report
-from views.reports import wording
-from views.text import printable
+from hipscope.tracer.base.findings import Finding, Report
+from hipscope.views.reports import wording
+from hipscope.views.text import printable
 
 # Our own `code`, and the words that a tracker would turn into a link, a mention or an emoji whatever their escapes.
 _CODE = re.compile(r"((?:`[^`]+`|(?<![^\s`])[^\s`]*(?:@|://|www\.|#\d|:\w+:(?!:))[^\s`]*)+)")

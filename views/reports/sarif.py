@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from tracer.findings import Evidence, Finding, Report, Status
-from tracer.rules.registry import all_rules
-from views.reports import wording
-from views.reports.json import dumped
+from hipscope.tracer.api.plugins import default_settings
+from hipscope.tracer.base.findings import Evidence, Finding, Report, Status
+from hipscope.views.reports import wording
+from hipscope.views.reports.json import dumped
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _Object = dict[str, Any]
@@ -20,7 +20,7 @@ _Object = dict[str, Any]
 def render(report: Report) -> str:
     rules = [
         {"id": rule.id, "shortDescription": _message(rule.summary), "help": _help(inspect.cleandoc(rule.doc))}
-        for rule in all_rules()
+        for rule in default_settings().rules
     ]
     results = [_result(report, finding) for finding in report.findings]
     accepted = {"suppressions": [{"kind": "external", "justification": "It is in the hipscope baseline."}]}

@@ -2,11 +2,11 @@
 
 import click
 
-from tracer import naming
-from tracer.findings import Evidence, Finding, Report, Severity
-from views.reports import wording
-from views.terminal import styled, terminal_width, wrapped
-from views.text import clipped, printable
+from hipscope.tracer.base.findings import Evidence, Finding, Report, Severity
+from hipscope.tracer.model.objects import naming
+from hipscope.views.reports import wording
+from hipscope.views.terminal import styled, terminal_width, wrapped
+from hipscope.views.text import clipped, printable
 
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
 _MOST_PROBLEMS = 20

@@ -2,10 +2,10 @@
 
 from collections import Counter, defaultdict
 
-from tracer.findings import Evidence, Finding, Reference, Report, Severity, Status
-from tracer.hip.log_prefix import find_prefix
-from tracer.job.names import spelled
-from tracer.naming import counted
+from hipscope.tracer.base.findings import Evidence, Finding, Reference, Report, Severity, Status
+from hipscope.tracer.job.names import spelled
+from hipscope.tracer.model.objects.naming import counted
+from hipscope.tracer.rocm.log_prefix import find_prefix
 
 
 def certainty(finding: Finding) -> str:

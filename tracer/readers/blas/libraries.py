@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tracer.readers.strings import after, before, between
-from tracer.readers.text.context import TextSource
-from tracer.tables.gemm import BLAS_LINES
+from hipscope.tracer.base.strings import after, before, between
+from hipscope.tracer.readers.text.context import TextSource
+from hipscope.tracer.tables.gemm import BLAS_LINES
+from hipscope.tracer.tables.shows import Shows
 
 _TEXT = pl.col("text")
 _HIPBLASLT = r"^\[[^\]]+\]\[HIPBLASLT\]\[\d+\]"
@@ -100,7 +101,9 @@ class LibraryReader:
             if index != _NO_FORM
         ]
         if found:
-            self._source.add(BLAS_LINES, pl.concat(found).sort("id").collect())
+            rows = pl.concat(found).sort("id").collect()
+            self._source.add(BLAS_LINES, rows)
+            self._source.declare(rows["process"].unique(), Shows.LIBRARY_CALLS)
         return lines.filter(which.is_null())
 
     def finish(self) -> None:

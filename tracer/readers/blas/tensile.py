@@ -2,9 +2,10 @@
 
 import polars as pl
 
-from tracer.readers.numbers import decimal, little_endian, workgroups
-from tracer.readers.text.context import TextSource
-from tracer.tables.gemm import TENSILE_ARGS, TENSILE_DUMPS
+from hipscope.tracer.base.numbers import decimal, little_endian, workgroups
+from hipscope.tracer.readers.text.context import TextSource
+from hipscope.tracer.tables.gemm import TENSILE_ARGS, TENSILE_DUMPS
+from hipscope.tracer.tables.shows import Shows
 
 _ARGUMENT, _KERNEL, _SHAPE, _PREAMBLE, _TILE, _GROUP, _SKIPPED, _CHATTER = range(8)
 _TEXT, _KIND = pl.col("text"), pl.col("kind")
@@ -92,6 +93,7 @@ class TensileReader:
         arguments = _arguments(rows.lazy().filter(_KIND == _ARGUMENT)).collect()
         dumps = _dumps(rows.lazy(), arguments.lazy()).collect()
         self._source.add(TENSILE_DUMPS, dumps)
+        self._source.declare(dumps["process"].unique(), Shows.KERNELS)
         owners = dumps.select("process", "nth", launch="id")
         self._source.add(TENSILE_ARGS, arguments.join(owners, on=["process", "nth"], maintain_order="left"))
 

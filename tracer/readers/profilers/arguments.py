@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from tracer.hip.calls import ROLES, Action, action_of, base_name
-from tracer.readers.numbers import decimal, hexadecimal, workgroups
-from tracer.readers.profilers.profile import Profile
-from tracer.readers.runtime.operands import adjusted
+from hipscope.tracer.base.numbers import decimal, hexadecimal, workgroups
+from hipscope.tracer.readers.profilers.profile import Profile
+from hipscope.tracer.readers.runtime.operands import adjusted
+from hipscope.tracer.rocm.calls import ROLES, Action, action_of, base_name
 
 _IS = r"(?: ?= ?|\()"
 _ARGS, _NAME, _ACTION = pl.col("args"), pl.col("name"), pl.col("action")

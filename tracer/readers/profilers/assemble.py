@@ -2,28 +2,29 @@
 
 import polars as pl
 
-from tracer.hip.calls import Action
-from tracer.hip.kernel_names import RUNTIME_KERNEL
-from tracer.readers.names import with_kernel_names
-from tracer.readers.profilers.arguments import with_operands
-from tracer.readers.profilers.owners import with_owners, with_parents
-from tracer.readers.profilers.profile import Kind, Profile
-from tracer.tables import events
-from tracer.tables.schema import BLOCK, GROUPS, Table
+from hipscope.tracer.readers.profilers.arguments import with_operands
+from hipscope.tracer.readers.profilers.owners import with_owners, with_parents
+from hipscope.tracer.readers.profilers.profile import Profile, RecordKind
+from hipscope.tracer.rocm.calls import Action
+from hipscope.tracer.rocm.kernel_names import RUNTIME_KERNEL
+from hipscope.tracer.rocm.name_columns import with_kernel_names
+from hipscope.tracer.tables import events
+from hipscope.tracer.tables.schema import BLOCK, GROUPS, Table
+from hipscope.tracer.tables.shows import Shows
 
 _TABLES = {
-    Kind.CALLS: events.CALLS,
-    Kind.KERNELS: events.DISPATCHES,
-    Kind.COPIES: events.COPIES,
-    Kind.MEMORY: events.MEMORY_EVENTS,
-    Kind.MARKERS: events.MARKERS,
+    RecordKind.CALLS: events.CALLS,
+    RecordKind.KERNELS: events.DISPATCHES,
+    RecordKind.COPIES: events.COPIES,
+    RecordKind.MEMORY: events.MEMORY_EVENTS,
+    RecordKind.MARKERS: events.MARKERS,
 }
-_ISSUED_BY = {Kind.KERNELS: Action.LAUNCH, Kind.COPIES: Action.COPY, Kind.MEMORY: Action.ALLOCATE}
+_ISSUED_BY = {RecordKind.KERNELS: Action.LAUNCH, RecordKind.COPIES: Action.COPY, RecordKind.MEMORY: Action.ALLOCATE}
 _START, _END = pl.col("start_ns"), pl.col("end_ns")
 _MOST_CLOCK_ERROR_NS = 1_000_000_000
 _ENTRY, _WORK, _RETURN = range(3)  # the order of what one call does in the same nanosecond
 
-_Records = dict[Kind, pl.DataFrame]
+_Records = dict[RecordKind, pl.DataFrame]
 
 
 def assemble(profile: Profile) -> None:
@@ -48,14 +49,14 @@ def assemble(profile: Profile) -> None:
 def _tied_together(profile: Profile) -> _Records:
     """Calls get a `row`, and work the `owner` that issued it. Each takes from the other what it lacks."""
     records = {kind: _with_sound_times(profile, profile.take(kind)) for kind in _TABLES}
-    calls = records[Kind.CALLS].with_columns(row=pl.int_range(pl.len()))
+    calls = records[RecordKind.CALLS].with_columns(row=pl.int_range(pl.len()))
     calls = with_parents(with_operands(calls, profile))
     for kind, usual in _ISSUED_BY.items():
         records[kind] = _with_facts_of_owner(with_owners(records[kind], calls, usual), calls)
     return records | {
-        Kind.KERNELS: with_kernel_names(_with_shape_of_owner(records[Kind.KERNELS], calls)),
-        Kind.COPIES: _whole_copies(records[Kind.COPIES], calls),
-        Kind.CALLS: _with_memory_results(calls, records[Kind.MEMORY]),
+        RecordKind.KERNELS: with_kernel_names(_with_shape_of_owner(records[RecordKind.KERNELS], calls)),
+        RecordKind.COPIES: _whole_copies(records[RecordKind.COPIES], calls),
+        RecordKind.CALLS: _with_memory_results(calls, records[RecordKind.MEMORY]),
     }
 
 
@@ -133,8 +134,10 @@ def _with_memory_results(calls: pl.DataFrame, memory: pl.DataFrame) -> pl.DataFr
 
 def _devices(profile: Profile, records: _Records) -> pl.DataFrame:
     """Agents count CPUs too. Where the file does not say which is which GPU, those that ran work count from 0."""
-    stated = profile.take(Kind.DEVICES)
-    used = pl.concat([records[kind].select("agent", "source") for kind in (Kind.KERNELS, Kind.COPIES)]).drop_nulls()
+    stated = profile.take(RecordKind.DEVICES)
+    used = pl.concat(
+        [records[kind].select("agent", "source") for kind in (RecordKind.KERNELS, RecordKind.COPIES)]
+    ).drop_nulls()
     used = used.unique("agent").sort("agent")
     if stated["agent"].has_nulls():
         return pl.concat([frame.with_row_index("device") for frame in (stated.drop("agent"), used)], how="align")
@@ -166,13 +169,21 @@ def _processes(profile: Profile, records: _Records) -> pl.DataFrame:
         rank=pl.lit(profile.rank, pl.Int64),
         hip_version=pl.lit(profile.hip_version, pl.String),
         profiled=True,
+        shows=int(_shown_by(records)),
         source=min(sources, default=profile.source),
     )
 
 
+def _shown_by(records: _Records) -> Shows:
+    """A profiler's calls never count as `CALLS`: it may trace only some, and most formats lack operands or statuses."""
+    has_calls = (records[RecordKind.CALLS]["domain"] == "hip").any()
+    has_kernels = not records[RecordKind.KERNELS].is_empty()
+    return (Shows.CALL_TIMES if has_calls else Shows.NOTHING) | (Shows.KERNELS if has_kernels else Shows.NOTHING)
+
+
 def _numbered(records: _Records, first_id: int) -> _Records:
     """Adds `id`, and to work `call`. Work comes right after its call's entry, and a return has a place too."""
-    calls = records[Kind.CALLS]
+    calls = records[RecordKind.CALLS]
     moments = [calls.select(at="start_ns", owner="row", step=_ENTRY, within=pl.lit(0, pl.Int64))]
     moments.append(calls.select(at="end_ns", owner="row", step=_RETURN, within=pl.lit(0, pl.Int64)))
     for kind in _ISSUED_BY:
@@ -182,15 +193,17 @@ def _numbered(records: _Records, first_id: int) -> _Records:
         # Work without a call or a launch time was issued no later than any work after it began.
         at = pl.coalesce("called_ns", "issued_ns", _START.cum_min(reverse=True).over(pl.lit(0), order_by=within))
         moments.append(work.select(at=at, owner="owner", step=_WORK, within=within))
-    moments.append(records[Kind.MARKERS].select(at="start_ns", step=_WORK))
+    moments.append(records[RecordKind.MARKERS].select(at="start_ns", step=_WORK))
     # An empty frame must not get a row from its literals.
     sizes = [len(calls), *(len(records[kind]) for kind in _TABLES)]
     order = pl.concat([rows.head(size) for rows, size in zip(moments, sizes, strict=True)], how="diagonal")
     ranks = order.select(pl.arg_sort_by("at", "owner", "step", "within", maintain_order=True).arg_sort()).to_series()
     ids = ranks.cast(pl.Int64) + first_id
     entries, returns, *others = (ids.slice(sum(sizes[:index]), size) for index, size in enumerate(sizes))
-    numbered = {Kind.CALLS: calls.with_columns(id=entries, end_id=returns, parent=entries.gather(calls["parent_row"]))}
-    for kind, own in zip([*_ISSUED_BY, Kind.MARKERS], others, strict=True):
+    numbered = {
+        RecordKind.CALLS: calls.with_columns(id=entries, end_id=returns, parent=entries.gather(calls["parent_row"]))
+    }
+    for kind, own in zip([*_ISSUED_BY, RecordKind.MARKERS], others, strict=True):
         numbered[kind] = records[kind].with_columns(id=own)
         if kind in _ISSUED_BY:
             numbered[kind] = numbered[kind].with_columns(call=entries.gather(records[kind]["owner"]))

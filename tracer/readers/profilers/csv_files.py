@@ -5,25 +5,40 @@ from pathlib import PurePath
 
 import polars as pl
 
-from tracer.readers.inputs import Input, Progress
-from tracer.readers.profilers.assemble import assemble
-from tracer.readers.profilers.csv_header import Header, Rows, find_header, head_text
-from tracer.readers.profilers.csv_rows import read_rows
-from tracer.readers.profilers.profile import Kind, Profile, add_operations, direction, memory_action, on_gpu_side
-from tracer.storage.part import Part
+from hipscope.tracer.readers.inputs import Input, Progress
+from hipscope.tracer.readers.profilers.assemble import assemble
+from hipscope.tracer.readers.profilers.csv_header import CsvContent, Header, find_header, head_text
+from hipscope.tracer.readers.profilers.csv_rows import read_rows
+from hipscope.tracer.readers.profilers.profile import (
+    Profile,
+    RecordKind,
+    add_operations,
+    direction,
+    memory_action,
+    on_gpu_side,
+)
+from hipscope.tracer.storage.part import Part
 
 _PID_IN_NAME = re.compile(r"(\d{2,7})_(?:kernel_trace|counter_collection|memory_)")
 # Agents come first, as the others refer to them. Counters and operations repeat the kernels, so they come last.
-_ORDER = (Rows.AGENTS, Rows.KERNELS, Rows.CALLS, Rows.COPIES, Rows.MEMORY, Rows.COUNTERS, Rows.OPERATIONS)
+_ORDER = (
+    CsvContent.AGENTS,
+    CsvContent.KERNELS,
+    CsvContent.CALLS,
+    CsvContent.COPIES,
+    CsvContent.MEMORY,
+    CsvContent.COUNTERS,
+    CsvContent.OPERATIONS,
+)
 _NO_TRACE = (
     "It {}, with no kernel or call in it. Give the trace of the same run: "
     "*_kernel_trace.csv, *_results.db or *_results.json from `rocprofv3 --kernel-trace --hip-runtime-trace`, "
     "or results.csv or results.json from rocprof."
 )
 _HOLDS = {
-    Rows.STATISTICS: "is a profiler's summary of totals",
-    Rows.AGENTS: "is a profiler's list of devices",
-    Rows.SCRATCH: "is a trace of scratch memory",
+    CsvContent.STATISTICS: "is a profiler's summary of totals",
+    CsvContent.AGENTS: "is a profiler's list of devices",
+    CsvContent.SCRATCH: "is a trace of scratch memory",
 }
 
 
@@ -37,7 +52,7 @@ def read(inputs: tuple[Input, ...], part: Part, progress: Progress, *, beside_tr
         profile.source = part.add_source(file.name, f"{header.tool} CSV", has_lines=is_read)
         if pid := _PID_IN_NAME.match(PurePath(file.name).name):
             profile.pid = int(pid[1])
-        if header.rows is Rows.INCOMPLETE:
+        if header.rows is CsvContent.INCOMPLETE:
             profile.refuse(
                 "It has a profiler's columns, but not those of a kernel trace (Kernel_Name), an API trace (Domain, "
                 "Function) or a copy trace (Direction). Give the file as the profiler wrote it."
@@ -57,31 +72,33 @@ class _SetReader:
 
     def read(self, file: Input, header: Header, progress: Progress) -> None:
         profile = self._profile
-        repeats_kernels = profile.has(Kind.KERNELS)
+        repeats_kernels = profile.has(RecordKind.KERNELS)
         counted = []
-        if header.rows is Rows.KERNELS and (lacking := _lacking(header)):
+        if header.rows is CsvContent.KERNELS and (lacking := _lacking(header)):
             profile.note(f"It has no column for {lacking}.")
         for rows in read_rows(file, header, profile, progress):
             rows = self._with_agents(rows)
             match header.rows:
-                case Rows.AGENTS:
+                case CsvContent.AGENTS:
                     self._add_agents(rows)
-                case Rows.KERNELS:
-                    profile.add(Kind.KERNELS, rows)
-                case Rows.CALLS:
+                case CsvContent.KERNELS:
+                    profile.add(RecordKind.KERNELS, rows)
+                case CsvContent.CALLS:
                     profile.add_regions(rows)
-                case Rows.COPIES:
-                    profile.add(Kind.COPIES, on_gpu_side(rows.with_columns(direction=direction(pl.col("direction")))))
-                case Rows.MEMORY:
+                case CsvContent.COPIES:
+                    profile.add(
+                        RecordKind.COPIES, on_gpu_side(rows.with_columns(direction=direction(pl.col("direction"))))
+                    )
+                case CsvContent.MEMORY:
                     rows = rows.with_columns(action=memory_action(pl.col("operation")))
-                    profile.add(Kind.MEMORY, rows.drop_nulls("action"))
-                case Rows.OPERATIONS:
+                    profile.add(RecordKind.MEMORY, rows.drop_nulls("action"))
+                case CsvContent.OPERATIONS:
                     named = rows if "symbol" in rows.columns else rows.with_columns(symbol=pl.lit(None, pl.String))
                     add_operations(profile, named, with_kernels=not repeats_kernels)
-                case Rows.COUNTERS if not repeats_kernels:
+                case CsvContent.COUNTERS if not repeats_kernels:
                     counted.append(_one_per_dispatch(rows))
         if counted:
-            profile.add(Kind.KERNELS, _one_per_dispatch(pl.concat(counted)))
+            profile.add(RecordKind.KERNELS, _one_per_dispatch(pl.concat(counted)))
 
     def _add_agents(self, rows: pl.DataFrame) -> None:
         gpus = rows.filter(pl.col("agenttype").str.to_uppercase() == "GPU").drop_nulls("node").sort("node")
@@ -89,7 +106,7 @@ class _SetReader:
         gpus = gpus.rename({"name": "arch", "product": "name"}, strict=False).with_columns(agent="node")
         if "lds_kib" in gpus.columns:
             gpus = gpus.with_columns(max_shared_bytes=pl.col("lds_kib") * 1024)
-        self._profile.add(Kind.DEVICES, gpus)
+        self._profile.add(RecordKind.DEVICES, gpus)
 
     def _with_agents(self, rows: pl.DataFrame) -> pl.DataFrame:
         """`GPU 1` counts GPUs alone, whereas `Agent 1` counts CPUs too."""

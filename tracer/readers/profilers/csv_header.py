@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from enum import Enum
 
-from tracer.hip.log_prefix import find_prefix
-from tracer.readers.text.decoding import as_utf8
+from hipscope.tracer.readers.text.decoding import as_utf8
+from hipscope.tracer.rocm.log_prefix import find_prefix
 
 _MOST_TITLE_LINES = 20
 # Each column's spellings in rocprofv3, v2, v1 and rocprofiler-compute, in lower case and without punctuation.
@@ -44,7 +44,7 @@ _SPELLINGS = {
 _COLUMNS = {spelling: column for column, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 
 
-class Rows(Enum):
+class CsvContent(Enum):
     """What a file's rows are, by the columns that tell. The first that fits counts."""
 
     STATISTICS = "name totaldurationns"
@@ -60,7 +60,7 @@ class Rows(Enum):
 
     @property
     def is_trace(self) -> bool:
-        return self not in (Rows.STATISTICS, Rows.AGENTS, Rows.SCRATCH, Rows.INCOMPLETE)
+        return self not in (CsvContent.STATISTICS, CsvContent.AGENTS, CsvContent.SCRATCH, CsvContent.INCOMPLETE)
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Header:
     width: int
     columns: dict[str, int]
     """The position of each column that is understood."""
-    rows: Rows
+    rows: CsvContent
     tool: str
 
 
@@ -92,7 +92,7 @@ def find_header(head: str) -> Header | None:
         fields = line.rstrip().rstrip(separator).split(separator)
         named = reversed(list(enumerate(map(column_name, fields))))
         columns = {name: position for position, name in named if name}
-        for rows in Rows:
+        for rows in CsvContent:
             if any(columns.keys() >= set(telling.split()) for telling in rows.value.split("|")):
                 return Header(number, separator, len(fields), columns, rows, _tool(columns, line))
     return None

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from tracer.readers.inputs import Input, Progress
-from tracer.readers.numbers import decimal, hexadecimal
-from tracer.readers.profilers.csv_header import Header, column_name
-from tracer.readers.profilers.profile import Profile
-from tracer.readers.text import decoding
+from hipscope.tracer.base.numbers import decimal, hexadecimal
+from hipscope.tracer.readers.inputs import Input, Progress
+from hipscope.tracer.readers.profilers.csv_header import Header, column_name
+from hipscope.tracer.readers.profilers.profile import Profile
+from hipscope.tracer.readers.text import decoding
 
 _TEXTS = {"symbol", "name", "kind", "domain", "operation", "direction", "product", "agenttype", "countername"}
 _AGENTS = {"agent", "src_agent", "dst_agent"}

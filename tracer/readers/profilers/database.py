@@ -13,10 +13,10 @@ from pathlib import Path
 
 import polars as pl
 
-from tracer.errors import HipscopeError
-from tracer.readers.inputs import Input, Progress
-from tracer.readers.profilers.frames import BATCH_ROWS, Batches, columns
-from tracer.readers.profilers.profile import Profile
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.readers.inputs import Input, Progress
+from hipscope.tracer.readers.profilers.frames import BATCH_ROWS, Batches, columns
+from hipscope.tracer.readers.profilers.profile import Profile
 
 MAX_VALUE_BYTES = 16 << 20
 _SMALLEST_ROW_BYTES = 4

@@ -1,11 +1,11 @@
 """Tells the profilers' SQLite files apart by their tables."""
 
-from tracer.readers.inputs import Input, Progress
-from tracer.readers.profilers import rocpd, rocprof_v1, rpd
-from tracer.readers.profilers.assemble import assemble
-from tracer.readers.profilers.database import open_database
-from tracer.readers.profilers.profile import Profile
-from tracer.storage.part import Part
+from hipscope.tracer.readers.inputs import Input, Progress
+from hipscope.tracer.readers.profilers import rocpd, rocprof_v1, rpd
+from hipscope.tracer.readers.profilers.assemble import assemble
+from hipscope.tracer.readers.profilers.database import open_database
+from hipscope.tracer.readers.profilers.profile import Profile
+from hipscope.tracer.storage.part import Part
 
 
 def read(inputs: tuple[Input, ...], part: Part, progress: Progress) -> None:

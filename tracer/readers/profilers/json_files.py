@@ -3,16 +3,16 @@
 import re
 from typing import Any
 
-from tracer.errors import HipscopeError
-from tracer.readers.inputs import Input, Progress
-from tracer.readers.profilers.assemble import assemble
-from tracer.readers.profilers.json_stream import Broken, JsonStream, TooBig
-from tracer.readers.profilers.kineto import HEADER_KEYS, Kineto
-from tracer.readers.profilers.profile import Profile
-from tracer.readers.profilers.rocprof_v1 import V1Events
-from tracer.readers.profilers.rocprofv3_json import WRONG_SHAPE, Results
-from tracer.readers.text.decoding import as_utf8
-from tracer.storage.part import Part
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.readers.inputs import Input, Progress
+from hipscope.tracer.readers.profilers.assemble import assemble
+from hipscope.tracer.readers.profilers.json_stream import Broken, JsonStream, TooBig
+from hipscope.tracer.readers.profilers.kineto import HEADER_KEYS, Kineto
+from hipscope.tracer.readers.profilers.profile import Profile
+from hipscope.tracer.readers.profilers.rocprof_v1 import V1Events
+from hipscope.tracer.readers.profilers.rocprofv3_json import WRONG_SHAPE, Results
+from hipscope.tracer.readers.text.decoding import as_utf8
+from hipscope.tracer.storage.part import Part
 
 _EVENT_START = re.compile(r'\{\s*"(?:ph|name)"\s*:')
 

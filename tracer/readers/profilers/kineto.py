@@ -4,8 +4,8 @@ from typing import Any
 
 import polars as pl
 
-from tracer.readers.profilers.frames import Batches, columns, frame, integer
-from tracer.readers.profilers.profile import COPY_KINDS, Kind, Profile, direction
+from hipscope.tracer.readers.profilers.frames import Batches, columns, frame, integer
+from hipscope.tracer.readers.profilers.profile import COPY_KINDS, Profile, RecordKind, direction
 
 _SDK_KEY = "rocprofiler-sdk_version"
 HEADER_KEYS = {_SDK_KEY, "baseTimeNanoseconds", "deviceProperties", "distributedInfo", "hip_runtime_version"}
@@ -83,11 +83,11 @@ class Kineto:
             return
         profile.about.unknown += len(calls) - len(hip_calls)
         profile.shows_results = True
-        profile.add(Kind.CALLS, hip_calls.with_columns(domain=pl.lit("hip")))
+        profile.add(RecordKind.CALLS, hip_calls.with_columns(domain=pl.lit("hip")))
         # With roctracer a kernel only repeats its call's numbers, whose unit depends on the call.
-        profile.add(Kind.KERNELS, _with_sdk_shape(kernels, hip_calls) if _SDK_KEY in self._header else kernels)
-        profile.add(Kind.COPIES, copies.with_columns(direction=direction(pl.col("name"))))
-        profile.add(Kind.MARKERS, markers)
+        profile.add(RecordKind.KERNELS, _with_sdk_shape(kernels, hip_calls) if _SDK_KEY in self._header else kernels)
+        profile.add(RecordKind.COPIES, copies.with_columns(direction=direction(pl.col("name"))))
+        profile.add(RecordKind.MARKERS, markers)
         self._describe_process(profile)
 
     def _describe_process(self, profile: Profile) -> None:
@@ -98,7 +98,7 @@ class Kineto:
         if isinstance(listed := self._header.get("deviceProperties"), list):
             rows = [[gpu.get(key) or None for key in _DEVICE_KEYS] for gpu in listed if isinstance(gpu, dict)]
             schema = columns("compute_units memory_bytes max_threads_per_block max_shared_bytes", "name")
-            profile.add(Kind.DEVICES, frame(rows, schema))
+            profile.add(RecordKind.DEVICES, frame(rows, schema))
 
 
 def _nanoseconds(microseconds: int | str) -> int:

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from tracer.hip.calls import Action
+from hipscope.tracer.rocm.calls import Action
 
 _ISSUING = (Action.LAUNCH, Action.LAUNCH_GRAPH, Action.COPY, Action.FILL)
 _THREAD = ["pid", "thread"]

@@ -5,14 +5,14 @@ from enum import Enum, auto
 
 import polars as pl
 
-from tracer.readers.numbers import workgroups
-from tracer.readers.profilers.frames import columns
-from tracer.storage.part import Part, Source
+from hipscope.tracer.base.numbers import workgroups
+from hipscope.tracer.readers.profilers.frames import columns
+from hipscope.tracer.storage.part import Part, Source
 
 COPY_KINDS = {0: "HostToHost", 1: "HostToDevice", 2: "DeviceToHost", 3: "DeviceToDevice", 4: "Default"}
 
 
-class Kind(Enum):
+class RecordKind(Enum):
     CALLS = auto()
     KERNELS = auto()
     COPIES = auto()
@@ -26,14 +26,14 @@ _RECORD = "source line pid thread correlation start_ns end_ns"
 # `sequence` rises in issue order. `agent` and `stream` are the profiler's own ids.
 _WORK = f"{_RECORD} issued_ns sequence agent stream"
 _SCHEMAS = {
-    Kind.CALLS: columns(_RECORD, "domain name args status"),
-    Kind.KERNELS: columns(
+    RecordKind.CALLS: columns(_RECORD, "domain name args status"),
+    RecordKind.KERNELS: columns(
         f"{_WORK} queue groups_x groups_y groups_z block_x block_y block_z shared_bytes scratch_bytes", "symbol"
     ),
-    Kind.COPIES: columns(f"{_WORK} dst src size_bytes", "direction"),
-    Kind.MEMORY: columns(f"{_WORK} address size_bytes", "action"),
-    Kind.MARKERS: columns(_RECORD, "text"),
-    Kind.DEVICES: columns(
+    RecordKind.COPIES: columns(f"{_WORK} dst src size_bytes", "direction"),
+    RecordKind.MEMORY: columns(f"{_WORK} address size_bytes", "action"),
+    RecordKind.MARKERS: columns(_RECORD, "text"),
+    RecordKind.DEVICES: columns(
         "source line agent compute_units memory_bytes max_threads_per_block max_shared_bytes", "arch name"
     ),
 }
@@ -54,7 +54,7 @@ class Profile:
     """A `stream` argument is the handle. rocprof v1 puts a number of its own there."""
     shows_results: bool = False
     """`hipMalloc`'s `ptr` is the allocation, and not the variable that receives it."""
-    _batches: dict[Kind, list[pl.DataFrame]] = field(default_factory=dict)
+    _batches: dict[RecordKind, list[pl.DataFrame]] = field(default_factory=dict)
 
     @property
     def about(self) -> Source:
@@ -68,7 +68,7 @@ class Profile:
         self.about.recognised = False
         self.note(reason)
 
-    def add(self, kind: Kind, rows: pl.DataFrame) -> None:
+    def add(self, kind: RecordKind, rows: pl.DataFrame) -> None:
         """Takes the columns of `_SCHEMAS[kind]` that `rows` has. A grid may be given in work-items, as `items_x`."""
         if rows.is_empty():
             return
@@ -87,14 +87,14 @@ class Profile:
         family = pl.col("domain").str.to_lowercase().str.extract(r"^(hip|hsa|rccl|marker|roctx)")
         rows = rows.with_columns(domain=family).drop_nulls("name")
         is_marker = pl.col("domain").is_in(["marker", "roctx"])
-        self.add(Kind.MARKERS, rows.filter(is_marker).with_columns(text="name"))
-        self.add(Kind.CALLS, rows.filter(~is_marker))
+        self.add(RecordKind.MARKERS, rows.filter(is_marker).with_columns(text="name"))
+        self.add(RecordKind.CALLS, rows.filter(~is_marker))
         self.about.unknown += rows["domain"].null_count()
 
-    def has(self, kind: Kind) -> bool:
+    def has(self, kind: RecordKind) -> bool:
         return kind in self._batches
 
-    def take(self, kind: Kind) -> pl.DataFrame:
+    def take(self, kind: RecordKind) -> pl.DataFrame:
         batches = self._batches.pop(kind, None)
         return pl.concat(batches) if batches else pl.DataFrame(schema=_SCHEMAS[kind])
 
@@ -117,9 +117,9 @@ def add_operations(profile: Profile, rows: pl.DataFrame, *, with_kernels: bool =
     operation = pl.col("operation")
     is_kernel = operation.str.contains("(?i)^(?:KernelExecution|Task)") & (pl.col("symbol") != "")
     if with_kernels:
-        profile.add(Kind.KERNELS, rows.filter(is_kernel))
+        profile.add(RecordKind.KERNELS, rows.filter(is_kernel))
     copies = rows.filter(operation.str.contains("(?i)^(?:Copy|Fill)"))
-    profile.add(Kind.COPIES, copies.with_columns(direction=direction(operation)))
+    profile.add(RecordKind.COPIES, copies.with_columns(direction=direction(operation)))
 
 
 def on_gpu_side(copies: pl.DataFrame) -> pl.DataFrame:

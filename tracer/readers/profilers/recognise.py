@@ -8,9 +8,9 @@ from functools import partial
 from importlib import import_module
 from pathlib import PurePath
 
-from tracer.readers.inputs import Input, Job, Progress
-from tracer.readers.profilers.csv_header import Header, Rows, find_header, head_text
-from tracer.storage.part import Part
+from hipscope.tracer.readers.inputs import Input, Progress, ReadTask
+from hipscope.tracer.readers.profilers.csv_header import CsvContent, Header, find_header, head_text
+from hipscope.tracer.storage.part import Part
 
 _SQLITE = b"SQLite format 3\0"
 _JSON_KEYS = re.compile(r'"(?:rocprofiler-sdk-tool|traceEvents|deviceProperties)"\s*:|\A\[\s*\{[^{}]*"ph"\s*:')
@@ -24,21 +24,21 @@ _ROLE_IN_NAME = re.compile(
 _EXTENSIONS = re.compile(r"(?:\.(?:[ct]sv|txt|gz|zst))+$", re.I)
 
 
-def profiler_jobs(inputs: Sequence[Input]) -> list[Job]:
-    """Jobs for those of `inputs` that are profiler files."""
-    jobs = []
+def profiler_tasks(inputs: Sequence[Input]) -> list[ReadTask]:
+    """Tasks for those of `inputs` that are profiler files."""
+    tasks = []
     headers: dict[Input, Header] = {}
     for file in inputs:
         if file.head.startswith(_SQLITE):
-            jobs.append(Job((file,), partial(_read, "database_files")))
+            tasks.append(ReadTask((file,), partial(_read, "database_files")))
             continue
         head = head_text(file.head)
         if _is_json_trace(head.lstrip()):
-            jobs.append(Job((file,), partial(_read, "json_files")))
+            tasks.append(ReadTask((file,), partial(_read, "json_files")))
         elif header := find_header(head):
             headers[file] = header
-    has_trace = bool(jobs) or any(header.rows.is_trace for header in headers.values())
-    return jobs + [Job(files, partial(_read, "csv_files", beside_trace=has_trace)) for files in _sets(headers)]
+    has_trace = bool(tasks) or any(header.rows.is_trace for header in headers.values())
+    return tasks + [ReadTask(files, partial(_read, "csv_files", beside_trace=has_trace)) for files in _sets(headers)]
 
 
 def _read(module: str, inputs: tuple[Input, ...], part: Part, progress: Progress, **options: bool) -> None:
@@ -69,6 +69,6 @@ def _sets(headers: dict[Input, Header]) -> list[tuple[Input, ...]]:
     for (_, common), files in named.items():
         kinds = [headers[file].rows for file in files if headers[file].rows.is_trace]
         if common is not None:
-            kinds = [kind for kind in kinds if kind is Rows.KERNELS]
+            kinds = [kind for kind in kinds if kind is CsvContent.KERNELS]
         sets += [tuple(files)] if len(kinds) == len(set(kinds)) else [(file,) for file in files]
     return sets

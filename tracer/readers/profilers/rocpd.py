@@ -5,10 +5,10 @@
 
 import polars as pl
 
-from tracer.readers.numbers import decimal
-from tracer.readers.profilers.database import Database
-from tracer.readers.profilers.frames import looked_up
-from tracer.readers.profilers.profile import Kind, Profile, direction, memory_action, on_gpu_side
+from hipscope.tracer.base.numbers import decimal
+from hipscope.tracer.readers.profilers.database import Database
+from hipscope.tracer.readers.profilers.frames import looked_up
+from hipscope.tracer.readers.profilers.profile import Profile, RecordKind, direction, memory_action, on_gpu_side
 
 _KERNELS = "rocpd_kernel_dispatch"
 _SCHEMA = 3
@@ -43,14 +43,15 @@ def read(database: Database, suffix: str, profile: Profile) -> None:
         rows = looked_up(looked_up(table(name, f"{_RECORD} {integers}", texts), "event", events), "pid", pids)
         return rows.with_columns(pid=pl.coalesce("real_pid", "pid"))
 
-    profile.add(Kind.DEVICES, _gpus(table("info_agent", "agent=id", "type arch=name name=product_name extdata")))
+    profile.add(RecordKind.DEVICES, _gpus(table("info_agent", "agent=id", "type arch=name name=product_name extdata")))
     kernels = records(
         "kernel_dispatch",
         f"{_SHAPE} kernel_id agent=agent_id sequence=dispatch_id queue=queue_id stream=stream_id "
         "shared_bytes=group_segment_size scratch_bytes=private_segment_size",
     )
     profile.add(
-        Kind.KERNELS, looked_up(kernels, "kernel_id", table("info_kernel_symbol", "kernel_id=id", "symbol=kernel_name"))
+        RecordKind.KERNELS,
+        looked_up(kernels, "kernel_id", table("info_kernel_symbol", "kernel_id=id", "symbol=kernel_name")),
     )
 
     regions = looked_up(records("region", "name_id"), "name_id", strings)
@@ -58,14 +59,14 @@ def read(database: Database, suffix: str, profile: Profile) -> None:
     profile.add_regions(regions.with_columns(name=_message().fill_null(pl.col("name"))))
     instants = looked_up(table("sample", "event=event_id track=track_id start_ns=timestamp"), "event", events)
     instants = looked_up(instants, "track", table("track", "track=id thread=tid"))
-    profile.add(Kind.MARKERS, instants.with_columns(text=_message(), end_ns="start_ns").drop_nulls("text"))
+    profile.add(RecordKind.MARKERS, instants.with_columns(text=_message(), end_ns="start_ns").drop_nulls("text"))
 
     sides = "src_agent=src_agent_id dst_agent=dst_agent_id src=src_address dst=dst_address"
     copies = looked_up(records("memory_copy", f"name_id {sides} size_bytes=size stream=stream_id"), "name_id", strings)
     copies = copies.with_columns(pl.col("src", "dst").replace(0, None), direction=direction(pl.col("name")))
-    profile.add(Kind.COPIES, on_gpu_side(copies))
+    profile.add(RecordKind.COPIES, on_gpu_side(copies))
     memory = records("memory_allocate", "agent=agent_id address size_bytes=size", "type level").filter(level="REAL")
-    profile.add(Kind.MEMORY, memory.with_columns(action=memory_action(pl.col("type"))).drop_nulls("action"))
+    profile.add(RecordKind.MEMORY, memory.with_columns(action=memory_action(pl.col("type"))).drop_nulls("action"))
 
 
 def _message() -> pl.Expr:

@@ -6,9 +6,9 @@ from typing import Any
 
 import polars as pl
 
-from tracer.readers.profilers.database import Database
-from tracer.readers.profilers.frames import Batches, columns, frame, integer
-from tracer.readers.profilers.profile import COPY_KINDS, Kind, Profile, direction
+from hipscope.tracer.readers.profilers.database import Database
+from hipscope.tracer.readers.profilers.frames import Batches, columns, frame, integer
+from hipscope.tracer.readers.profilers.profile import COPY_KINDS, Profile, RecordKind, direction
 
 _INTEGERS = {
     "start_ns": "BeginNs",
@@ -63,7 +63,7 @@ class V1Events:
         rows = self._rows.frame().join(flows, on=place, how="left", maintain_order="left")
         _add(profile, rows.with_columns(issued_ns=pl.coalesce("issued_ns", "flow_ns")))
         if isinstance(rocminfo, dict):
-            profile.add(Kind.DEVICES, _devices(rocminfo))
+            profile.add(RecordKind.DEVICES, _devices(rocminfo))
 
 
 def _add(profile: Profile, rows: pl.DataFrame) -> None:
@@ -80,11 +80,13 @@ def _add(profile: Profile, rows: pl.DataFrame) -> None:
     others = rows.filter(~is_call)
     is_operation, is_on_gpu = name.str.contains(_OPERATIONS), pl.col("agent").is_not_null()
     copies = others.filter(is_operation, name.str.contains("^(?:Copy|Fill|async-copy)"))
-    profile.add(Kind.COPIES, copies.with_columns(direction=direction(name)))
+    profile.add(RecordKind.COPIES, copies.with_columns(direction=direction(name)))
     # With both HIP and HSA tracing a kernel can be there twice, and the HIP record has its stream.
     traced = others.filter(~is_operation, is_on_gpu, pl.col("symbol").is_null())
-    profile.add(Kind.KERNELS, others.drop_nulls("symbol") if traced.is_empty() else traced.with_columns(symbol=name))
-    profile.add(Kind.MARKERS, others.filter(~is_operation, ~is_on_gpu).with_columns(text=name))
+    profile.add(
+        RecordKind.KERNELS, others.drop_nulls("symbol") if traced.is_empty() else traced.with_columns(symbol=name)
+    )
+    profile.add(RecordKind.MARKERS, others.filter(~is_operation, ~is_on_gpu).with_columns(text=name))
 
 
 def _devices(rocminfo: dict[str, Any]) -> pl.DataFrame:

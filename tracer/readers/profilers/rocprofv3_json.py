@@ -5,12 +5,12 @@ from typing import Any
 
 import polars as pl
 
-from tracer.hip.calls import SUCCESS
-from tracer.hip.statuses import hip_status_in
-from tracer.readers.profilers.frames import Batches, columns, frame, integer, looked_up
-from tracer.readers.profilers.json_stream import JsonStream
-from tracer.readers.profilers.profile import Kind, Profile, direction, memory_action, on_gpu_side
-from tracer.readers.strings import map_distinct
+from hipscope.tracer.base.strings import map_distinct
+from hipscope.tracer.readers.profilers.frames import Batches, columns, frame, integer, looked_up
+from hipscope.tracer.readers.profilers.json_stream import JsonStream
+from hipscope.tracer.readers.profilers.profile import Profile, RecordKind, direction, memory_action, on_gpu_side
+from hipscope.tracer.rocm.calls import SUCCESS
+from hipscope.tracer.rocm.statuses import hip_status_in
 
 WRONG_SHAPE = (AttributeError, IndexError, KeyError, OverflowError, TypeError, ValueError)
 """What taking a record apart raises when it is not as the profiler writes it."""
@@ -137,7 +137,7 @@ class Results:
         profile = self._profile
         gpus = frame(self._gpus, columns("handle node compute_units max_threads_per_block lds_kib", "arch name"))
         profile.add(
-            Kind.DEVICES,
+            RecordKind.DEVICES,
             gpus.with_columns(agent="handle", max_shared_bytes=pl.col("lds_kib") * 1024).drop_nulls("agent"),
         )
         names = self._names.frame().unique(["kind", "operation"])
@@ -145,11 +145,11 @@ class Results:
             key: rows.frame().join(names, on=["kind", "operation"], how="left", maintain_order="left")
             for key, rows in self._records.items()
         }
-        profile.add(Kind.KERNELS, looked_up(named["kernel_dispatch"], "kernel_id", self._symbols.frame()))
+        profile.add(RecordKind.KERNELS, looked_up(named["kernel_dispatch"], "kernel_id", self._symbols.frame()))
         way = direction(pl.col("name"))
-        profile.add(Kind.COPIES, on_gpu_side(named["memory_copy"].with_columns(direction=way)))
+        profile.add(RecordKind.COPIES, on_gpu_side(named["memory_copy"].with_columns(direction=way)))
         memory = named["memory_allocation"].with_columns(action=memory_action(pl.col("name")))
-        profile.add(Kind.MEMORY, memory.drop_nulls("action"))
+        profile.add(RecordKind.MEMORY, memory.drop_nulls("action"))
         markers = looked_up(named["marker_api"], "correlation", self._messages.frame())
         profile.add_regions(markers.with_columns(name=pl.coalesce("message", "name")))
         status = map_distinct(named["hip_api"]["result"], _status, pl.String)

@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from tracer.readers.profilers.database import Database
-from tracer.readers.profilers.frames import looked_up
-from tracer.readers.profilers.profile import COPY_KINDS, Kind, Profile, add_operations
+from hipscope.tracer.readers.profilers.database import Database
+from hipscope.tracer.readers.profilers.frames import looked_up
+from hipscope.tracer.readers.profilers.profile import COPY_KINDS, Profile, RecordKind, add_operations
 
 _NEWEST_SCHEMA = 3
 _SHAPE = " ".join(f"grid{axis} workgroup{axis}" for axis in "XYZ")
@@ -30,11 +30,11 @@ def read(database: Database, profile: Profile) -> None:
         "rocpd_api", "correlation=id pid thread=tid start_ns=start end_ns=end name_id=apiName_id args_id"
     )
     calls = spelled(spelled(calls, "name"), "args", argument_strings)
-    profile.add(Kind.MARKERS, calls.filter(name="UserMarker").with_columns(text="args"))
+    profile.add(RecordKind.MARKERS, calls.filter(name="UserMarker").with_columns(text="args"))
     # The remaining rows are the tracer's notes on its own work.
     calls = looked_up(calls.filter(pl.col("name").str.contains("^_*hip")), "correlation", _arguments(database))
     args = pl.coalesce("said", pl.col("args").replace("", None))
-    profile.add(Kind.CALLS, calls.with_columns(domain=pl.lit("hip"), args=args))
+    profile.add(RecordKind.CALLS, calls.with_columns(domain=pl.lit("hip"), args=args))
 
     operations = database.read(
         "rocpd_op",

@@ -5,6 +5,9 @@ from collections import defaultdict
 
 import polars as pl
 
+from hipscope.tracer.readers.text.context import TextSource
+from hipscope.tracer.tables.shows import Shows
+
 _FACTS = {
     "process": pl.Int64,
     "line": pl.Int64,
@@ -24,10 +27,16 @@ _STYLES = (
 )
 _GFX = re.compile(r"Gfx Major/Minor/Stepping: (\d{1,2})/(\d{1,2})/(\d{1,2})")
 _VERSION = re.compile(r"HIP Version: (\d+\.\d+(?:\.\d+)?)")
+_START = re.compile(r"Initi?alizing (?:HSA|runtime) stack")
+_WORKER_THREAD = "Direct Dispatch: 0"
+_TELLING = f"^Gfx Major/|^HIP Version: |^{_START.pattern}|{_WORKER_THREAD}$"
+_HIGHEST_LEVEL = 5
 
 
 class Facts:
-    def __init__(self) -> None:
+    def __init__(self, source: TextSource) -> None:
+        self._source = source
+        self._started: set[int] = set()
         self._processes: defaultdict[int, dict[str, int | str]] = defaultdict(dict)
         self._devices: defaultdict[int, list[tuple[str, int]]] = defaultdict(list)
 
@@ -36,8 +45,13 @@ class Facts:
             facts = self._processes[process]
             facts.setdefault("line", line)
             facts["log_level"] = max(int(facts.get("log_level", 0)), int(level))
+            self._source.declare([process], Shows.ERRORS | (Shows.FULL_LOG if level >= _HIGHEST_LEVEL else 0))
             if style := _style(head, who or ""):
                 facts["prefix_style"] = style
+
+    def note_calls(self, entries: pl.DataFrame) -> None:
+        """The runtime logs all calls or none. Where it hides the kernels, each launch stands for one."""
+        self._source.declare(entries["process"].unique(), Shows.CALLS | Shows.CALL_TIMES | Shows.KERNELS)
 
     def note_source_line(self, name: str, lines: pl.DataFrame) -> None:
         """Where in the runtime's source these lines were printed, which hints at the release."""
@@ -46,10 +60,15 @@ class Facts:
                 self._processes[process][name] = int(head.split(":")[3][:9])
 
     def note_messages(self, messages: pl.DataFrame) -> None:
-        telling = messages.filter(pl.col("text").str.contains("^Gfx Major/|^HIP Version: "), ~pl.col("torn"))
+        telling = messages.filter(pl.col("text").str.contains(_TELLING), ~pl.col("torn"))
         for process, line, text in telling.select("process", "line", "text").iter_rows():
             if version := _VERSION.match(text):
                 self._processes[process]["hip_version"] = version[1]
+            elif _START.match(text):
+                self._source.declare([process], Shows.SEVERAL_RUNS if process in self._started else Shows.START)
+                self._started.add(process)
+            elif text.endswith(_WORKER_THREAD):
+                self._source.declare([process], Shows.KERNELS_APART)
             elif gfx := _GFX.match(text):
                 major, minor, stepping = map(int, gfx.groups())
                 self._devices[process].append((f"gfx{major}{minor:x}{stepping:x}", line))

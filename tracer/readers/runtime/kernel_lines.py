@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from tracer.readers.numbers import decimal, hexadecimal, little_endian, workgroups
-from tracer.readers.strings import after, before, between, by_distinct
+from hipscope.tracer.base.numbers import decimal, hexadecimal, little_endian, workgroups
+from hipscope.tracer.base.strings import after, before, between, by_distinct
 
 _TEXT = pl.col("text")
 _C_TYPE = r"^(?:u?(?:char|short|int|long)|void|float|double|size_t|u?int\d+_t)\S* "

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from tracer.hip.calls import Action, names_of
-from tracer.hip.kernel_names import INIT_HEAP, RUNTIME_KERNEL
+from hipscope.tracer.rocm.calls import Action, names_of
+from hipscope.tracer.rocm.kernel_names import INIT_HEAP, RUNTIME_KERNEL
 
 # What a line is. These are plain integers because they are a column's values, and are compared for every call.
 ENTRY, RETURN, SHADER, PACKET, ARGUMENT, MESSAGE, CHATTER = range(7)

@@ -4,8 +4,8 @@ from functools import cache
 
 import polars as pl
 
-from tracer.hip.calls import LEGACY_STREAM, NULL_STREAM, PER_THREAD_STREAM, ROLES
-from tracer.readers.numbers import decimal, hexadecimal, workgroups
+from hipscope.tracer.base.numbers import decimal, pointer, workgroups
+from hipscope.tracer.rocm.calls import LEGACY_STREAM, NULL_STREAM, PER_THREAD_STREAM, ROLES
 
 _POINTERS = {
     "stream": "stream_address",
@@ -16,12 +16,6 @@ _POINTERS = {
     "src": "src",
 }
 _NUMBERS = {"size": "size_bytes", "flags": "flags", "device": "device", "shared": "shared_bytes", "rows": "rows"}
-
-
-def pointer(text: pl.Expr) -> pl.Expr:
-    """Reads `0x1f`, `0x0x1f`, `stream:0x1f`, `stream:<null>`, `event:0` and Windows' bare digits."""
-    digits = text.str.split(":").list.last().str.strip_chars().str.strip_prefix("0x")
-    return pl.when(digits.is_in(["<null>", "(nil)"])).then(0).otherwise(hexadecimal(digits))
 
 
 def operands(calls: pl.DataFrame) -> pl.DataFrame:

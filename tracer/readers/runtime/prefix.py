@@ -6,11 +6,12 @@ then cut at fixed strings; any other spelling is first rewritten to the usual on
 
 import polars as pl
 
-from tracer.hip.log_prefix import HEAD, USUAL_HEAD, WHO
-from tracer.readers.numbers import decimal, hexadecimal
-from tracer.readers.strings import after, before, by_distinct
-from tracer.readers.text.decoding import COLOUR, undecorated
-from tracer.readers.text.wrappers import unwrap
+from hipscope.tracer.base.colours import COLOUR
+from hipscope.tracer.base.numbers import decimal, hexadecimal
+from hipscope.tracer.base.strings import after, before, by_distinct
+from hipscope.tracer.readers.text.decoding import undecorated
+from hipscope.tracer.readers.text.wrappers import unwrap
+from hipscope.tracer.rocm.log_prefix import HEAD, USUAL_HEAD, WHO
 
 _TEXT = pl.col("text")
 _AFTER_TIME = " us: "

@@ -2,16 +2,17 @@
 
 import polars as pl
 
-from tracer.hip.calls import NEVER_LOG_A_RETURN, Action, names_of
-from tracer.hip.kernel_names import RUNTIME_KERNEL
-from tracer.readers.names import with_kernel_names
-from tracer.readers.runtime import prefix
-from tracer.readers.runtime.facts import Facts
-from tracer.readers.runtime.nesting import PACKET, RETURN, SHADER, Nesting
-from tracer.readers.runtime.records import Records
-from tracer.readers.text.context import TextSource
-from tracer.tables.events import CALLS, DEVICES, DISPATCHES, GRAPH_NODES, KERNEL_ARGS, MESSAGES
-from tracer.tables.schema import BLOCK, GROUPS
+from hipscope.tracer.readers.runtime import prefix
+from hipscope.tracer.readers.runtime.facts import Facts
+from hipscope.tracer.readers.runtime.nesting import PACKET, RETURN, SHADER, Nesting
+from hipscope.tracer.readers.runtime.records import Records
+from hipscope.tracer.readers.text.context import TextSource
+from hipscope.tracer.rocm.calls import NEVER_LOG_A_RETURN, Action, names_of
+from hipscope.tracer.rocm.kernels import is_runtime_kernel
+from hipscope.tracer.rocm.name_columns import with_kernel_names
+from hipscope.tracer.tables.events import CALLS, DEVICES, DISPATCHES, GRAPH_NODES, KERNEL_ARGS, MESSAGES
+from hipscope.tracer.tables.schema import BLOCK, GROUPS
+from hipscope.tracer.tables.shows import Shows
 
 _NAME, _OWNER = pl.col("name"), pl.col("owner")
 _SHAPE = [*GROUPS, *BLOCK, "shared_bytes"]
@@ -28,7 +29,7 @@ class RuntimeReader:
     def __init__(self, source: TextSource) -> None:
         self._source = source
         self._nesting = Nesting()
-        self._facts = Facts()
+        self._facts = Facts(source)
         self._calls = pl.DataFrame()
         self._kernels = pl.DataFrame()
         self._arguments = pl.DataFrame()
@@ -53,10 +54,14 @@ class RuntimeReader:
         self._facts.note_senders(first_turns.join(records.senders, on="sender", maintain_order="left"))
         self._facts.note_source_line("shader_line", shaders.filter(~pl.col("is_replay")))
         self._facts.note_source_line("graph_launch_line", entries.filter(name="hipGraphLaunch"))
+        arguments = placed(records.arguments)
+        for rows, shows in ((shaders, Shows.KERNELS), (packets, Shows.KERNELS), (arguments, Shows.ARGUMENTS)):
+            self._source.declare(rows["process"].unique(), shows)
+        self._facts.note_calls(entries)
 
         calls = _stacked(self._calls, entries.drop("head"))
         kernels = _stacked(self._kernels, _kernels(shaders, packets, calls))
-        self._add_arguments(placed(records.arguments), shaders)
+        self._add_arguments(arguments, shaders)
         self._add_messages(placed(records.messages), returns.filter(_OWNER.is_null()))
         self._calls = _with_returns(calls, returns)
         self._kernels = _with_packets(kernels, packets)
@@ -139,7 +144,7 @@ def _kernels(shaders: pl.DataFrame, packets: pl.DataFrame, calls: pl.DataFrame) 
         return pl.DataFrame()
     shape = [pl.col(name) if name in calls.columns else pl.lit(None, pl.Int64).alias(name) for name in _SHAPE]
     owners = calls.select(*shape, owner="id", is_node=_NAME.is_in(names_of(Action.INSTANTIATE, Action.UPDATE_GRAPH)))
-    is_own = ~pl.col("symbol").str.starts_with(RUNTIME_KERNEL)
+    is_own = ~is_runtime_kernel(pl.col("symbol"))
     return (
         heads.sort("id")
         .join(owners, on="owner", how="left", maintain_order="left")

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tracer.hip.calls import NEVER_LOG_A_RETURN, SUCCESS, Action, names_of
-from tracer.hip.kernel_names import RUNTIME_KERNEL
-from tracer.readers.runtime import kernel_lines, prefix
-from tracer.readers.runtime.nesting import ARGUMENT, CHATTER, ENTRY, MESSAGE, PACKET, RETURN, SHADER
-from tracer.readers.runtime.operands import operands, pointer
-from tracer.readers.strings import after, before, codes
+from hipscope.tracer.base.numbers import pointer
+from hipscope.tracer.base.strings import after, before, codes
+from hipscope.tracer.readers.runtime import kernel_lines, prefix
+from hipscope.tracer.readers.runtime.nesting import ARGUMENT, CHATTER, ENTRY, MESSAGE, PACKET, RETURN, SHADER
+from hipscope.tracer.readers.runtime.operands import operands
+from hipscope.tracer.rocm.calls import NEVER_LOG_A_RETURN, SUCCESS, Action, names_of
+from hipscope.tracer.rocm.kernels import is_runtime_kernel
 
 _TEXT, _KIND, _NAME, _LINE = pl.col("text"), pl.col("kind"), pl.col("name"), pl.col("line")
 _TIME_NS = prefix.time_ns(pl.col("head"))
@@ -141,7 +142,7 @@ def _settled(nested: pl.DataFrame) -> pl.DataFrame:
     Settling those here leaves the state machine only the odd cases.
     """
     is_launch = _NAME.is_in(names_of(Action.LAUNCH))
-    serves_call = is_launch != _NAME.shift(-1).str.starts_with(RUNTIME_KERNEL)
+    serves_call = is_launch != is_runtime_kernel(_NAME.shift(-1))
     # A return straight after a launch's entry may be another thread's, whose kernel came earlier.
     shapes = {(RETURN,): ~is_launch, (SHADER, RETURN): serves_call, (SHADER, PACKET, RETURN): serves_call}
     starts = {}

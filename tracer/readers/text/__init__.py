@@ -1,1 +1,1 @@
-"""Reads any text log: decodes it, takes off launchers' prefixes, and hands the lines to the line readers."""
+"""What the readers of text logs share: decoding, launchers' prefixes, and the processes that lines belong to."""

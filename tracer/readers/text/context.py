@@ -1,12 +1,14 @@
 """What a line reader is, and what it is given to work with."""
 
+from collections.abc import Iterable
 from typing import Protocol
 
 import polars as pl
 
-from tracer.readers.text.processes import Processes
-from tracer.storage.part import Part
-from tracer.tables.schema import Table
+from hipscope.tracer.readers.text.processes import Processes
+from hipscope.tracer.storage.part import Part
+from hipscope.tracer.tables.schema import Table
+from hipscope.tracer.tables.shows import Shows
 
 
 class TextSource:
@@ -17,6 +19,11 @@ class TextSource:
         self._number = part.add_source(name, "text log", has_lines=True)
         self.about = part.sources[self._number]
         self.processes = Processes()
+
+    def declare(self, processes: Iterable[int], shows: Shows) -> None:
+        """Says what the file shows of these processes."""
+        for process in processes:
+            self.processes.shows[process] |= shows
 
     def add(self, table: Table, rows: pl.DataFrame) -> None:
         if not rows.is_empty():

@@ -1,41 +1,24 @@
 """From a file's bytes to bounded chunks of clean lines."""
 
 import codecs
-import re
 from collections.abc import Callable, Iterable, Iterator
 
 import polars as pl
 
+from hipscope.tracer.base.colours import COLOUR
+from hipscope.tracer.base.encodings import encoding_of
+
 CHUNK_BYTES = 18 << 20  # each chunk costs some 20 ms whatever its size, and about seven times its size in memory
 MAX_LINE_BYTES = 16 << 20
 
-# An escape as it is, and as pagers, syslog, JSON and the Windows console spell it.
-_ESCAPES = ("\x1b", "^[", "ESC", "#033", "←", "\\u001b", "\\x1b", "\\033", "␛", "\ufffd")
-COLOUR = rf"(?:{'|'.join(map(re.escape, _ESCAPES))})\[[0-9;]*[mK]|\[(?:32|0)m"
 _ANY_COLOUR = r"\[[0-9;]*[mK]"
 
 
-def encoding_of(head: bytes) -> str:
-    """PowerShell's `>` writes UTF-16, and a cut copy of that lacks the byte-order mark."""
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    sample = head[:4096]
-    even, odd = sample[0::2].count(0), sample[1::2].count(0)
-    if max(even, odd) > len(sample) * 0.4 and min(even, odd) < len(sample) * 0.05:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8"
-
-
 def as_utf8(blocks: Iterable[bytes], head: bytes) -> Iterator[bytes]:
-    """Without byte-order mark and NULs, which a file emptied under its writer begins with."""
-    encoding = encoding_of(head)
-    if encoding != "utf-8":
-        blocks = (text.encode() for text in codecs.iterdecode(blocks, encoding, "replace"))
+    """Valid UTF-8 without NULs, which a file emptied under its writer begins with."""
     ends_lines_with_cr = b"\n" not in head and head.count(b"\r") > 1
-    for index, block in enumerate(blocks):
-        if index == 0:
-            block = block.removeprefix(codecs.BOM_UTF8)
-        yield (block.replace(b"\r", b"\n") if ends_lines_with_cr else block).replace(b"\0", b"")
+    for text in codecs.iterdecode(blocks, encoding_of(head), "replace"):
+        yield (text.replace("\r", "\n") if ends_lines_with_cr else text).replace("\0", "").encode()
 
 
 def chunks(blocks: Iterable[bytes], on_damage: Callable[[str], None], size_bytes: int = CHUNK_BYTES) -> Iterator[bytes]:
@@ -86,7 +69,3 @@ def undecorated(lines: pl.DataFrame) -> pl.DataFrame:
     if text.str.contains(_ANY_COLOUR).any():
         text = text.str.replace_all(COLOUR, "").str.strip_chars_end()
     return lines.with_columns(text)
-
-
-def without_colours(line: str) -> str:
-    return re.sub(COLOUR, "", line).rstrip()

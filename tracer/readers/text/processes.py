@@ -1,14 +1,18 @@
 """Sorts the lines of one file into processes."""
 
+from collections import defaultdict
+
 import polars as pl
 
-from tracer.readers.text.wrappers import rank_in
+from hipscope.tracer.readers.text.wrappers import rank_in
+from hipscope.tracer.tables.shows import Shows
 
 
 class Processes:
     """A process is a launcher's label and a pid. A line without a pid goes with its label's latest."""
 
     def __init__(self) -> None:
+        self.shows: defaultdict[int, Shows] = defaultdict(lambda: Shows.OUTPUT)
         self._numbers: dict[tuple[str, int | None], int] = {}
         self._latest_pid: dict[str, int | None] = {}
 
@@ -39,7 +43,7 @@ class Processes:
         return keyed.join(numbered, on=["label", "pid"], nulls_equal=True, maintain_order="left")["process"]
 
     def table(self) -> pl.DataFrame:
-        rows = [(number, label or None, pid) for (label, pid), number in self._numbers.items()]
-        schema = {"process": pl.Int64, "label": pl.String, "pid": pl.Int64}
+        rows = [(number, label or None, pid, self.shows[number]) for (label, pid), number in self._numbers.items()]
+        schema = {"process": pl.Int64, "label": pl.String, "pid": pl.Int64, "shows": pl.Int64}
         frame = pl.DataFrame(rows, schema, orient="row")
         return frame.with_columns(rank=rank_in(pl.col("label"))) if frame["label"].count() else frame

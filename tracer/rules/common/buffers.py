@@ -1,9 +1,9 @@
 """A buffer, as findings look it up and describe it."""
 
-from tracer import naming
-from tracer.model.events import Row
-from tracer.model.memory import allocations
-from tracer.run import Run
+from hipscope.tracer.model.calls.lookup import Row
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.objects.memory import allocations
+from hipscope.tracer.model.run import Run
 
 
 def buffer_row(run: Run, process: int, buffer: int) -> Row:

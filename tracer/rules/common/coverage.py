@@ -1,113 +1,69 @@
-"""Says how far a check could go, from what the input shows. "Could not check" must never read as "clean"."""
-
-import re
-from collections.abc import Sequence
+"""Sets what a rule needs against what the sources show. "Could not check" must never read as "clean"."""
 
 import polars as pl
 
-from tracer.findings import Finding, Status
-from tracer.hip.calls import Action
-from tracer.hip.kernel_names import RUNTIME_KERNEL
-from tracer.hip.signatures import parameters
-from tracer.model.gaps import gaps
-from tracer.model.operations import is_action, operations
-from tracer.model.processes import Process, messages, process_table, processes
-from tracer.model.work import dispatches
-from tracer.rules.common.prose import sentences
-from tracer.rules.rule import Outcome
-from tracer.run import Run, per_run
-from tracer.tables.events import CALLS, DISPATCHES, KERNEL_ARGS
+from hipscope.tracer.base.findings import Status
+from hipscope.tracer.model.calls.gaps import gaps
+from hipscope.tracer.model.calls.operations import is_action, operations
+from hipscope.tracer.model.calls.processes import processes, users_of_rocm
+from hipscope.tracer.model.objects.work import dispatches
+from hipscope.tracer.model.run import Run, per_run
+from hipscope.tracer.rocm.calls import Action
+from hipscope.tracer.rocm.kernels import is_runtime_kernel
+from hipscope.tracer.rocm.signatures import parameters
+from hipscope.tracer.rules.rule import Lack, Remedy
+from hipscope.tracer.tables.events import KERNEL_ARGS
+from hipscope.tracer.tables.shows import Shows
 
-RERUN = "Rerun with AMD_LOG_LEVEL=5, or under `hipscope record`."
-NO_RECORDING = "A plain log would not show a crash of the host. Run the program under `hipscope record`."
-_RECORD = "`hipscope record`"
-_DIRECT_DISPATCH = "On Linux, leave AMD_DIRECT_DISPATCH unset: at 0, kernels are logged apart from their launches."
-_ALL_LAYERS = "Record without --layer. `hipscope doctor` shows which layers work on this machine."
-_NO_LOG = f"The input has no log of HIP calls. {RERUN}"
+STDERR = Shows.OUTPUT | Shows.ERRORS
+"""For a rule that reads what ROCm prints when something fails, with or without a log level."""
+EVERY_CALL = Shows.CALLS | Shows.START
+"""For a rule to which the absence of a call means something. With `CALLS` alone, any part of a log will do."""
+EVERY_ARGUMENT = EVERY_CALL | Shows.ARGUMENTS
 
-
-def needing_stderr(run: Run, findings: Sequence[Finding]) -> Outcome:
-    """The outcome of a rule that reads what ROCm prints on stderr, with or without a log level."""
-    if findings or any(process.log_level is not None or process.is_recorded for process in processes(run).values()):
-        return Outcome(findings)
-    is_profile = process_table(run)["profiled"].fill_null(False).all()
-    return Outcome(findings, Status.SKIPPED if is_profile else Status.PARTIAL, _NO_LOG)
-
-
-def needing_statuses(run: Run, findings: Sequence[Finding]) -> Outcome:
-    """The outcome of a rule that reads what calls returned. Unlike a rule about order, it can use any part of a log."""
-    return _needing_logs([process for process in processes(run).values() if process.log_level is not None], findings)
+_NO_LOG = "The input has no log of HIP calls."
+_WITHOUT = {
+    Shows.OUTPUT: Lack(_NO_LOG, Remedy.FULL_LOG, Status.SKIPPED),
+    Shows.ERRORS: Lack(_NO_LOG, Remedy.FULL_LOG),
+    Shows.CALLS: Lack(_NO_LOG, Remedy.FULL_LOG, Status.SKIPPED),
+    Shows.CALL_TIMES: Lack(_NO_LOG, Remedy.FULL_LOG, Status.SKIPPED),
+    Shows.KERNELS: Lack("The input shows no kernel launches.", Remedy.GEMM_LOG, Status.SKIPPED),
+    Shows.ENDING: Lack("A plain log would not show a crash of the host.", Remedy.RECORDING, Status.SKIPPED),
+}
+_CUT = Lack("Recording stopped before the program did. Give it more disk space, or a larger --max-size.")
 
 
-def needing_calls(run: Run, findings: Sequence[Finding]) -> Outcome:
-    """The outcome of a rule that needs every HIP call with its arguments and status."""
-    outcome = _needing_logs(
-        [process for process in processes(run).values() if process.number in _active(run)], findings
-    )
-    if outcome.status is Status.RAN and (lack := _lack_of_calls(run)):
-        return Outcome(findings, Status.PARTIAL, f"{lack} {RERUN}")
-    return outcome
-
-
-def needing_arguments(run: Run, findings: Sequence[Finding]) -> Outcome:
-    """The outcome of a rule that needs kernel arguments as well."""
-    outcome = needing_calls(run, findings)
-    if outcome.status is Status.RAN and (lack := _lack_of_arguments(run)):
-        advice = sentences(RERUN, _DIRECT_DISPATCH if _dispatches_later(run) else None)
-        return Outcome(findings, Status.PARTIAL, f"{lack} {advice}")
-    return outcome
-
-
-def fitted_to_input(run: Run, reason: str) -> str:
-    """A reason may advise `hipscope record`. For a recording, that sentence gives way to what would help."""
-    if _RECORD not in reason or not _is_recording(run):
-        return reason
-    kept = [sentence for sentence in re.split(r"(?<=\.) ", reason) if _RECORD not in sentence]
-    return sentences(*dict.fromkeys([*kept, _DIRECT_DISPATCH if _dispatches_later(run) else _ALL_LAYERS]))
-
-
-def _is_recording(run: Run) -> bool:
-    users = [processes(run)[number] for number in _active(run)]
-    return bool(users) and all(process.is_recorded for process in users)
-
-
-@per_run
-def _dispatches_later(run: Run) -> bool:
-    """The runtime sends kernels from a thread of its own."""
-    return bool(messages(run)["text"].str.starts_with("Direct Dispatch: 0").any())
-
-
-def _needing_logs(users: Sequence[Process], findings: Sequence[Finding]) -> Outcome:
-    if not any(process.logs_calls for process in users):
-        return Outcome(findings, Status.PARTIAL if findings else Status.SKIPPED, _NO_LOG)
-    if not all(process.logs_calls for process in users):
-        return Outcome(findings, Status.PARTIAL, f"Some processes did not log their HIP calls. {RERUN}")
-    return Outcome(findings)
-
-
-@per_run
-def _active(run: Run) -> set[int]:
-    """Processes that are seen to use ROCm, unlike a launcher whose output is among the inputs."""
-    known = {number for number, process in processes(run).items() if process.log_level is not None}
-    if len(known) < len(processes(run)):
-        users = pl.concat([run.recorded(table).select("process").unique() for table in (CALLS, DISPATCHES)])
-        known.update(users.collect()["process"])
-    return known
+def unmet(run: Run, needs: Shows) -> list[Lack]:
+    """The gravest thing that the run lacks of `needs`, if anything."""
+    users = users_of_rocm(run)
+    for need in needs & Shows(sum(_WITHOUT)):
+        if not any(need in process.shows for process in users):
+            return [_WITHOUT[need]]
+    if any(process.is_cut for process in processes(run).values()):
+        return [_CUT]
+    for need in needs & Shows(sum(_WITHOUT)):
+        if not all(need in process.shows for process in users):
+            remedy = _WITHOUT[need].remedy
+            missing = "were not recorded" if remedy is Remedy.RECORDING else "did not log their HIP calls"
+            return [Lack(f"Some processes {missing}.", remedy)]
+    for need, hole in ((Shows.START, _lack_of_calls), (Shows.ARGUMENTS, _lack_of_arguments)):
+        if need in needs and (what := hole(run)):
+            return [Lack(what, Remedy.FULL_LOG)]
+    return []
 
 
 @per_run
 def _lack_of_calls(run: Run) -> str:
-    logged = [process for process in processes(run).values() if process.logs_calls]
-    if any(process.starts > 1 for process in logged):
+    if any(process.is_mixed for process in users_of_rocm(run)):
         return "The log mixes processes or runs, and has no pids to tell them apart."
-    if any(process.starts == 0 for process in logged):
+    if not all(process.has_start for process in users_of_rocm(run)):
         return "The log lacks the start of the run."
     return "" if gaps(run).is_empty() else "Lines are missing from the log."
 
 
 @per_run
 def _lack_of_arguments(run: Run) -> str:
-    kernels = dispatches(run).lazy().filter(~pl.col("kernel").fill_null("").str.starts_with(RUNTIME_KERNEL))
+    kernels = dispatches(run).lazy().filter(~is_runtime_kernel(pl.col("kernel").fill_null("")))
     if kernels.select(pl.col("guessed").any()).collect().item():
         return "The log does not say which thread or graph some kernel arguments belong to."
     bare = kernels.join(run.recorded(KERNEL_ARGS), on="launch", how="anti").select(pl.col("kernel").unique()).collect()
@@ -117,7 +73,7 @@ def _lack_of_arguments(run: Run) -> str:
         is_action(Action.LAUNCH, Action.LAUNCH_GRAPH),
         pl.col("returned"),
         ~pl.col("failed"),
-        pl.col("capture").is_null(),
+        pl.col("stream_capture").is_null(),
     )
     if not launches["id"].is_in(dispatches(run)["call"].implode()).all():
         return "The log does not show the kernels of some launches."

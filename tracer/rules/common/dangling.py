@@ -2,14 +2,14 @@
 
 import polars as pl
 
-from tracer import naming
-from tracer.findings import Evidence
-from tracer.model.endings import How, open_calls
-from tracer.model.events import Row
-from tracer.model.faults import PAGE_BYTES, Fault, faults
-from tracer.rules.common import failing
-from tracer.rules.common.buffers import buffer_described, buffer_row
-from tracer.run import Run
+from hipscope.tracer.base.findings import Evidence
+from hipscope.tracer.model.calls.lookup import Row
+from hipscope.tracer.model.failures.endings import How, open_calls
+from hipscope.tracer.model.failures.faults import PAGE_BYTES, Fault, faults
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rules.common import failing
+from hipscope.tracer.rules.common.buffers import buffer_described, buffer_row
 
 MOST_FINDINGS = 20
 

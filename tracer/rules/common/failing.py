@@ -5,16 +5,16 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from tracer import naming
-from tracer.findings import Evidence
-from tracer.hip.statuses import HIP_MEANINGS, hsa_status_in, with_hsa_number
-from tracer.model.endings import How, last_call, open_calls
-from tracer.model.error_lines import Line
-from tracer.model.events import Row, find_event
-from tracer.model.failures import Failure, Kind, failures
-from tracer.model.processes import process_row, processes
-from tracer.rules.common.prose import in_quotes, listed, sentences
-from tracer.run import Run
+from hipscope.tracer.base.findings import Evidence
+from hipscope.tracer.base.prose import in_quotes, listed, sentences
+from hipscope.tracer.model.calls.lookup import Row, end_of, find_event
+from hipscope.tracer.model.calls.processes import process_row, processes
+from hipscope.tracer.model.failures.endings import How, last_call, open_calls
+from hipscope.tracer.model.failures.error_lines import Line
+from hipscope.tracer.model.failures.failed_calls import Failure, FailureKind, failures
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rocm.statuses import HIP_MEANINGS, hsa_status_in, with_hsa_number
 
 SERIALISED = "AMD_SERIALIZE_KERNEL=3 AMD_SERIALIZE_COPY=3"
 _MOST_FRAMES = 6
@@ -36,7 +36,7 @@ def aftermath(run: Run, process: int, event: int) -> frozenset[int]:
         failure.event
         for failure in failures(run)
         if (failure.event > event and (failure.process == process or not failure.name))
-        or (not failure.name and failure.kind in (Kind.BAD_ADDRESS, Kind.EXCEPTION))
+        or (not failure.name and failure.kind in (FailureKind.BAD_ADDRESS, FailureKind.EXCEPTION))
     )
     # A shell's word of a crash names no pid, so it may be about this process whichever it was filed under.
     waiting = (
@@ -44,7 +44,7 @@ def aftermath(run: Run, process: int, event: int) -> frozenset[int]:
         for one in open_calls(run)
         if one.call["process"] == process or one.ending.how is not How.CRASHED or one.ending.event
     )
-    return frozenset({*failed, *waiting, last_call(run, process) or event})
+    return frozenset({*failed, *waiting, last_call(run, process) or event, end_of(process)})
 
 
 def call_place(run: Run, call: Row) -> str:

@@ -4,17 +4,18 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tracer import naming
-from tracer.findings import Evidence
-from tracer.model.events import Row, first_row
-from tracer.model.faults import NEARBY_BYTES, PAGE_BYTES, Fault
-from tracer.model.memory import allocations, resolve
-from tracer.model.pointer_uses import Use, pointer_uses
-from tracer.rules.common.buffers import buffer_described
-from tracer.rules.common.failing import call_named, cited_events
-from tracer.rules.common.prose import sentences
-from tracer.run import Run
-from tracer.tables.events import KERNEL_ARGS
+from hipscope.tracer.base.findings import Evidence
+from hipscope.tracer.base.prose import sentences
+from hipscope.tracer.model.access.arguments import argument_accesses
+from hipscope.tracer.model.access.terms import ACCESS
+from hipscope.tracer.model.calls.lookup import Row, first_row
+from hipscope.tracer.model.failures.faults import NEARBY_BYTES, PAGE_BYTES, Fault
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.objects.memory import allocations, resolve
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rules.common.buffers import buffer_described
+from hipscope.tracer.rules.common.failing import call_named, cited_events
+from hipscope.tracer.tables.events import KERNEL_ARGS
 
 _NEAR_NULL_BYTES = 1 << 28
 _GUARD_BYTES = 4 << 20
@@ -22,7 +23,7 @@ _GUARD_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
-class Place:
+class FaultPlace:
     summary: str
     """Fits after "faulted"."""
     explanation: str
@@ -42,8 +43,8 @@ def arguments_of(run: Run, kernels: pl.DataFrame) -> pl.DataFrame:
     launches = kernels.select("id", "launch", "process", "kernel")
     logged = run.recorded(KERNEL_ARGS).filter(pl.col("launch").is_in(launches["launch"].implode()))
     given = logged.select("launch", "position", "name", "source", "line", "is_pointer", "value").collect()
-    uses = pointer_uses(run).filter(pl.col("launch").is_in(launches["launch"].implode()))
-    uses = uses.select("launch", "position", "address", is_declared=pl.col("use") != Use.HIDDEN)
+    uses = argument_accesses(run).filter(pl.col("launch").is_in(launches["launch"].implode()))
+    uses = uses.select("launch", "position", "address", is_declared=~ACCESS.is_lookalike)
     rows = launches.join(uses, on="launch").join(given, on=["launch", "position"], how="left")
     rows = rows.sort("id", "position", descending=[True, False])
     return rows.hstack(resolve(run, rows)).filter(pl.col("is_declared") | pl.col("buffer").is_not_null())
@@ -54,7 +55,7 @@ def argument_named(argument: Row) -> str:
     return f"argument {argument['position']}{name} of {naming.kernel(argument['kernel'])}"
 
 
-def place_of(run: Run, fault: Fault, address: int, arguments: pl.DataFrame) -> Place:
+def place_of(run: Run, fault: Fault, address: int, arguments: pl.DataFrame) -> FaultPlace:
     if 0 <= address < _NEAR_NULL_BYTES:
         return _near_null(address, arguments)
     is_near = (pl.col("address").cast(pl.Float64) - address).abs() < _GUARD_BYTES
@@ -105,9 +106,9 @@ def _pointed(argument: Row | None) -> str:
     return f"The value of {argument_named(argument)}, {naming.address(argument['address'])}, {where}."
 
 
-def _near_null(address: int, arguments: pl.DataFrame) -> Place:
+def _near_null(address: int, arguments: pl.DataFrame) -> FaultPlace:
     suspect = first_row(arguments.filter(pl.col("address").is_between(0, address + PAGE_BYTES - 1)))
-    return Place(
+    return FaultPlace(
         "near a null pointer",
         sentences(
             "An address this low is a null pointer plus an offset.",
@@ -118,8 +119,8 @@ def _near_null(address: int, arguments: pl.DataFrame) -> Place:
     )
 
 
-def _inside(buffer: Row, argument: Row | None) -> Place:
-    return Place(
+def _inside(buffer: Row, argument: Row | None) -> FaultPlace:
+    return FaultPlace(
         f"inside buf {buffer['buffer']}",
         f"The address is inside {buffer_described(buffer)}, which was allocated at the time. So the arguments fit: the "
         "memory may be another GPU's, or read-only, or the fault may be the driver's.",
@@ -129,8 +130,8 @@ def _inside(buffer: Row, argument: Row | None) -> Place:
     )
 
 
-def _freed(run: Run, buffer: Row, argument: Row | None) -> Place:
-    return Place(
+def _freed(run: Run, buffer: Row, argument: Row | None) -> FaultPlace:
+    return FaultPlace(
         f"in buf {buffer['buffer']}, which was freed",
         f"The address is in {buffer_described(buffer)}, which {call_named(run, buffer['freed'])} had released. "
         + _pointed(argument),
@@ -140,14 +141,14 @@ def _freed(run: Run, buffer: Row, argument: Row | None) -> Place:
     )
 
 
-def _outside(address: int, buffer: Row, argument: Row | None) -> Place:
+def _outside(address: int, buffer: Row, argument: Row | None) -> FaultPlace:
     beyond = address - buffer["address"] - (buffer["size_bytes"] or 0)
     if address < buffer["address"]:
         side, how_far = "before the start", f"{naming.size(buffer['address'] - address)} before the start"
     else:
         side = "past the end"
         how_far = "the first page past the end" if beyond < PAGE_BYTES else f"{naming.size(beyond)} past the end"
-    return Place(
+    return FaultPlace(
         f"{side} of buf {buffer['buffer']}",
         f"The address, which the GPU rounds down to a page, is {how_far} of {buffer_described(buffer)}. "
         + _pointed(argument),
@@ -157,9 +158,9 @@ def _outside(address: int, buffer: Row, argument: Row | None) -> Place:
     )
 
 
-def _nowhere(run: Run, fault: Fault, stray: Row | None) -> Place:
+def _nowhere(run: Run, fault: Fault, stray: Row | None) -> FaultPlace:
     if stray:
-        return Place(
+        return FaultPlace(
             "on a pointer that HIP did not allocate",
             f"At {naming.address(stray['address'])}, {argument_named(stray)} is next to the address and in no known "
             "buffer. It may be ordinary host memory, or a buffer that was freed before the log begins.",
@@ -167,7 +168,7 @@ def _nowhere(run: Run, fault: Fault, stray: Row | None) -> Place:
             suspect=stray,
         )
     knows_buffers = fault.process in allocations(run)["process"]
-    return Place(
+    return FaultPlace(
         "",
         "The address is far from every buffer in the log, which suggests a wild or uninitialised pointer."
         if knows_buffers

@@ -1,29 +1,27 @@
 """What the rules about GEMM launches share: where a finding points, and what they could not check."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from dataclasses import asdict
 from typing import TypeVar
 
 import polars as pl
 
-from tracer import naming
-from tracer.findings import Evidence, Finding, Status
-from tracer.gemm.launch import Launch
-from tracer.gemm.launches import launches
-from tracer.gemm.requests import requests
-from tracer.model.events import Row
-from tracer.model.gaps import gaps
-from tracer.model.memory import resolve
-from tracer.model.processes import processes
-from tracer.model.work import dispatches
-from tracer.rules.rule import Outcome
-from tracer.run import Run
-from tracer.tables.events import CALLS, KERNEL_ARGS
-from tracer.tables.gemm import BLAS_LINES, TENSILE_ARGS, TENSILE_DUMPS
-from tracer.tables.schema import Table
+from hipscope.tracer.base.findings import Evidence, Status
+from hipscope.tracer.model.calls.gaps import gaps
+from hipscope.tracer.model.calls.lookup import Row
+from hipscope.tracer.model.gemm.launch import Launch
+from hipscope.tracer.model.gemm.launches import launches
+from hipscope.tracer.model.gemm.requests import requests
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.objects.memory import resolve
+from hipscope.tracer.model.objects.work import dispatches
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rules.rule import Lack, Remedy
+from hipscope.tracer.tables.events import CALLS, KERNEL_ARGS
+from hipscope.tracer.tables.gemm import BLAS_LINES, TENSILE_ARGS, TENSILE_DUMPS
+from hipscope.tracer.tables.schema import Table
 
-RERUN = "Rerun with AMD_LOG_LEVEL=5 TENSILE_DB=0x40 HIPBLASLT_LOG_LEVEL=2, or under `hipscope record`."
 _MOST_FINDINGS = 20
 UNSPLICED = "no lines are missing from the middle of this launch"
 UPSTREAM_URL = "https://github.com/ROCm/rocm-libraries/pull/12797"
@@ -142,24 +140,16 @@ def evidence(run: Run, row: Row, arguments: dict[str, str]) -> tuple[Evidence, .
     return tuple(found)
 
 
-def outcome(run: Run, findings: Sequence[Finding], unchecked: Collection[int], lacking: str) -> Outcome:
-    """`unchecked` are the distinct launches that could not be checked in full, and `lacking` says why."""
+def lacks(run: Run, unchecked: Collection[int], why: str, remedy: Remedy | None = None) -> Iterator[Lack]:
+    """`unchecked` are the distinct launches that could not be checked in full. `why` fits after "3 launches"."""
     found = launches(run)
-    if not found.decoded and not _shows_kernels(run):
-        return Outcome((), Status.SKIPPED, f"The input shows no kernel launches. {RERUN}")
-    if unchecked and (count := len(sightings(run, unchecked))):
+    if not found.decoded and dispatches(run).is_empty() and run.has(BLAS_LINES):
+        yield Lack("The input shows no kernel launches.", Remedy.GEMM_LOG, Status.SKIPPED)
+    elif unchecked and (count := len(sightings(run, unchecked))):
         total = len(sightings(run, range(len(found.decoded))))
-        return Outcome(findings, Status.PARTIAL, f"{count:,} of {total:,} Tensile launches {lacking}")
-    if _has_hidden_kernels(run):
-        return Outcome(findings, Status.PARTIAL, f"The input does not name the kernels of some launches. {RERUN}")
-    return Outcome(findings)
-
-
-def _shows_kernels(run: Run) -> bool:
-    """A run that is seen to launch no GEMM has nothing wrong with one."""
-    if not dispatches(run).is_empty():
-        return True
-    return not run.has(BLAS_LINES) and any(process.logs_calls for process in processes(run).values())
+        yield Lack(f"{count:,} of {total:,} Tensile launches {why}.", remedy)
+    elif _has_hidden_kernels(run):
+        yield Lack("The input does not name the kernels of some launches.", Remedy.GEMM_LOG)
 
 
 def _has_hidden_kernels(run: Run) -> bool:

@@ -2,11 +2,14 @@
 
 import polars as pl
 
-from tracer.model.accesses import BUFFER
-from tracer.model.conflicts import Grade, conflicts
-from tracer.model.streams import StreamKind
-from tracer.model.work import streams
-from tracer.run import Run, per_run
+from hipscope.tracer.base.strings import map_distinct
+from hipscope.tracer.model.access.terms import BUFFER
+from hipscope.tracer.model.calls.streams import StreamKind
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.objects.work import streams
+from hipscope.tracer.model.races.grading import Doubt, Grade, conflicts
+from hipscope.tracer.model.run import Run, per_run
+from hipscope.tracer.tables.events import CALLS
 
 _SIDES = ("first", "second")
 
@@ -19,12 +22,16 @@ def race_causes(run: Run) -> pl.DataFrame:
     - `wait_after`: the last operation on the first's stream that races with the second.
     - `both_ways`: the two streams also race the other way round.
 
-    A buffer's races are one cause, and so are those of all buffers that begin with the same two operations.
+    - `buffers`: all that it showed on. `parts`: which arguments of which calls meet, in a form that holds across runs.
+
+    A buffer's races are one cause. Several buffers have one cause only if the same two operations use them in the same
+    way, as those of a loop's steps do, or if one missing wait is behind them.
     """
     pairs = conflicts(run)
     if pairs.is_empty():
         return pairs
     grade, is_firm = pl.col("grade"), pl.col("grade") > Grade.POSSIBLE
+    is_harmless = pl.col("doubt").eq_missing(Doubt.SAME_BYTES.name)
     is_reversed = (pl.col("first_stream") == pl.col("second_stream").first()) & (
         pl.col("second_stream") == pl.col("first_stream").first()
     )
@@ -32,16 +39,31 @@ def race_causes(run: Run) -> pl.DataFrame:
         pairs.with_columns(rule=_rule(run))
         .filter(is_firm | ~is_firm.any().over(BUFFER))
         .with_columns(wait_after=pl.col("first_name").sort_by("first").last().over("second_event", "first_stream"))
-        .sort(grade >= Grade.KNOWN_WRITE, "second", "first", descending=[True, False, True])
+        .sort(grade < Grade.KNOWN_WRITE, is_harmless, "second", "first", descending=[False, False, False, True])
         .group_by("rule", *BUFFER, maintain_order=True)
         .agg(pl.all().first(), count=pl.col("second_event").n_unique(), both_ways=is_reversed.any())
     )
-    names = [pl.when(is_firm).then(f"{side}_name").otherwise("doubt").alias(f"{side} key") for side in _SIDES]
+    alike = ["rule", "process", "doubt"]
+    one_wait = [*alike, "first_name", "first_stream", "second_event"]
     return (
-        per_buffer.group_by("rule", "process", *names, maintain_order=True)
-        .agg(pl.exclude("count").first(), pl.col("count").sum())
+        per_buffer.with_columns(parts=_parts(run, per_buffer))
+        .with_columns(pl.col("parts").first().over(one_wait))
+        .group_by(*alike, "parts", maintain_order=True)
+        .agg(pl.exclude("count").first(), pl.col("count").sum(), buffers="buffer")
         .sort("grade", descending=True, maintain_order=True)
     )
+
+
+def _parts(run: Run, pairs: pl.DataFrame) -> pl.Series:
+    sites = run.recorded(CALLS).select("site", tick="id").drop_nulls()
+    sides = []
+    for side in _SIDES:
+        own = pairs.select(tick=f"{side}_tick", position=f"{side}_position", direction=f"{side}_direction")
+        own = own.with_columns(name=map_distinct(pairs[f"{side}_name"], naming.kernel, pl.String))
+        placed = own.lazy().join(sites, on="tick", how="left", maintain_order="left")
+        part = pl.concat_str("name", pl.coalesce("position", "direction"), "site", separator=" ", ignore_nulls=True)
+        sides.append(placed.select(part.alias(side)).collect())
+    return sides[0].hstack(sides[1]).select(pl.concat_list(_SIDES).list.sort().list.join(" / ")).to_series()
 
 
 def _rule(run: Run) -> pl.Expr:

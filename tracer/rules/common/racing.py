@@ -1,39 +1,39 @@
 """What the race rules share: how to tell a race."""
 
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
-from tracer import naming
-from tracer.findings import Confidence, Evidence, Finding, RacePicture, Reference, Severity, Status
-from tracer.model.conflicts import Doubt, Grade
-from tracer.model.events import find_events
-from tracer.model.explain import Order, missing_wait, why_ordered
-from tracer.model.graph_edits import may_replay_unseen_moves
-from tracer.model.memory import allocations
-from tracer.model.missing_arguments import kernel_with_unseen_struct
-from tracer.model.pointer_uses import Use
-from tracer.model.processes import process_table
-from tracer.rules.common.coverage import needing_arguments
-from tracer.rules.common.race_causes import race_causes
-from tracer.rules.rule import Outcome
-from tracer.run import Run
+from hipscope.tracer.base.findings import Confidence, Evidence, Finding, RacePicture, Reference, Severity
+from hipscope.tracer.base.prose import listed, sentences
+from hipscope.tracer.model.access.missing_arguments import kernel_with_unseen_struct
+from hipscope.tracer.model.access.terms import verb
+from hipscope.tracer.model.calls.lookup import find_events
+from hipscope.tracer.model.calls.processes import processes
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.objects.graph_edits import may_replay_unseen_moves
+from hipscope.tracer.model.objects.memory import allocations
+from hipscope.tracer.model.order.explain import Order, missing_wait, why_ordered
+from hipscope.tracer.model.races.grading import DOUBTS, Grade
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rules.common.race_causes import race_causes
+from hipscope.tracer.rules.common.released_keys import RELEASED_RACE_NOTES
+from hipscope.tracer.rules.rule import Lack, Remedy, Results
 
 _MOST_CAUSES = 20
 _NO_EDGE = "They are nodes of one graph, and no wait during the capture put an edge between them."
 _ASSUMED_OF_KERNELS = {
-    Grade.INFERRED_EXTENT: "that a kernel with a thread for each element of a buffer uses them all",
-    Grade.INFERRED_WRITE: "that a kernel writes through that pointer, which is not const",
+    Grade.GUESSED_EXTENT: "that a kernel with a thread for each element of a buffer uses them all",
+    Grade.GUESSED_WRITE: "that a kernel writes through that pointer, which is not const",
     Grade.KNOWN_WRITE: "that a kernel uses the pointers it is given",
 }
-_POOL_VERBS = {"hipMallocAsync": "allocates", "hipMallocFromPoolAsync": "allocates", "hipFreeAsync": "frees"}
-_VERBS = {Use.HIDDEN: "may use", Use.READ: "reads", Use.UNKNOWN: "uses", Use.OUTPUT: "writes", Use.WRITE: "writes"}
 
 
 @dataclass(frozen=True)
-class Side:
+class RaceSide:
     """One of the two accesses."""
 
     event: int
@@ -58,14 +58,17 @@ class Race:
 
     rule: str
     process: int
-    first: Side
-    second: Side
+    first: RaceSide
+    second: RaceSide
     address: int
     size_bytes: int | None
     buffer: int
     place: str
     grade: Grade
-    doubt: str
+    doubt: str | None
+    """A key of `DOUBTS`."""
+    other_buffers: tuple[int, ...]
+    parts: str
     count: int
     both_ways: bool
     wait_after: str
@@ -82,8 +85,8 @@ class Race:
 
     @property
     def _assumption(self) -> str:
-        if self.grade is Grade.POSSIBLE:
-            return self.doubt
+        if self.doubt:
+            return DOUBTS[self.doubt]
         if self.grade is Grade.PROVEN and self.is_recorded:
             return ""
         assumed = [
@@ -96,7 +99,7 @@ class Race:
     @property
     def where_to_wait(self) -> str:
         back = " The same is missing the other way round, later in the run." if self.both_ways else ""
-        return f"{self.order.missing} between {self.wait_after} and {self.second.name}.{back}"
+        return f"{' and '.join(self.order.missing)} between {self.wait_after} and {self.second.name}.{back}"
 
     def finding(
         self,
@@ -111,22 +114,28 @@ class Race:
         """`why` says what harm it does. It goes between what happened and what is assumed."""
         severity, confidence = {
             Grade.POSSIBLE: (Severity.NOTE, Confidence.POSSIBLE),
-            Grade.INFERRED_EXTENT: (Severity.WARNING, Confidence.LIKELY),
-            Grade.INFERRED_WRITE: (Severity.WARNING, Confidence.LIKELY),
+            Grade.GUESSED_EXTENT: (Severity.WARNING, Confidence.LIKELY),
+            Grade.GUESSED_WRITE: (Severity.WARNING, Confidence.LIKELY),
             Grade.KNOWN_WRITE: (Severity.ERROR, Confidence.LIKELY),
             Grade.PROVEN: (Severity.ERROR, Confidence.PROVEN if self.is_recorded else Confidence.LIKELY),
         }[self.grade]
         first, second = self.first, self.second
+        names = " / ".join(sorted((first.name, second.name)))
+        others = listed(f"buf {buffer}" for buffer in self.other_buffers)
         return Finding(
             rule=self.rule,
             severity=severity,
             confidence=confidence,
             title=title,
             subject=subject,
-            explanation=f"{self._what_happened} {why} {self._assumption}".rstrip(),
+            explanation=sentences(
+                self._what_happened, others and f"The same goes for {others}.", why, self._assumption
+            ),
             fix=fix,
             count=self.count,
-            key=self.doubt or " / ".join(sorted((first.name, second.name))),
+            # The number tells causes apart as a call site's line does, and is no part of the fingerprint.
+            key=f"{names}{f', {self.doubt.lower()}' if self.doubt else ''}:{zlib.crc32(self.parts.encode())}",
+            former_keys=(names, *RELEASED_RACE_NOTES) if self.doubt else (),
             processes=(self.process,),
             event=second.event,
             evidence=self.evidence + more_evidence,
@@ -139,31 +148,23 @@ class Race:
                 address=self.address,
                 size_bytes=self.size_bytes,
                 buffer=self.buffer,
-                missing_wait=self.order.missing,
             ),
         )
 
 
-def check_races(run: Run, rule: str, finding: Callable[[Run, Race], Finding]) -> Outcome:
-    """The outcome of the race rule with the id `rule`. `finding` tells each of its races."""
+def check_races(run: Run, rule: str, finding: Callable[[Run, Race], Finding]) -> Results:
+    """The results of the race rule with the id `rule`. `finding` tells each of its races."""
     causes = race_causes(run)
     if not causes.is_empty():
         causes = causes.filter(rule=rule).filter(pl.int_range(pl.len()).over("process") < _MOST_CAUSES)
-    outcome = needing_arguments(run, [finding(run, _race(run, row)) for row in causes.iter_rows(named=True)])
-    if outcome.status is Status.RAN and (reason := _unseen_accesses(run)):
-        return Outcome(outcome.findings, Status.PARTIAL, reason)
-    return outcome
-
-
-def _unseen_accesses(run: Run) -> str:
+    yield from (finding(run, _race(run, row)) for row in causes.iter_rows(named=True))
     if kernel := kernel_with_unseen_struct(run):
-        return (
-            f"The log does not show all of the struct that {naming.kernel(kernel)} is given, which may hold pointers. "
-            "Run the program under `hipscope record`."
+        what = (
+            f"The log does not show all of the struct that {naming.kernel(kernel)} is given, which may hold pointers."
         )
-    if may_replay_unseen_moves(run):
-        return "The log does not say which copies and fills some graph launches run."
-    return ""
+        yield Lack(what, Remedy.RECORDING)
+    elif may_replay_unseen_moves(run):
+        yield Lack("The log does not say which copies and fills some graph launches run.")
 
 
 def _race(run: Run, row: dict[str, Any]) -> Race:
@@ -197,27 +198,29 @@ def _race(run: Run, row: dict[str, Any]) -> Race:
         buffer=buffer,
         place=f"{naming.pointer(run, process, address, buffer)} ({naming.address(address)})",
         grade=Grade(row["grade"]),
-        doubt=Doubt[row["doubt"]].value if row["doubt"] else "",
+        doubt=row["doubt"],
+        other_buffers=tuple(row["buffers"][1:]),
+        parts=row["parts"],
         count=row["count"],
         both_ways=row["both_ways"],
         wait_after=naming.kernel(row["wait_after"]),
-        is_recorded=process_table(run).filter(process=process)["ending"].item() is not None,
+        is_recorded=processes(run)[process].is_recorded,
         order=order,
         evidence=tuple(evidence),
     )
 
 
-def _side(run: Run, row: dict[str, Any], side: str, calls: dict[int, Any], parents: dict[int, Any]) -> Side:
+def _side(run: Run, row: dict[str, Any], side: str, calls: dict[int, Any], parents: dict[int, Any]) -> RaceSide:
     own = {name.removeprefix(f"{side}_"): value for name, value in row.items() if name.startswith(f"{side}_")}
     call = calls.get(own["tick"], {})
     parent = parents.get(call.get("parent") or 0, {})
-    return Side(
+    return RaceSide(
         event=own["event"],
         tick=own["tick"],
         stream=own["stream"],
         stream_name=naming.stream(run, row["process"], own["stream"]),
         name=naming.kernel(own["name"]),
-        verb=_POOL_VERBS.get(own["name"]) or _VERBS[Use(own["use"])],
+        verb=verb(own),
         role=own["role"],
         site=parent.get("site") or call.get("site"),
         library_call=parent.get("name"),

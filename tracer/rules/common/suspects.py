@@ -5,18 +5,19 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tracer import naming
-from tracer.findings import Evidence
-from tracer.gemm.bench import reproducer
-from tracer.hip.kernel_names import RUNTIME_KERNEL, readable
-from tracer.model.error_lines import Line, matching
-from tracer.model.events import find_event
-from tracer.model.in_flight import in_flight
-from tracer.model.work import dispatches
-from tracer.rules.common import failing
-from tracer.rules.common.prose import sentences
-from tracer.run import Run
-from tracer.tables.schema import BLOCK, GROUPS
+from hipscope.tracer.base.findings import Evidence
+from hipscope.tracer.base.prose import sentences
+from hipscope.tracer.model.calls.lookup import find_event
+from hipscope.tracer.model.failures.error_lines import Line, matching
+from hipscope.tracer.model.gemm.bench import reproducer
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.objects.work import dispatches
+from hipscope.tracer.model.order.in_flight import in_flight
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.rocm.kernel_names import readable
+from hipscope.tracer.rocm.kernels import Origin, is_from
+from hipscope.tracer.rules.common import failing
+from hipscope.tracer.tables.schema import BLOCK, GROUPS
 
 _MOST_EXAMINED = 256
 
@@ -63,9 +64,7 @@ def _only_in_flight(run: Run, process: int, rows: pl.DataFrame) -> Suspects:
         + (f", with {shape}" if last["groups_x"] and last["block_x"] else "")
         + (f" on {naming.stream(run, process, last['stream'])}" if last["stream"] is not None else "")
         + (f", from {call['name']}{failing.call_place(run, call)}." if call else "."),
-        "That is the runtime's own, so check the call's pointers and size."
-        if name.startswith(RUNTIME_KERNEL)
-        else None,
+        "That is the runtime's own, so check the call's pointers and size." if is_from(name, Origin.RUNTIME) else None,
     )
     return Suspects(rows.tail(_MOST_EXAMINED), name, sentence, _launches(rows.tail(1)), _reproducer(run, rows))
 
@@ -83,5 +82,5 @@ def _launches(rows: pl.DataFrame) -> tuple[Evidence, ...]:
 
 
 def _reproducer(run: Run, rows: pl.DataFrame) -> str | None:
-    is_gemm = len(rows) and "Cijk_" in (rows["kernel"][-1] or "")
+    is_gemm = len(rows) and is_from(rows["kernel"][-1], Origin.TENSILE)
     return reproducer(run, rows["id"][-1]) if is_gemm else None

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from tracer.run import Run
-from tracer.tables.events import DEVICES
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.tables.events import DEVICES
 
 # Families whose members run one member's code, and how HSA_OVERRIDE_GFX_VERSION spells that member.
 _STAND_INS = {

@@ -8,24 +8,24 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
-from tracer.browse.arguments import arguments
-from tracer.browse.events import Event
-from tracer.browse.integers import integers
-from tracer.browse.merging import event_list
-from tracer.browse.search import find_row
-from tracer.diff import DIFFERING, Comparison, Outcome, Verdict, compare
-from tracer.loading import open_run
-from tracer.naming import counted
-from tracer.run import Run
-from views.explorer.ink import Line, Span, fit, pad, plain
-from views.explorer.panels.view import Empty, View
-from views.explorer.places import Link
-from views.explorer.session import Session
-from views.explorer.snapshot import Snapshot
-from views.explorer.widgets.rows import Rows
-from views.explorer.widgets.sheet import Drawing, Page, Sheet
-from views.explorer.widgets.table import Record
-from views.explorer.wording import highlighted, particulars, stream_of, title
+from hipscope.tracer.browse.arguments import arguments
+from hipscope.tracer.browse.events import Event
+from hipscope.tracer.browse.integers import integers
+from hipscope.tracer.browse.merging import event_list
+from hipscope.tracer.browse.search import find_row
+from hipscope.tracer.diff import DIFFERING, Comparison, Likeness, Verdict, compare
+from hipscope.tracer.loading import open_run
+from hipscope.tracer.model.objects.naming import counted
+from hipscope.tracer.model.run import Run
+from hipscope.views.explorer.ink import Line, Span, fit, pad, plain
+from hipscope.views.explorer.panels.view import Empty, View
+from hipscope.views.explorer.places import Link
+from hipscope.views.explorer.session import Session
+from hipscope.views.explorer.snapshot import Snapshot
+from hipscope.views.explorer.widgets.rows import Rows
+from hipscope.views.explorer.widgets.sheet import Drawing, Page, Sheet
+from hipscope.views.explorer.widgets.table import Record
+from hipscope.views.explorer.wording import highlighted, particulars, stream_of, title
 
 _SIGNS: dict[str, Span] = {
     Verdict.SAME: ("│", "faint"),
@@ -52,8 +52,8 @@ class _Aligned:
     differing: Sequence[int]
 
     @staticmethod
-    def of(good: Run, bad: Run) -> "_Aligned":
-        comparison = compare(good, bad)
+    def of(good: Run, bad: Snapshot) -> "_Aligned":
+        comparison = compare(good, bad.run, bad.settings)
         differing = comparison.rows["verdict"].is_in([verdict.value for verdict in DIFFERING]).arg_true()
         return _Aligned(Snapshot(good, event_list(good)), comparison, integers(differing))
 
@@ -87,9 +87,9 @@ class DiffView(View):
         if not paths:
             raise Empty("There is no run to compare with. Press c and name a good run, or start with --compare GOOD.")
         good = self.need("the good run", str(paths), lambda: open_run(paths))
-        aligned = self.need("the diff", (good, snapshot.run), lambda: _Aligned.of(good, snapshot.run))
+        aligned = self.need("the diff", (good, snapshot.run), lambda: _Aligned.of(good, snapshot))
         comparison, cursor = aligned.comparison, self._cursor(aligned)
-        if comparison.outcome is Outcome.NOT_COMPARED or comparison.rows.is_empty():
+        if comparison.outcome is Likeness.NOT_COMPARED or comparison.rows.is_empty():
             raise Empty("The two runs show nothing of the same kind. Record both in the same way.")
         self._aligned, self._selected = aligned, self.session.place.event
         count = counted(len(aligned.differing), "step differs", "steps differ")

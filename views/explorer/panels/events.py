@@ -4,18 +4,18 @@ from collections.abc import Iterable
 
 from textual.widget import Widget
 
-from tracer import naming
-from tracer.browse.events import Event, Subset
-from views.explorer.ink import Line, Span
-from views.explorer.panels.view import View
-from views.explorer.pictures.event import detail
-from views.explorer.places import Link
-from views.explorer.session import Session
-from views.explorer.widgets.columns import Column, heading, laid_out, row_line
-from views.explorer.widgets.rows import Rows
-from views.explorer.widgets.sheet import Sheet
-from views.explorer.widgets.surface import Pane
-from views.explorer.wording import flags, highlighted, particulars, title
+from hipscope.tracer.browse.events import Event, Subset
+from hipscope.tracer.model.objects import naming
+from hipscope.views.explorer.ink import Line, Span
+from hipscope.views.explorer.panels.view import View
+from hipscope.views.explorer.pictures.event import detail
+from hipscope.views.explorer.places import Link
+from hipscope.views.explorer.session import Session
+from hipscope.views.explorer.widgets.columns import Column, heading, laid_out, row_line
+from hipscope.views.explorer.widgets.rows import Rows
+from hipscope.views.explorer.widgets.sheet import Sheet
+from hipscope.views.explorer.widgets.surface import Pane
+from hipscope.views.explorer.wording import flags, highlighted, particulars, title
 
 
 class EventRows(Rows):

@@ -6,19 +6,19 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
-from tracer.findings import Finding, Report, Status
-from tracer.naming import counted
-from views.explorer.ink import Line, pad, spread
-from views.explorer.jobs import Pending
-from views.explorer.panels.view import Empty, View
-from views.explorer.pictures import finding as pages
-from views.explorer.pictures.choice import picture_of, view_of
-from views.explorer.places import Link
-from views.explorer.session import Session
-from views.explorer.widgets.rows import Rows
-from views.explorer.widgets.sheet import Sheet
-from views.explorer.widgets.surface import Pane
-from views.explorer.wording import highlighted, sign
+from hipscope.tracer.base.findings import Finding, Report, Status
+from hipscope.tracer.model.objects.naming import counted
+from hipscope.views.explorer.background import Pending
+from hipscope.views.explorer.ink import Line, pad, spread
+from hipscope.views.explorer.panels.view import Empty, View
+from hipscope.views.explorer.pictures import finding as pages
+from hipscope.views.explorer.pictures.choice import picture_of, view_of
+from hipscope.views.explorer.places import Link
+from hipscope.views.explorer.session import Session
+from hipscope.views.explorer.widgets.rows import Rows
+from hipscope.views.explorer.widgets.sheet import Sheet
+from hipscope.views.explorer.widgets.surface import Pane
+from hipscope.views.explorer.wording import highlighted, sign
 
 
 class FindingsView(View):

@@ -4,17 +4,17 @@ from collections.abc import Iterable
 
 from textual.widget import Widget
 
-from tracer import naming
-from tracer.browse.filters import exactly
-from tracer.browse.totals import Totals, gemm_totals
-from views.explorer.ink import clip, joined
-from views.explorer.panels.view import Empty, View
-from views.explorer.pictures.totals import histogram, total_columns
-from views.explorer.places import Link
-from views.explorer.session import Session
-from views.explorer.widgets.columns import Column
-from views.explorer.widgets.sheet import Page, Sheet
-from views.explorer.widgets.table import Record, Table
+from hipscope.tracer.browse.filters import exactly
+from hipscope.tracer.browse.totals import Totals, gemm_totals
+from hipscope.tracer.model.objects import naming
+from hipscope.views.explorer.ink import clip, joined
+from hipscope.views.explorer.panels.view import Empty, View
+from hipscope.views.explorer.pictures.totals import histogram, total_columns
+from hipscope.views.explorer.places import Link
+from hipscope.views.explorer.session import Session
+from hipscope.views.explorer.widgets.columns import Column
+from hipscope.views.explorer.widgets.sheet import Page, Sheet
+from hipscope.views.explorer.widgets.table import Record, Table
 
 
 def _plain(name: str, title: str, width: int, *, right: bool = False, needs: int = 0) -> Column[Record]:

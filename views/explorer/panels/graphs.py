@@ -4,16 +4,17 @@ from collections.abc import Iterable
 
 from textual.widget import Widget
 
-from tracer import catalog, naming
-from tracer.findings import GraphPicture
-from views.explorer.panels.view import Empty, View
-from views.explorer.pictures.graphs import graphs
-from views.explorer.places import Link
-from views.explorer.session import Session
-from views.explorer.widgets.columns import Column
-from views.explorer.widgets.sheet import Sheet
-from views.explorer.widgets.table import Record, Table
-from views.explorer.wording import RECORD
+from hipscope.tracer.base.findings import GraphPicture
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.query import catalog
+from hipscope.views.explorer.panels.view import Empty, View
+from hipscope.views.explorer.pictures.graphs import graphs
+from hipscope.views.explorer.places import Link
+from hipscope.views.explorer.session import Session
+from hipscope.views.explorer.widgets.columns import Column
+from hipscope.views.explorer.widgets.sheet import Sheet
+from hipscope.views.explorer.widgets.table import Record, Table
+from hipscope.views.explorer.wording import RECORD
 
 _COLUMNS: list[Column[Record]] = [
     Column("graph", 10, lambda row, _: f"graph {row['graph']}", sort="graph"),

@@ -1,13 +1,13 @@
 """Launched against expected workgroups."""
 
-from tracer.browse.events import Event
-from tracer.findings import GridPicture
-from tracer.gemm.grid import grid_picture
-from tracer.gemm.table import gemms
-from views.explorer.panels.view import Empty, SheetView
-from views.explorer.pictures.grid import grid
-from views.explorer.snapshot import Snapshot
-from views.explorer.widgets.sheet import Drawing
+from hipscope.tracer.base.findings import GridPicture
+from hipscope.tracer.browse.events import Event
+from hipscope.tracer.model.gemm.grid import grid_picture
+from hipscope.tracer.model.gemm.table import gemms
+from hipscope.views.explorer.panels.view import Empty, SheetView
+from hipscope.views.explorer.pictures.grid import grid
+from hipscope.views.explorer.snapshot import Snapshot
+from hipscope.views.explorer.widgets.sheet import Drawing
 
 _MOST_TRIED = 50
 

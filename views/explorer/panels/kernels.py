@@ -4,18 +4,18 @@ from collections.abc import Iterable
 
 from textual.widget import Widget
 
-from tracer.browse.filters import exactly, narrowed
-from tracer.browse.totals import Totals, kernel_totals
-from tracer.tables.events import GRAPH_NODES
-from views.explorer.ink import clip
-from views.explorer.panels.view import Empty, View
-from views.explorer.pictures.totals import histogram, total_columns
-from views.explorer.places import Link
-from views.explorer.session import Session
-from views.explorer.widgets.columns import Column
-from views.explorer.widgets.sheet import Page, Sheet
-from views.explorer.widgets.table import Record, Table
-from views.explorer.wording import RECORD
+from hipscope.tracer.browse.filters import exactly, narrowed
+from hipscope.tracer.browse.totals import Totals, kernel_totals
+from hipscope.tracer.tables.events import GRAPH_NODES
+from hipscope.views.explorer.ink import clip
+from hipscope.views.explorer.panels.view import Empty, View
+from hipscope.views.explorer.pictures.totals import histogram, total_columns
+from hipscope.views.explorer.places import Link
+from hipscope.views.explorer.session import Session
+from hipscope.views.explorer.widgets.columns import Column
+from hipscope.views.explorer.widgets.sheet import Page, Sheet
+from hipscope.views.explorer.widgets.table import Record, Table
+from hipscope.views.explorer.wording import RECORD
 
 _LONGEST_NAME = 6000
 _NAME = Column[Record]("kernel", 20, lambda row, width: clip(row["label"], width, middle=True), grow=1, sort="label")

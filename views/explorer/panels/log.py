@@ -6,15 +6,15 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
-from tracer.browse.search import find_line
-from tracer.errors import HipscopeError
-from tracer.storage.lines import LineStore
-from views.explorer.ink import Line, clip, spread
-from views.explorer.panels.view import Empty, View
-from views.explorer.places import Link
-from views.explorer.session import Session
-from views.explorer.widgets.rows import Rows
-from views.explorer.wording import highlighted, log_text, sign
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.browse.search import find_line
+from hipscope.tracer.storage.lines import LineStore
+from hipscope.views.explorer.ink import Line, clip, spread
+from hipscope.views.explorer.panels.view import Empty, View
+from hipscope.views.explorer.places import Link
+from hipscope.views.explorer.session import Session
+from hipscope.views.explorer.widgets.rows import Rows
+from hipscope.views.explorer.wording import highlighted, log_text, sign
 
 _SIDEWAYS_CELLS = 24
 

@@ -4,20 +4,20 @@ from collections.abc import Iterable
 
 from textual.widget import Widget
 
-from tracer import naming
-from tracer.browse.arguments import arguments
-from tracer.browse.buffers import Buffers
-from tracer.findings import MemoryPicture, RacePicture
-from views.explorer.ink import Line, Span, sparkline
-from views.explorer.panels.view import Empty, View
-from views.explorer.pictures.memory import lifetime, memory, size_text
-from views.explorer.places import Link
-from views.explorer.session import Session
-from views.explorer.widgets.columns import Column
-from views.explorer.widgets.sheet import Sheet
-from views.explorer.widgets.surface import Pane
-from views.explorer.widgets.table import Record, Table
-from views.explorer.wording import RECORD
+from hipscope.tracer.base.findings import MemoryPicture, RacePicture
+from hipscope.tracer.browse.arguments import arguments
+from hipscope.tracer.browse.buffers import Buffers
+from hipscope.tracer.model.objects import naming
+from hipscope.views.explorer.ink import Line, Span, sparkline
+from hipscope.views.explorer.panels.view import Empty, View
+from hipscope.views.explorer.pictures.memory import lifetime, memory, size_text
+from hipscope.views.explorer.places import Link
+from hipscope.views.explorer.session import Session
+from hipscope.views.explorer.widgets.columns import Column
+from hipscope.views.explorer.widgets.sheet import Sheet
+from hipscope.views.explorer.widgets.surface import Pane
+from hipscope.views.explorer.widgets.table import Record, Table
+from hipscope.views.explorer.wording import RECORD
 
 
 def _life(row: Record, width: int) -> Span:

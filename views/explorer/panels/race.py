@@ -1,9 +1,9 @@
 """Why two events are ordered, or that they are not."""
 
-from tracer.findings import RacePicture
-from views.explorer.jobs import Pending
-from views.explorer.panels.view import Empty, SheetView
-from views.explorer.pictures.race import race
+from hipscope.tracer.base.findings import RacePicture
+from hipscope.views.explorer.background import Pending
+from hipscope.views.explorer.panels.view import Empty, SheetView
+from hipscope.views.explorer.pictures.race import race
 
 
 class RaceView(SheetView):

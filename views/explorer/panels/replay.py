@@ -7,13 +7,13 @@ from textual.binding import Binding, BindingType
 from textual.timer import Timer
 from textual.widget import Widget
 
-from tracer.browse.replay import Replay
-from views.explorer.panels.events import EventRows
-from views.explorer.panels.view import View
-from views.explorer.pictures.state import state_at
-from views.explorer.session import Session
-from views.explorer.widgets.sheet import Sheet
-from views.explorer.widgets.surface import Pane
+from hipscope.tracer.browse.replay import Replay
+from hipscope.views.explorer.panels.events import EventRows
+from hipscope.views.explorer.panels.view import View
+from hipscope.views.explorer.pictures.state import state_at
+from hipscope.views.explorer.session import Session
+from hipscope.views.explorer.widgets.sheet import Sheet
+from hipscope.views.explorer.widgets.surface import Pane
 
 _FRAMES_PER_SECOND = 8
 _FASTEST = 1 << 20

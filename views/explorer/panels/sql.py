@@ -9,23 +9,23 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 from textual.widgets import TextArea
 
-from tracer import naming
-from tracer.catalog import TABLES
-from tracer.errors import HipscopeError
-from tracer.query import address_columns, query
-from tracer.tables.schema import Kind
-from views.explorer import history
-from views.explorer.ink import Line, Span, cells
-from views.explorer.jobs import Pending
-from views.explorer.panels.view import View
-from views.explorer.places import Link
-from views.explorer.session import Session
-from views.explorer.widgets.columns import Column
-from views.explorer.widgets.dialogs import Menu
-from views.explorer.widgets.rows import Rows
-from views.explorer.widgets.surface import Pane
-from views.explorer.widgets.table import Record, Table
-from views.text import printable
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.query.catalog import TABLES
+from hipscope.tracer.query.sql import address_columns, query
+from hipscope.tracer.tables.schema import Holds
+from hipscope.views.explorer import history
+from hipscope.views.explorer.background import Pending
+from hipscope.views.explorer.ink import Line, Span, cells
+from hipscope.views.explorer.panels.view import View
+from hipscope.views.explorer.places import Link
+from hipscope.views.explorer.session import Session
+from hipscope.views.explorer.widgets.columns import Column
+from hipscope.views.explorer.widgets.dialogs import Menu
+from hipscope.views.explorer.widgets.rows import Rows
+from hipscope.views.explorer.widgets.surface import Pane
+from hipscope.views.explorer.widgets.table import Record, Table
+from hipscope.views.text import printable
 
 _EXAMPLE = "SELECT id, kernel, stream, groups_x, groups_y FROM dispatches"
 _SAMPLE_ROWS = 200
@@ -114,21 +114,21 @@ class SqlView(View):
             self.editor.insert(_EXAMPLE)
         self._sql, self._runs = self.editor.text.strip(), self._runs + 1
         history.remember(self._sql)
-        self.session.jobs.cancel()
-        self.session.jobs.forget_cancelled()
+        self.session.background.cancel()
+        self.session.background.forget_cancelled()
         self.session.changed()
 
     def _leave(self) -> None:
-        self.session.jobs.cancel()
+        self.session.background.cancel()
         self.screen.set_focus(self.table, scroll_visible=False)
         self.session.changed()
 
     def update(self) -> None:
-        run, sql = self.session.snapshot.run, self._sql
+        snapshot, sql = self.session.snapshot, self._sql
         if not sql:
             return
         try:
-            answer = self.need("the query", self._runs, lambda: query(run, sql))
+            answer = self.need("the query", self._runs, lambda: query(snapshot.run, sql, snapshot.settings))
         except Pending:
             self.table.title = "Running…"
         except HipscopeError as error:
@@ -143,7 +143,7 @@ class SqlView(View):
         self.table.redraw()
 
     def _open(self, row: Record) -> None:
-        names = (column.name for table in TABLES.values() for column in table.columns if column.kind is Kind.EVENT)
+        names = (column.name for table in TABLES.values() for column in table.columns if column.holds is Holds.EVENT)
         for name in ("id", "event", *names):
             if isinstance(row.get(name), int) and self.session.snapshot.events.get(row[name]):
                 self.session.follow(Link("events", row[name]))

@@ -7,17 +7,17 @@ from textual import events
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
-from tracer.browse.lanes import Lanes, Spot
-from tracer.browse.window import Window
-from views.explorer.ink import Line
-from views.explorer.panels.view import Empty, View
-from views.explorer.pictures.event import detail
-from views.explorer.pictures.timeline import HEADING_ROWS, Chart, rows_of
-from views.explorer.places import Link
-from views.explorer.session import Session
-from views.explorer.widgets.sheet import Sheet
-from views.explorer.widgets.surface import Surface
-from views.explorer.wording import RECORD
+from hipscope.tracer.browse.lanes import Lanes, Spot
+from hipscope.tracer.browse.window import Window
+from hipscope.views.explorer.ink import Line
+from hipscope.views.explorer.panels.view import Empty, View
+from hipscope.views.explorer.pictures.event import detail
+from hipscope.views.explorer.pictures.timeline import HEADING_ROWS, Chart, rows_of
+from hipscope.views.explorer.places import Link
+from hipscope.views.explorer.session import Session
+from hipscope.views.explorer.widgets.sheet import Sheet
+from hipscope.views.explorer.widgets.surface import Surface
+from hipscope.views.explorer.wording import RECORD
 
 _CELLS_PER_EVENT = 9
 _SHORTEST_CLOSE_UP_NS = 1000

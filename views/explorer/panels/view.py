@@ -6,16 +6,16 @@ from typing import ClassVar, TypeVar
 from textual.app import ComposeResult
 from textual.widget import Widget
 
-from tracer.browse import filters, search
-from tracer.browse.events import Subset
-from tracer.errors import HipscopeError
-from views.explorer.ink import Line, wrap
-from views.explorer.jobs import Pending, explained
-from views.explorer.session import Session
-from views.explorer.widgets.sheet import Drawing, Sheet
-from views.explorer.widgets.surface import Pane, Surface
-from views.explorer.widgets.table import Table
-from views.explorer.wording import RECORD
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.browse import filters, search
+from hipscope.tracer.browse.events import Subset
+from hipscope.views.explorer.background import Pending, explained
+from hipscope.views.explorer.ink import Line, wrap
+from hipscope.views.explorer.session import Session
+from hipscope.views.explorer.widgets.sheet import Drawing, Sheet
+from hipscope.views.explorer.widgets.surface import Pane, Surface
+from hipscope.views.explorer.widgets.table import Table
+from hipscope.views.explorer.wording import RECORD
 
 T = TypeVar("T")
 
@@ -93,7 +93,7 @@ class View(Pane):
             self.notice.redraw()
 
     def need(self, what: str, key: Hashable, compute: Callable[[], T]) -> T:
-        return self.session.jobs.need(what, key, compute)
+        return self.session.background.need(what, key, compute)
 
     def fill(self, sheet: Sheet, what: str, subject: Hashable, gather: Callable[[], Drawing], *more: Hashable) -> None:
         """Has a worker gather a side pane, whose lateness or failure leaves the rest of the view alone."""
@@ -143,7 +143,7 @@ class View(Pane):
             )
 
     def search(self, text: str, look: Callable[[], int | None], arrive: Callable[[int], None]) -> None:
-        self.session.jobs.once(
+        self.session.background.once(
             "search", look, lambda found: self.session.say(f"Not found: {text}") if found is None else arrive(found)
         )
 

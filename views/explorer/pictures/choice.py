@@ -1,18 +1,18 @@
 """Which picture goes with a finding."""
 
-from tracer.browse.buffers import Buffers
-from tracer.browse.events import Subset
-from tracer.browse.lanes import Lanes
-from tracer.browse.window import Window
-from tracer.findings import Finding, GraphPicture, GridPicture, MemoryPicture, RacePicture
-from views.explorer.pictures.event import source_lines
-from views.explorer.pictures.graphs import graphs
-from views.explorer.pictures.grid import grid
-from views.explorer.pictures.memory import memory
-from views.explorer.pictures.race import race
-from views.explorer.pictures.timeline import Chart
-from views.explorer.snapshot import Snapshot
-from views.explorer.widgets.sheet import Drawing, Page
+from hipscope.tracer.base.findings import Finding, GraphPicture, GridPicture, MemoryPicture, RacePicture
+from hipscope.tracer.browse.buffers import Buffers
+from hipscope.tracer.browse.events import Subset
+from hipscope.tracer.browse.lanes import Lanes
+from hipscope.tracer.browse.window import Window
+from hipscope.views.explorer.pictures.event import source_lines
+from hipscope.views.explorer.pictures.graphs import graphs
+from hipscope.views.explorer.pictures.grid import grid
+from hipscope.views.explorer.pictures.memory import memory
+from hipscope.views.explorer.pictures.race import race
+from hipscope.views.explorer.pictures.timeline import Chart
+from hipscope.views.explorer.snapshot import Snapshot
+from hipscope.views.explorer.widgets.sheet import Drawing, Page
 
 _VIEWS = {GridPicture: "grid", RacePicture: "race", MemoryPicture: "memory", GraphPicture: "graphs"}
 

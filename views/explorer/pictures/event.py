@@ -1,13 +1,13 @@
 """Everything about one event: its facts, decoded arguments and source lines."""
 
-from tracer import naming
-from tracer.browse.arguments import Argument, arguments
-from tracer.browse.events import Event
-from views.explorer.ink import Span, clip, joined, pad, width_of
-from views.explorer.places import Link
-from views.explorer.snapshot import Snapshot
-from views.explorer.widgets.sheet import Drawing, Page
-from views.explorer.wording import cited, log_text, sign, stream_of
+from hipscope.tracer.browse.arguments import Argument, arguments
+from hipscope.tracer.browse.events import Event
+from hipscope.tracer.model.objects import naming
+from hipscope.views.explorer.ink import Span, clip, joined, pad, width_of
+from hipscope.views.explorer.places import Link
+from hipscope.views.explorer.snapshot import Snapshot
+from hipscope.views.explorer.widgets.sheet import Drawing, Page
+from hipscope.views.explorer.wording import cited, log_text, sign, stream_of
 
 _LONGEST_TEXT = 6000
 _LINES_AROUND = 3

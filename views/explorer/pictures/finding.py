@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 
-from tracer import naming
-from tracer.findings import Finding, Report, Status
-from views.explorer.ink import clip, joined
-from views.explorer.places import Link
-from views.explorer.snapshot import Snapshot
-from views.explorer.widgets.sheet import Drawing, Page
-from views.explorer.wording import log_text
-from views.reports.wording import defect, where_to_look, who
+from hipscope.tracer.base.findings import Finding, Report, Status
+from hipscope.tracer.model.objects import naming
+from hipscope.views.explorer.ink import clip, joined
+from hipscope.views.explorer.places import Link
+from hipscope.views.explorer.snapshot import Snapshot
+from hipscope.views.explorer.widgets.sheet import Drawing, Page
+from hipscope.views.explorer.wording import log_text
+from hipscope.views.reports.wording import defect, where_to_look, who
 
 _ORDER = (Status.SKIPPED, Status.PARTIAL, Status.RAN)
 

@@ -7,15 +7,15 @@ from itertools import zip_longest
 
 import polars as pl
 
-from tracer.browse.arguments import Argument, kernel_arguments
-from tracer.browse.events import Event
-from tracer.model.replays import replays
-from tracer.naming import counted
-from views.explorer.ink import Line, clip, pad
-from views.explorer.places import Link
-from views.explorer.snapshot import Snapshot
-from views.explorer.widgets.sheet import Drawing, Page
-from views.explorer.wording import RECORD
+from hipscope.tracer.browse.arguments import Argument, kernel_arguments
+from hipscope.tracer.browse.events import Event
+from hipscope.tracer.model.objects.naming import counted
+from hipscope.tracer.model.objects.replays import replays
+from hipscope.views.explorer.ink import Line, clip, pad
+from hipscope.views.explorer.places import Link
+from hipscope.views.explorer.snapshot import Snapshot
+from hipscope.views.explorer.widgets.sheet import Drawing, Page
+from hipscope.views.explorer.wording import RECORD
 
 _MOST_KERNELS = 20
 _MOST_REPLAYS = 32

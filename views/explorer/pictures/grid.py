@@ -2,14 +2,14 @@
 
 from math import ceil, prod
 
-from tracer import naming
-from tracer.browse.events import Event
-from tracer.findings import Dim3, GridPicture
-from views.explorer.ink import Line, Span, clip, joined, merged
-from views.explorer.places import Link
-from views.explorer.snapshot import Snapshot
-from views.explorer.widgets.sheet import Drawing, Page
-from views.explorer.wording import stream_of
+from hipscope.tracer.base.findings import Dim3, GridPicture
+from hipscope.tracer.browse.events import Event
+from hipscope.tracer.model.objects import naming
+from hipscope.views.explorer.ink import Line, Span, clip, joined, merged
+from hipscope.views.explorer.places import Link
+from hipscope.views.explorer.snapshot import Snapshot
+from hipscope.views.explorer.widgets.sheet import Drawing, Page
+from hipscope.views.explorer.wording import stream_of
 
 _RAN, _PARTLY, _MISSING, _EXTRA = ("■", "good"), ("◧", "warning"), ("·", "error"), ("+", "warning")
 _LABEL_CELLS = 8

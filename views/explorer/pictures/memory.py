@@ -2,22 +2,21 @@
 
 import polars as pl
 
-from tracer import naming
-from tracer.browse.buffers import Buffers
-from tracer.findings import MemoryPicture
-from tracer.model.pointer_uses import Use
-from views.explorer.ink import Line, clip, joined, pad
-from views.explorer.pictures.race import VERBS
-from views.explorer.places import Link
-from views.explorer.snapshot import Snapshot
-from views.explorer.widgets.sheet import Drawing, Page
-from views.explorer.widgets.table import Record
-from views.explorer.wording import cited, stream_name, stream_of
+from hipscope.tracer.base.findings import MemoryPicture
+from hipscope.tracer.browse.buffers import Buffers
+from hipscope.tracer.model.access.terms import ACCESS, Direction, verb
+from hipscope.tracer.model.objects import naming
+from hipscope.views.explorer.ink import Line, clip, joined, pad
+from hipscope.views.explorer.places import Link
+from hipscope.views.explorer.snapshot import Snapshot
+from hipscope.views.explorer.widgets.sheet import Drawing, Page
+from hipscope.views.explorer.widgets.table import Record
+from hipscope.views.explorer.wording import cited, stream_name, stream_of
 
 _MOST_USES = 100
 _MOST_STREAMS = 16
 _STEPS = 240
-_LETTERS = {Use.HIDDEN: "?", Use.READ: "r", Use.UNKNOWN: "u", Use.OUTPUT: "W", Use.WRITE: "W"}
+_LETTERS = {0: "?", Direction.READ: "r", Direction.UNKNOWN: "u", Direction.WRITE: "W"}
 _LEGEND = {"W": "writes", "r": "reads", "u": "is given it", "?": "may be given it", "!": "after release"}
 
 
@@ -122,11 +121,12 @@ def _fault(address: int, what: str, where: str) -> Line:
 def _lanes(buffers: Buffers, uses: pl.DataFrame) -> dict[int | None, list[tuple[float, int]]]:
     """For each stream, the times of its uses with the strongest kind of each; thinned to what a row can show."""
     nth = pl.int_range(pl.len()).over("stream") * _STEPS // pl.len().over("stream")
-    thinned = uses.group_by("stream", nth.alias("nth")).agg(pl.col("event").first(), pl.col("use").max())
+    use = pl.when(ACCESS.is_lookalike).then(0).otherwise("direction")
+    thinned = uses.group_by("stream", nth.alias("nth")).agg(pl.col("event").first(), use=use.max())
     lanes: dict[int | None, list[tuple[float, int]]] = {}
-    for stream, _, event, use in thinned.sort("stream", "use").iter_rows():
+    for stream, _, event, strongest in thinned.sort("stream", "use").iter_rows():
         if stream in lanes or len(lanes) < _MOST_STREAMS:
-            lanes.setdefault(stream, []).append((buffers.time_of(event), use))
+            lanes.setdefault(stream, []).append((buffers.time_of(event), strongest))
     return lanes
 
 
@@ -143,8 +143,8 @@ def _use_lanes(page: Page, snapshot: Snapshot, own: Record, lanes: dict[int | No
         row: Line = [("·", "faint")] * width
         for time, use in marks:
             is_late = own["destroyed"] is not None and time > own["died"]
-            role = "error bold" if is_late else "warning" if use >= Use.OUTPUT else ""
-            row[min(int(time * width), width - 1)] = "!" if is_late else _LETTERS[Use(use)], role
+            role = "error bold" if is_late else "warning" if use == Direction.WRITE else ""
+            row[min(int(time * width), width - 1)] = "!" if is_late else _LETTERS[use], role
         drawn.update(letter for letter, _ in row)
         page.add((pad(stream_name(snapshot, own["process"], stream, brief=True) or "unknown", 13), ""), *row)
     if lanes:
@@ -159,17 +159,15 @@ def _use_list(page: Page, snapshot: Snapshot, own: Record, listed: list[Record],
     steps = [(own["created"], "allocates"), (own["destroyed"], "frees")]
     for use in listed:
         offset = f" +{use['buffer_offset']:#x}" if use["buffer_offset"] else ""
-        steps.append(
-            (use["event"], f"{VERBS[Use(use['use'])]}{offset}" + (f" as {use['role']}" if use["role"] else ""))
-        )
+        steps.append((use["event"], f"{verb(use)}{offset}" + (f" as {use['role']}" if use["role"] else "")))
     page.gap()
-    for event_id, verb in sorted(dict.fromkeys(step for step in steps if step[0]), key=lambda step: step[0]):
+    for event_id, said in sorted(dict.fromkeys(step for step in steps if step[0]), key=lambda step: step[0]):
         if event := snapshot.events.get(event_id):
             start = [cited(snapshot, event_id), (f"{event.line or event.id:>8}  ", "dim")]
-            name = clip(snapshot.events.label(event), max(page.width - 26 - len(verb), 12), middle=True)
+            name = clip(snapshot.events.label(event), max(page.width - 26 - len(said), 12), middle=True)
             if caller := snapshot.events.library_call(event):  # last, so that it is what a narrow pane cuts
-                verb += f", in {caller.name}" + (f" on handle {caller.handle}" if caller.handle else "")
-            line = [*start, (pad(stream_of(snapshot, event, brief=True), 13), ""), (name, "link"), (f"  {verb}", "")]
+                said += f", in {caller.name}" + (f" on handle {caller.handle}" if caller.handle else "")
+            line = [*start, (pad(stream_of(snapshot, event, brief=True), 13), ""), (name, "link"), (f"  {said}", "")]
             page.add(*line, link=Link("events", event_id))
     if count > len(listed):
         everything = Link("events", filter=snapshot.within(f"buffer:{own['buffer']}", own["process"]))

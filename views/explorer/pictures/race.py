@@ -4,23 +4,22 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from tracer import naming
-from tracer.browse.arguments import pointees
-from tracer.browse.events import Event, Kind
-from tracer.findings import RacePicture
-from tracer.model.accesses import accesses
-from tracer.model.explain import Order, why_ordered
-from tracer.model.pointer_uses import Use
-from tracer.model.streams import StreamKind
-from tracer.model.waits import HOST, Cause
-from tracer.model.work import streams
-from views.explorer.ink import Line, Span, clip, fit, joined
-from views.explorer.places import Link
-from views.explorer.snapshot import Snapshot
-from views.explorer.widgets.sheet import Drawing, Page
-from views.explorer.wording import stream_of
+from hipscope.tracer.base.findings import RacePicture
+from hipscope.tracer.browse.arguments import pointees
+from hipscope.tracer.browse.events import Event, EventKind
+from hipscope.tracer.model.access.accesses import accesses
+from hipscope.tracer.model.access.terms import ACCESS, verb
+from hipscope.tracer.model.calls.streams import StreamKind
+from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.objects.work import streams
+from hipscope.tracer.model.order.explain import Order, why_ordered
+from hipscope.tracer.model.order.waits import HOST, WaitCause
+from hipscope.views.explorer.ink import Line, Span, clip, fit, joined
+from hipscope.views.explorer.places import Link
+from hipscope.views.explorer.snapshot import Snapshot
+from hipscope.views.explorer.widgets.sheet import Drawing, Page
+from hipscope.views.explorer.wording import stream_of
 
-VERBS = {Use.HIDDEN: "may use", Use.READ: "reads", Use.UNKNOWN: "uses", Use.OUTPUT: "writes", Use.WRITE: "writes"}
 _MOST_AROUND = 12
 _ROWS_BESIDES_CONTEXT = 17
 _WIDEST_COLUMN = 60
@@ -73,7 +72,7 @@ def _gathered(snapshot: Snapshot, first: Event, second: Event) -> _Pair:
     events, order = snapshot.events, why_ordered(snapshot.run, first.id, second.id)
     on_streams = pl.col("stream").is_in([event.stream for event in (first, second) if event.stream is not None])
     orders = [name for name in events.names if name.startswith(("hipEventRecord", "hipStreamWait", "hipStreamSync"))]
-    is_step = pl.col("kind").is_in([Kind.KERNEL, Kind.COPY]) | pl.col("name").is_in(orders)
+    is_step = pl.col("kind").is_in([EventKind.KERNEL, EventKind.COPY]) | pl.col("name").is_in(orders)
     ids = events.frame.lazy().filter(on_streams, is_step, process=first.process).select("id").collect()["id"]
     between = ids.filter((ids > first.id) & (ids < second.id))
 
@@ -89,7 +88,7 @@ def _gathered(snapshot: Snapshot, first: Event, second: Event) -> _Pair:
         between_count=len(between),
         after=found(ids.filter(ids > second.id).head(_MOST_AROUND)),
         waits=found(
-            [wait.call for wait in order.waits] + [wait.upto for wait in order.waits if wait.cause == Cause.EVENT]
+            [wait.call for wait in order.waits] + [wait.upto for wait in order.waits if wait.cause == WaitCause.EVENT]
         ),
     )
 
@@ -105,11 +104,11 @@ def _shared(snapshot: Snapshot, pair: _Pair, picture: RacePicture | None) -> tup
     elif common.is_empty():
         return "", {}
     else:
-        top = common.sort("use", maintain_order=True).row(-1, named=True)
+        top = common.sort(~ACCESS.is_lookalike, "direction", maintain_order=True).row(-1, named=True)
         address, size_bytes, uses = top["address"], top["size_bytes"], common.filter(buffer=top["buffer"])
     pointee = pointees(snapshot.run, second, [address]).get(address)
     where = str(pointee) if pointee else "it"
-    verbs = {event: f"{VERBS[Use(use)]} {where}" for event, use in uses.sort("use").select("event", "use").iter_rows()}
+    verbs = {use["event"]: f"{verb(use)} {where}" for use in uses.sort(~ACCESS.is_lookalike, "direction").to_dicts()}
     span = naming.address(address) + (f", {naming.size(size_bytes)}" if size_bytes else "")
     owner = f" of handle {pointee.handle}" if pointee and pointee.handle else ""
     return f"both use {pointee}{owner} ({span})" if pointee else f"both use {span}", verbs
@@ -185,7 +184,7 @@ class _Ladder:
     def _missing_wait(self) -> None:
         if not self._needs_wait:
             return
-        calls = self._pair.order.missing.split(" and ")
+        calls = self._pair.order.missing
         if len(calls) == 2:
             self._page.add((f"{'add':>{self._digits}}  ", "dim"), (f"+ {calls[0]}", "good bold"))
             reach = min(self._column, self._page.width - self._digits - len(calls[1]) - 4)

@@ -1,14 +1,14 @@
 """The replay's page: streams, handles and buffers at one event."""
 
-from tracer import naming
-from tracer.browse.events import Event
-from tracer.browse.replay import Replay, State
-from views.explorer.ink import clip, joined, pad
-from views.explorer.pictures.memory import kind_text, size_text
-from views.explorer.places import Link
-from views.explorer.snapshot import Snapshot
-from views.explorer.widgets.sheet import Drawing, Page
-from views.explorer.wording import stream_name
+from hipscope.tracer.browse.events import Event
+from hipscope.tracer.browse.replay import Replay, State
+from hipscope.tracer.model.objects import naming
+from hipscope.views.explorer.ink import clip, joined, pad
+from hipscope.views.explorer.pictures.memory import kind_text, size_text
+from hipscope.views.explorer.places import Link
+from hipscope.views.explorer.snapshot import Snapshot
+from hipscope.views.explorer.widgets.sheet import Drawing, Page
+from hipscope.views.explorer.wording import stream_name
 
 _MOST_ROWS = 40
 _MOST_BLOCKS = 8

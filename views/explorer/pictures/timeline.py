@@ -2,14 +2,14 @@
 
 from math import ceil, floor, log10
 
-from tracer import naming
-from tracer.browse.lanes import Lane, Lanes, Role, Spot
-from tracer.browse.window import Window
-from views.explorer.ink import Line, pad, spread, width_of
-from views.explorer.pictures.event import thread_name
-from views.explorer.pictures.tracks import Tracks
-from views.explorer.snapshot import Snapshot
-from views.explorer.wording import stream_name
+from hipscope.tracer.browse.lanes import Lane, LaneRole, Lanes, Spot
+from hipscope.tracer.browse.window import Window
+from hipscope.tracer.model.objects import naming
+from hipscope.views.explorer.ink import Line, pad, spread, width_of
+from hipscope.views.explorer.pictures.event import thread_name
+from hipscope.views.explorer.pictures.tracks import Tracks
+from hipscope.views.explorer.snapshot import Snapshot
+from hipscope.views.explorer.wording import stream_name
 
 HEADING_ROWS = 2
 _LABEL_CELLS = 13
@@ -23,7 +23,7 @@ def rows_of(lanes: Lanes) -> list[int | None]:
     rows: list[int | None] = []
     for number, lane in enumerate(lanes.lanes):
         before = lanes.lanes[number - 1]
-        if number and (Role.STREAM in (lane.role, before.role) or lane.process != before.process):
+        if number and (LaneRole.STREAM in (lane.role, before.role) or lane.process != before.process):
             rows.append(None)
         rows.append(number)
     return rows
@@ -76,16 +76,16 @@ class Chart:
         return self._links > self.columns // _CELLS_PER_LINK
 
     def _label(self, lane: Lane, is_selected: bool) -> Line:
-        if lane.role is Role.STREAM:
+        if lane.role is LaneRole.STREAM:
             text = stream_name(self._snapshot, lane.process, lane.key, brief=True)
-        elif lane.role is Role.QUEUE:
+        elif lane.role is LaneRole.QUEUE:
             text = "GPU" if lane.key is None else f"queue {thread_name(lane.key)[-5:]}"
         else:
-            kind = "host" if lane.role is Role.THREAD else "marks"
+            kind = "host" if lane.role is LaneRole.THREAD else "marks"
             text = kind if lane.key is None else f"{kind} {thread_name(lane.key)[-5:]}"
         text = "" if lane.depth else text
         process = pad(self._snapshot.process_name(lane.process), self.margin - _LABEL_CELLS)
-        role = "key" if is_selected else "dim" if lane.role < Role.STREAM else ""
+        role = "key" if is_selected else "dim" if lane.role < LaneRole.STREAM else ""
         return [("▌" if is_selected else " ", "link"), (process, "dim"), (pad(text, _LABEL_CELLS - 1), role)]
 
     def _title(self, visible: list[int]) -> Line:

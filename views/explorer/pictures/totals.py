@@ -1,11 +1,11 @@
 """The columns and the histogram that kernels and GEMMs have in common."""
 
-from tracer import naming
-from tracer.browse.totals import Totals
-from views.explorer.ink import Span, bar, sparkline
-from views.explorer.widgets.columns import Column
-from views.explorer.widgets.sheet import Page
-from views.explorer.widgets.table import Record
+from hipscope.tracer.browse.totals import Totals
+from hipscope.tracer.model.objects import naming
+from hipscope.views.explorer.ink import Span, bar, sparkline
+from hipscope.views.explorer.widgets.columns import Column
+from hipscope.views.explorer.widgets.sheet import Page
+from hipscope.views.explorer.widgets.table import Record
 
 
 def spelled(totals: Totals, measure: float | None) -> str:

@@ -6,13 +6,13 @@ from itertools import groupby
 from math import floor
 from operator import itemgetter
 
-from tracer.browse.events import Event, Kind
-from tracer.browse.lanes import Lane, Lanes, Role, Spot, WaitLink
-from tracer.browse.window import Window
-from tracer.findings import Severity
-from views.explorer.ink import Line, Span, cells, clip, merged
-from views.explorer.snapshot import Snapshot
-from views.explorer.wording import cited
+from hipscope.tracer.base.findings import Severity
+from hipscope.tracer.browse.events import Event, EventKind
+from hipscope.tracer.browse.lanes import Lane, LaneRole, Lanes, Spot, WaitLink
+from hipscope.tracer.browse.window import Window
+from hipscope.views.explorer.ink import Line, Span, cells, clip, merged
+from hipscope.views.explorer.snapshot import Snapshot
+from hipscope.views.explorer.wording import cited
 
 _BLANK: Span = (" ", "")
 _IN_FLIGHT: Span = ("┄", "faint")
@@ -66,7 +66,9 @@ class Tracks:
     def _draw_lane(self, row: list[Span], lane: Lane, chosen: int | None) -> None:
         """A cell shows the one event in it, or by its height how full it is of several."""
         start, step = self._window.start, self._window.span / self._width
-        dense_role = "kernel" if lane.role >= Role.STREAM else "marker" if lane.role is Role.MARKERS else "heading"
+        dense_role = (
+            "kernel" if lane.role >= LaneRole.STREAM else "marker" if lane.role is LaneRole.MARKERS else "heading"
+        )
         owners: list[int | None] = [None] * self._width
         first = bisect_left(lane.starts, start)
         for column in range(self._width):
@@ -98,7 +100,7 @@ class Tracks:
         if outside > max(length - 1, 5) and len(name) >= length:
             row[end : end + min(len(name), outside)] = [(letter, "dim") for letter in clip(name, outside)]
             name = ""
-        if event.kind == Kind.KERNEL and len(name) >= length:  # kernels of one library begin alike
+        if event.kind == EventKind.KERNEL and len(name) >= length:  # kernels of one library begin alike
             is_plain = "<" not in name and "Cijk" not in name
             name = f"…{name[2 - length :]}" if length < 16 and is_plain else clip(name, length - 1, middle=True)
         text = ("◆" if is_chosen else "▏") + (clip(name, length - 1) if length > 3 else "")
@@ -108,7 +110,7 @@ class Tracks:
     def _name(self, event: Event) -> str:
         """Each of its letters takes one cell."""
         name = self._snapshot.events.label(event)
-        if event.kind != Kind.KERNEL:
+        if event.kind != EventKind.KERNEL:
             name = name.removeprefix("hip")
         return name if name.isascii() else "".join(letter if cells(letter) == 1 else "?" for letter in name[:200])
 

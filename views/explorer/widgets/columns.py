@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from views.explorer.ink import Line, Span, fit, pad
+from hipscope.views.explorer.ink import Line, Span, fit, pad
 
 R = TypeVar("R")
 GAP = 2

@@ -7,9 +7,9 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import ModalScreen
 
-from views.explorer.ink import Line
-from views.explorer.widgets.rows import Rows
-from views.explorer.widgets.sheet import Drawing, Sheet
+from hipscope.views.explorer.ink import Line
+from hipscope.views.explorer.widgets.rows import Rows
+from hipscope.views.explorer.widgets.sheet import Drawing, Sheet
 
 Choice = tuple[Line, Callable[[], None]]
 

@@ -6,8 +6,8 @@ from typing import ClassVar
 from textual import events
 from textual.binding import Binding, BindingType
 
-from views.explorer.ink import Line, fit, rule
-from views.explorer.widgets.surface import Surface
+from hipscope.views.explorer.ink import Line, fit, rule
+from hipscope.views.explorer.widgets.surface import Surface
 
 Fetch = Callable[[int, int, int], list[Line]]
 """Given the first row, the row after the last and the width."""

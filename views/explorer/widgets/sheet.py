@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Hashable, Iterable
 
-from views.explorer.ink import Line, Span, plain, rule, wrap
-from views.explorer.places import Link
-from views.explorer.widgets.rows import Rows
+from hipscope.views.explorer.ink import Line, Span, plain, rule, wrap
+from hipscope.views.explorer.places import Link
+from hipscope.views.explorer.widgets.rows import Rows
 
 _WIDEST_TEXT = 120
 

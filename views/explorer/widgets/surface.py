@@ -9,9 +9,9 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from views.explorer import colours
-from views.explorer.ink import Line, Span, fit, merged, wrap
-from views.explorer.jobs import explained
+from hipscope.views.explorer import colours
+from hipscope.views.explorer.background import explained
+from hipscope.views.explorer.ink import Line, Span, fit, merged, wrap
 
 
 class Pane(Widget):

@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 import polars as pl
 from textual.binding import Binding, BindingType
 
-from views.explorer.ink import Line, wrap
-from views.explorer.widgets.columns import GAP, Column, heading, laid_out, row_line
-from views.explorer.widgets.rows import Rows
+from hipscope.views.explorer.ink import Line, wrap
+from hipscope.views.explorer.widgets.columns import GAP, Column, heading, laid_out, row_line
+from hipscope.views.explorer.widgets.rows import Rows
 
 Record = dict[str, Any]
 

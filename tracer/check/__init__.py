@@ -1,0 +1,1 @@
+"""Runs the rules under the user's settings, and makes a report of what they found."""

@@ -1,9 +1,0 @@
-"""The failure that is the input's or the user's to mend."""
-
-
-class HipscopeError(Exception):
-    """hipscope could not do what was asked. The message names the cause and the next step."""
-
-
-class NothingRecognised(HipscopeError):
-    """The input could be read, and holds nothing from ROCm or a profiler."""

@@ -1,0 +1,1 @@
+"""Which bytes each party touches, and how that is known."""

@@ -1,0 +1,1 @@
+"""Processes, their HIP calls, and the stream of each."""

@@ -1,0 +1,1 @@
+"""Failed calls, faults, and how each process ended."""

@@ -1,0 +1,264 @@
+"""HIP's ordering rules: turns one process's calls into waits between its streams and the host.
+
+A call's id is its *tick*: its place in the order of its stream. Where the release or the kind of a pointer is
+unknown, the wait is assumed, since a wait too many can hide a race but never invents one.
+"""
+
+from collections.abc import Callable
+from enum import StrEnum
+from typing import NamedTuple
+
+import polars as pl
+
+from hipscope.tracer.model.calls.operations import is_action, logged_streams, operations
+from hipscope.tracer.model.calls.processes import Releases, processes
+from hipscope.tracer.model.calls.streams import StreamKind
+from hipscope.tracer.model.objects.memory import allocations, resolve
+from hipscope.tracer.model.run import Run, per_run
+from hipscope.tracer.rocm.calls import Action
+
+HOST = -1
+_STAGED_BYTES = 1 << 20
+_WORK = (Action.LAUNCH, Action.COPY, Action.FILL, Action.OTHER_WORK, Action.LAUNCH_GRAPH)
+
+
+class WaitCause(StrEnum):
+    EVENT = "event"
+    NULL_STREAM = "null stream"
+    HOST = "host"
+    POOL = "pool"
+    ASSUMED = "assumed"
+    """The log shows only that the wait may have happened."""
+
+
+class Wait(NamedTuple):
+    """Whatever `waiter` is given from tick `at` on runs after the work of `waited` up to tick `upto`."""
+
+    at: int
+    waiter: int
+    """A stream's number, or `HOST`. What the host has waited for, all later work has."""
+    waited: int
+    upto: int
+    call: int
+    cause: str
+    """A `WaitCause`."""
+
+
+WAIT_SCHEMA = {name: pl.String if name == "cause" else pl.Int64 for name in Wait._fields}
+
+
+class _Call(NamedTuple):
+    id: int
+    action: int
+    stream: int | None
+    device: int | None
+    event_address: int | None
+    stop_event_address: int | None
+    block: int | None
+    """The pool block that it takes or gives back."""
+    done: int
+    """The first tick after its return."""
+    returned: bool
+    alone: bool
+    """No other call was entered before it returned."""
+    blocks_host: bool
+
+
+@per_run
+def waits(run: Run) -> dict[int, pl.DataFrame]:
+    """Each process's waits, by `at`."""
+    calls = operations(run).filter(~pl.col("failed"), pl.col("stream_capture").is_null())
+    found = {}
+    for (process,), own in calls.partition_by("process", as_dict=True).items():
+        releases = processes(run)[process].releases
+        rules = _Rules(logged_streams(run).filter(process=process), releases)
+        for call in map(_Call._make, _prepared(run, own, releases).iter_rows()):
+            rules.apply(call)
+        found[process] = pl.DataFrame(rules.waits, WAIT_SCHEMA, orient="row").sort("at", maintain_order=True)
+    return found
+
+
+def _prepared(run: Run, calls: pl.DataFrame, releases: Releases) -> pl.DataFrame:
+    dst, src = resolve(run, calls, "dst"), resolve(run, calls, "src")
+    blocks = allocations(run).filter(kind="pool").select(id="created", block="address")
+    calls = calls.with_columns(
+        dst_kind=pl.when(dst["freed"].is_null()).then(dst["buffer_kind"]),
+        src_kind=pl.when(src["freed"].is_null()).then(src["buffer_kind"]),
+        dst_offset=dst["buffer_offset"],
+    ).join(blocks, on="id", how="left", maintain_order="left")
+    done = pl.when(~pl.col("guessed")).then("end_id").fill_null(pl.col("id") + 1)
+    return calls.select(
+        *("id", "action", "stream", "device", "event_address", "stop_event_address"),
+        block=pl.coalesce("block", "dst"),
+        done=done,
+        returned="returned",
+        alone=(pl.col("id").shift(-1) >= done).fill_null(True),
+        blocks_host=_blocks_host(releases).fill_null(True),
+    )
+
+
+def _blocks_host(releases: Releases) -> pl.Expr:
+    """Whether a copy, fill or free makes the host wait. The pointers' real kinds decide, not the `kind` argument."""
+    dst, src = pl.col("dst_kind").fill_null("pageable"), pl.col("src_kind").fill_null("pageable")
+    on_device = ["device", "pool"]
+    is_async = pl.col("name").str.contains("Async", literal=True)
+    is_local = dst.is_in(on_device) & src.is_in(on_device) & (pl.col("device").n_unique() == 1)
+    is_local &= ~pl.col("name").str.contains("Peer", literal=True) & pl.col("device").is_not_null()
+    is_staged = (dst != "pageable") & (pl.col("size_bytes") <= _STAGED_BYTES) & (not releases.may_be_before(6, 4))
+    async_copy_waits = (
+        (dst == "pageable")
+        | ((src == "pageable") & ~is_staged)
+        | ((dst == "pinned") & (src == "pinned") & releases.may_be_from(6, 4))
+    )
+    fills_whole_buffer = dst.is_in(on_device) & (pl.col("dst_offset") == 0)
+    return (
+        pl.when(is_action(Action.COPY))
+        .then(pl.when(is_async).then(async_copy_waits).otherwise(~is_local | releases.may_be_before(5, 6)))
+        .when(is_action(Action.FILL))
+        .then(~is_async & (~fills_whole_buffer | releases.may_be_before(5, 4)))
+        .when(is_action(Action.FREE))
+        .then((pl.col("dst") != 0) & ((dst != "pool") | releases.may_be_before(7, 0)))
+        .when(is_action(Action.POOL_FREE))
+        .then(dst == "device")
+        .otherwise(False)
+    )
+
+
+class _Rules:
+    def __init__(self, streams: pl.DataFrame, releases: Releases) -> None:
+        self.waits: list[tuple[int, int, int, int, int, str]] = []
+        self._releases = releases
+        self._device = dict(streams.select("stream", "device").iter_rows())
+        self._null = set(streams.filter(kind=StreamKind.NULL)["stream"])
+        self._blocking = set(streams.filter(pl.col("kind") != StreamKind.NON_BLOCKING)["stream"]) - self._null
+        self._last: dict[int, int] = {}
+        """Each stream's latest tick."""
+        self._unsynced: set[int] = set()
+        """Streams given something since the host last waited for them."""
+        self._ahead: dict[int, set[int]] = {null: set() for null in self._null}
+        """By null stream, the blocking streams given something since it last waited for them."""
+        self._seen: dict[tuple[int, int], int] = {}
+        """By blocking stream and null stream, the tick of the second that the first has waited for."""
+        self._records: dict[int | None, tuple[int, int]] = {}
+        """By event, the stream and tick of its latest record."""
+        self._freed_blocks: dict[int | None, tuple[int, int]] = {}
+        """By address, the stream and tick that gave a block back to its pool."""
+        self._on_stream: dict[int, Callable[[_Call, int], None]] = {
+            **dict.fromkeys(_WORK, self._work),
+            Action.UNKNOWN_WAIT: self._unknown_wait,
+            Action.HOST_FUNCTION: self._host_function,
+            Action.POOL_ALLOCATE: self._pool_allocate,
+            Action.POOL_FREE: self._pool_free,
+            Action.RECORD_EVENT: self._record,
+            Action.WAIT_EVENT: self._wait_event,
+            Action.SYNC_STREAM: self._sync_stream,
+            Action.DESTROY_STREAM: self._host_waits,
+        }
+
+    def apply(self, call: _Call) -> None:
+        if call.stream is not None:
+            if rule := self._on_stream.get(call.action):
+                rule(call, call.stream)
+        elif call.action == Action.SYNC_EVENT:
+            for event in (call.event_address, call.stop_event_address):
+                if record := self._records.get(event):
+                    self._add(call.done, HOST, *record, call, _host_cause(call))
+        elif call.action in (Action.SYNC_DEVICE, Action.RESET_DEVICE):
+            self._sync_device(call, call.device)
+        elif call.action == Action.FREE and call.blocks_host:
+            self._sync_device(call, None)
+        elif call.action in (Action.CREATE_EVENT, Action.DESTROY_EVENT):
+            record = self._records.pop(call.event_address, None)
+            if record and self._releases.may_be_before(5, 0):
+                self._add(call.done, HOST, *record, call, _host_cause(call))
+
+    def _add(self, at: int, waiter: int, waited: int, upto: int, call: _Call, cause: WaitCause) -> None:
+        if waiter != waited:
+            self.waits.append((at, waiter, waited, upto, call.id, cause))
+
+    def _shares_device(self, stream: int, device: int | None) -> bool:
+        return device is None or self._device[stream] in (device, None)
+
+    def _enqueue(self, call: _Call, stream: int) -> None:
+        """Gives the call its turn on the stream, after the waits that null and blocking streams have on each other."""
+        if stream in self._null:
+            for other in sorted(self._ahead[stream]):
+                self._add(call.id, stream, other, self._last[other], call, WaitCause.NULL_STREAM)
+            self._ahead[stream].clear()
+        elif stream in self._blocking:
+            for null in self._null:
+                if self._shares_device(stream, self._device[null]):
+                    self._ahead[null].add(stream)
+                    if self._last.get(null, 0) > self._seen.get((stream, null), 0):
+                        self._seen[stream, null] = self._last[null]
+                        self._add(call.id, stream, null, self._last[null], call, WaitCause.NULL_STREAM)
+        self._last[stream] = call.id
+        self._unsynced.add(stream)
+
+    def _work(self, call: _Call, stream: int) -> None:
+        if call.event_address:  # a launch's start event is recorded just before it
+            self._records[call.event_address] = stream, self._last.get(stream, 0)
+        self._enqueue(call, stream)
+        if call.stop_event_address:
+            self._records[call.stop_event_address] = stream, call.id
+        if call.blocks_host:
+            self._host_waits(call, stream)
+
+    def _unknown_wait(self, call: _Call, stream: int) -> None:
+        """A wait on memory or a semaphore may be for any stream."""
+        self._enqueue(call, stream)
+        for other in sorted(self._unsynced):
+            self._add(call.id, stream, other, self._last[other], call, WaitCause.ASSUMED)
+
+    def _host_function(self, call: _Call, stream: int) -> None:
+        """The host may wait for a signal from it."""
+        self._enqueue(call, stream)
+        self._add(call.done, HOST, stream, call.id, call, WaitCause.ASSUMED)
+
+    def _pool_allocate(self, call: _Call, stream: int) -> None:
+        self._enqueue(call, stream)
+        if freed := self._freed_blocks.pop(call.block, None):
+            self._add(call.id, stream, *freed, call, WaitCause.POOL)
+
+    def _pool_free(self, call: _Call, stream: int) -> None:
+        self._enqueue(call, stream)
+        if call.blocks_host:
+            self._sync_device(call, None)
+        elif call.block:
+            self._freed_blocks[call.block] = stream, call.id
+
+    def _record(self, call: _Call, stream: int) -> None:
+        self._enqueue(call, stream)
+        if call.event_address:
+            self._records[call.event_address] = stream, call.id
+
+    def _wait_event(self, call: _Call, stream: int) -> None:
+        self._enqueue(call, stream)
+        if record := self._records.get(call.event_address):
+            self._add(call.id, stream, *record, call, WaitCause.EVENT)
+
+    def _sync_stream(self, call: _Call, stream: int) -> None:
+        also: set[int] = set()
+        if stream in self._null:
+            also = self._blocking
+        elif stream in self._blocking and self._releases.may_be_before(6, 0):
+            also = self._null
+        for other in [stream, *sorted(also & self._unsynced)]:
+            if self._shares_device(other, self._device[stream]):
+                self._host_waits(call, other)
+
+    def _sync_device(self, call: _Call, device: int | None) -> None:
+        for stream in sorted(self._unsynced):
+            if self._shares_device(stream, device):
+                self._host_waits(call, stream)
+
+    def _host_waits(self, call: _Call, stream: int) -> None:
+        if stream in self._unsynced:
+            self._add(call.done, HOST, stream, self._last[stream], call, _host_cause(call))
+            # While this thread waits, another may wait too and be the first to return.
+            if call.returned and call.alone:
+                self._unsynced.discard(stream)
+
+
+def _host_cause(call: _Call) -> WaitCause:
+    return WaitCause.HOST if call.returned else WaitCause.ASSUMED

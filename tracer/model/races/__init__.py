@@ -1,0 +1,1 @@
+"""Accesses that conflict and that nothing orders."""

@@ -1,0 +1,62 @@
+"""A run: the parts that were read, and whatever has been worked out from them so far."""
+
+import threading
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import polars as pl
+
+from hipscope.tracer.link.linked_tables import LinkedTables
+from hipscope.tracer.link.steps import link
+from hipscope.tracer.storage.part import Part
+from hipscope.tracer.tables.schema import Table
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Run:
+    def __init__(self, parts: Sequence[Part], *, about: str = "", growing: bool = False) -> None:
+        self.parts = tuple(parts)
+        self.sources = tuple(source for part in parts for source in part.sources)
+        self.about = about
+        """How a capture was made, if it says."""
+        self.growing = growing
+        """The program may still be writing, so the end of a log means nothing."""
+        self.keep_alive: list[object] = []
+        """Temporary folders that the parts are in."""
+        self._derived: dict[object, Any] = {}
+        self._locks: dict[object, threading.RLock] = {}
+
+    def recorded(self, table: Table) -> pl.LazyFrame:
+        """The linked rows without derived columns, in no promised order."""
+        return _linked(self)[table]
+
+    def has(self, table: Table) -> bool:
+        """False if the recorded table is sure to be empty."""
+        return _linked(self).has(table)
+
+    def line(self, source: int, line: int) -> str:
+        """One line as it is in the source, or the empty string."""
+        store = self.sources[source].lines
+        return "".join(store.lines(line)) if store else ""
+
+
+def per_run(derive: Callable[Concatenate[Run, P], T]) -> Callable[Concatenate[Run, P], T]:
+    """Makes a model compute once for each run and further arguments, on first use, whichever threads ask."""
+
+    @wraps(derive)
+    def cached(run: Run, /, *more: P.args, **named: P.kwargs) -> T:
+        key = (derive, *more, *named.items())
+        with run._locks.setdefault(key, threading.RLock()):
+            if key not in run._derived:
+                run._derived[key] = derive(run, *more, **named)
+            return run._derived[key]  # type: ignore[no-any-return]
+
+    return cached
+
+
+@per_run
+def _linked(run: Run) -> LinkedTables:
+    return link(run.parts)

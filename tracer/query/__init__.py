@@ -1,0 +1,1 @@
+"""The public tables, and SQL over them."""

@@ -1,0 +1,1 @@
+"""Tensile's kernel names and argument layouts."""
