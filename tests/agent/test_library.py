@@ -4,6 +4,8 @@ import os
 import platform
 import subprocess
 import sys
+from ctypes import CDLL
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -78,6 +80,20 @@ def calls_in(folder):
 def test_it_compiles_without_warnings(compiler):
     command = [compiler, *library.FLAGS, "-Wall", "-Wextra", "-fsyntax-only", *library.SOURCES.glob("*.c")]
     assert subprocess.run(command, capture_output=True, text=True).stderr == ""
+
+
+def test_its_files_have_no_cycle(compiler, tmp_path):
+    """A name that libc has too, such as `getenv`, means libc's."""
+    subprocess.run([compiler, "-c", *library.SOURCES.glob("*.c")], cwd=tmp_path, check=True)
+    objects = [path.name for path in tmp_path.iterdir()]
+    listing = subprocess.check_output(["nm", "-gAP", *objects], cwd=tmp_path, text=True)
+    symbols = [line.split()[:3] for line in listing.splitlines()]
+    owners = {name: file for file, name, kind in symbols if kind not in "Uw"}
+    order = TopologicalSorter()
+    for file, name, kind in symbols:
+        if kind == "U" and name in owners and not hasattr(CDLL(None), name):
+            order.add(file, owners[name])
+    assert len(list(order.static_order())) == len(objects)
 
 
 def test_it_is_built_once(compiler, monkeypatch):

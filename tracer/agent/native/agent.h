@@ -1,14 +1,18 @@
 /* The library that `hipscope record` preloads. It needs libc alone, and is for x86-64 Linux, as ROCm is.
  *
+ * Each file uses only those above it. A test forbids cycles.
+ *
+ *   map.c, modules.c   a hash table; which module holds an address or defines a name
  *   sink.c      the process's log file, which the runtime and this library share
- *   process.c   how the process started and ended, and its crash
  *   stdio.c     takes the runtime's log, Tensile's dump and ROCm's last words into the sink
- *   hooks.c     stands between the program and any ROCm function, linked or found with dlsym
- *   hip.c, blas.c, roctx.c   which functions, and what is recorded of each
- *   sites.c     addresses in the program's code;  python.c, in its Python code
+ *   python.c, sites.c   places in the program's Python and native code
  *   kernels.c   the layout of each kernel's arguments
- *   hsa.c       packets on their way to the GPU;  timing.c, when they ran
+ *   timing.c, hsa.c     when packets ran; packets on their way to the GPU
+ *   process.c   how the process started and ended, and its crash
+ *   hooks.c     stands between the program and any ROCm function
+ *   blas.c, hip.c, roctx.c   which functions, and what is recorded of each
  *   sdk.c       the rocprofiler-sdk tool
+ *   dlsym.c     gives the hooks to those who look a function up
  *
  * A record is one line: `hipscope PID THREAD NANOSECONDS KIND key=value ...`. tracer/readers/agent.py lists them.
  * Nothing here waits for the GPU or orders its work, which would hide the races that hipscope looks for.
@@ -21,12 +25,25 @@
 #include <stdint.h>
 
 #define EXPORT __attribute__((visibility("default")))
+#define HIDDEN __attribute__((visibility("hidden")))
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_ACQUIRE)
 #define STORE(variable, value) __atomic_store_n(&(variable), value, __ATOMIC_RELEASE)
 
 typedef unsigned long word;
+
+/* modules.c */
+struct module { const char *path; word bias; };
+struct module module_at(word address); /* its path is NULL outside any module */
+typedef void *symbol_finder(void *library, const char *name);
+symbol_finder *real_dlsym(void);
+void *next_symbol(const char *name); /* the definition that this library hides, or NULL */
+
+#define NEXT(function) ({ \
+    static __typeof__(function) *next; \
+    if (!next) next = next_symbol(#function); \
+    next; })
 
 /* sink.c */
 const char *recording_folder(void); /* NULL if this process is not being recorded */
@@ -38,11 +55,14 @@ void record_last(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void record_arguments(const char *head, const char *arguments); /* for a record of any length */
 void sink_write_through(void);
 void abandon_write(void); /* by a thread that a signal handler took out of one, and that will not go back */
-extern word background_writes; /* by threads that call nothing themselves: the runtime's own */
-
-/* process.c */
-void watch_process(void);
+void sink_flush(void);
 const char *one_line(const char *text, char *buffer, size_t capacity);
+extern THREAD_LOCAL bool is_programs_thread; /* it has called a hook, so it is not one of the runtime's own */
+extern word background_writes;               /* by the others */
+
+/* A constructor could not arrange this: those of ROCm's libraries run first, and may already write. */
+#define WHEN_SINK_OPENS(function) \
+    static void (*opener_##function)(void) __attribute__((used, section("openers"))) = function;
 
 /* stdio.c */
 void flush_tensile_dump(void);
@@ -60,21 +80,15 @@ struct call {
     const word *args; /* in the order of the integer registers, then the stack */
     word caller, result;
 };
-extern THREAD_LOCAL struct hook *entered_hook; /* the last one, on this thread */
-void *next_symbol(const char *name); /* the definition that this library hides, or NULL */
+void *real_function(struct hook *hook); /* NULL if no library has it */
 
 #define HOOK(name, before, after) \
-    extern char stub_##name[] __attribute__((visibility("hidden"))); \
+    extern char stub_##name[] HIDDEN; \
     struct hook hook_##name __attribute__((used, section("hooks"), aligned(8))) = { \
         #name, stub_##name, NULL, before, after}; \
     __asm__(".pushsection .text\n.globl " #name ", stub_" #name "\n.hidden stub_" #name "\n" \
             ".type " #name ", @function\n" #name ":\nstub_" #name ":\n" \
             "lea hook_" #name "(%rip), %r11\njmp enter_hook\n.popsection");
-
-#define NEXT(function) ({ \
-    static __typeof__(function) *next; \
-    if (!next) next = next_symbol(#function); \
-    next; })
 
 /* blas.c */
 extern THREAD_LOCAL int library_depth; /* how many library calls this thread is inside */
@@ -85,8 +99,6 @@ extern THREAD_LOCAL bool in_marker_hook;
 void record_marker(enum marker kind, const char *text, word range);
 
 /* sites.c */
-struct module { const char *path; word bias; };
-struct module module_at(word address); /* its path is NULL outside any module */
 word call_site(word return_address); /* the program's own, if a ROCm library lies between */
 
 /* python.c */

@@ -31,7 +31,6 @@ typedef void packet_handler(const struct packet *packets, word count, word index
 typedef int queue_maker(word agent, uint32_t size, uint32_t type, void *on_error, void *data, uint32_t private_bytes,
                         uint32_t group_bytes, struct hsa_queue **queue);
 
-struct hsa_functions hsa;
 static struct {
     queue_maker *queue_create, *intercept_create;
     int (*intercept_register)(struct hsa_queue *, packet_handler *, void *data);

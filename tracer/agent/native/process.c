@@ -14,20 +14,11 @@
 #include <unistd.h>
 
 enum { STACK_FRAMES = 48, MOST_HANDLED_FAULTS = 8, SETTLING_ROUND_NS = 50000000, MOST_SETTLING_ROUNDS = 100 };
-enum { STACK_TO_RECORD_BYTES = 8 << 10, STACK_TO_UNWIND_BYTES = 12 << 10 };
+enum { FLUSH_EVERY_NS = 50000000, STACK_TO_RECORD_BYTES = 8 << 10, STACK_TO_UNWIND_BYTES = 12 << 10 };
 
 static const int fatal_signals[] = {SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE};
 static struct sigaction previous[NSIG];
 static int watched_pid;
-
-const char *one_line(const char *text, char *buffer, size_t capacity)
-{
-    size_t length = 0;
-    for (; text && text[length] && length + 1 < capacity; length++)
-        buffer[length] = (unsigned char)text[length] < ' ' ? ' ' : text[length];
-    buffer[length] = 0;
-    return buffer;
-}
 
 static void record_frame(word address)
 {
@@ -136,7 +127,7 @@ static void before_exit(void *unused)
 
 /* Of all that runs at exit, the exiting thread's own destructors come first. */
 extern int __cxa_thread_atexit_impl(void (*)(void *), void *, void *module) __attribute__((visibility("default")));
-extern char __dso_handle __attribute__((visibility("hidden")));
+extern char __dso_handle HIDDEN;
 
 static void on_process_exit(int status, void *unused)
 {
@@ -191,8 +182,33 @@ static void record_variables(void)
         }
 }
 
-void watch_process(void)
+static void *flush_now_and_then(void *unused)
 {
+    for (;;) {
+        nanosleep(&(struct timespec){0, FLUSH_EVERY_NS}, NULL);
+        collect_times();
+        sink_flush();
+    }
+    return unused;
+}
+
+static void start_flusher(void)
+{
+    sigset_t all, before; /* the program's signals are not for this thread */
+    pthread_t thread;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    if (pthread_create(&thread, NULL, flush_now_and_then, NULL) == 0) {
+        pthread_setname_np(thread, "hipscope");
+        pthread_detach(thread);
+    } else
+        sink_write_through();
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+static void watch_process(void)
+{
+    start_flusher();
     bool inherited = watched_pid != 0;
     watched_pid = getpid();
     record_command();
@@ -204,3 +220,5 @@ void watch_process(void)
             __cxa_thread_atexit_impl(before_exit, NULL, &__dso_handle);
     }
 }
+
+WHEN_SINK_OPENS(watch_process)

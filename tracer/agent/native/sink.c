@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,7 +15,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { PENDING_BYTES = 128 << 10, LAST_WORDS_BYTES = 32 << 10, FLUSH_EVERY_NS = 50000000, RECORD_BYTES = 2048 };
+enum { PENDING_BYTES = 128 << 10, LAST_WORDS_BYTES = 32 << 10, RECORD_BYTES = 2048 };
 
 struct pending {
     word log_offset, length; /* `text` belongs at this offset of the log */
@@ -32,6 +31,8 @@ static struct pending *pending;
 static long *bytes_left; /* shared by all processes of the run; NULL without a limit */
 static int pid;
 word background_writes;
+THREAD_LOCAL bool is_programs_thread;
+extern void (*__start_openers[])(void) HIDDEN, (*__stop_openers[])(void) HIDDEN;
 
 /* Read once: programs clear their environment, and some write their title over it. */
 const char *recording_folder(void)
@@ -51,6 +52,15 @@ word now_ns(void)
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
     return time.tv_sec * 1000000000ul + time.tv_nsec;
+}
+
+const char *one_line(const char *text, char *buffer, size_t capacity)
+{
+    size_t length = 0;
+    for (; text && text[length] && length + 1 < capacity; length++)
+        buffer[length] = (unsigned char)text[length] < ' ' ? ' ' : text[length];
+    buffer[length] = 0;
+    return buffer;
 }
 
 static void take_lock(void)
@@ -131,30 +141,11 @@ static void flush(void)
         cut(strerror(error));
 }
 
-static void *flush_now_and_then(void *unused)
+void sink_flush(void)
 {
-    for (;;) {
-        nanosleep(&(struct timespec){0, FLUSH_EVERY_NS}, NULL);
-        collect_times();
-        take_lock();
-        flush();
-        release_lock();
-    }
-    return unused;
-}
-
-static void start_flusher(void)
-{
-    sigset_t all, before; /* the program's signals are not for this thread */
-    pthread_t thread;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    if (pthread_create(&thread, NULL, flush_now_and_then, NULL) == 0) {
-        pthread_setname_np(thread, "hipscope");
-        pthread_detach(thread);
-    } else
-        write_through = true;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    take_lock();
+    flush();
+    release_lock();
 }
 
 /* The space is claimed first, or a full disk would show as SIGBUS. The lock lasts as long as the mapping, and
@@ -204,10 +195,8 @@ static void open_sink(void)
     if (first)
         STORE(state, opened ? OPEN : FAILED);
     release_lock();
-    if (opened) {
-        start_flusher();
-        watch_process();
-    }
+    for (void (**step)(void) = __start_openers; opened && step < __stop_openers; step++)
+        (*step)();
 }
 
 static void forget_parent(void)
@@ -249,7 +238,7 @@ static void write_lines(const char *lines, size_t length, bool last)
         open_sink();
     take_lock();
     write_locked(lines, length, last);
-    STORE(background_writes, background_writes + !entered_hook);
+    STORE(background_writes, background_writes + !is_programs_thread);
     release_lock();
     pthread_setcancelstate(cancel_state, NULL);
     errno = error;

@@ -1,56 +1,8 @@
 /* Addresses in the program's code. Each is described once, as a module and an offset; the launcher finds its line. */
 #include "agent.h"
 
-#include <dlfcn.h>
 #include <execinfo.h>
-#include <limits.h>
-#include <link.h>
 #include <string.h>
-#include <unistd.h>
-
-static const char *program_path(void)
-{
-    static char path[PATH_MAX];
-    return *path || readlink("/proc/self/exe", path, sizeof path - 1) > 0 ? path : "program";
-}
-
-#ifdef DLFO_STRUCT_HAS_EH_DBASE
-/* From glibc 2.35. It takes no lock, so it is safe in a signal handler and in a forked child. */
-struct module module_at(word address)
-{
-    struct dl_find_object found;
-    if (_dl_find_object((void *)address, &found) != 0)
-        return (struct module){NULL, 0};
-    const struct link_map *module = found.dlfo_link_map;
-    return (struct module){*module->l_name ? module->l_name : program_path(), module->l_addr};
-}
-#else
-struct search {
-    word address;
-    struct module found;
-};
-
-static int holds_address(struct dl_phdr_info *module, size_t size, void *data)
-{
-    (void)size;
-    struct search *search = data;
-    for (int i = 0; i < module->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &module->dlpi_phdr[i];
-        if (segment->p_type == PT_LOAD && search->address - module->dlpi_addr - segment->p_vaddr < segment->p_memsz) {
-            search->found = (struct module){*module->dlpi_name ? module->dlpi_name : program_path(), module->dlpi_addr};
-            return 1;
-        }
-    }
-    return 0;
-}
-
-struct module module_at(word address)
-{
-    struct search search = {address, {NULL, 0}};
-    dl_iterate_phdr(holds_address, &search);
-    return search.found;
-}
-#endif
 
 static bool is_rocm_module(const char *path)
 {

@@ -19,6 +19,7 @@ struct timer {
     struct flight *oldest, **end;
 };
 
+struct hsa_functions hsa; /* hsa.c fills it in */
 static pthread_mutex_t lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP; /* only its owner can unlock it */
 static struct timer *timers;
 static struct flight *spares;       /* with signals of ours, to lend again */
