@@ -17,6 +17,7 @@ from tests.support.programs import pipeline
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), CAPTURES / "README.md"]
 COMMAND = re.compile(r"^    (?:scripts/)?hipscope (.*)|`hipscope (demo.*?)`", re.MULTILINE)
 NEEDS_MORE = {"record", "--scheduler", "--follow", "--compare"}  # a GPU, a cluster or a terminal
+SOURCE_FILE = re.compile(r"(?<=[ `(])\w+(?:/\w+)+\.(?:py|c)\b")
 
 
 def text_of(page):
@@ -96,3 +97,11 @@ def test_the_links_resolve():
 
 def test_the_readme_lists_every_page():
     assert set(ROOT.glob("docs/*.md")) <= {target for _, target, _ in links_of(ROOT / "README.md")}
+
+
+def test_the_source_files_that_are_named_exist():
+    """A path may be given by its end, as `panels/listing.py`."""
+    files = [path for top in ("tracer", "views", "tests", "benchmarks") for path in (ROOT / top).rglob("*.*")]
+    sources = [path for path in files if path.suffix in (".py", ".c", ".h") and not path.is_relative_to(ROOT / "tests")]
+    named = {name for file in (*PAGES, *sources) for name in SOURCE_FILE.findall(text_of(file))}
+    assert {name for name in named if not any(str(path).endswith(f"/{name}") for path in files)} == set()

@@ -17,7 +17,7 @@ def examples(language):
 
 
 def test_the_generated_pages_are_current():
-    pages = [DOCS / "tables.md", *DOCS.glob("rules/*.md")]
+    pages = [DOCS / "commands.md", DOCS / "tables.md", *DOCS.glob("rules/*.md")]
     written = {page.relative_to(DOCS).as_posix(): page.read_text("utf-8") for page in pages}
     assert written == manual.pages(), "run scripts/make-docs"
 

@@ -12,7 +12,7 @@ from hipscope.tracer.link.tensile import link_tensile_dumps
 from hipscope.tracer.storage.part import Part
 from hipscope.tracer.tables.events import PROCESSES
 
-# Each step merges what one kind of source adds into the shared tables, so that no rule asks where a row came from.
+# Each step merges what one kind of source adds into the shared tables, so that no rule needs to know a format.
 STEPS: tuple[Callable[[LinkedTables], None], ...] = (
     link_worker_kernels,
     link_agent,

@@ -11,7 +11,7 @@ def command(rule_id: str) -> None:
     """Say what a rule finds, why it matters and what it needs."""
     from hipscope.tracer.api.plugins import default_settings
     from hipscope.tracer.check.registry import rule_named
-    from hipscope.views.manual import rule_page
+    from hipscope.views.rule_page import rule_page
 
     page = rule_page(rule_named(rule_id, default_settings().rules))
     if sys.stdout.isatty():

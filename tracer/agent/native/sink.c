@@ -1,5 +1,5 @@
 /* One log file per process. A system call per line would cost more than the launch it describes, so lines gather
- * in a small mapped file beside the log. That survives SIGKILL, and tracer/agent/pending.py recovers it. */
+ * in a small mapped file beside the log. That survives SIGKILL, and tracer/storage/pending.py recovers it. */
 #include "agent.h"
 
 #include <errno.h>
