@@ -12,9 +12,10 @@ _MARKS = (
     r"^(?:--|\.\.\.|…|\[\.\.\.\]|<snip>)$|\[repeated \d+x across cluster\]"
     r"|[Ss]uppressed \d+ messages|messages? (?:suppressed|dropped)"
 )
-_LONE_RETURN = r"^_*hip\w+: Returned "
+# A whole log has returns without a call too: hiprtc's, and from ROCm 7 the refusals once the GPU is in error.
+_LONE_RETURN = r"^_*hip\w+: Returned hipSuccess"
 # A runtime line whose prefix was cut or broken into by other output.
-_BROKEN = r"\bhip\w+ \( .* \)$|\bhip\w+: Returned "
+_BROKEN = r"\bhip[A-Z]\w+ \( .* \)$|\bhip[A-Z]\w+: Returned "
 TELLS_OF_GAP = "|".join((_MARKS, _BROKEN))
 
 
@@ -25,12 +26,13 @@ def gaps(run: Run) -> pl.DataFrame:
     # Up to ROCm 5.6 logging starts inside a process's first call, so that call has no entry.
     firsts = operations(run).group_by("process").agg(first=pl.col("id").min())
     is_lone_return = text.str.contains(_LONE_RETURN) & (pl.col("id") > pl.col("first"))
+    # The only other text in a recording is the source of kernels that were compiled at run time.
+    recorded = [number for number, process in processes(run).items() if process.is_recorded]
+    is_mark = text.str.contains(_MARKS) | (~from_runtime & text.str.contains(_BROKEN))
     marked = (
         messages(run)
         .join(firsts, on="process")
-        .filter(
-            text.str.contains(_MARKS) | pl.when(from_runtime).then(is_lone_return).otherwise(text.str.contains(_BROKEN))
-        )
+        .filter((from_runtime & is_lone_return) | (is_mark & ~pl.col("process").is_in(recorded)))
     )
     lacks_stream = pl.col("stream_address").is_null()
     lacks_event = pl.col("event_address").is_null()
