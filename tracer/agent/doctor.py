@@ -15,7 +15,8 @@ _DRIVER = Path("/dev/kfd")
 @dataclass(frozen=True)
 class Diagnosis:
     subject: str
-    works: bool
+    works: bool | None
+    """Null for a plain fact."""
     detail: str
     """What was found, or what is lacking and how to get it."""
 
@@ -29,7 +30,7 @@ def diagnose() -> list[Diagnosis]:
         _logs(runtime),
         library,
         _source_lines(),
-        _gpu_times(runtime, library.works),
+        _gpu_times(runtime, bool(library.works)),
         _sdk(runtime),
         _devices(found),
     ]

@@ -1,9 +1,7 @@
-"""Asks hip-python about the devices. It runs in a process of its own, which a broken driver may crash or hang."""
+"""Asks hip-python about the devices, in a process of its own."""
 
 import ctypes
 import json
-import os
-import subprocess
 import sys
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -11,6 +9,8 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+
+from hipscope.tracer.agent.apart import run_apart
 
 _TIMEOUT_S = 30
 
@@ -42,19 +42,13 @@ def probe(runtime: Path | None = None) -> Probe:
             "It is optional, and adds device properties. In hipscope's checkout, run "
             "uv tool install '.[hip]' or pip install '.[hip]'."
         )
-    variables = {name: value for name, value in os.environ.items() if not name.startswith("AMD_LOG_")}
-    command = [sys.executable, "-P", __file__, *([str(runtime)] if runtime else [])]
-    try:
-        child = subprocess.Popen(
-            command, env=variables, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-        )
-        answer = json.loads(child.communicate(timeout=_TIMEOUT_S)[0].splitlines()[-1])
-    except subprocess.TimeoutExpired:
-        child.kill()  # and not waited for: a process stuck in the driver cannot die
+    answers = run_apart(__file__, *([str(runtime)] if runtime else []), timeout_s=_TIMEOUT_S)
+    if answers.lines:
+        answer = answers.lines[-1]
+        return Probe(devices=tuple(Device(**device) for device in answer.pop("devices")), **answer)
+    if answers.status is None:
         return Probe(f"The runtime did not answer in {_TIMEOUT_S} s. Look for a GPU hang in `dmesg`.")
-    except (OSError, ValueError, IndexError):
-        return Probe("hip-python crashed. Check that `rocminfo` works.")
-    return Probe(**answer | {"devices": tuple(Device(**device) for device in answer["devices"])})
+    return Probe("hip-python crashed. Check that `rocminfo` works.")
 
 
 def _ask(runtime: str | None) -> Probe:

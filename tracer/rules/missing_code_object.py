@@ -12,6 +12,7 @@ from hipscope.tracer.model.failures.failed_calls import WRONG_ISA, Failure, Fail
 from hipscope.tracer.model.objects.work import dispatches
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.calls import ACTIONS, Action
+from hipscope.tracer.rocm.targets import named_in
 from hipscope.tracer.rules.common import coverage, failing, targets
 from hipscope.tracer.rules.rule import Results, Rule
 
@@ -104,14 +105,14 @@ def _crash(run: Run, process: int, seen: _Seen) -> Finding | None:
 
 def _seen(run: Run, process: int, lines: list[Line]) -> _Seen:
     lacking = [line for line in lines if re.search(_LACKS_TARGET, line.text)]
-    wanted = targets.named_in(re.sub(r"bundle .* for ISA", "", line.text) for line in lacking)
-    shipped = targets.named_in(line.text for line in lines if re.search(_BUNDLED, line.text))
+    wanted = named_in(re.sub(r"bundle .* for ISA", "", line.text) for line in lacking)
+    shipped = named_in(line.text for line in lines if re.search(_BUNDLED, line.text))
     mismatched = []
     for line in lines:
         program, device = _isas(run, line)
         if program and device and not program.startswith(device):  # else another xnack variant, or a cut line
             mismatched.append(line)
-            wanted, shipped = targets.named_in([*wanted, device]), targets.named_in([*shipped, program])
+            wanted, shipped = named_in([*wanted, device]), named_in([*shipped, program])
     libraries = [found[1] for line in lacking if (found := re.search(r"bundle (?:.*[/\\])?(.+?) for ISA", line.text))]
     return _Seen(lacking, mismatched, wanted or targets.of_devices(run, process), shipped, libraries)
 
@@ -122,7 +123,7 @@ def _isas(run: Run, line: Line) -> tuple[str | None, str | None]:
     if not isas:
         return None, None
     device = isas[2] if "gfx" in isas[2] else isas[2] + "".join(texts_after(run, line, 1))  # a pager wrapped it
-    return next(iter(targets.named_in([isas[1]])), None), next(iter(targets.named_in([device])), None)
+    return next(iter(named_in([isas[1]])), None), next(iter(named_in([device])), None)
 
 
 def _targets(seen: _Seen) -> str:

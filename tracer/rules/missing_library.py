@@ -13,6 +13,7 @@ from hipscope.tracer.model.failures.failed_calls import failures
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.calls import SUCCESS
+from hipscope.tracer.rocm.targets import named_in
 from hipscope.tracer.rules.common import coverage, failing, targets
 from hipscope.tracer.rules.rule import Results, Rule
 from hipscope.tracer.tables.events import CALLS
@@ -44,7 +45,7 @@ def _unreadable(run: Run, lines: list[Line], library: str) -> Finding:
     wanted = failing.first_group(r"\b(gfx[0-9a-f]+)", lines) or failing.first_group(r"_(gfx[0-9a-f]+)", lines)
     wanted = wanted or next(iter(targets.of_devices(run, first.process)), None)
     listing = texts_after(run, first, _MOST_LISTED_FILES)
-    shipped = targets.named_in(
+    shipped = named_in(
         text for text in listing if re.match(r'\s*"?\S.*TensileLibrary\w*_gfx\S+$', text) and "error" not in text
     )
     variable = f"{library.upper()}_TENSILE_LIBPATH"

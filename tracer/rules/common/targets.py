@@ -1,9 +1,10 @@
-"""GPU targets such as gfx90a: finding them in text, and what to do when a library lacks one."""
+"""The targets of a process's GPUs, and what to do when a library lacks one."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from hipscope.tracer.model.run import Run
+from hipscope.tracer.rocm.targets import named_in
 from hipscope.tracer.tables.events import DEVICES
 
 # Families whose members run one member's code, and how HSA_OVERRIDE_GFX_VERSION spells that member.
@@ -13,11 +14,6 @@ _STAND_INS = {
     r"gfx90[29c]": ("gfx900", "9.0.0"),
 }
 _INTEGRATED = ("gfx902", "gfx909", "gfx90c", "gfx1033", "gfx1035", "gfx1036", "gfx1103", "gfx1150", "gfx1152")
-
-
-def named_in(texts: Iterable[str]) -> list[str]:
-    found = {target for text in texts for target in re.findall(r"gfx[0-9a-f]{3,4}(?![0-9a-z])", text)}
-    return sorted(found, key=lambda target: (len(target), target))
 
 
 def of_devices(run: Run, process: int) -> list[str]:

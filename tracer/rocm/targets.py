@@ -1,0 +1,30 @@
+"""GPU targets such as gfx90a: how they are spelled, and which can run another's code."""
+
+import re
+from collections.abc import Iterable
+
+OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
+
+# The members of one share their instructions, near enough that people run one's code on another.
+_INSTRUCTION_SETS = ("gfx80.", "gfx90[0-79c]", "gfx9[45].", "gfx101.", "gfx103.", "gfx11..", "gfx120.")
+
+
+def named_in(texts: Iterable[str]) -> list[str]:
+    found = {target for text in texts for target in re.findall(r"gfx[0-9a-f]{3,4}(?![0-9a-z])", text)}
+    return sorted(found, key=lambda target: (len(target), target))
+
+
+def target_of(major: int, minor: int, stepping: int) -> str:
+    return f"gfx{major}{minor:x}{stepping:x}"
+
+
+def target_of_override(version: str) -> str | None:
+    """`10.3.0` is gfx1030."""
+    parts = re.fullmatch(r"(\d{1,2})\.(\d{1,2})\.(\d{1,2})", version)
+    return target_of(*map(int, parts.groups())) if parts else None
+
+
+def is_foreign(code: str, device: str) -> bool:
+    """Whether code for the one target is in another instruction set than the device's."""
+    is_shared = any(re.fullmatch(one, code) and re.fullmatch(one, device) for one in _INSTRUCTION_SETS)
+    return code != device and not is_shared
