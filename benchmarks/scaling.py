@@ -40,6 +40,20 @@ def many_allocations(log: HipLog) -> Step:
     return step
 
 
+def slices_of_reused_addresses(log: HipLog) -> Step:
+    """Each buffer has the address of the one before, and 16 launches each take a new slice of it."""
+    streams, table, address = (log.stream(), log.stream()), log.malloc(), log.new_buffer(1 << 30)
+
+    def step(number: int) -> None:
+        if number % 16 == 0:
+            log.malloc((1 << 30) - 16 * number, address=address)
+        log.launch(KERNEL, address + 4096 * number, table, Value(1024), stream=streams[number % 2])
+        if number % 16 == 15:
+            log.free(address)
+
+    return step
+
+
 def race_in_every_step(log: HipLog) -> Step:
     upload, compute, host, data, out = log.stream(), log.stream(), log.pinned(), log.malloc(), log.malloc()
 
@@ -53,8 +67,8 @@ def race_in_every_step(log: HipLog) -> Step:
 
 def run() -> None:
     print(f"{STEPS // 10:,} steps against {STEPS:,}, median of {ROUNDS}\n")
-    print(f"{'':<22}{'MB':>6}{'seconds':>9}{'10 × MB':>9}{'seconds':>9}{'ratio':>7}{'peak MB':>9}")
-    for program in (many_streams, many_allocations, race_in_every_step):
+    print(f"{'':<28}{'MB':>6}{'seconds':>9}{'10 × MB':>9}{'seconds':>9}{'ratio':>7}{'peak MB':>9}")
+    for program in (many_streams, many_allocations, slices_of_reused_addresses, race_in_every_step):
         with tempfile.TemporaryDirectory() as folder:
             logs = {
                 size: _written(Path(folder, size), program, steps)
@@ -63,7 +77,7 @@ def run() -> None:
             small, large = in_turns({size: [HIPSCOPE, "check", log] for size, log in logs.items()}, ROUNDS).values()
             sizes = [megabytes(log) for log in logs.values()]
         figures = f"{sizes[0]:>6.0f}{small.seconds:>9.2f}{sizes[1]:>9.0f}{large.seconds:>9.2f}"
-        print(f"{program.__name__:<22}{figures}{large.seconds / small.seconds:>7.1f}{large.peak_mb:>9.0f}", flush=True)
+        print(f"{program.__name__:<28}{figures}{large.seconds / small.seconds:>7.1f}{large.peak_mb:>9.0f}", flush=True)
 
 
 def _written(path: Path, program: Callable[[HipLog], Step], steps: int) -> Path:

@@ -222,9 +222,9 @@ def test_a_recording_that_lacks_kernels_gets_advice_that_fits(log, direct_dispat
 
     log.say(f"Direct Dispatch: {direct_dispatch}")
     log.launch(None)
-    assert "`hipscope record`" in reasons()["stream-race"]
+    assert "`hipscope record`" in reasons()["use-after-free"]
     record(log, "start text=./app", "exit status=0")
-    assert reasons()["stream-race"].count(advice) == 1
+    assert reasons()["use-after-free"].count(advice) == 1
     assert not any("hipscope record" in reason for reason in reasons().values())
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.hiplog import NULL, STACK, HipLog, Value
-from tests.support.racing import CONSUME, PRODUCE, race_check, verdicts
+from tests.support.racing import CONSUME, PRODUCE, verdicts
 
 
 def upload_then_kernel(log, repair=None):
@@ -140,17 +140,6 @@ def test_a_small_upload_to_the_start_of_a_kernels_buffer(log, buffer_bytes, seve
     log.launch(CONSUME, log.malloc(), data, stream=compute)
     log.copy(data, log.pinned(), 128, upload)
     assert [finding.severity for finding in log.findings()] == [severity]
-
-
-@pytest.mark.parametrize(("streams", "status"), [(1, "ran"), (2, "partial")])
-def test_a_struct_that_the_log_does_not_show_is_not_taken_as_clean(log, streams, status):
-    for stream in [log.stream() for _ in range(streams)]:
-        log.enter_launch(stream)
-        log.say("Arg0:   = val:")
-        log.kernel("step(Fields)")
-        log.leave("hipLaunchKernel")
-    own = race_check(log)
-    assert (own.status, "struct that step" in own.reason) == (status, status == "partial")
 
 
 @pytest.mark.parametrize("repaired", [False, True])

@@ -157,7 +157,10 @@ def identity(finding: Finding) -> Identity:
 
 @dataclass(frozen=True)
 class Check:
-    """How far a rule could look. `reason` names what it lacked and the setting that would supply it."""
+    """How far a rule could look. `reason` names what it lacked and the setting that would supply it.
+
+    With `Status.RAN`, a `reason` says that the run has nothing in the rule's field.
+    """
 
     rule: str
     status: Status

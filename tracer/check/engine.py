@@ -105,6 +105,8 @@ def _run_rules(
             found, status = outcome_of(run, rule, settings)
             if rule.across_ranks and has_peers:
                 summaries[rule.id] = rule.across_ranks.summarise(run)
+            elif rule.across_ranks and status.status is Status.RAN:
+                status = Check(rule.id, Status.RAN, "There is one process, and nothing to compare it with.")
         except HipscopeError:
             raise
         except CRASHES as error:

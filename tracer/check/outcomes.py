@@ -14,13 +14,18 @@ from hipscope.tracer.rules.rule import Lack, Results, Rule
 def outcome_of(run: Run, rule: Rule, settings: Settings) -> tuple[list[Finding], Check]:
     """Only the first thing that the rule lacks is told, since the rest may follow from it."""
     findings, own = _sorted(rule.check(run))
+    own = [lack for lack in own if lack.status is not Status.RAN or not findings]
     lacks = (unmet(run, rule.needs) or own)[:1]
     could_look = bool(findings)
     if expectations := [one for one in settings.expectations if one.rule == rule.id]:
         from hipscope.tracer.check.expectations.grids import check_expectations
 
         more, untested = _sorted(check_expectations(expectations, run))
-        findings, lacks, could_look = findings + more, untested + lacks, True
+        findings, lacks, could_look = (
+            findings + more,
+            untested + [lack for lack in lacks if lack.status is not Status.RAN],
+            True,
+        )
     remedies = dict.fromkeys(advice(run, lack.remedy) for lack in lacks if lack.remedy)
     reason = sentences(*(lack.what for lack in lacks), *remedies)
     return findings, Check(rule.id, _status(lacks, could_look=could_look), reason)

@@ -13,6 +13,7 @@ from hipscope.tracer.model.objects.memory import resolve
 from hipscope.tracer.model.objects.work import dispatches, streams
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.rocm.calls import SUCCESS, Action, base_name
+from hipscope.tracer.rocm.kernel_names import spelling
 from hipscope.tracer.rocm.kernels import is_runtime_kernel, is_tensile_kernel
 from hipscope.tracer.rocm.signatures import parameters, short_name
 from hipscope.tracer.tables.events import CALLS
@@ -248,9 +249,9 @@ def _with_keys(rows: pl.DataFrame) -> pl.DataFrame:
 def _signature(kernel: str) -> str:
     """Variants of a kernel that share this take the same arguments."""
     declared = parameters(kernel)
-    return spelling(short_name(kernel) + ",".join(each.type for each in declared) if declared else kernel)
+    return lasting_spelling(short_name(kernel) + ",".join(each.type for each in declared) if declared else kernel)
 
 
-def spelling(kernel: str) -> str:
-    """Demanglers differ in blanks, and in whether they print a return type. rocSOLVER's namespace has its version."""
-    return _VERSION_NAMESPACE.sub("::", kernel).removeprefix("void ").replace(" ", "").replace("(void)", "()")
+def lasting_spelling(kernel: str) -> str:
+    """Equal across demanglers and releases. rocSOLVER's namespace has its version."""
+    return spelling(_VERSION_NAMESPACE.sub("::", kernel))

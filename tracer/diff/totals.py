@@ -5,7 +5,7 @@ import polars as pl
 from hipscope.tracer.base.findings import Finding, Report, Status
 from hipscope.tracer.base.strings import map_distinct
 from hipscope.tracer.diff.result import Omission
-from hipscope.tracer.diff.steps import spelling
+from hipscope.tracer.diff.steps import lasting_spelling
 from hipscope.tracer.model.objects.work import dispatches
 from hipscope.tracer.model.run import Run
 
@@ -63,5 +63,5 @@ def times(good: Run, bad: Run) -> tuple[pl.DataFrame, list[Omission]]:
 def _by_kernel(run: Run, side: str) -> pl.DataFrame:
     timed = dispatches(run).select("kernel", ns=pl.col("end_ns") - pl.col("start_ns")).drop_nulls()
     totals = timed.group_by("kernel").agg(pl.col("ns").sum(), count=pl.len().cast(pl.Int64))
-    totals = totals.with_columns(spelling=map_distinct(totals["kernel"], spelling, pl.String))
+    totals = totals.with_columns(spelling=map_distinct(totals["kernel"], lasting_spelling, pl.String))
     return totals.group_by("spelling").agg(pl.col("kernel").min(), pl.col("count", "ns").sum().name.prefix(f"{side}_"))

@@ -8,6 +8,7 @@ from hipscope.tracer.link.launches import link_unnamed_kernels, link_worker_kern
 from hipscope.tracer.link.linked_tables import LinkedTables
 from hipscope.tracer.link.processes import link_processes
 from hipscope.tracer.link.profiles import link_profiles
+from hipscope.tracer.link.spellings import link_spellings
 from hipscope.tracer.link.tensile import link_tensile_dumps
 from hipscope.tracer.storage.part import Part
 from hipscope.tracer.tables.events import PROCESSES
@@ -15,6 +16,7 @@ from hipscope.tracer.tables.events import PROCESSES
 # Each step merges what one kind of source adds into the shared tables, so that no rule needs to know a format.
 STEPS: tuple[Callable[[LinkedTables], None], ...] = (
     link_worker_kernels,
+    link_spellings,
     link_agent,
     link_profiles,
     link_tensile_dumps,

@@ -11,6 +11,11 @@ INIT_HEAP = f"{RUNTIME_KERNEL}_initHeap"
 _SUFFIX = re.compile(r"(?: \[clone \.kd\]| \(\.kd\)|\.kd|\.intern\.\w+|\.static\.\w+)+$")
 
 
+def spelling(kernel: str) -> str:
+    """Equal for one kernel's name from any demangler. They differ in blanks, parentheses and the return type."""
+    return re.sub(r"\(void\)|[() ]", "", kernel.removeprefix("void "))
+
+
 @lru_cache(maxsize=1 << 14)
 def readable(symbol: str) -> str:
     name = _SUFFIX.sub("", symbol.strip())

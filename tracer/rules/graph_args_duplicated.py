@@ -36,6 +36,7 @@ _MOST_PICTURED = 1000
 
 def _check(run: Run) -> Results:
     if graphs(run).launches.is_empty():
+        yield coverage.nothing_to_check("The run launches no graph.")
         return
     known = replays(run).filter(pl.col("intended").is_not_null(), ~pl.col("guessed"))
     unknown = replays(run).filter(pl.col("intended").is_null())

@@ -20,6 +20,8 @@ from hipscope.tracer.tables.shows import Shows
 
 def _check(run: Run) -> Results:
     launches = graphs(run).launches
+    if launches.is_empty():
+        yield coverage.nothing_to_check("The run launches no graph.")
     if launches.is_empty() or not allocations(run)["destroyed"].count():
         return
     yield from (_finding(run, use) for use in dangling.first_of_each(_stale_uses(run, launches), "graph", "buffer"))

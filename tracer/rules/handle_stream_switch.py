@@ -26,7 +26,9 @@ _FIX = "Give each stream its own handle or workspace (rocblas_set_workspace), or
 
 
 def _check(run: Run) -> Results:
-    return [*_by_kernel_names(run), *_by_rocblas_log(run)]
+    yield from (*_by_kernel_names(run), *_by_rocblas_log(run))
+    if handles(run).filter(library="rocblas").is_empty():
+        yield coverage.nothing_to_check("The run has no rocBLAS handle.")
 
 
 def _by_kernel_names(run: Run) -> Iterator[Finding]:

@@ -72,6 +72,6 @@ RULE = Rule(
     Pairs are found and graded as for `stream-race`. A stream whose creation is not in the log is taken to be
     blocking. hipBLASLt's clearing of its own counters when a handle is created is not reported.
     """,
-    needs=coverage.EVERY_ARGUMENT,
+    needs=coverage.EVERY_CALL,
     check=_check,
 )

@@ -17,6 +17,7 @@ class Remedy(Enum):
 
     FULL_LOG = auto()
     GEMM_LOG = auto()
+    WHOLE_LOG = auto()
     RECORDING = auto()
 
 
@@ -27,7 +28,7 @@ class Lack:
     what: str
     remedy: Remedy | None = None
     status: Status = Status.PARTIAL
-    """`SKIPPED` if it could decide nothing."""
+    """`SKIPPED` if it could decide nothing, and `RAN` if there was nothing to decide."""
 
 
 Results = Iterable[Finding | Lack]

@@ -58,6 +58,6 @@ RULE = Rule(
     nodes, but not in one built node by node. It describes the program without the waits that `HIP_LAUNCH_BLOCKING`
     and `AMD_SERIALIZE_KERNEL` add.
     """,
-    needs=coverage.EVERY_ARGUMENT,
+    needs=coverage.EVERY_CALL,
     check=_check,
 )

@@ -1,10 +1,13 @@
 import polars as pl
 
 from hipscope.tracer.base.findings import Finding
+from hipscope.tracer.model.access.unseen import unshown_launches
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.objects.handles import handles
+from hipscope.tracer.model.objects.kernels import is_origin, kernels
 from hipscope.tracer.model.races.grading import Grade
 from hipscope.tracer.model.run import Run
+from hipscope.tracer.rocm.kernels import Origin
 from hipscope.tracer.rules.common import coverage
 from hipscope.tracer.rules.common.known_defects import SET_STREAM
 from hipscope.tracer.rules.common.racing import Race, RaceSide, check_races
@@ -12,6 +15,9 @@ from hipscope.tracer.rules.rule import Results, Rule
 
 
 def _check(run: Run) -> Results:
+    may_have_one = kernels(run).filter(is_origin(Origin.BLAS, Origin.TENSILE)).height or handles(run).height
+    if not may_have_one and unshown_launches(run).is_empty():
+        return [coverage.nothing_to_check("The run uses no library that has a workspace.")]
     return check_races(run, RULE.id, _finding)
 
 
@@ -78,6 +84,6 @@ RULE = Rule(
     of rocBLAS and rocSOLVER kernels that need one, or from a Tensile kernel's named arguments. It needs HIP calls
     and kernel arguments: `AMD_LOG_LEVEL=3`, or 4 from ROCm 7.1. With less, see `handle-stream-switch`.
     """,
-    needs=coverage.EVERY_ARGUMENT,
+    needs=coverage.EVERY_CALL,
     check=_check,
 )

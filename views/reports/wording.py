@@ -75,5 +75,12 @@ def total(report: Report) -> str:
         found += f" in {counted(ranks, 'rank')}" if are_ranks else f" in {len(report.processes):,} processes"
     if report.baselined:
         found += f"; {len(report.baselined):,} accepted by the baseline"
-    ran = sum(check.status is Status.RAN for check in report.checks)
-    return f"{found}. {ran} of {len(report.checks)} checks ran in full."
+    return f"{found}. {checks_run(report)}"
+
+
+def checks_run(report: Report) -> str:
+    """A rule that ran and gives a reason had nothing to look at, and is not counted as a check."""
+    idle = sum(check.status is Status.RAN and bool(check.reason) for check in report.checks)
+    ran = sum(check.status is Status.RAN for check in report.checks) - idle
+    rest = f"; {idle} more had nothing to look at" if idle else ""
+    return f"{ran} of {len(report.checks) - idle} checks ran in full{rest}."

@@ -47,7 +47,7 @@ def accesses(run: Run) -> pl.DataFrame:
     - `since`: when the program gave the pointer. Before `tick` in a graph's replay.
     - `buffer`, `buffer_offset`, `buffer_kind`, `segment`, `freed`: of the innermost buffer, at `event`.
     """
-    rows = pl.concat([_shaped(part) for part in (*_of_kernels(run), *_of_calls(run))]).sort("tick", "event").collect()
+    rows = pl.concat([_shaped(part) for part in (_of_kernels(run), *_of_calls(run))]).sort("tick", "event").collect()
     rows = rows.with_columns(resolve(run, rows, at="event", blocks=True))
     is_real = pl.col("buffer").is_not_null() | ~ACCESS.is_lookalike
     return with_handle_workspaces(run, rows.filter(is_real))
@@ -61,16 +61,20 @@ def _shaped(rows: pl.LazyFrame) -> pl.LazyFrame:
     )
 
 
-def _of_kernels(run: Run) -> list[pl.LazyFrame]:
+def _of_kernels(run: Run) -> pl.LazyFrame:
+    return kernels_run(run).join(argument_accesses(run).lazy(), on="launch").with_columns(is_kernel=True)
+
+
+def kernels_run(run: Run) -> pl.LazyFrame:
+    """The columns of `accesses` up to `launch`, and `since`, for each kernel that surely had its arguments."""
     shown = dispatches(run).lazy()
     ran = shown.filter(~pl.col("guessed"))
     ran = ran.select("process", "tick", "stream", "launch", event="id", name="kernel", since="given")
     # Below level 5, ROCm 7.2 logs no kernel in a replay.
     silent = _replays(run).join(shown.select(tick="call"), on="tick", how="anti")
-    replayed = silent.join(graphs(run).nodes.lazy().rename({"node": "launch", "kernel": "name"}), on="version")
-    replayed = replayed.with_columns(since="launch")
-    uses = argument_accesses(run).lazy()
-    return [work.join(uses, on="launch").with_columns(is_kernel=True) for work in (ran, replayed)]
+    replayed = silent.join(graphs(run).nodes.lazy(), on="version")
+    replayed = replayed.select("process", "tick", "stream", launch="node", event="event", name="kernel", since="node")
+    return pl.concat([ran, replayed])
 
 
 def _replays(run: Run) -> pl.LazyFrame:

@@ -1,19 +1,15 @@
-"""The arguments that a log leaves out.
+"""The freed pointers that a log leaves out.
 
-Up to ROCm 6.3 the runtime prints no line for a pointer that it does not know, be it null, freed or the host's. Before
-ROCm 7 it prints none of a struct's bytes, or only the first 8; from then on, the first 64.
+Up to ROCm 6.3 the runtime prints no line for a pointer that it does not know, be it null, freed or the host's.
 """
 
 import polars as pl
 
 from hipscope.tracer.model.access.accesses import accesses
 from hipscope.tracer.model.calls.processes import processes
-from hipscope.tracer.model.objects.kernels import is_origin, kernels
 from hipscope.tracer.model.objects.memory import allocations
 from hipscope.tracer.model.objects.work import dispatches
 from hipscope.tracer.model.run import Run, per_run
-from hipscope.tracer.rocm.kernels import Origin
-from hipscope.tracer.rocm.signatures import parameters
 from hipscope.tracer.tables.events import KERNEL_ARGS
 
 
@@ -50,28 +46,3 @@ def vanished_arguments(run: Run) -> pl.DataFrame:
         .filter(pl.col("destroyed").is_between("earlier", "event"))
         .collect()
     )
-
-
-@per_run
-def kernel_with_unseen_struct(run: Run) -> str | None:
-    """The first of the program's kernels that may take a pointer unseen, in a process that uses several streams."""
-    structs = [
-        (kernel, position)
-        for kernel in kernels(run).filter(~is_origin(Origin.BLAS, Origin.TENSILE))["kernel"]
-        for position, parameter in enumerate(parameters(kernel))
-        if parameter.may_hold_pointers
-    ]
-    if not structs:
-        return None
-    used = pl.concat(work.lazy().select("process", "stream") for work in (accesses(run), dispatches(run)))
-    on_several = used.drop_nulls().unique().filter(pl.len().over("process") > 1)
-    is_whole_value = pl.col("value").is_not_null() & (pl.col("size_bytes") <= 8)
-    is_shown = (is_whole_value | (pl.col("data").str.len_bytes() >= 2 * pl.col("size_bytes"))).fill_null(False)
-    unseen = (
-        dispatches(run)
-        .lazy()
-        .join(on_several, on="process", how="semi")
-        .join(pl.LazyFrame(structs, {"kernel": pl.String, "position": pl.Int64}, orient="row"), on="kernel")
-        .join(run.recorded(KERNEL_ARGS).filter(~is_shown), on=["launch", "position"], how="semi")
-    )
-    return next(iter(unseen.bottom_k(1, by="id").collect()["kernel"]), None)

@@ -29,25 +29,22 @@ def builders_with_unedited_moves(run: Run) -> pl.DataFrame:
     return builders.join(edited_versions(run, _MOVE_EDITS).collect(), on="version", how="anti")
 
 
-@per_run
-def may_replay_unseen_moves(run: Run) -> bool:
-    """Whether a process with several streams captured a copy or a fill, and launched a graph of unknown content."""
-    launches = graphs(run).launches
+def replays_with_unseen_moves(run: Run) -> pl.Series:
+    """The graph launches that may run copies or fills whose pointers are not known."""
+    known = graphs(run)
+    calls = operations(run)
     is_known = pl.col("certain") & pl.col("version").is_in(builders_with_unedited_moves(run)["version"].implode())
-    unknown = launches.filter(~is_known.fill_null(False))["call"]
-    if unknown.is_empty():
-        return False
-    is_captured = pl.col("stream_capture").is_not_null()
-    per_process = (
-        operations(run)
-        .group_by("process")
-        .agg(
-            unseen=pl.col("id").is_in(unknown.implode()).any()
-            & (is_captured & is_action(Action.COPY, Action.FILL)).any()
-            & (pl.col("stream").drop_nulls().n_unique() > 1)
-        )
+    captured = calls.filter(pl.col("stream_capture").is_not_null(), is_action(Action.COPY, Action.FILL))["process"]
+    in_doubt = known.launches.filter(~is_known.fill_null(False)).join(
+        calls.filter(pl.col("process").is_in(captured.implode())).select(call="id"), on="call"
     )
-    return per_process["unseen"].any()
+    added = calls.filter(is_action(Action.ADD_NODE), pl.col("name").str.contains("Memcpy|Memset")).select(builder="id")
+    return pl.concat(
+        [
+            in_doubt["call"],
+            known.launches.join(known.builders.join(added, on="builder"), on="version", how="semi")["call"],
+        ]
+    )
 
 
 def streams_ordered_by_nodes(run: Run) -> pl.DataFrame:

@@ -16,6 +16,7 @@ import polars as pl
 from hipscope.tracer.model.access.accesses import accesses
 from hipscope.tracer.model.access.guesses import places_spanned
 from hipscope.tracer.model.access.terms import ACCESS
+from hipscope.tracer.model.access.unseen import unseen_accesses
 from hipscope.tracer.model.calls.operations import is_action, operations
 from hipscope.tracer.model.objects.graphs import graphs
 from hipscope.tracer.model.objects.work import dispatches
@@ -29,6 +30,8 @@ _MOST_NODES = 64
 _MOST_GRAPHS = 16
 _MOST_STEPS = 5000
 _CHANGES_EDGES = r"^hip(?:StreamUpdateCaptureDependencies|GraphAddDependencies|GraphDestroyNode)"
+_START = pl.max_horizontal("address", "address_right")
+_MEET = (pl.min_horizontal("end", "end_right") > _START) & ~pl.col("is_lookalike") & ~pl.col("is_lookalike_right")
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,32 @@ class Branches(NamedTuple):
     """Like `contested`, but `tick` and `stream` are those of the captured call."""
     pairs: pl.DataFrame
     """Like `unordered_pairs`, with `replay`: the graph launch."""
+
+
+def replays_with_open_branches(run: Run) -> pl.Series:
+    """The first launch of each graph that may have parallel branches which were not compared in full."""
+    known = graphs(run)
+    if known.launches.is_empty():
+        return known.launches["call"]
+    calls = operations(run).select("stream", builder="id", is_added=is_action(Action.ADD_NODE))
+    may_fork = (pl.col("stream").n_unique() > 1) | (pl.col("is_added").sum() > 1)
+    forked = known.builders.join(calls, on="builder").filter(may_fork.over("version"))
+    replays = known.launches.join(forked, on="version", how="semi").group_by("graph").agg(pl.col("call").min())["call"]
+    if replays.is_empty():
+        return replays
+    unseen = unseen_accesses(run)["tick"]
+    compared = [
+        replay for replay, nodes in _forked_graphs(run) if replay not in unseen and _is_decided(run, replay, nodes)
+    ]
+    return replays.filter(~replays.is_in(compared)).sort()
+
+
+def _is_decided(run: Run, replay: int, nodes: list[_Node]) -> bool:
+    """Whether the unordered nodes that may write in one range of memory all have exact ranges, or are seen to meet."""
+    if (matched := _matched(run, replay, nodes)) is None:
+        return False
+    is_exact = pl.col("is_exact") & pl.col("is_exact_right")
+    return _in_one_segment(*matched).filter(~is_exact, ~_MEET).collect().is_empty()
 
 
 def unordered_branches(run: Run, first_access: int) -> Branches | None:
@@ -138,7 +167,8 @@ def _matchings(launches: list[_Node], kernels: list[_Kernel]) -> list[list[_Node
     return []
 
 
-def _of_replay(run: Run, replay: int, nodes: list[_Node], first_access: int) -> Branches | None:
+def _matched(run: Run, replay: int, nodes: list[_Node]) -> tuple[pl.DataFrame, list[tuple[int, int]]] | None:
+    """The replay's accesses with the `key` of their nodes, and the pairs of keys that no edge orders."""
     kernels = _replayed_kernels(run, replay)
     moves = {node.call: node for node in nodes if node.function is None}
     # A kernel is known by its row of arguments, and a copy or a fill by its call.
@@ -159,31 +189,40 @@ def _of_replay(run: Run, replay: int, nodes: list[_Node], first_access: int) -> 
         accesses(run)
         .filter(key.is_in(list(nodes_by_key)), pl.col("buffer").is_not_null(), pl.col("freed").is_null(), tick=replay)
         .with_columns(
+            key=key,
             tick=key.replace({one: node.call for one, node in nodes_by_key.items()}),
             stream=key.replace({one: node.stream for one, node in nodes_by_key.items()}),
         )
         .sort("tick", maintain_order=True)
-        .with_columns(access=pl.int_range(pl.len()) + first_access)
+        .with_columns(access=pl.int_range(pl.len()))
     )
-    pairs = _meeting(pl.concat([rows, places_spanned(run, rows)]).with_columns(key=key), unordered)
-    pairs = pairs.with_columns(may_be_signalled=False, replay=pl.lit(replay, pl.Int64))
-    return Branches(rows, pairs) if len(pairs) else None
+    return rows, unordered
 
 
-def _meeting(rows: pl.DataFrame, unordered: list[tuple[int, int]]) -> pl.DataFrame:
+def _of_replay(run: Run, replay: int, nodes: list[_Node], first_access: int) -> Branches | None:
+    if (matched := _matched(run, replay, nodes)) is None:
+        return None
+    rows, unordered = matched[0].with_columns(pl.col("access") + first_access), matched[1]
+    pairs = (
+        _in_one_segment(pl.concat([rows, places_spanned(run, rows)]), unordered)
+        .filter(_MEET)
+        .group_by(*SEGMENT, first="access", second="access_right")
+        .agg(address=_START.min())
+        .select(*SPOT, "first", "second", may_be_signalled=False, replay=pl.lit(replay, pl.Int64))
+        .sort("second", "first")
+        .collect()
+    )
+    return Branches(rows.drop("key"), pairs) if len(pairs) else None
+
+
+def _in_one_segment(rows: pl.DataFrame, unordered: list[tuple[int, int]]) -> pl.LazyFrame:
+    """The accesses of unordered nodes side by side, where one may write."""
     end = pl.col("address") + pl.col("size_bytes").fill_null(1)
-    ranges = (
-        rows.lazy().filter(~ACCESS.is_lookalike).select(*SPOT, "key", "access", end=end, may_write=ACCESS.may_write)
-    )
-    start = pl.max_horizontal("address", "address_right")
+    terms = {"reads": ACCESS.reads, "is_exact": ACCESS.is_exact, "is_lookalike": ACCESS.is_lookalike}
+    ranges = rows.lazy().select(*SPOT, "key", "access", end=end, **terms)
     return (
         pl.LazyFrame(unordered, {"key": pl.Int64, "other": pl.Int64}, orient="row")
         .join(ranges, on="key")
         .join(ranges.rename({"key": "other"}), on=["other", *SEGMENT])
-        .filter(start < pl.min_horizontal("end", "end_right"), pl.col("may_write") | pl.col("may_write_right"))
-        .group_by(*SEGMENT, first="access", second="access_right")
-        .agg(address=start.min())
-        .select(*SPOT, "first", "second")
-        .sort("second", "first")
-        .collect()
+        .filter(~(pl.col("reads") & pl.col("reads_right")))
     )

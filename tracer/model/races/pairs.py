@@ -10,6 +10,7 @@ from hipscope.tracer.model.access.workspaces import as_borrowed
 from hipscope.tracer.model.calls.operations import is_action, operations
 from hipscope.tracer.model.order.clocks import Ordering, ordering
 from hipscope.tracer.model.order.waits import HOST
+from hipscope.tracer.model.races.neighbours import nearest_pairs
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.rocm.calls import Action
 
@@ -30,7 +31,7 @@ def contested(run: Run) -> pl.DataFrame:
     live = rows.lazy().filter(pl.col("stream").is_not_null(), pl.col("buffer").is_not_null(), pl.col("freed").is_null())
     shared = (
         live.group_by(SEGMENT)
-        .agg(pl.col("stream").n_unique(), may_write=ACCESS.may_write.any())
+        .agg(pl.col("stream").n_unique(), may_write=(~ACCESS.reads).any())
         .filter(pl.col("stream") > 1, "may_write")
     )
     kept = live.join(shared, on=SEGMENT, how="semi", maintain_order="left").collect()
@@ -77,26 +78,11 @@ def _by_place(run: Run, rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _neighbours(placed: pl.DataFrame) -> pl.DataFrame:
-    """Pairs each access with the nearest of each kind before and after it, at its place.
-
-    If those are ordered then so is everything beyond them, so the work stays linear. The kinds are kept apart so
-    that a doubtful access between two firm ones does not hide their race.
-    """
+    """The kinds are kept apart so that a doubtful access between two firm ones does not hide their race."""
     kinds = [
         (ACCESS.is_exact & ACCESS.writes, pl.lit(True)),
         (ACCESS.is_exact & ACCESS.reads, ACCESS.may_write),
         (~ACCESS.is_exact & ACCESS.writes, ~ACCESS.is_lookalike),
         (ACCESS.is_undirected, ~ACCESS.is_lookalike),
     ]
-    numbered = placed.with_columns(place=pl.struct(SPOT).rle_id())
-    pairs = []
-    for is_kind, conflicts in kinds:
-        anchor = pl.when(is_kind).then(pl.int_range(pl.len()))
-        for nearest in (anchor.shift().forward_fill(), anchor.shift(-1).backward_fill()):
-            own, other = pl.col("access"), pl.col("access").gather(nearest)
-            meets = (pl.col("place").gather(nearest) == pl.col("place")) & (
-                pl.col("stream").gather(nearest) != pl.col("stream")
-            )
-            ends = {"first": pl.min_horizontal(own, other), "second": pl.max_horizontal(own, other)}
-            pairs.append(numbered.lazy().select(*SPOT, **ends, kept=meets & conflicts).filter("kept").drop("kept"))
-    return pl.concat(pairs).group_by("first", "second").agg(pl.col(SPOT).min()).select(list(_PAIR_SCHEMA)).collect()
+    return nearest_pairs(placed, SPOT, "access", kinds)

@@ -1,16 +1,14 @@
 """Words a remedy, for an input that may already be what the remedy would ask for."""
 
 from hipscope.tracer.base.prose import sentences
-from hipscope.tracer.model.calls.processes import users_of_rocm
+from hipscope.tracer.model.calls.processes import Process, process_row, users_of_rocm
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rules.rule import Remedy
+from hipscope.tracer.tables.gemm import BLAS_LINES, TENSILE_DUMPS
 from hipscope.tracer.tables.shows import Shows
 
-_FOR_A_LOG = {
-    Remedy.FULL_LOG: "Rerun with AMD_LOG_LEVEL=5, or under `hipscope record`.",
-    Remedy.GEMM_LOG: "Rerun with AMD_LOG_LEVEL=5 TENSILE_DB=0x40 HIPBLASLT_LOG_LEVEL=2, or under `hipscope record`.",
-    Remedy.RECORDING: "Run the program under `hipscope record`.",
-}
+_RECORD = "Run the program under `hipscope record`."
+_WHOLE_LOG = "Give hipscope the whole log, unedited, or run the program under `hipscope record`."
 _DIRECT_DISPATCH = "On Linux, leave AMD_DIRECT_DISPATCH unset: at 0, kernels are logged apart from their launches."
 _ALL_LAYERS = "Record without --layer. `hipscope doctor` shows which layers work on this machine."
 
@@ -20,4 +18,21 @@ def advice(run: Run, remedy: Remedy) -> str:
     is_apart = any(Shows.KERNELS_APART in process.shows for process in users)
     if users and all(process.is_recorded for process in users):
         return _DIRECT_DISPATCH if is_apart else _ALL_LAYERS
-    return sentences(_FOR_A_LOG[remedy], _DIRECT_DISPATCH if is_apart and remedy is Remedy.FULL_LOG else None)
+    if remedy is Remedy.WHOLE_LOG:
+        return _WHOLE_LOG
+    missing = [] if remedy is Remedy.RECORDING else _unset_variables(run, remedy)
+    rerun = f"Rerun with {' '.join(missing)}, or under `hipscope record`." if missing else _RECORD
+    return sentences(rerun, _DIRECT_DISPATCH if is_apart and remedy is Remedy.FULL_LOG else None)
+
+
+def _unset_variables(run: Run, remedy: Remedy) -> list[str]:
+    is_set = {"AMD_LOG_LEVEL=5": all(_logs_all(run, process) for process in users_of_rocm(run))}
+    if remedy is Remedy.GEMM_LOG:
+        is_set |= {"TENSILE_DB=0x40": run.has(TENSILE_DUMPS), "HIPBLASLT_LOG_LEVEL=2": run.has(BLAS_LINES)}
+    return [variable for variable, is_so in is_set.items() if not is_so]
+
+
+def _logs_all(run: Run, process: Process) -> bool:
+    """Before ROCm 7.1 hardly a line has level 5, so such a log looks like one of level 4."""
+    is_highest = process_row(run, process.number)["log_level"] == 4 and not process.releases.may_be_from(7, 1)
+    return process.logs_calls and (Shows.FULL_LOG in process.shows or is_highest)

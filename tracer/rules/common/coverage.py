@@ -1,18 +1,11 @@
 """Sets what a rule needs against what the sources show. "Could not check" must never read as "clean"."""
 
-import polars as pl
-
 from hipscope.tracer.base.findings import Status
+from hipscope.tracer.model.access.unseen import Unseen, unshown_launches
 from hipscope.tracer.model.calls.gaps import gaps
-from hipscope.tracer.model.calls.operations import is_action, operations
 from hipscope.tracer.model.calls.processes import processes, users_of_rocm
-from hipscope.tracer.model.objects.work import dispatches
 from hipscope.tracer.model.run import Run, per_run
-from hipscope.tracer.rocm.calls import Action
-from hipscope.tracer.rocm.kernels import is_runtime_kernel
-from hipscope.tracer.rocm.signatures import parameters
 from hipscope.tracer.rules.rule import Lack, Remedy
-from hipscope.tracer.tables.events import KERNEL_ARGS
 from hipscope.tracer.tables.shows import Shows
 
 STDERR = Shows.OUTPUT | Shows.ERRORS
@@ -30,6 +23,11 @@ _WITHOUT = {
     Shows.KERNELS: Lack("The input shows no kernel launches.", Remedy.GEMM_LOG, Status.SKIPPED),
     Shows.ENDING: Lack("A plain log would not show a crash of the host.", Remedy.RECORDING, Status.SKIPPED),
 }
+_UNSHOWN = {
+    Unseen.ARGUMENTS: "The log lacks kernel arguments.",
+    Unseen.OWNER: "The log does not say which thread or graph some kernel arguments belong to.",
+    Unseen.KERNELS: "The log does not show the kernels of some launches.",
+}
 _CUT = Lack("Recording stopped before the program did. Give it more disk space, or a larger --max-size.")
 
 
@@ -46,35 +44,22 @@ def unmet(run: Run, needs: Shows) -> list[Lack]:
             remedy = _WITHOUT[need].remedy
             missing = "were not recorded" if remedy is Remedy.RECORDING else "did not log their HIP calls"
             return [Lack(f"Some processes {missing}.", remedy)]
-    for need, hole in ((Shows.START, _lack_of_calls), (Shows.ARGUMENTS, _lack_of_arguments)):
-        if need in needs and (what := hole(run)):
-            return [Lack(what, Remedy.FULL_LOG)]
+    if Shows.START in needs and (lack := _lack_of_calls(run)):
+        return [lack]
+    if Shows.ARGUMENTS in needs and len(unshown := unshown_launches(run)):
+        return [Lack(_UNSHOWN[unshown["why"][0]], Remedy.FULL_LOG)]
     return []
 
 
+def nothing_to_check(why: str) -> Lack:
+    """For a rule whose field is empty in this run. It has left nothing undecided, but does not count as a check."""
+    return Lack(why, status=Status.RAN)
+
+
 @per_run
-def _lack_of_calls(run: Run) -> str:
+def _lack_of_calls(run: Run) -> Lack | None:
     if any(process.is_mixed for process in users_of_rocm(run)):
-        return "The log mixes processes or runs, and has no pids to tell them apart."
+        return Lack("The log mixes processes or runs, and has no pids to tell them apart.", Remedy.FULL_LOG)
     if not all(process.has_start for process in users_of_rocm(run)):
-        return "The log lacks the start of the run."
-    return "" if gaps(run).is_empty() else "Lines are missing from the log."
-
-
-@per_run
-def _lack_of_arguments(run: Run) -> str:
-    kernels = dispatches(run).lazy().filter(~is_runtime_kernel(pl.col("kernel").fill_null("")))
-    if kernels.select(pl.col("guessed").any()).collect().item():
-        return "The log does not say which thread or graph some kernel arguments belong to."
-    bare = kernels.join(run.recorded(KERNEL_ARGS), on="launch", how="anti").select(pl.col("kernel").unique()).collect()
-    if any(not kernel or not kernel.endswith(")") or parameters(kernel) for kernel in bare["kernel"]):
-        return "The log lacks kernel arguments."
-    launches = operations(run).filter(
-        is_action(Action.LAUNCH, Action.LAUNCH_GRAPH),
-        pl.col("returned"),
-        ~pl.col("failed"),
-        pl.col("stream_capture").is_null(),
-    )
-    if not launches["id"].is_in(dispatches(run)["call"].implode()).all():
-        return "The log does not show the kernels of some launches."
-    return ""
+        return Lack("The log lacks the start of the run.", Remedy.WHOLE_LOG)
+    return None if gaps(run).is_empty() else Lack("Lines are missing from the log.", Remedy.WHOLE_LOG)

@@ -17,6 +17,7 @@ from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.objects.memory import resolve
 from hipscope.tracer.model.objects.work import dispatches
 from hipscope.tracer.model.run import Run
+from hipscope.tracer.rules.common.coverage import nothing_to_check
 from hipscope.tracer.rules.rule import Lack, Remedy
 from hipscope.tracer.tables.events import CALLS, KERNEL_ARGS
 from hipscope.tracer.tables.gemm import BLAS_LINES, TENSILE_ARGS, TENSILE_DUMPS
@@ -150,6 +151,8 @@ def lacks(run: Run, unchecked: Collection[int], why: str, remedy: Remedy | None 
         yield Lack(f"{count:,} of {total:,} Tensile launches {why}.", remedy)
     elif _has_hidden_kernels(run):
         yield Lack("The input does not name the kernels of some launches.", Remedy.GEMM_LOG)
+    elif not found.decoded:
+        yield nothing_to_check("The run launches no Tensile kernel.")
 
 
 def _has_hidden_kernels(run: Run) -> bool:

@@ -9,19 +9,18 @@ import polars as pl
 
 from hipscope.tracer.base.findings import Confidence, Evidence, Finding, RacePicture, Reference, Severity
 from hipscope.tracer.base.prose import listed, sentences
-from hipscope.tracer.model.access.missing_arguments import kernel_with_unseen_struct
 from hipscope.tracer.model.access.terms import verb
 from hipscope.tracer.model.calls.lookup import find_events
 from hipscope.tracer.model.calls.processes import processes
 from hipscope.tracer.model.objects import naming
-from hipscope.tracer.model.objects.graph_edits import may_replay_unseen_moves
 from hipscope.tracer.model.objects.memory import allocations
 from hipscope.tracer.model.order.explain import Order, missing_wait, why_ordered
 from hipscope.tracer.model.races.grading import DOUBTS, Grade
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rules.common.race_causes import race_causes
+from hipscope.tracer.rules.common.race_coverage import race_lacks
 from hipscope.tracer.rules.common.released_keys import RELEASED_RACE_NOTES
-from hipscope.tracer.rules.rule import Lack, Remedy, Results
+from hipscope.tracer.rules.rule import Results
 
 _MOST_CAUSES = 20
 _NO_EDGE = "They are nodes of one graph, and no wait during the capture put an edge between them."
@@ -158,13 +157,7 @@ def check_races(run: Run, rule: str, finding: Callable[[Run, Race], Finding]) ->
     if not causes.is_empty():
         causes = causes.filter(rule=rule).filter(pl.int_range(pl.len()).over("process") < _MOST_CAUSES)
     yield from (finding(run, _race(run, row)) for row in causes.iter_rows(named=True))
-    if kernel := kernel_with_unseen_struct(run):
-        what = (
-            f"The log does not show all of the struct that {naming.kernel(kernel)} is given, which may hold pointers."
-        )
-        yield Lack(what, Remedy.RECORDING)
-    elif may_replay_unseen_moves(run):
-        yield Lack("The log does not say which copies and fills some graph launches run.")
+    yield from race_lacks(run)
 
 
 def _race(run: Run, row: dict[str, Any]) -> Race:

@@ -6,7 +6,7 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
-from hipscope.tracer.base.findings import Finding, Report, Status
+from hipscope.tracer.base.findings import Finding, Report
 from hipscope.tracer.model.objects.naming import counted
 from hipscope.views.explorer.background import Pending
 from hipscope.views.explorer.ink import Line, pad, spread
@@ -19,6 +19,7 @@ from hipscope.views.explorer.widgets.rows import Rows
 from hipscope.views.explorer.widgets.sheet import Sheet
 from hipscope.views.explorer.widgets.surface import Pane
 from hipscope.views.explorer.wording import highlighted, sign
+from hipscope.views.reports.wording import checks_run
 
 
 class FindingsView(View):
@@ -95,8 +96,7 @@ class FindingsView(View):
             found += " so far"
         if report.baselined:
             found += f"; {len(report.baselined):,} accepted by the baseline"
-        ran = sum(check.status is Status.RAN for check in report.checks)
-        text = f"  {found}. {ran} of {len(report.checks)} checks ran in full."
+        text = f"  {found}. {checks_run(report)}"
         damage = f" {counted(len(report.problems), 'problem')} with the input." if report.problems else ""
         return [(text, "dim" if self._findings else "bold"), (damage, "warning")]
 

@@ -63,7 +63,8 @@ def coverage(snapshot: Snapshot, report: Report) -> Drawing:
             page.text(problem, "warning")
         for (status, reason), names in rules.items():
             page.gap()
-            page.text(", ".join(names), first=(f"{headings[status]}: ", "good" if status is Status.RAN else "warning"))
+            heading = "Nothing to check" if status is Status.RAN and reason else headings[status]
+            page.text(", ".join(names), first=(f"{heading}: ", "good" if status is Status.RAN else "warning"))
             if reason:
                 page.text(reason, "dim", first=("  ", ""))
         page.heading("Input")

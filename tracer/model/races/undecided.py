@@ -1,0 +1,133 @@
+"""Pairs of operations that nothing is seen to order, and of which it is not known whether they conflict.
+
+While there is one, a race check that found nothing has not shown that there is nothing.
+"""
+
+from enum import IntEnum, auto
+
+import polars as pl
+
+from hipscope.tracer.model.access.terms import ACCESS, FIRST, SECOND
+from hipscope.tracer.model.access.unseen import Unseen, unseen_accesses
+from hipscope.tracer.model.calls.operations import is_action, operations
+from hipscope.tracer.model.objects.work import dispatches
+from hipscope.tracer.model.order.clocks import Ordering, ordering
+from hipscope.tracer.model.order.waits import WaitCause, waits
+from hipscope.tracer.model.races.grading import Doubt, Grade, conflicts
+from hipscope.tracer.model.races.neighbours import nearest_pairs
+from hipscope.tracer.model.races.pairs import SEGMENT, contested
+from hipscope.tracer.model.run import Run, per_run
+from hipscope.tracer.rocm.calls import Action
+from hipscope.tracer.rocm.kernels import is_runtime_kernel
+
+
+class Open(IntEnum):
+    """Why a pair of operations whose buffers are known is undecided. The numbers go on from those of `Unseen`."""
+
+    STREAM = len(Unseen) + 1
+    """The stream of one is not known."""
+    ASSUMED_WAIT = auto()
+    LOOKALIKE = auto()
+    DIRECTION = auto()
+    EXTENT = auto()
+
+
+_SIDES = ("first", "second")
+_COLUMNS = ("process", *(f"{side}_{name}" for side in _SIDES for name in ("stream", "tick", "name")), "why")
+_WORK = (Action.LAUNCH, Action.COPY, Action.FILL, Action.LAUNCH_GRAPH, Action.POOL_FREE)
+_NO_STREAM = -2
+"""Stands for an unknown stream. Only the host's waits order it after anything, and nothing is ordered after it."""
+
+
+@per_run
+def undecided_pairs(run: Run) -> pl.DataFrame:
+    """`process`, `why` (an `Unseen` or an `Open`), and each side's `stream`, `tick` and `name`, as `first_…`.
+
+    It lists neighbours only, so there may be more pairs, but there are none if it is empty. By `why` and time.
+    """
+    work = _work(run)
+    if work.select(pl.col("stream").n_unique().over("process").max()).item() in (None, 1):
+        return pl.DataFrame(schema=_COLUMNS)
+    found = [_unordered(run, pairs) for pairs in (_beside_unseen(run, work), _in_one_segment(run))]
+    ticks = ["first_tick", "second_tick"]
+    if len(graded := conflicts(run)):
+        firm = graded.filter(pl.col("grade") > Grade.POSSIBLE)
+        found = [pairs.join(firm, on=ticks, how="anti") for pairs in (*found, _doubtful(graded))]
+    return pl.concat(found).sort("why", "second_tick", "first_tick").unique(ticks, keep="first", maintain_order=True)
+
+
+def _work(run: Run) -> pl.DataFrame:
+    """`process`, `tick`, `stream` and `name` of what was given to the GPU. A launch has its kernel's name."""
+    calls = operations(run).filter(is_action(*_WORK), ~pl.col("failed"), pl.col("stream_capture").is_null())
+    own = dispatches(run).filter(pl.col("graph").is_null(), ~is_runtime_kernel(pl.col("kernel")))
+    named = calls.join(own.select("kernel", id="tick").unique("id"), on="id", how="left")
+    stream = pl.col("stream").fill_null(_NO_STREAM)
+    return named.select("process", stream, tick="id", name=pl.coalesce("kernel", "name")).sort("process", "tick")
+
+
+def _beside_unseen(run: Run, work: pl.DataFrame) -> pl.DataFrame:
+    """Work whose buffers are not all known may conflict with any other."""
+    unseen = unseen_accesses(run).select("tick", "why", unseen_name="name")
+    rows = work.join(unseen, on="tick", how="left", maintain_order="left").with_columns(
+        pl.col("why").fill_null(pl.when(pl.col("stream") == _NO_STREAM).then(Open.STREAM)),
+        name=pl.coalesce("unseen_name", "name"),
+    )
+    pairs = nearest_pairs(rows, ["process"], "tick", [(pl.col("why").is_not_null(), pl.lit(True))])
+    described = _described(pairs, rows.with_columns(number="tick"))
+    return described.with_columns(why=pl.min_horizontal(FIRST["why"], SECOND["why"])).select(_COLUMNS)
+
+
+def _in_one_segment(run: Run) -> pl.DataFrame:
+    """Accesses to one range of memory, of which one may write. `conflicts` has those that are seen to meet."""
+    assuming = [number for number, own in waits(run).items() if (own["cause"] == WaitCause.ASSUMED).any()]
+    is_open = (pl.col("address").n_unique() > 1) | ACCESS.is_lookalike.any() | pl.col("process").first().is_in(assuming)
+    rows = contested(run).filter(is_open.over(SEGMENT)).sort(*SEGMENT, "access")
+    is_bounded = pl.col("size_bytes").is_not_null() & ACCESS.is_exact
+    kinds = [
+        (~is_bounded & ~ACCESS.reads, pl.lit(True)),
+        (~is_bounded & ACCESS.reads, ~ACCESS.reads),
+        (is_bounded & ACCESS.writes, ~is_bounded | pl.col("process").is_in(assuming)),
+    ]
+    pairs = _described(nearest_pairs(rows, SEGMENT, "access", kinds), rows.with_columns(number="access"))
+    # A kernel is taken to reach only upwards from its pointer.
+    is_apart = pl.any_horizontal(
+        low.is_exact & (low["address"] + low["size_bytes"] <= high["address"])
+        for low, high in ((FIRST, SECOND), (SECOND, FIRST))
+    )
+    why = pl.when(FIRST.is_lookalike | SECOND.is_lookalike).then(Open.LOOKALIKE).otherwise(Open.EXTENT)
+    return pairs.filter(~is_apart.fill_null(False)).with_columns(why=why.cast(pl.Int8)).select(_COLUMNS)
+
+
+def _described(pairs: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+    for side in _SIDES:
+        pairs = pairs.join(rows.select(pl.all().name.prefix(f"{side}_")), left_on=side, right_on=f"{side}_number")
+    return pairs
+
+
+def _unordered(run: Run, pairs: pl.DataFrame) -> pl.DataFrame:
+    """The pairs that no certain wait orders."""
+    found = [pairs.clear()]
+    for (process,), own in pairs.partition_by("process", as_dict=True).items():
+        points = own.select(f"{side}_{name}" for side in _SIDES for name in ("stream", "tick"))
+        order = ordering(run, process)
+        is_ordered = is_sure = order.ordered(points)
+        if len(sure := order.waits.filter(pl.col("cause") != WaitCause.ASSUMED)) < len(order.waits):
+            is_sure = Ordering(sure).ordered(points)
+        why = pl.when(is_ordered).then(pl.lit(Open.ASSUMED_WAIT, pl.Int8)).otherwise("why")
+        found.append(own.with_columns(why=why).filter(~is_sure))
+    return pl.concat(found)
+
+
+def _doubtful(graded: pl.DataFrame) -> pl.DataFrame:
+    """The pairs that meet, and are only notes."""
+    why = (
+        pl.when(pl.col("doubt").is_in([doubt.name for doubt in Doubt]))
+        .then(Open.ASSUMED_WAIT)
+        .when(FIRST.is_lookalike | SECOND.is_lookalike)
+        .then(Open.LOOKALIKE)
+        .when(~FIRST.writes & ~SECOND.writes)
+        .then(Open.DIRECTION)
+        .otherwise(Open.EXTENT)
+    )
+    doubtful = graded.filter(pl.col("doubt") != Doubt.SAME_BYTES.name)
+    return doubtful.with_columns(why=why.cast(pl.Int8)).select(_COLUMNS)
