@@ -14,6 +14,7 @@ from pathlib import Path
 from hipscope.tracer.agent.variables import RUNTIME_LOG
 from hipscope.tracer.base.errors import HipscopeError
 from hipscope.tracer.storage.capture_folder import MANIFEST, is_capture, is_vacant, require_replaceable
+from hipscope.tracer.storage.code import SAVED_CODE
 from hipscope.tracer.storage.pending import pending_path, unwritten_end
 
 _BYTES_LEFT = ".bytes-left"
@@ -24,7 +25,7 @@ _LONGEST_TORN_LINE_BYTES = 64 << 10
 _LOG_NAME = re.compile(rf"hip_(\d+)(?:-\d+)?\.log|{RUNTIME_LOG}(?:_(\d+))?", re.ASCII)
 
 
-def prepare(folder: Path, log_limit_bytes: int, *, overwrite: bool) -> None:
+def prepare(folder: Path, log_limit_bytes: int, *, overwrite: bool, saves_code: bool) -> None:
     """Makes the folder, with the budget that its processes share and room to say how the run ended."""
     try:
         require_replaceable(folder, overwrite=overwrite, is_ours=_holds_recording)
@@ -34,6 +35,8 @@ def prepare(folder: Path, log_limit_bytes: int, *, overwrite: bool) -> None:
         with (folder / _BYTES_LEFT).open("xb") as budget:  # of two runs given one folder, the second fails here
             budget.write(struct.pack("=q", log_limit_bytes))
         (folder / _RESERVE).write_bytes(bytes(_RESERVE_BYTES))
+        if saves_code:
+            (folder / SAVED_CODE).mkdir()
     except OSError as error:
         raise HipscopeError(f"Cannot record into {folder}: {error.strerror}. Choose another place with -o.") from error
 
@@ -48,6 +51,7 @@ def release_reserve(folder: Path) -> None:
 
 def discard(folder: Path) -> None:
     """Undoes `prepare`, for a run that left no log."""
+    shutil.rmtree(folder / SAVED_CODE, ignore_errors=True)
     with suppress(OSError):  # the program has put something there
         release_reserve(folder)
         (folder / _BYTES_LEFT).unlink()
@@ -90,6 +94,7 @@ def seal(folder: Path, logs: list[Path], about: str, room_bytes: int) -> None:
     with tempfile.TemporaryDirectory(prefix=".hipscope-", dir=folder) as draft:
         fill_capture(Path(draft), [Input(log, log.name) for log in logs], require_room, about)
         _move_capture(Path(draft), folder)
+    shutil.rmtree(folder / SAVED_CODE, ignore_errors=True)
     for file in [*logs, folder / _BYTES_LEFT]:
         with suppress(OSError):  # the capture is whole, and opens whatever lies beside it
             file.unlink()

@@ -63,13 +63,16 @@ def _advice_on(word: str) -> str:
 class Recorder:
     """`start`, `wait`, then `finish`. The program writes its own logs, so it outlives this process unharmed."""
 
-    def __init__(self, command: Sequence[str], folder: Path, *, layer: Layer, limit_bytes: int) -> None:
+    def __init__(
+        self, command: Sequence[str], folder: Path, *, layer: Layer, limit_bytes: int, saves_code: bool = True
+    ) -> None:
         self.command = list(command)
         self.folder = folder.resolve()
         self.signals = SignalRelay()
         self.notice = ""
         """What is lost because the library could not be had."""
         self._layer = layer
+        self._saves_code = saves_code
         self._limit_bytes = limit_bytes
         self._log_limit_bytes = int(limit_bytes * _LOGS_SHARE)
         self._variables = inherited_variables()
@@ -89,7 +92,7 @@ class Recorder:
         """`output` replaces the program's stdout and stderr. It inherits every descriptor that is not replaced."""
         if not shutil.which(self.command[0]):
             raise HipscopeError(f"{self.command[0]} is not a program that can be run. {_advice_on(self.command[0])}")
-        prepare(self.folder, self._log_limit_bytes, overwrite=overwrite)
+        prepare(self.folder, self._log_limit_bytes, overwrite=overwrite, saves_code=self._saves_code)
         variables = recording_variables(self._variables, self.folder, self._layer, self._library)
         try:
             self._program = subprocess.Popen(

@@ -9,6 +9,7 @@ import polars as pl
 
 from hipscope.tracer.link.linked_tables import LinkedTables
 from hipscope.tracer.link.steps import link
+from hipscope.tracer.storage.code import unpacked_code
 from hipscope.tracer.storage.part import Part
 from hipscope.tracer.tables.schema import Table
 
@@ -36,6 +37,10 @@ class Run:
     def has(self, table: Table) -> bool:
         """False if the recorded table is sure to be empty."""
         return _linked(self).has(table)
+
+    def code(self, digest: str) -> bytes | None:
+        """The ELF image that the column `code` names, if it was kept."""
+        return next((unpacked_code(part.code[digest]) for part in self.parts if digest in part.code), None)
 
     def line(self, source: int, line: int) -> str:
         """One line as it is in the source, or the empty string."""

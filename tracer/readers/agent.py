@@ -10,6 +10,7 @@ A record is `hipscope PID THREAD NANOSECONDS KIND key=value ...`. Only `text`, w
 """
 
 from collections import defaultdict
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -17,6 +18,8 @@ import polars as pl
 from hipscope.tracer.base.numbers import decimal, hexadecimal
 from hipscope.tracer.readers.agent_facts import ProcessFacts
 from hipscope.tracer.readers.text.context import TextSource
+from hipscope.tracer.storage.code import saved_code
+from hipscope.tracer.storage.part import Part
 from hipscope.tracer.tables.agent import CALL_NOTES, PACKET_TIMES, PACKETS, PROCESS_FACTS, SITES
 from hipscope.tracer.tables.events import CALLS, DEVICES, MARKERS
 from hipscope.tracer.tables.shows import Shows
@@ -52,6 +55,9 @@ def _address(key: str) -> pl.Expr:
     return hexadecimal(_field(key))
 
 
+_CODE = _field("code").replace("0" * 16, None)
+
+
 class AgentReader:
     signature = r"^hipscope \d+ [0-9a-f]+ \d+ [a-z]+(?: |$)"
 
@@ -85,6 +91,7 @@ class AgentReader:
             at=_address("at"),
             handle=_address("handle").replace(0, None),
             symbol=_field("symbol").replace("", None),
+            code=_CODE,
             args=_field("args"),
         )
         self._source.add(CALL_NOTES, notes)
@@ -92,7 +99,12 @@ class AgentReader:
     def _add_packets(self, records: pl.DataFrame) -> None:
         number = decimal(_field("number"))
         packets = records.filter(kind="packet").select(
-            *_ORIGIN, number=number, queue=_address("queue"), kernarg_address=_address("address"), args=_field("args")
+            *_ORIGIN,
+            number=number,
+            queue=_address("queue"),
+            kernarg_address=_address("address"),
+            code=_CODE,
+            args=_field("args"),
         )
         self._source.add(PACKETS, packets)
         times = {f"{edge}_ns": decimal(_field(edge)) for edge in ("start", "end")}
@@ -190,3 +202,10 @@ def _note_return(call: _Row, leave: _Row) -> None:
     }
     if leave["handle_address"] is not None:
         call["created"] = call["handle_address"] = leave["handle_address"]
+
+
+def add_launched_code(recording: Path, part: Part) -> None:
+    for rows in (part.scan(PACKETS), part.scan(CALL_NOTES)):
+        for digest in () if rows is None else rows.select(pl.col("code").unique()).drop_nulls().collect()["code"]:
+            if digest not in part.code and (packed := saved_code(recording, digest)):
+                part.add_code(digest, packed)

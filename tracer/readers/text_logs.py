@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from hipscope.tracer.readers.agent import AgentReader
+from hipscope.tracer.readers.agent import AgentReader, add_launched_code
 from hipscope.tracer.readers.blas.libraries import LibraryReader
 from hipscope.tracer.readers.blas.tensile import TensileReader
 from hipscope.tracer.readers.inputs import Input, Progress
@@ -43,6 +43,7 @@ def read_text(inputs: tuple[Input, ...], part: Part, progress: Progress) -> None
     for parsed in _parsed_ahead(decoding.chunks(blocks, on_damage, decoding.CHUNK_BYTES)):
         reader.read(parsed)
     reader.finish()
+    add_launched_code(file.path.parent, part)
 
 
 def _parsed_ahead(chunks: Iterable[bytes]) -> Iterator[_Parsed]:

@@ -15,13 +15,16 @@ from pathlib import Path
 from hipscope.tracer.base.errors import HipscopeError
 from hipscope.tracer.storage.capture import LARGEST_MANIFEST_BYTES, Capture, read_capture, write_capture
 from hipscope.tracer.storage.capture_folder import MANIFEST
+from hipscope.tracer.storage.code import DIGEST
 from hipscope.tracer.storage.expansion import BUNDLE
 from hipscope.tracer.storage.part import Part
 
 MOST_MEMBERS = 50_000
 LARGEST_MEMBER_BYTES = 4 << 30
 
-_MEMBER = re.compile(r"part-\d{1,6}/(?:[a-z][a-z0-9_]{0,60}-\d{1,6}\.arrows|source-\d{1,6}\.zst)", re.ASCII)
+_MEMBER = re.compile(
+    r"part-\d{1,6}/(?:[a-z][a-z0-9_]{0,60}-\d{1,6}\.arrows|(?:source-\d{1,6}|code-" + DIGEST + r")\.zst)", re.ASCII
+)
 _SIGNATURE = b"PK\x03\x04"
 _FIRST_NAME_OFFSET = 30
 _ENCRYPTED = 1

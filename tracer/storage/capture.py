@@ -9,6 +9,7 @@ from typing import Any
 
 from hipscope.tracer.base.errors import HipscopeError
 from hipscope.tracer.storage.capture_folder import MANIFEST, part_folder
+from hipscope.tracer.storage.code import code_file
 from hipscope.tracer.storage.lines import Frame, LineStore
 from hipscope.tracer.storage.migrations import migrate
 from hipscope.tracer.storage.part import Part, Source, batch_file, source_file
@@ -52,6 +53,8 @@ def copy_part(part: Part, folder: Path) -> Part:
     for name, batches in part.batches.items():
         for batch in batches:
             copy.add_batch(name, batch)
+    for digest, packed in part.code.items():
+        copy.add_code(digest, packed)
     for index, source in enumerate(part.sources):
         lines = source.lines and source.lines.copied_to(source_file(folder, index))
         copy.sources.append(replace(source, lines=lines))
@@ -62,6 +65,7 @@ def _describe(part: Part) -> dict[str, Any]:
     return {
         "id_limit": part.id_limit,
         "batches": {name: len(batches) for name, batches in part.batches.items()},
+        "code": list(part.code),
         "sources": [
             {
                 "file": source.file,
@@ -132,6 +136,7 @@ def _read_part(capture: Path, index: int, entry: dict[str, Any]) -> Part:
     part = Part(folder, id_limit=_count(entry["id_limit"]))
     for name, count in entry["batches"].items():
         part.batches[name] = [_member(capture, batch_file(folder, name, batch)) for batch in range(count)]
+    part.code = {digest: _member(capture, code_file(folder, digest)) for digest in entry.get("code", ())}
     for number, source in enumerate(entry["sources"]):
         part.sources.append(_read_source(capture, source_file(folder, number), source))
     if not part.sources:

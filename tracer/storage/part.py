@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from hipscope.tracer.storage.code import code_file
 from hipscope.tracer.storage.lines import LineStore
 from hipscope.tracer.tables.schema import Table
 
@@ -42,6 +43,8 @@ class Part:
     sources: list[Source] = field(default_factory=list)
     id_limit: int = 1
     batches: dict[str, list[pl.DataFrame | Path]] = field(default_factory=dict)
+    code: dict[str, bytes | Path] = field(default_factory=dict)
+    """Compressed code objects, by digest."""
 
     def add_source(self, file: str, format: str, *, has_lines: bool) -> int:
         """Returns the number for the `source` column."""
@@ -74,6 +77,13 @@ class Part:
             else:
                 rows.write_ipc(path, compression="zstd")
             batches.append(path)
+
+    def add_code(self, digest: str, packed: bytes | Path) -> None:
+        if self.folder is not None:
+            path = code_file(self.folder, digest)
+            path.write_bytes(packed.read_bytes() if isinstance(packed, Path) else packed)
+            packed = path
+        self.code[digest] = packed
 
     def scan(self, table: Table) -> pl.LazyFrame | None:
         """The rows with all recorded columns, so a column declared after a capture was saved reads as null."""

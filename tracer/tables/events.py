@@ -12,6 +12,7 @@ _KERNEL = (
     Column("kernel", Holds.TEXT, "The kernel's name, demangled"),
     Column("symbol", Holds.TEXT, "The name as the source gave it, where that differs"),
 )
+CODE = Column("code", Holds.TEXT, "The digest of its code object: see `Run.code`", internal=True)
 _GPU_TIMES = (
     Column("start_ns", Holds.INTEGER, "When the GPU began it"),
     Column("end_ns", Holds.INTEGER, "When the GPU finished it"),
@@ -104,6 +105,7 @@ DISPATCHES = Table(
         THREAD,
         _CALL,
         *_KERNEL,
+        CODE,
         *LAUNCH_SHAPE,
         Column("scratch_bytes", Holds.INTEGER, "Private memory per work-item"),
         _STREAM,
@@ -134,6 +136,7 @@ GRAPH_NODES = Table(
         Column("role", Holds.TEXT, "`prepared`: as the runtime will run it. `intended`: as the program gave it"),
         Column("node_address", Holds.ADDRESS, "The node's handle"),
         *_KERNEL,
+        CODE,
         *LAUNCH_SHAPE,
         *ORIGIN,
     ),

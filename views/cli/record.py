@@ -56,9 +56,12 @@ def _size(_context: click.Context, _parameter: click.Parameter, text: str) -> in
     show_default=True,
     help="How deep to record. Try a lower layer if the program behaves differently when recorded.",
 )
+@click.option("--no-code", is_flag=True, help="Leave the kernels' machine code out of the capture.")
 @force_option
 @click.argument("program", nargs=-1, required=True, metavar="-- COMMAND...", type=click.UNPROCESSED)
-def command(output: Path | None, live: bool, max_size: int, layer: str, force: bool, program: tuple[str, ...]) -> int:
+def command(
+    output: Path | None, live: bool, max_size: int, layer: str, no_code: bool, force: bool, program: tuple[str, ...]
+) -> int:
     """Run a program, save a capture of it, and report what is wrong.
 
     The program needs no rebuild. Its input, output and exit status are its own; the report goes to stderr.
@@ -69,7 +72,7 @@ def command(output: Path | None, live: bool, max_size: int, layer: str, force: b
     if live and not has_terminal():
         raise HipscopeError("--live needs a terminal. Record without it, and open the folder from another terminal.")
     with nullcontext(output) if output else _new_folder(program[0]) as capture:
-        recorder = Recorder(program, capture, layer=Layer(layer), limit_bytes=max_size)
+        recorder = Recorder(program, capture, layer=Layer(layer), limit_bytes=max_size, saves_code=not no_code)
         _say(recorder.notice)
         with recorder.signals.installed():
             if live:

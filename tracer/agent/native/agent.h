@@ -6,10 +6,10 @@
  *   sink.c      the process's log file, which the runtime and this library share
  *   stdio.c     takes the runtime's log, Tensile's dump and ROCm's last words into the sink
  *   python.c, sites.c   places in the program's Python and native code
- *   kernels.c   the layout of each kernel's arguments
+ *   hooks.c     stands between the program and any ROCm function
+ *   metadata.c, kernels.c   where a kernel's arguments lie; which kernel of which code object an address is
  *   timing.c, hsa.c     when packets ran; packets on their way to the GPU
  *   process.c   how the process started and ended, and its crash
- *   hooks.c     stands between the program and any ROCm function
  *   blas.c, hip.c, roctx.c   which functions, and what is recorded of each
  *   sdk.c       the rocprofiler-sdk tool
  *   dlsym.c     gives the hooks to those who look a function up
@@ -56,6 +56,7 @@ void record_arguments(const char *head, const char *arguments); /* for a record 
 void sink_write_through(void);
 void abandon_write(void); /* by a thread that a signal handler took out of one, and that will not go back */
 void sink_flush(void);
+void save_file(const char *name, const void *data, size_t size); /* in the folder, if there is room to spare */
 const char *one_line(const char *text, char *buffer, size_t capacity);
 extern THREAD_LOCAL bool is_programs_thread; /* it has called a hook, so it is not one of the runtime's own */
 extern word background_writes;               /* by the others */
@@ -80,6 +81,7 @@ struct call {
     const word *args; /* in the order of the integer registers, then the stack */
     word caller, result;
 };
+static inline bool succeeded(const struct call *call) { return (int)call->result == 0; }
 void *real_function(struct hook *hook); /* NULL if no library has it */
 
 #define HOOK(name, before, after) \
@@ -118,19 +120,26 @@ struct map {
 };
 void *map_get(const struct map *map, word key);
 void map_put(struct map *map, word key, void *value);
+word digest(const void *data, size_t size); /* never 0 */
+
+/* metadata.c */
+enum { LARGEST_BLOCK = 32 << 10 };
+struct kernel {
+    struct kernel *next;
+    char *symbol;
+    word code;                   /* the digest of its code object */
+    uint32_t count, block_bytes; /* of the program's own arguments */
+    struct argument { uint32_t offset, size; word is_pointer; char *name; } *arguments;
+};
+struct kernel *kernels_in(const void *elf, size_t size); /* a list, by `next` */
+size_t name_length(const char *symbol);                  /* without `.kd` */
 
 /* kernels.c */
-struct layout {
-    bool ambiguous; /* another kernel has the same name and other arguments */
-    uint32_t count; /* of the program's own arguments */
-    struct argument { uint32_t offset, size, is_pointer; } arguments[];
-};
-void learn_code_object(const void *elf, size_t size);
-void learn_kernel_object(word kernel_object, const char *symbol);
-const struct layout *layout_named(const char *name);
-const struct layout *layout_at(word kernel_object);
+struct kernel *kernel_at(word kernel_object);
+/* NULL if kernels with different arguments have the name. If several with the same have, it has a `next`. */
+struct kernel *kernel_named(const char *symbol);
 /* From a table of pointers to the values, or else from a packed block. The caller frees the text. */
-char *describe_arguments(const struct layout *layout, void *const *values, const void *block, size_t block_size);
+char *describe_arguments(const struct kernel *kernel, void *const *values, const void *block, size_t block_size);
 
 /* hsa.c */
 struct packet { /* an AQL kernel dispatch packet. Every kind has its header and signal in these places */

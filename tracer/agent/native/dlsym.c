@@ -9,7 +9,7 @@ extern struct hook __stop_hooks[] HIDDEN;
 
 static struct hook *hook_named(const char *name)
 {
-    if (strncmp(name, "hip", 3) != 0 && strncmp(name, "roc", 3) != 0)
+    if (strncmp(name, "hip", 3) != 0 && strncmp(name, "roc", 3) != 0 && strncmp(name, "hsa", 3) != 0)
         return NULL;
     for (struct hook *hook = __start_hooks; hook < __stop_hooks; hook++)
         if (strcmp(hook->name, name) == 0)

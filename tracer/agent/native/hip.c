@@ -12,8 +12,6 @@ static void site(struct call *call)
         record("call name=%s at=%lx", call->hook->name, call_site(call->caller));
 }
 
-static bool succeeded(const struct call *call) { return (int)call->result == 0; }
-
 static void record_made(const struct call *call, int position)
 {
     if (succeeded(call) && call->args[position])
@@ -50,24 +48,25 @@ static const char *kernel_name(word function)
     return NEXT(hipKernelNameRef) ? NEXT(hipKernelNameRef)(function) : NULL;
 }
 
-static char *given_arguments(const char *name, void *const *values, void *const *extra)
+static char *given_arguments(const struct kernel *kernel, void *const *values, void *const *extra)
 {
     enum { BUFFER_POINTER = 1, BUFFER_SIZE = 2 };
-    const struct layout *layout = name ? layout_named(name) : NULL;
-    if (!layout || layout->ambiguous)
+    if (!kernel)
         return NULL;
-    if (values || !layout->count)
-        return describe_arguments(layout, values, NULL, 0);
+    if (values || !kernel->count)
+        return describe_arguments(kernel, values, NULL, 0);
     if (extra && (word)extra[0] == BUFFER_POINTER && (word)extra[2] == BUFFER_SIZE)
-        return describe_arguments(layout, NULL, extra[1], *(size_t *)extra[3]);
+        return describe_arguments(kernel, NULL, extra[1], *(size_t *)extra[3]);
     return NULL;
 }
 
 static void record_node(const struct call *call, word node, word function, void *const *values, void *const *extra)
 {
     const char *name = kernel_name(function);
-    char *head, *arguments = given_arguments(name, values, extra);
-    if (asprintf(&head, "node name=%s handle=%lx symbol=%s", call->hook->name, node, name ? name : "") > 0) {
+    const struct kernel *kernel = name ? kernel_named(name) : NULL;
+    char *head, *arguments = given_arguments(kernel, values, extra);
+    if (asprintf(&head, "node name=%s handle=%lx symbol=%s code=%016lx", call->hook->name, node, name ? name : "",
+                 kernel && !kernel->next ? kernel->code : 0) > 0) {
         record_arguments(head, arguments);
         free(head);
     }

@@ -14,12 +14,11 @@ struct hsa_table {
 
 /* Byte offsets in the two tables of hsa_api_trace.h. Each only grows while its major version stays. */
 enum { SYSTEM_INFO = 32, QUEUE_CREATE = 72, QUEUE_DESTROY = 88, SIGNAL_DESTROY = 320, SIGNAL_LOAD = 336,
-       SYMBOL_INFO = 760, SIGNAL_SILENT_STORE = 832, READER_FROM_MEMORY = 944 };
+       SIGNAL_SILENT_STORE = 832 };
 enum { ENABLE_PROFILING = 32, DISPATCH_TIME = 48, SIGNAL_CREATE = 280, INTERCEPT_CREATE = 312, INTERCEPT_REGISTER = 320 };
 #define ENTRY(table, offset) (*(void **)((char *)(table) + (offset)))
 
 enum { KERNEL_DISPATCH = 2, COOPERATIVE_QUEUE = 2 };
-enum { SYMBOL_NAME_LENGTH = 1, SYMBOL_NAME = 2, SYMBOL_KERNEL_OBJECT = 22 };
 
 struct hsa_queue { uint32_t type, features; word ring; };
 struct watched_queue {
@@ -36,8 +35,6 @@ static struct {
     int (*intercept_register)(struct hsa_queue *, packet_handler *, void *data);
     int (*enable_profiling)(struct hsa_queue *, int enable);
     int (*queue_destroy)(struct hsa_queue *);
-    int (*reader_from_memory)(const void *elf, size_t size, void *reader);
-    int (*symbol_info)(word symbol, int attribute, void *value);
 } real;
 static bool sdk_takes_times;
 
@@ -57,22 +54,21 @@ word take_packet_number(void)
 static bool is_dispatch(const struct packet *packet) { return (packet->header & 0xff) == KERNEL_DISPATCH; }
 
 /* The block may be in VRAM, where one wide read costs far less than many narrow ones. */
-static char *dispatched_arguments(const struct packet *packet)
+static char *dispatched_arguments(const struct packet *packet, const struct kernel *kernel)
 {
-    const struct layout *layout = layout_at(packet->kernel_object);
-    if (!layout || (layout->count && !packet->kernarg))
+    if (!kernel || (kernel->count && !packet->kernarg))
         return NULL;
-    const struct argument *last = layout->count ? &layout->arguments[layout->count - 1] : NULL;
-    size_t size = last ? last->offset + last->size : 0;
-    uint8_t block[size + 1];
-    memcpy(block, (const void *)packet->kernarg, size);
-    return describe_arguments(layout, NULL, block, size);
+    uint8_t block[kernel->block_bytes + 1];
+    memcpy(block, (const void *)packet->kernarg, kernel->block_bytes);
+    return describe_arguments(kernel, NULL, block, kernel->block_bytes);
 }
 
 static void record_packet(const struct watched_queue *queue, const struct packet *packet, word number)
 {
-    char head[128], *arguments = dispatched_arguments(packet);
-    snprintf(head, sizeof head, "packet number=%lu queue=%lx address=%lx", number, queue->ring, packet->kernarg);
+    const struct kernel *kernel = kernel_at(packet->kernel_object);
+    char head[128], *arguments = dispatched_arguments(packet, kernel);
+    snprintf(head, sizeof head, "packet number=%lu queue=%lx address=%lx code=%016lx", number, queue->ring,
+             packet->kernarg, kernel ? kernel->code : 0);
     record_arguments(head, arguments);
     free(arguments);
 }
@@ -138,27 +134,6 @@ static int destroy_signal(word signal)
     return hsa.signal_destroy(signal);
 }
 
-/* ---- Code objects. The runtime asks for each kernel's address just after it has loaded them. ---- */
-
-static int read_code_object(const void *elf, size_t size, void *reader)
-{
-    learn_code_object(elf, size);
-    return real.reader_from_memory(elf, size, reader);
-}
-
-static int describe_symbol(word symbol, int attribute, void *value)
-{
-    uint32_t length = 0;
-    int status = real.symbol_info(symbol, attribute, value);
-    if (status != 0 || attribute != SYMBOL_KERNEL_OBJECT || real.symbol_info(symbol, SYMBOL_NAME_LENGTH, &length) != 0)
-        return status;
-    char *name = calloc(1, length + 1ul);
-    if (name && real.symbol_info(symbol, SYMBOL_NAME, name) == 0)
-        learn_kernel_object(*(word *)value, name);
-    free(name);
-    return status;
-}
-
 /* ---- The table. ---- */
 
 static void *replace(struct version *table, int offset, void *replacement)
@@ -188,7 +163,7 @@ void attach_to_hsa(struct hsa_table *table, bool under_sdk)
     struct version *core = table->core;
     if (!recording_folder() || ENTRY(core, QUEUE_CREATE) == create_queue || sdk_takes_times)
         return;
-    if (core->major > 2 || core->size_bytes <= READER_FROM_MEMORY || !read_amd_table(table->amd)) {
+    if (core->major > 2 || core->size_bytes <= SIGNAL_SILENT_STORE || !read_amd_table(table->amd)) {
         record("layer name=none text=the tables of this ROCr, versions %u and %u, are unknown", core->major,
                table->amd->major);
         return;
@@ -201,8 +176,6 @@ void attach_to_hsa(struct hsa_table *table, bool under_sdk)
     hsa.signal_destroy = replace(core, SIGNAL_DESTROY, destroy_signal);
     real.queue_create = replace(core, QUEUE_CREATE, create_queue);
     real.queue_destroy = replace(core, QUEUE_DESTROY, destroy_queue);
-    real.reader_from_memory = replace(core, READER_FROM_MEMORY, read_code_object);
-    real.symbol_info = replace(core, SYMBOL_INFO, describe_symbol);
     record("layer name=%s", under_sdk ? "sdk" : "hsa");
 }
 

@@ -2,6 +2,7 @@
 #include "agent.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static struct map_slot *slot_for(const struct map *map, word key)
 {
@@ -35,4 +36,22 @@ void map_put(struct map *map, word key, void *value)
     struct map_slot *slot = slot_for(map, key);
     map->count += !slot->key;
     *slot = (struct map_slot){key, value};
+}
+
+static word mixed(word hash, word piece)
+{
+    unsigned __int128 product = (unsigned __int128)(hash ^ piece) * 0x9e3779b97f4a7c15ul;
+    return (product >> 64 ^ product) + hash;
+}
+
+word digest(const void *data, size_t size)
+{
+    word hash = mixed(0x243f6a8885a308d3, size), piece;
+    for (; size >= sizeof piece; size -= sizeof piece, data = (const char *)data + sizeof piece) {
+        memcpy(&piece, data, sizeof piece);
+        hash = mixed(hash, piece);
+    }
+    piece = 0;
+    memcpy(&piece, data, size);
+    return mixed(hash, piece) | 1;
 }

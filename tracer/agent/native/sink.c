@@ -216,6 +216,23 @@ __attribute__((constructor)) static void prepare(void)
     pthread_atfork(NULL, NULL, forget_parent);
 }
 
+/* Records come first, so a file gets at most half of the room that is left. Other processes may save the same one. */
+void save_file(const char *name, const void *data, size_t size)
+{
+    char path[PATH_MAX], draft[PATH_MAX + 16];
+    snprintf(path, sizeof path, "%s/%s", recording_folder(), name);
+    snprintf(draft, sizeof draft, "%s-%lu", path, now_ns());
+    bool has_room = bytes_left && (long)size <= LOAD(*bytes_left) / 2 && may_grow_to(size);
+    int file = has_room && access(path, F_OK) != 0 ? open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666) : -1;
+    if (file < 0)
+        return;
+    bool is_whole = write(file, data, size) == (ssize_t)size;
+    if (close(file) == 0 && is_whole && rename(draft, path) == 0)
+        __atomic_sub_fetch(bytes_left, size, __ATOMIC_RELAXED);
+    else
+        unlink(draft);
+}
+
 static void write_locked(const char *lines, size_t length, bool last)
 {
     if (state == OPEN && pending->length + length > PENDING_BYTES)

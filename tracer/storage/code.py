@@ -1,0 +1,37 @@
+"""The code objects that kernels were launched from. Each is a whole ELF image, known by a digest of it."""
+
+import re
+from pathlib import Path
+
+from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.storage.expansion import COMPRESSED_FILE
+from hipscope.tracer.storage.zstd import zstd
+
+DIGEST = "[0-9a-f]{16}"
+SAVED_CODE = ".code"
+"""In the folder of a recording, where the agent saves each one that is loaded. Without that folder it saves none."""
+
+
+def code_file(folder: Path, digest: str) -> Path:
+    if not re.fullmatch(DIGEST, digest):
+        raise ValueError(f"{digest[:40]!r} is no digest of a code object")
+    return folder / f"code-{digest}.zst"
+
+
+def saved_code(recording: Path, digest: str) -> bytes | None:
+    """Compressed, as a part holds it. The folder may come from a stranger, so nothing may lead out of it."""
+    path = recording.resolve() / SAVED_CODE / digest
+    is_saved = re.fullmatch(DIGEST, digest) and path.resolve() == path and path.is_file()
+    return zstd.compress(path.read_bytes(), level=1) if is_saved else None
+
+
+def unpacked_code(stored: bytes | Path) -> bytes:
+    decompressor = zstd.ZstdDecompressor()
+    try:
+        packed = stored.read_bytes() if isinstance(stored, Path) else stored
+        image = decompressor.decompress(packed, COMPRESSED_FILE.most_bytes(len(packed)))
+        if not decompressor.eof:
+            raise EOFError("it is cut short, or expands too far")
+    except (OSError, EOFError, zstd.ZstdError) as error:
+        raise HipscopeError(f"A code object is damaged ({error}). Copy the capture again.") from error
+    return image
