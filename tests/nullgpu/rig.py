@@ -35,8 +35,11 @@ class Stack:
     def release(self) -> tuple[int, ...]:
         return tuple(map(int, self.name.partition("-")[2].split(".")))
 
+    def library(self, name: str) -> Path | None:
+        return next((HOME / self.name / "root/usr/lib/x86_64-linux-gnu").glob(f"lib{name}.so*"), None)
+
     def has(self, library: str) -> bool:
-        return any((HOME / self.name / "root/usr/lib/x86_64-linux-gnu").glob(f"lib{library}.so*"))
+        return self.library(library) is not None
 
     def variables(self, *, gpu: str = "gfx90a", devices: int = 1, small_bar: bool = False) -> dict[str, str]:
         """This process's environment, with what puts a program on the null GPU."""

@@ -17,7 +17,8 @@ _KINDS = {
     "hipMallocManaged": "managed",
     "hipMallocAsync": "pool",
     "hipMallocFromPoolAsync": "pool",
-    **dict.fromkeys(("hipHostMalloc", "hipHostAlloc", "hipMallocHost", "hipMemAllocHost", "hipHostRegister"), "pinned"),
+    **dict.fromkeys(("hipHostMalloc", "hipHostAlloc", "hipExtHostAlloc", "hipMallocHost", "hipMemAllocHost"), "pinned"),
+    "hipHostRegister": "pinned",
 }
 
 

@@ -15,7 +15,15 @@ _POINTERS = {
     "dst": "dst",
     "src": "src",
 }
-_NUMBERS = {"size": "size_bytes", "flags": "flags", "device": "device", "shared": "shared_bytes", "rows": "rows"}
+_NUMBERS = {
+    "size": "size_bytes",
+    "rows": "rows",
+    "layers": "layers",
+    "flags": "flags",
+    "device": "device",
+    "shared": "shared_bytes",
+}
+_TRIPLES = {"grid": ["gx", "gy", "gz"], "block": ["bx", "by", "bz"], "extent": ["size", "rows", "layers"]}
 
 
 def operands(calls: pl.DataFrame) -> pl.DataFrame:
@@ -25,8 +33,8 @@ def operands(calls: pl.DataFrame) -> pl.DataFrame:
         return pl.DataFrame()
     by_name = [{"name": name, **_positions(name.removesuffix("_spt"))} for name in names]
     positions = pl.DataFrame(by_name, infer_schema_length=None)
-    # A dim3 becomes three arguments like the others.
-    flat = pl.col("args").str.replace_many(["{", "}", ", "], ["", "", ","]).str.split(",")
+    # A triple becomes three arguments like the others. A fill's byte is printed as a character, which may be a comma.
+    flat = pl.col("args").str.replace_many(["{", "}", ", ", ",, "], ["", "", ",", ","]).str.split(",")
     known = calls.lazy().join(positions.lazy(), on="name", how="left", maintain_order="left").with_columns(args=flat)
     return adjusted(known.select("name", *_typed(set(positions.columns)))).collect(engine="in-memory")
 
@@ -34,8 +42,7 @@ def operands(calls: pl.DataFrame) -> pl.DataFrame:
 @cache
 def _positions(name: str) -> dict[str, int]:
     """The axes of a grid are `gx`, `gy` and `gz`, or `ix` and so on if it counts work-items."""
-    dim3 = {"grid": ["gx", "gy", "gz"], "block": ["bx", "by", "bz"]}
-    roles = [part for role in ROLES[name] for part in dim3.get(role, [role])]
+    roles = [part for role in ROLES[name] for part in _TRIPLES.get(role, [role])]
     return {role: position for position, role in enumerate(roles) if role != "_"}
 
 
@@ -68,6 +75,8 @@ def adjusted(operands: pl.LazyFrame) -> pl.LazyFrame:
         element_bytes = pl.when(name.str.contains("D32")).then(4).when(name.str.contains("D16")).then(2).otherwise(1)
         changed["size_bytes"] = pl.col("size_bytes") * element_bytes
     if "rows" in present:
+        changed["row_bytes"] = pl.when(pl.col("rows").is_not_null()).then(changed["size_bytes"])
         changed["size_bytes"] *= pl.col("rows").fill_null(1)
-        changed["row_bytes"] = pl.when(pl.col("rows").is_not_null()).then("size_bytes")
+    if "layers" in present:
+        changed["size_bytes"] *= pl.col("layers").fill_null(1)
     return operands.with_columns(**changed).drop("name")
