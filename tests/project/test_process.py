@@ -4,9 +4,11 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 
 import pytest
 
+from hipscope.tracer.base.errors import OUT_OF_MEMORY
 from tests.support import CAPTURES
 from tests.support.command import HIPSCOPE
 
@@ -65,6 +67,26 @@ def test_ctrl_c_ends_it_quietly_and_leaves_nothing(arguments, tmp_path):
     output, _ = process.communicate()
     assert (process.returncode, output.strip()) == (130, b"")
     assert [path.name for path in tmp_path.iterdir()] == ["pipe"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+@pytest.mark.parametrize(
+    "death",
+    [
+        "import polars as pl; pl.zeros(1 << 50, eager=True).cum_sum()",
+        "bytearray(1 << 60)",
+        "import os, signal; os.kill(os.getpid(), signal.SIGKILL)",
+    ],
+    ids=["in polars", "in Python", "by the kernel"],
+)
+def test_running_out_of_memory_ends_with_one_line(death):
+    script = (
+        "import sys; from hipscope.views import cli; from hipscope.views.cli import summary\n"
+        f"summary.command.callback = lambda **_: exec({death!r})\n"
+        "sys.exit(cli.main())"
+    )
+    result = subprocess.run([sys.executable, "-c", script, "summary", CAPTURE], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (2, f"hipscope: {OUT_OF_MEMORY}\n")
 
 
 def test_the_users_own_modules_are_not_imported(tmp_path):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from hipscope.tracer.base.errors import HipscopeError, NothingRecognised
+from hipscope.tracer.base.errors import OUT_OF_MEMORY, HipscopeError, NothingRecognised, is_lack_of_memory
 from hipscope.tracer.base.findings import Check, Finding, ProcessName, Status
 from hipscope.tracer.base.internal_errors import CRASHES, described
 from hipscope.tracer.check.engine import Examination, examine
@@ -42,6 +42,8 @@ def examine_group(group: Group, settings: Settings, folder: Path | None = None) 
     except HipscopeError as error:
         return GroupResult(group, failure=str(error))
     except CRASHES as error:
+        if is_lack_of_memory(error):
+            return GroupResult(group, failure=OUT_OF_MEMORY)
         return GroupResult(group, failure=f"An internal error stopped the work: {described(error)}")
 
 

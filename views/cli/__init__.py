@@ -6,12 +6,13 @@ import pkgutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from hipscope.tracer.base.errors import HipscopeError, is_debugging
+from hipscope.tracer.base.errors import OUT_OF_MEMORY, HipscopeError, is_debugging, is_lack_of_memory
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -20,6 +21,7 @@ COULD_NOT_RUN = 2
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
 _DEFAULT = "open"
+_HUNGRY_COMMANDS = {"check", "diff", "export", "import", "query", "summary"}
 
 
 @contextmanager
@@ -110,9 +112,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """The one place where a failure becomes a message and an exit status."""
     _prepare_streams()
     try:
-        status = cli.main(arguments, prog_name="hipscope", standalone_mode=False)
-        sys.stdout.flush()
-        return status if isinstance(status, int) else 0
+        if arguments is None and sys.platform == "linux" and set(sys.argv[1:2]) & _HUNGRY_COMMANDS:
+            from hipscope.views.cli._supervisor import supervised
+
+            return supervised(partial(_run, None))
+        return _run(arguments)
     except click.ClickException as error:
         error.show()
         return COULD_NOT_RUN
@@ -123,12 +127,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except HipscopeError as error:
         return _complain(str(error))
     except BaseException as error:  # a panic in polars is no Exception
+        if is_lack_of_memory(error):
+            return _complain(OUT_OF_MEMORY)
         if isinstance(error, SystemExit) or is_debugging():
             raise
         return _complain(
             f"An internal error stopped the work: {type(error).__name__}: {error}\n"
             "Please report it, with the input if you can. HIPSCOPE_TRACEBACK=1 shows where it happened."
         )
+
+
+def _run(arguments: Sequence[str] | None) -> int:
+    status = cli.main(arguments, prog_name="hipscope", standalone_mode=False)
+    sys.stdout.flush()
+    return status if isinstance(status, int) else 0
 
 
 def _prepare_streams() -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from hipscope.tracer.base.errors import HipscopeError, is_debugging
+from hipscope.tracer.base.errors import OUT_OF_MEMORY, HipscopeError, is_debugging, is_lack_of_memory
 
 T = TypeVar("T")
 _MOMENT_SECONDS = 0.02
@@ -30,6 +30,8 @@ class _Task:
 def explained(error: Exception) -> str:
     if isinstance(error, HipscopeError):
         return str(error)
+    if is_lack_of_memory(error):
+        return OUT_OF_MEMORY
     if is_debugging():
         raise error
     return f"This could not be worked out ({type(error).__name__}: {error}). Please report it, with the input."
