@@ -155,7 +155,7 @@ struct waiter {
     pthread_cond_t wake;
 };
 
-static struct event { bool used, signalled, auto_reset; uint32_t type; } events[ALL_EVENTS];
+static struct event { bool used, signalled, auto_reset; uint32_t type, age; } events[ALL_EVENTS];
 static struct waiter *waiters;
 static struct kfd_hsa_memory_exception_data last_fault;
 
@@ -168,7 +168,7 @@ static int create_event(struct kfd_ioctl_create_event_args *args)
     while (id < end && events[id].used)
         id++;
     if (id < end)
-        events[id] = (struct event){true, false, args->auto_reset, args->event_type};
+        events[id] = (struct event){true, false, args->auto_reset, args->event_type, events[id].age};
     pthread_mutex_unlock(&lock);
     args->event_id = args->event_trigger_data = args->event_slot_index = id;
     args->event_page_offset = has_slot ? 2ull << 62 : 0;
@@ -188,6 +188,7 @@ void raise_event(uint32_t id)
                 delivered = w->fired[i] = true;
                 pthread_cond_signal(&w->wake);
             }
+    events[id].age++;
     events[id].signalled = !(delivered && events[id].auto_reset);
     pthread_mutex_unlock(&lock);
 }
@@ -211,8 +212,11 @@ static bool satisfied(const struct waiter *w, bool need_all)
     return need_all ? fired == w->count : fired > 0;
 }
 
+/* From ROCm 6.4 two threads may sleep on one signal. If it comes while the second is on its way here, the first takes
+ * the event. Today's driver wakes the second too, by the event's age, and so does this one. */
 static int wait_events(struct kfd_ioctl_wait_events_args *args)
 {
+    static __thread uint32_t seen_ages[SIGNAL_EVENTS];
     struct waiter w = {.wanted = PTR(args->events_ptr), .count = args->num_events,
                        .wake = PTHREAD_COND_INITIALIZER};
     for (uint32_t i = 0; i < w.count; i++)
@@ -224,8 +228,9 @@ static int wait_events(struct kfd_ioctl_wait_events_args *args)
 
     pthread_mutex_lock(&lock);
     for (uint32_t i = 0; i < w.count; i++) {
-        struct event *event = &events[w.wanted[i].event_id];
-        w.fired[i] = event->signalled;
+        uint32_t id = w.wanted[i].event_id;
+        struct event *event = &events[id];
+        w.fired[i] = event->signalled || (id < SIGNAL_EVENTS && event->age != seen_ages[id]);
         event->signalled &= !event->auto_reset;
     }
     w.next = waiters;
@@ -237,7 +242,9 @@ static int wait_events(struct kfd_ioctl_wait_events_args *args)
         link = &(*link)->next;
     *link = w.next;
     for (uint32_t i = 0; i < w.count; i++)
-        if (w.fired[i] && events[w.wanted[i].event_id].type == KFD_IOC_EVENT_MEMORY)
+        if (w.wanted[i].event_id < SIGNAL_EVENTS)
+            seen_ages[w.wanted[i].event_id] = events[w.wanted[i].event_id].age;
+        else if (w.fired[i] && events[w.wanted[i].event_id].type == KFD_IOC_EVENT_MEMORY)
             w.wanted[i].memory_exception_data = last_fault;
     pthread_mutex_unlock(&lock);
 
