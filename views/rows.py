@@ -7,6 +7,7 @@ import polars as pl
 import polars.selectors as cs
 
 from hipscope.tracer.base.strings import map_distinct
+from hipscope.tracer.export.tables import harmless
 from hipscope.tracer.model.objects.naming import address, counted
 from hipscope.views.text import printable
 
@@ -27,6 +28,7 @@ def as_json(rows: pl.DataFrame) -> Iterator[str]:
 
 def as_csv(rows: pl.DataFrame) -> Iterator[str]:
     rows = rows.with_columns(_as_text(column) for column in rows if not _is_plain(column))
+    rows = rows.with_columns(harmless(pl.col(pl.String)))
     yield rows.clear().write_csv()
     for batch in rows.iter_slices(_BATCH_ROWS):
         yield batch.write_csv(include_header=False)

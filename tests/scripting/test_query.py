@@ -42,6 +42,12 @@ def test_csv_holds_lists_too(hipscope, path):
     assert list(csv.reader(io.StringIO(result.out))) == [["grids"], ["[8, 4]"]]
 
 
+def test_csv_holds_no_formula_and_numbers_stay_numbers(hipscope, log):
+    log.print("=1+1")
+    sql = "SELECT text, -1 AS number FROM messages WHERE origin = 'unknown'"
+    assert hipscope("query", sql, log.save(), "--format", "csv").out == "text,number\n'=1+1,-1\n"
+
+
 def test_addresses_are_hex_in_the_query_and_in_the_table(hipscope, path):
     sql = "SELECT value AS pointer, buffer_offset FROM kernel_args WHERE value > 0x7F0000001000"
     assert hipscope("query", sql, path).out.splitlines()[2].split() == ["0x7f0000001040", "64"]
