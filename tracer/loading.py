@@ -11,9 +11,11 @@ from pathlib import Path
 
 from hipscope.tracer.base.errors import HipscopeError, NothingRecognised
 from hipscope.tracer.model.run import Run
+from hipscope.tracer.readers.archives import is_archive, unpack
+from hipscope.tracer.readers.forms import form_of
 from hipscope.tracer.readers.inputs import Input, Progress, ReadTask
 from hipscope.tracer.readers.paths import STDIN, distinct_inputs, is_pipe, unpacked_bytes
-from hipscope.tracer.readers.plan import plan
+from hipscope.tracer.readers.plan import note_other_file, plan
 from hipscope.tracer.storage.bundle import is_bundle, read_bundle
 from hipscope.tracer.storage.capture import Capture, read_capture, write_capture
 from hipscope.tracer.storage.capture_folder import new_capture, part_folder
@@ -25,6 +27,7 @@ OnProgress = Callable[[int, int], None]
 
 LOG_RECIPE = "AMD_LOG_LEVEL=5 TENSILE_DB=0x40 ./app >run.log 2>&1"
 _IN_MEMORY_BYTES = 32 << 20
+_MOST_CAUSES = 10
 
 
 @dataclass
@@ -44,8 +47,23 @@ class _Found:
     def add_file(self, file: Input) -> None:
         if is_bundle(file.path):
             self.add_capture(read_bundle(file.path, file.name, self.new_folder()))
+        elif is_archive(file):
+            self._add_archive(file)
         else:
             self.files.append(file)
+
+    def _add_archive(self, archive: Input) -> None:
+        """It stands for the folder that it unpacks to."""
+        folder = self.new_folder() / "members"
+        if damage := unpack(archive, folder):
+            self.captured.append(Part())
+            note_other_file(self.captured[-1], archive.name, damage)
+        for path in distinct_inputs([folder]):
+            name = str(archive.name / path.relative_to(folder))
+            if path.is_dir():
+                self.add_capture(read_capture(path, name=name))
+            else:
+                self.files.append(Input(path, name))
 
     def is_spooled(self, file: Input) -> bool:
         return self.scratch is not None and file.path.is_relative_to(self.scratch.name)
@@ -83,7 +101,7 @@ def open_run(
             f"Cannot read the input: {error}. If the disk is full, set TMPDIR to a folder with room."
         ) from error
     if not growing:
-        _require_something(parts)
+        _require_something(parts, found.files)
     run = Run(parts, about="\n".join(found.about), growing=growing)
     run.keep_alive.append(found.scratch)
     return run
@@ -101,7 +119,7 @@ def save_capture(
     with new_capture(capture, overwrite=overwrite) as draft:
         found = _find(paths)
         parts = _read(found, on_progress, partial(_read_into_capture, draft))
-        _require_something(parts)
+        _require_something(parts, found.files)
         write_capture(parts, draft, about or "\n".join(found.about))
     return problems_of(parts)
 
@@ -178,13 +196,14 @@ def _spooled(pipe: Path, copy: Path) -> Input:
     return Input(copy, str(pipe))
 
 
-def _require_something(parts: Sequence[Part]) -> None:
+def _require_something(parts: Sequence[Part], files: Sequence[Input]) -> None:
     sources = [source for part in parts for source in part.sources]
     if any(source.recognised for source in sources):
         return
     names = ", ".join(source.file for source in sources[:3]) + (" and the other files" if len(sources) > 3 else "")
-    damage = "".join(f"{source.file}: {sentence}\n" for source in sources for sentence in source.damage)
-    raise NothingRecognised(
-        f"Found no HIP log and no profiler data in {names or 'the input'}.\n{damage}"
-        f"To get a log, run `hipscope record -- ./app`, or:\n    {LOG_RECIPE}"
-    )
+    forms = {file.name: form.refusal for file in files if (form := form_of(file.head))}
+    causes = list(dict.fromkeys([*problems_of(parts), *(f"{name}: {refusal}" for name, refusal in forms.items())]))
+    lines = [f"Found no HIP log and no profiler data in {names or 'the input'}.", *causes[:_MOST_CAUSES]]
+    if not sources or not all(source.damage or source.file in forms for source in sources):
+        lines += "To get a log, run `hipscope record -- ./app`, or:", f"    {LOG_RECIPE}"
+    raise NothingRecognised("\n".join(lines))

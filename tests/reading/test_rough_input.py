@@ -1,9 +1,11 @@
 """The same log gives the same findings, however it arrives."""
 
+import bz2
 import codecs
 import gzip
 import io
 import json
+import lzma
 import os
 import sys
 import threading
@@ -40,12 +42,20 @@ def prefixed(prefix):
     return lambda text: "".join(prefix + line for line in text.splitlines(keepends=True)).encode()
 
 
-def docker(text):
-    lines = (
-        json.dumps({"log": line, "stream": "stderr", "time": "2026-01-09T18:55:45Z"}, separators=",:")
-        for line in text.splitlines(keepends=True)
-    )
-    return "\n".join(lines).replace("<", "\\u003c").encode() + b"\n"
+def as_json(record, **spacing):
+    return lambda text: "".join(f"{json.dumps(record(line), **spacing)}\n" for line in text.splitlines()).encode()
+
+
+def docker(line):
+    return {"log": f"{line}\n", "stream": "stderr", "time": "2026-01-09T18:55:45Z"}
+
+
+def journald(line):
+    return {"_HOSTNAME": "node7", "MESSAGE": list(line.encode()) if "\x1b" in line else line, "_PID": "4242"}
+
+
+def with_reset(reset, escape="\x1b"):
+    return lambda text: text.replace("\x1b[0m", reset).replace("\x1b", escape).encode()
 
 
 VARIANTS = {
@@ -76,7 +86,16 @@ VARIANTS = {
     "kubectl": prefixed("[pod/train-0/main] "),
     "journald": lambda text: prefixed("Jan 09 18:55:45 node7 train[4242]: ")(text.replace("\x1b", "#033")),
     "github": prefixed("test\tRun the tests\t2026-01-09T18:55:45.1234567Z "),
-    "docker json": docker,
+    "docker json": lambda text: as_json(docker, separators=",:")(text).replace(b"<", b"\\u003c"),
+    "docker json with blanks": as_json(docker, separators=(" , ", " : ")),
+    "docker json through jq": as_json(docker, indent=2),
+    "journald json": as_json(journald),
+    "journald json-pretty": as_json(journald, indent="\t", separators=(",", " : ")),
+    **{f"reset {reset!r}": with_reset(f"\x1b{reset}") for reset in ("[m", "[00m", "[39;49m", "(B\x1b[m", "[0m\x1b[K")},
+    "short reset without its escape": with_reset("\x1b[m", ""),
+    "escapes spelled out": with_reset("\x1b[0;0m", "\\x1b"),
+    "xz": lambda text: lzma.compress(text.encode()),
+    "bz2": lambda text: bz2.compress(text.encode()),
     "gzip": lambda text: gzip.compress(text.encode()),
     "zstd": lambda text: zstd.compress(text.encode()),
 }
@@ -124,13 +143,36 @@ def test_a_cut_archive_yields_what_it_holds(log, tmp_path, hipscope):
     assert "Unreadable after" in result.out
 
 
-@pytest.mark.parametrize("content", [b"", b"hello\n", b"\x7fELF\x02\x01", b"\x1f\x8b broken"])
+@pytest.mark.parametrize("content", [b"", b"hello\n", b"{}\n"])
 def test_without_anything_recognisable_it_says_what_to_set(tmp_path, hipscope, log, content):
     (tmp_path / "other").write_bytes(content)
     alone = hipscope("check", tmp_path / "other")
     assert alone.status == 2
     assert "AMD_LOG_LEVEL=5" in alone.err
     assert hipscope("check", tmp_path / "other", pipeline(log, waits=True).save()).status == 0
+
+
+@pytest.mark.parametrize(
+    ("content", "cause", "may_hide_a_log"),
+    [
+        (b"7z\xbc\xaf\x27\x1c\0\4", "It is a 7z archive, which hipscope does not read. Unpack it first.", True),
+        (b"Rar!\x1a\x07\1\0", "a rar archive", True),
+        (b"\x04\x22\x4d\x18\x64", "an lz4 file", True),
+        (b"\x1f\x8b broken", "Unreadable after 0 bytes", True),
+        (b"\xfd7zXZ\0 broken header", "Unreadable after 0 bytes", True),
+        (b"%PDF-1.7", "a PDF document", False),
+        (b"\x89PNG\r\n", "an image", False),
+        (gzip.compress(b"\x7fELF\x02\x01"), "a program", False),
+    ],
+)
+def test_a_form_that_is_not_read_is_named(tmp_path, hipscope, log, content, cause, may_hide_a_log):
+    (tmp_path / "other").write_bytes(content)
+    alone = hipscope("check", tmp_path / "other")
+    assert alone.status == 2
+    assert cause in alone.err
+    assert "AMD_LOG_LEVEL" not in alone.err
+    beside = hipscope("check", tmp_path / "other", pipeline(log, waits=True).save())
+    assert (beside.status, cause in " ".join(beside.out.split())) == (0, may_hide_a_log)
 
 
 def test_a_missing_file_is_named(hipscope):
@@ -140,10 +182,10 @@ def test_a_missing_file_is_named(hipscope):
 
 
 def test_an_endless_line_is_cut_and_the_rest_loads(log, tmp_path, monkeypatch):
-    monkeypatch.setattr(inputs, "_READ_BYTES", 1000)
-    monkeypatch.setattr(decoding, "MAX_LINE_BYTES", 5000)
+    monkeypatch.setattr(inputs, "_READ_BYTES", 1024)
+    monkeypatch.setattr(decoding, "MAX_LINE_BYTES", 5120)
     (tmp_path / "long.log").write_text("y" * 100_000 + "\n" + pipeline(log, waits=False).text)
     run = open_run([tmp_path / "long.log"])
-    assert len(run.line(0, 1)) == 5000
+    assert len(run.line(0, 1)) == 5120
     assert "was cut" in run.sources[0].damage[0]
     assert check(run).findings[0].rule == "stream-race"

@@ -1,9 +1,12 @@
 """What docs/limits.md promises."""
 
+import bz2
 import gzip
 import json
+import lzma
 import struct
 import zipfile
+from functools import partial
 
 import polars as pl
 import pytest
@@ -13,7 +16,7 @@ from tests.support.command import capped
 from tests.support.programs import pipeline
 
 LINE = b":3:hip_memory.cpp           :703 : 1000 us: [pid:1 tid:0x7f00] hipMalloc ( 0x7ffc00, 16 )\n"
-PACKERS = {"gzip": gzip.compress, "zstd": zstd.compress}
+PACKERS = {"gzip": gzip.compress, "zstd": zstd.compress, "xz": partial(lzma.compress, preset=0), "bz2": bz2.compress}
 
 
 def assert_refused(path, reason):
@@ -24,7 +27,8 @@ def assert_refused(path, reason):
 
 
 @pytest.mark.parametrize(
-    ("packer", "unit"), [("zstd", b"\0"), ("zstd", b"\n"), ("zstd", LINE), ("gzip", b"\0"), ("gzip", b"\n")]
+    ("packer", "unit"),
+    [("zstd", b"\0"), ("zstd", b"\n"), ("zstd", LINE), ("gzip", b"\0"), ("xz", b"\n"), ("bz2", b"\0")],
 )
 def test_an_archive_of_one_thing_repeated_is_refused(tmp_path, packer, unit):
     members = 1024 if packer == "zstd" else 12
@@ -32,7 +36,7 @@ def test_an_archive_of_one_thing_repeated_is_refused(tmp_path, packer, unit):
     assert_refused(tmp_path / "bomb", "expands to over 500 times")
 
 
-@pytest.mark.parametrize("packer", PACKERS)
+@pytest.mark.parametrize("packer", ["gzip", "zstd"])
 def test_a_log_after_a_long_run_of_nuls_is_no_bomb(log, hipscope, packer):
     log.path.write_bytes(PACKERS[packer](bytes(32 << 20) + pipeline(log, waits=False).text.encode()))
     assert "stream-race" in hipscope("check", log.path).out

@@ -15,7 +15,7 @@ from hipscope.tracer.export.scrubbing import REMOVED, Scrubber, names_in, tellin
 from hipscope.tracer.link.processes import PID_IN_NAME, link_processes
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.readers.runtime.prefix import split_runtime_lines
-from hipscope.tracer.readers.text.decoding import split_lines, undecorated
+from hipscope.tracer.readers.text.decoding import split_lines, uncoloured
 from hipscope.tracer.readers.text.wrappers import unwrap
 from hipscope.tracer.rocm import log_prefix
 from hipscope.tracer.storage.lines import line_count
@@ -66,7 +66,8 @@ def _batches(part: Part) -> Iterator[tuple[str, pl.DataFrame]]:
 def _lines(source: Source) -> Iterator[tuple[pl.DataFrame, range]]:
     """The lines that are not blank, a block at a time, and the numbers of all in the block."""
     for first, block in source.lines.blocks() if source.lines else ():
-        yield undecorated(split_lines(block, first)), range(first, first + line_count(block))
+        lines = split_lines(block, first)
+        yield lines.with_columns(uncoloured(lines["text"])), range(first, first + line_count(block))
 
 
 def _all_text(run: Run) -> Iterator[pl.Series]:

@@ -15,7 +15,7 @@ from hipscope.tracer.storage.part import Part
 from hipscope.tracer.tables.events import PROCESSES
 
 _RANK_IN_NAME = re.compile(r"(?:rank|task|worker)[-_.]?(\d{1,6})(?!\d)|(?:^|/)(\d{1,6})/std(?:err|out)[^/]*$", re.I)
-PID_IN_NAME = re.compile(r"_(\d{2,7})(?:\.gz|\.zst)?$")  # AMD_LOG_LEVEL_FILE's suffix
+PID_IN_NAME = re.compile(r"_(\d{2,7})(?:\.(?:gz|zst|xz|bz2))?$")  # AMD_LOG_LEVEL_FILE's suffix
 _STREAM_WORDS = re.compile(r"stderr|stdout|err|out", re.I)
 
 

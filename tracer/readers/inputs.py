@@ -1,14 +1,17 @@
 """An input file, seen through its compression."""
 
+import bz2
 import gzip
+import lzma
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from io import BufferedIOBase
+from io import BufferedIOBase, BufferedReader
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 from hipscope.tracer.base.errors import HipscopeError
 from hipscope.tracer.storage.expansion import COMPRESSED_FILE
@@ -19,7 +22,15 @@ from hipscope.tracer.storage.zstd import zstd
 _HEAD_BYTES = 1 << 16
 _READ_BYTES = 1 << 18
 _PACKED_READ_BYTES = 1 << 13
-_UNREADABLE = (EOFError, OSError, zlib.error, zstd.ZstdError)
+_UNREADABLE = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError)
+# By a regular expression for the first bytes. pzstd begins with a frame that is to be skipped.
+_DECOMPRESSORS: dict[bytes, ModuleType] = {
+    rb"\x1f\x8b": gzip,
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": zstd,
+    rb"\xfd7zXZ\0": lzma,
+    rb"BZh[1-9]1AY&SY": bz2,
+}
+_MAGIC_BYTES = 10
 
 Progress = Callable[[int], None]
 """Told how many more bytes of input have been read. It may raise to cancel the work."""
@@ -35,17 +46,26 @@ class _SmallReads:
         return self.file.read(min(size_bytes, _PACKED_READ_BYTES))
 
 
+def _decompressor(raw: BufferedReader) -> ModuleType | None:
+    magic = raw.peek(_MAGIC_BYTES)
+    return next((module for start, module in _DECOMPRESSORS.items() if re.match(start, magic)), None)
+
+
+def _unpacked(raw: BufferedReader) -> BufferedIOBase:
+    module = _decompressor(raw)
+    return module.open(_SmallReads(raw), "rb") if module else raw
+
+
 @dataclass(frozen=True)
 class Input:
     path: Path
     name: str
     """What reports call it. Differs from `path` for a pipe, whose content is in a temporary file."""
 
-    @cached_property
-    def compression(self) -> str | None:
-        with self._open_raw() as file:
-            magic = file.read(4)
-        return "gzip" if magic.startswith(b"\x1f\x8b") else "zstd" if magic == b"\x28\xb5\x2f\xfd" else None
+    @property
+    def is_compressed(self) -> bool:
+        with self._open_raw() as raw:
+            return _decompressor(raw) is not None
 
     @cached_property
     def head(self) -> bytes:
@@ -60,9 +80,9 @@ class Input:
     def blocks(self, on_damage: Callable[[str], None], progress: Progress | None = None) -> Iterator[bytes]:
         """The decompressed content in pieces. Of a cut or corrupt archive, what comes before the damage."""
         size_bytes = position = 0
-        is_within_limit = not self.compression
+        is_within_limit = not self.is_compressed
         with self._open_raw() as raw:
-            file = self._unpacked(raw)
+            file = _unpacked(raw)
             try:
                 while block := file.read1(_READ_BYTES):
                     size_bytes += len(block)
@@ -82,7 +102,7 @@ class Input:
         """Unpacks without parsing, which is far quicker. A log may well have a long run of NULs."""
         left_bytes = COMPRESSED_FILE.most_bytes(self.path.stat().st_size)
         with self._open_raw() as raw, suppress(*_UNREADABLE):
-            file = self._unpacked(raw)
+            file = _unpacked(raw)
             while left_bytes >= 0 and (block := file.read1(_READ_BYTES)):
                 left_bytes -= len(block)
         if left_bytes < 0:
@@ -91,13 +111,7 @@ class Input:
                 "If it is one, decompress it first."
             )
 
-    def _unpacked(self, raw: BufferedIOBase) -> BufferedIOBase:
-        if not self.compression:
-            return raw
-        packed: Any = _SmallReads(raw)
-        return gzip.GzipFile(fileobj=packed, mode="rb") if self.compression == "gzip" else zstd.ZstdFile(packed)
-
-    def _open_raw(self) -> BufferedIOBase:
+    def _open_raw(self) -> BufferedReader:
         try:
             return self.path.open("rb")
         except OSError as error:

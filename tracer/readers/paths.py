@@ -1,5 +1,6 @@
 """What the paths that a user names stand for: files, captures and pipes, and how much is in them."""
 
+import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -50,7 +51,7 @@ def stored_bytes(path: Path) -> int:
 def unpacked_bytes(path: Path) -> int:
     """A guess at how much log a file or a capture holds."""
     try:
-        is_packed = path.is_dir() or Input(path, str(path)).compression
+        is_packed = path.is_dir() or Input(path, str(path)).is_compressed or zipfile.is_zipfile(path)
     except HipscopeError:
         return 0
     return stored_bytes(path) * (_USUAL_EXPANSION if is_packed else 1)

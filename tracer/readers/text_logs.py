@@ -16,6 +16,7 @@ from hipscope.tracer.readers.runtime.reader import RuntimeReader
 from hipscope.tracer.readers.runtime.records import Records, parse
 from hipscope.tracer.readers.text import decoding
 from hipscope.tracer.readers.text.context import LineReader, TextSource
+from hipscope.tracer.readers.text.json_lines import without_json
 from hipscope.tracer.readers.text.notices import NOTICES
 from hipscope.tracer.readers.text.wrappers import unwrap
 from hipscope.tracer.storage.lines import line_count, pack, pieces
@@ -40,7 +41,8 @@ def read_text(inputs: tuple[Input, ...], part: Part, progress: Progress) -> None
     reader = _TextReader(part, file.name)
     on_damage = reader.source.about.damage.append
     blocks = decoding.as_utf8(file.blocks(on_damage, progress), file.head)
-    for parsed in _parsed_ahead(decoding.chunks(blocks, on_damage, decoding.CHUNK_BYTES)):
+    chunks = decoding.chunks(blocks, on_damage, decoding.CHUNK_BYTES)
+    for parsed in _parsed_ahead(without_json(chunks, b"".join(decoding.as_utf8([file.head], file.head)))):
         reader.read(parsed)
     reader.finish()
     add_launched_code(file.path.parent, part)

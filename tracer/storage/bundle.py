@@ -10,10 +10,11 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from hipscope.tracer.base.errors import HipscopeError
-from hipscope.tracer.storage.capture import LARGEST_MANIFEST_BYTES, Capture, read_capture, write_capture
+from hipscope.tracer.storage.capture import CHECKSUMS, LARGEST_MANIFEST_BYTES, Capture, read_capture, write_capture
 from hipscope.tracer.storage.capture_folder import MANIFEST
 from hipscope.tracer.storage.code import DIGEST
 from hipscope.tracer.storage.expansion import BUNDLE
@@ -28,16 +29,26 @@ _MEMBER = re.compile(
 _SIGNATURE = b"PK\x03\x04"
 _FIRST_NAME_OFFSET = 30
 _ENCRYPTED = 1
+UNREADABLE_ZIP = (ValueError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error)
 
 
 def is_bundle(path: Path) -> bool:
-    """A zip file whose first member is the manifest."""
+    """A zip file whose first member is the manifest. A capture that was zipped by hand has its checksums too."""
     try:
         with path.open("rb") as file:
             head = file.read(_FIRST_NAME_OFFSET + len(MANIFEST))
     except OSError:
         return False
-    return head.startswith(_SIGNATURE) and head[_FIRST_NAME_OFFSET:] == MANIFEST.encode()
+    if not head.startswith(_SIGNATURE) or head[_FIRST_NAME_OFFSET:] != MANIFEST.encode():
+        return False
+    with suppress(*UNREADABLE_ZIP), zipfile.ZipFile(path) as archive:
+        return CHECKSUMS not in archive.namelist()
+    return True
+
+
+def is_plain_member(member: zipfile.ZipInfo) -> bool:
+    """zipfile can bound what a read expands to only for these."""
+    return not member.flag_bits & _ENCRYPTED and member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 
 def write_bundle(parts: Sequence[Part], path: Path, about: str = "") -> None:
@@ -68,8 +79,8 @@ def read_bundle(path: Path, name: str, folder: Path) -> Capture:
     """Unpacks into the empty `folder`. `name` is what messages call the bundle."""
     try:
         _unpack(path, name, folder)
-        return read_capture(folder)
-    except (ValueError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error) as error:
+        return read_capture(folder, name=name)
+    except UNREADABLE_ZIP as error:
         raise HipscopeError(f"The bundle {name} is damaged or unsafe: {error}. Ask for it again.") from error
     except HipscopeError as error:
         raise HipscopeError(str(error).replace(str(folder), name)) from error
@@ -104,7 +115,7 @@ def _check_members(members: Sequence[zipfile.ZipInfo], size_bytes: int) -> None:
         is_manifest = member.filename == MANIFEST
         if not is_manifest and not _MEMBER.fullmatch(member.filename):
             raise ValueError(f"{member.filename[:80]!r} is no name of a bundle's member")
-        if member.flag_bits & _ENCRYPTED or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        if not is_plain_member(member):
             raise ValueError(f"{member.filename} is encrypted, or packed in another way than deflate")
         if member.file_size > (LARGEST_MANIFEST_BYTES if is_manifest else LARGEST_MEMBER_BYTES):
             raise ValueError(f"{member.filename} is too large")

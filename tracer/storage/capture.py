@@ -17,7 +17,7 @@ from hipscope.tracer.storage.soundness import require_sound
 
 FORMAT_VERSION = 2
 LARGEST_MANIFEST_BYTES = 64 << 20
-_CHECKSUMS = "checksums.json"
+CHECKSUMS = "checksums.json"
 _HIGHEST_ID = 1 << 40
 
 
@@ -36,7 +36,7 @@ def write_capture(parts: Sequence[Part], folder: Path, about: str = "") -> None:
     manifest = {"format_version": FORMAT_VERSION, "about": about, "parts": [_describe(part) for part in parts]}
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", "utf-8")
     checksums = {path.relative_to(folder).as_posix(): _checksum(path) for path in sorted(folder.glob("part-*/*"))}
-    (folder / _CHECKSUMS).write_text(json.dumps(checksums, indent=1) + "\n", "utf-8")
+    (folder / CHECKSUMS).write_text(json.dumps(checksums, indent=1) + "\n", "utf-8")
 
 
 def _checksum(path: Path) -> int:
@@ -81,13 +81,13 @@ def _describe(part: Part) -> dict[str, Any]:
     }
 
 
-def read_capture(folder: Path, *, trusted: bool = False) -> Capture:
-    """`trusted` is for one that this hipscope wrote."""
+def read_capture(folder: Path, *, name: str = "", trusted: bool = False) -> Capture:
+    """`name` is what messages call one that was unpacked. `trusted` is for one that this hipscope wrote."""
     try:
         manifest = _json(folder, MANIFEST)
         if manifest["format_version"] > FORMAT_VERSION:
             raise HipscopeError(
-                f"{folder} is a capture of format {manifest['format_version']}, and this hipscope reads up to "
+                f"{name or folder} is a capture of format {manifest['format_version']}, and this hipscope reads up to "
                 f"format {FORMAT_VERSION}. Upgrade hipscope."
             )
         parts = [_read_part(folder, index, entry) for index, entry in enumerate(manifest["parts"])]
@@ -99,7 +99,7 @@ def read_capture(folder: Path, *, trusted: bool = False) -> Capture:
         return Capture(parts, _text(manifest["about"]))
     except (OSError, ValueError, LookupError, TypeError, AttributeError, OverflowError, RuntimeError) as error:
         reason = error if type(error) is ValueError else f"its manifest is unreadable: {error!r:.200}"
-        raise HipscopeError(f"The capture {folder} is damaged ({reason}). Copy or import it again.") from error
+        raise HipscopeError(f"The capture {name or folder} is damaged ({reason}). Copy or import it again.") from error
 
 
 def _json(folder: Path, name: str) -> Any:
@@ -125,8 +125,8 @@ def _verify(folder: Path) -> None:
 
     An unpacked bundle has no checksums: its zip file has its own.
     """
-    if (folder / _CHECKSUMS).exists():
-        for name, expected in _json(folder, _CHECKSUMS).items():
+    if (folder / CHECKSUMS).exists():
+        for name, expected in _json(folder, CHECKSUMS).items():
             if _checksum(_member(folder, folder / name)) != expected:
                 raise ValueError(f"{name} has changed")
 

@@ -66,7 +66,7 @@ def open_database(file: Input, profile: Profile, progress: Progress) -> Iterator
         path, mode = file.path, "immutable=1"
         journal = Path(f"{path}-wal")
         has_journal = journal.is_file() and journal.stat().st_size > 0
-        if file.compression or has_journal:
+        if file.is_compressed or has_journal:
             path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hipscope-"))) / "copy.db"
             with path.open("wb") as copy:
                 copy.writelines(file.blocks(profile.note, progress))

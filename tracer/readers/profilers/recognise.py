@@ -21,7 +21,7 @@ _ROLE_IN_NAME = re.compile(
     r"_(?:trace|stats)|agent_info|counter_collection|^results(?=_)",
     re.I,
 )
-_EXTENSIONS = re.compile(r"(?:\.(?:[ct]sv|txt|gz|zst))+$", re.I)
+_EXTENSIONS = re.compile(r"(?:\.(?:[ct]sv|txt|gz|zst|xz|bz2))+$", re.I)
 
 
 def profiler_tasks(inputs: Sequence[Input]) -> list[ReadTask]:

@@ -6,10 +6,9 @@ then cut at fixed strings; any other spelling is first rewritten to the usual on
 
 import polars as pl
 
-from hipscope.tracer.base.colours import COLOUR
 from hipscope.tracer.base.numbers import decimal, hexadecimal
 from hipscope.tracer.base.strings import after, before, by_distinct
-from hipscope.tracer.readers.text.decoding import undecorated
+from hipscope.tracer.readers.text.decoding import uncoloured
 from hipscope.tracer.readers.text.wrappers import unwrap
 from hipscope.tracer.rocm.log_prefix import HEAD, USUAL_HEAD, WHO
 
@@ -26,7 +25,8 @@ def split_runtime_lines(lines: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame
     """
     is_usual = lines["text"].str.contains(f"^{USUAL_HEAD}")
     usual = lines.filter(is_usual).with_columns(label=pl.lit(""))
-    others = undecorated(lines.filter(~is_usual))
+    others = lines.filter(~is_usual)
+    others = others.with_columns(uncoloured(others["text"]))
     for pattern, rewrite in ((USUAL_HEAD, _unprefixed), (HEAD, _respelled)):
         if not others.is_empty() and (matches := others["text"].str.contains(pattern)).any():
             rewritten = by_distinct(rewrite(others.filter(matches)), "before", _label)
@@ -44,11 +44,9 @@ def with_message(lines: pl.DataFrame) -> pl.DataFrame:
     fields = lines.with_columns(has_who=rest.str.contains(f"^ *{WHO}")).select(
         pl.exclude("rest", "has_who"),
         who=pl.when(has_who).then(before(rest, "]")),
-        text=message.str.strip_prefix("\x1b[32m").str.strip_suffix("\x1b[0m").str.strip_chars(),
+        text=message.str.strip_prefix("\x1b[32m").str.strip_suffix("\x1b[0m").str.strip_chars_end(),
     )
-    if fields["text"].str.contains("[32m", literal=True).any():
-        return fields.with_columns(_TEXT.str.replace_all(COLOUR, "").str.strip_chars())
-    return fields
+    return fields.with_columns(uncoloured(fields["text"]).str.strip_chars_start())
 
 
 def level(head: pl.Expr) -> pl.Expr:

@@ -11,7 +11,7 @@ from hipscope.tracer.base.encodings import encoding_of
 CHUNK_BYTES = 18 << 20  # each chunk costs some 20 ms whatever its size, and about seven times its size in memory
 MAX_LINE_BYTES = 16 << 20
 
-_ANY_COLOUR = r"\[[0-9;]*[mK]"
+_ANY_COLOUR = r"\[[0-9;:]*[mK]"
 
 
 def as_utf8(blocks: Iterable[bytes], head: bytes) -> Iterator[bytes]:
@@ -60,12 +60,5 @@ def split_lines(chunk: bytes, first_line: int) -> pl.DataFrame:
     return numbered.filter(pl.col("text") != "")
 
 
-def undecorated(lines: pl.DataFrame) -> pl.DataFrame:
-    """Takes colours, and the JSON of Docker's json-file driver, off `text`."""
-    text = lines["text"]
-    if text.str.starts_with('{"log":"').any():
-        unwrapped = text.str.json_path_match("$.log").str.strip_chars_end()
-        text = unwrapped.zip_with(unwrapped.is_not_null(), text)
-    if text.str.contains(_ANY_COLOUR).any():
-        text = text.str.replace_all(COLOUR, "").str.strip_chars_end()
-    return lines.with_columns(text)
+def uncoloured(text: pl.Series) -> pl.Series:
+    return text.str.replace_all(COLOUR, "").str.strip_chars_end() if text.str.contains(_ANY_COLOUR).any() else text
