@@ -32,7 +32,8 @@ These are the tables of `hipscope query`, `hipscope export` and the [Python API]
 
 _ABOUT_RULES = """\
 Among findings of one severity, those of a rule higher in this list come first: causes before their symptoms.
-`hipscope explain RULE` prints the same pages."""
+`hipscope explain RULE` prints the same pages. Their examples leave out declarations and the checks of statuses: a name
+with `d_` is device memory, one with `h_` is pinned, and `scale` is a kernel that doubles `n` floats."""
 
 
 def pages() -> dict[str, str]:

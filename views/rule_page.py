@@ -2,8 +2,9 @@
 
 import inspect
 
+from hipscope.tracer.check.registry import example_of
 from hipscope.tracer.rules.rule import Rule
 
 
 def rule_page(rule: Rule) -> str:
-    return f"# {rule.id}\n\n{rule.summary}\n\n{inspect.cleandoc(rule.doc)}"
+    return "\n\n".join(filter(None, [f"# {rule.id}", rule.summary, inspect.cleandoc(rule.doc), example_of(rule)]))

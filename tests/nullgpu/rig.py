@@ -46,6 +46,10 @@ class Stack:
         options = ["--gpu", gpu, "--devices", str(devices), *(["--small-bar"] if small_bar else [])]
         return dict(os.environ) | dict(line.split("=", 1) for line in _nullgpu("env", self.name, *options).splitlines())
 
+    def built(self, source: Path) -> Path:
+        """The program of a source file outside `workloads/`."""
+        return Path(_built(self.name, str(source)).strip())
+
     def command(self, line: str) -> list[str]:
         """The words of `line`. Each that names a workload is built if need be."""
         words = line.split()

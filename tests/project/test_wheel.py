@@ -31,6 +31,7 @@ def test_the_wheel_is_whole_and_runs_outside_the_checkout(tmp_path):
     def output(*arguments):
         return subprocess.check_output([fresh / "bin/hipscope", *arguments], cwd=tmp_path, text=True)
 
+    assert "## Repair" in output("explain", "stream-race")
     assert output("--version") == f"hipscope {wheel.name.split('-')[1]}\n"
     assert str(packages) in output("demo", "--list")
     assert "error[grid-mismatch]" in output("demo")

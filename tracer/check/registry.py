@@ -5,6 +5,7 @@ import pkgutil
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
+from importlib import resources
 
 from hipscope.tracer import rules as package
 from hipscope.tracer.base.errors import HipscopeError
@@ -15,6 +16,12 @@ from hipscope.tracer.rules.rule import Rule
 def builtin_rules() -> tuple[Rule, ...]:
     names = (module.name for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."))
     return by_rank(filter(None, (getattr(importlib.import_module(name), "RULE", None) for name in names)))
+
+
+def example_of(rule: Rule) -> str | None:
+    """A faulty example and its repair, in Markdown. A plugin's rule has none."""
+    file = resources.files(package) / "examples" / f"{rule.id}.md"
+    return file.read_text("utf-8").strip() if file.is_file() else None
 
 
 def by_rank(rules: Iterable[Rule]) -> tuple[Rule, ...]:

@@ -1,1 +1,1 @@
-"""One module per rule, each with a `RULE`, and the registry that finds them."""
+"""One module per rule, each with a `RULE` that `check/registry.py` finds, and with its example in `examples/`."""
