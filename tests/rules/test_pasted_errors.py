@@ -199,3 +199,46 @@ def test_a_missing_hipblaslt_library_alone_is_a_warning_as_callers_fall_back(tmp
 def test_a_paste_from_a_web_page_may_have_no_break_spaces(tmp_path):
     (finding,) = pasted(tmp_path, TORCH.format("invalid device function").replace(" ", "\xa0")).alarms()
     assert finding.rule == "missing-code-object"
+
+
+LLAMA = """\
+  Device 0: AMD Radeon RX 7600, gfx1102 (0x1102), VMM: no, Wave Size: 32
+  Device 1: AMD Radeon Graphics, gfx1036 (0x1036), VMM: no, Wave Size: 32
+CUDA error: invalid device function
+  current device: 1, in function ggml_cuda_compute_forward at ggml-cuda.cu:2326
+"""
+
+
+def test_a_hip_error_that_is_worded_as_cudas_gets_its_rule_and_its_gpu(tmp_path):
+    (finding,) = pasted(tmp_path, LLAMA).findings()
+    assert (finding.rule, finding.title) == ("missing-code-object", "There is no GPU code for gfx1036")
+
+
+@pytest.mark.parametrize("sign", ["Device 0: NVIDIA GeForce RTX 3060", "Compile with `TORCH_USE_CUDA_DSA` to enable"])
+def test_a_run_on_an_nvidia_gpu_is_told_so(tmp_path, hipscope, sign):
+    path = pasted(tmp_path, f"{sign}\nCUDA error: invalid device function").save()
+    result = hipscope("check", path)
+    assert result.status == 2
+    assert "from an NVIDIA GPU" in result.err
+    assert hipscope("check", path, HipLog(tmp_path / "hip.log").save()).status == 0
+
+
+@pytest.mark.parametrize(
+    "prose",
+    [
+        "At first I thought this was a Memory access fault by GPU node-1, like last week.",
+        "## Memory access fault by GPU after the upgrade",
+        "Could the cause be hipErrorOutOfMemory?",
+        "HSA_STATUS_ERROR_EXCEPTION usually means that a kernel asserted.",
+        "The old release failed with `HIP error: out of memory` on every start.",
+        "Note: we never saw HW Exception by GPU on the other node.",
+    ],
+)
+def test_prose_about_a_fault_is_not_the_fault(tmp_path, prose):
+    (finding,) = pasted(tmp_path, f"{prose}\n```\n{TORCH.format('invalid device function')}```").findings()
+    assert finding.rule == "missing-code-object"
+
+
+@pytest.mark.parametrize("quoted", [f"I get {FAULT.format('0x7f28c5200000')}", "I get: HIP error: out of memory"])
+def test_a_message_that_prose_quotes_counts(tmp_path, quoted):
+    assert len(pasted(tmp_path, quoted).alarms()) == 1

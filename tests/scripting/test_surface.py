@@ -31,7 +31,9 @@ INTERNAL = {
     "Finding.picture",
     "Finding.explains",
     "Finding.former_keys",
+    "Finding.former_rule",
     "Finding.explained_with",
+    "Finding.unless_told",
     "Report.about",
     "Report.fail_on",
 }

@@ -116,6 +116,8 @@ class Finding:
     """What tells this cause from the rule's others. Free of addresses, ids and counts, so it holds across runs."""
     former_keys: tuple[str, ...] = field(default=(), repr=False)
     """Those that it may have in a baseline from an earlier release."""
+    former_rule: str = field(default="", repr=False)
+    """The rule that reported it then, if that was another."""
     processes: tuple[int, ...] = ()
     event: int | None = None
     """The event that it is about."""
@@ -123,6 +125,8 @@ class Finding:
     """Events that are mere consequences. A lower-ranked finding about one of them is dropped."""
     explained_with: int | None = field(default=None, repr=False)
     """The id in another finding's `explains` that drops this one, if that is not `event`."""
+    unless_told: frozenset[int] = field(default=frozenset(), repr=False)
+    """For a finding of last resort. It is dropped if another, of any rank, cites or explains one of these events."""
     picture: Picture | None = field(default=None, repr=False)
     references: tuple[Reference, ...] = ()
     reproduce: str | None = None
@@ -134,8 +138,13 @@ class Finding:
 
     @property
     def fingerprint(self) -> str:
-        """The same for this cause in another run or build. Without a `key`, the title stands in, less its numbers."""
-        return fingerprint(self.rule, self.key or re.sub(r"\b(?:0x[0-9a-f]+|\d[\d,.]*)", "#", self.title))
+        """The same for this cause in another run or build."""
+        return fingerprint(self.rule, lasting_key(self.key, self.title))
+
+
+def lasting_key(key: str, title: str) -> str:
+    """Without a key, the title stands in, less its numbers."""
+    return key or re.sub(r"\b(?:0x[0-9a-f]+|\d[\d,.]*)", "#", title)
 
 
 def fingerprint(rule: str, key: str) -> str:

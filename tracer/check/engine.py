@@ -58,7 +58,7 @@ def examine(run: Run, settings: Settings, *, is_whole: bool = True) -> Examinati
         found, checks, summaries = _run_rules(run, settings, has_peers=has_peers)
     finally:
         _being_checked.discard(run)
-    findings = with_sources(run, _without_consequences(ranked(found, settings), names))
+    findings = with_sources(run, _without_consequences(ranked(_without_retellings(found), settings), names))
     examination = Examination(findings, checks, names, problems_of(run.parts), run.about, summaries)
     if not has_peers:
         return examination
@@ -132,6 +132,14 @@ def ranked(findings: Iterable[Finding], settings: Settings, first_process: int |
         return -finding.severity.weight, ranks[finding.rule], first_process not in finding.processes, process
 
     return sorted(findings, key=place)
+
+
+def _without_retellings(findings: Sequence[Finding]) -> list[Finding]:
+    told: set[int | None] = set()
+    for finding in findings:
+        if not finding.unless_told:
+            told |= {*finding.explains, *(item.event for item in finding.evidence)}
+    return [finding for finding in findings if told.isdisjoint(finding.unless_told)]
 
 
 def _without_consequences(findings: Iterable[Finding], names: Sequence[ProcessName]) -> list[Finding]:

@@ -17,14 +17,16 @@ from hipscope.tracer.readers.runtime.records import Records, parse
 from hipscope.tracer.readers.text import decoding
 from hipscope.tracer.readers.text.context import LineReader, TextSource
 from hipscope.tracer.readers.text.json_lines import without_json
-from hipscope.tracer.readers.text.notices import NOTICES
+from hipscope.tracer.readers.text.notices import Vendor, for_polars
 from hipscope.tracer.readers.text.wrappers import unwrap
+from hipscope.tracer.rocm.notices import CUDA_WORDING, NOTICES
 from hipscope.tracer.storage.lines import line_count, pack, pieces
 from hipscope.tracer.storage.part import Part
 from hipscope.tracer.tables.events import MESSAGES, PROCESSES
 
 LINE_READERS: tuple[type[LineReader], ...] = (AgentReader, TensileReader, LibraryReader)
-_KNOWN = "|".join(f"(?:{pattern})" for pattern in (NOTICES, *(kind.signature for kind in LINE_READERS)))
+_OF_ROCM = "|".join(f"(?:{pattern})" for pattern in (for_polars(NOTICES), *(kind.signature for kind in LINE_READERS)))
+_KNOWN = f"{_OF_ROCM}|{for_polars(CUDA_WORDING)}"
 _MOST_THREADS = 4  # each holds a chunk, and one thread assembles them all
 
 
@@ -78,6 +80,7 @@ class _TextReader:
         self.source.about.recognised = False
         self._part = part
         self._runtime = RuntimeReader(self.source)
+        self._vendor = Vendor()
         self._awake: dict[type[LineReader], LineReader] = {}
 
     def read(self, chunk: _Parsed) -> None:
@@ -90,11 +93,18 @@ class _TextReader:
             return
         senders = _senders(chunk)
         process = self.source.processes.assign(senders)
-        self.source.about.recognised |= senders["known"].any()
+        self._recognise(chunk)
         if chunk.runtime:
             self._runtime.read(chunk.runtime, process.filter(senders["from_runtime"]))
         if not chunk.others.is_empty():
             self._read_others(chunk.others.with_columns(process.filter(~senders["from_runtime"]), id="line"))
+
+    def _recognise(self, chunk: _Parsed) -> None:
+        about = self.source.about
+        if not about.recognised:
+            about.recognised = bool(chunk.runtime or chunk.others.filter("known")["text"].str.contains(_OF_ROCM).any())
+        if not about.recognised:
+            self._vendor.read(chunk.others["text"])
 
     def _read_others(self, others: pl.DataFrame) -> None:
         known = others.filter("known")["text"]
@@ -110,6 +120,10 @@ class _TextReader:
         self.source.add(MESSAGES, messages)
 
     def finish(self) -> None:
+        about = self.source.about
+        about.recognised |= self._vendor.may_tell_of_hip
+        if not about.recognised and (sign := self._vendor.sign_of_nvidia):
+            about.damage.append(f'It says "{sign}", so it is from an NVIDIA GPU. Use compute-sanitizer for those.')
         self._runtime.finish()
         for reader in self._awake.values():
             reader.finish()

@@ -109,7 +109,8 @@ _OTHER_NAMES = {
     "hipErrorInvalidResourceHandle": "hipErrorInvalidHandle",
 }
 _WORDINGS = {meaning.lower(): name for name, meaning in HIP_MEANINGS.items()} | {
-    "no hip gpus are available": "hipErrorNoDevice"
+    "no hip gpus are available": "hipErrorNoDevice",
+    "no cuda gpus are available": "hipErrorNoDevice",
 }
 # A meaning counts where it ends a phrase, and not as mere words of a sentence.
 _WORDING = rf"({'|'.join(sorted(_WORDINGS, key=len, reverse=True))})(?! ?(?!(?:at|in|on|for|wh\w+|during)\b)[a-z])"
@@ -124,7 +125,7 @@ def hip_status_in(text: str) -> str | None:
     lower = text.lower()
     if wording := re.search(_WORDING, lower):
         return _WORDINGS[wording[1]]
-    number = re.search(r"(?:hiperror_t\(|hip error:? |\bcode[:= ]+)(\d{1,4})\b", lower)
+    number = re.search(r"(?:hiperror_t\(|(?:hip|cuda) error:? |\bcode[:= ]+)(\d{1,4})\b", lower)
     return _HIP[int(number[1])][0] if number and int(number[1]) in _HIP else None
 
 

@@ -7,6 +7,15 @@ OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 
 # The members of one share their instructions, near enough that people run one's code on another.
 _INSTRUCTION_SETS = ("gfx80.", "gfx90[0-79c]", "gfx9[45].", "gfx101.", "gfx103.", "gfx11..", "gfx120.")
+# Radeons by a target of their instruction set.
+_PRODUCTS = {
+    r"RX [45][5-9]0\b": "gfx803",
+    r"Vega|VII": "gfx900",
+    r"(?:RX |W)5\d00": "gfx1010",
+    r"(?:RX |W)6\d[05]0|\b6\d0M": "gfx1030",
+    r"(?:RX |W)7\d[05]0|\b[78]\d0M|\b80\d0S": "gfx1100",
+    r"(?:RX |R)9\d\d0": "gfx1200",
+}
 
 
 def named_in(texts: Iterable[str]) -> list[str]:
@@ -22,6 +31,10 @@ def target_of_override(version: str) -> str | None:
     """`10.3.0` is gfx1030."""
     parts = re.fullmatch(r"(\d{1,2})\.(\d{1,2})\.(\d{1,2})", version)
     return target_of(*map(int, parts.groups())) if parts else None
+
+
+def target_of_product(name: str) -> str | None:
+    return next((target for pattern, target in _PRODUCTS.items() if re.search(pattern, name)), None)
 
 
 def is_foreign(code: str, device: str) -> bool:

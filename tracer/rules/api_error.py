@@ -4,11 +4,13 @@ import re
 
 import polars as pl
 
-from hipscope.tracer.base.findings import Confidence, Finding, MemoryPicture, Severity
-from hipscope.tracer.base.prose import in_quotes, sentences
+from hipscope.tracer.base.findings import Confidence, Finding, MemoryPicture, Severity, lasting_key
+from hipscope.tracer.base.prose import in_quotes, listed, sentences
+from hipscope.tracer.model.calls.lookup import end_of
 from hipscope.tracer.model.failures.device_probes import probing_processes
-from hipscope.tracer.model.failures.error_lines import Line, matching
-from hipscope.tracer.model.failures.failed_calls import Failure, FailureKind, failures, failures_of
+from hipscope.tracer.model.failures.endings import failed_end
+from hipscope.tracer.model.failures.failed_calls import Failure, FailureKind, failures_of
+from hipscope.tracer.model.failures.stray_errors import Burst, stray_errors
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.objects.memory import resolve
 from hipscope.tracer.model.run import Run
@@ -21,11 +23,7 @@ from hipscope.tracer.tables.shows import Shows
 
 _OPTIONAL = r"hipMemAdvise|hipMemPrefetch|CacheConfig|SharedMemConfig|hipFuncSetAttribute|hipProfiler|hipSetDeviceFlags"
 _TOLERABLE = ("hipErrorNotSupported", "hipErrorUnsupportedLimit", "hipErrorHostMemoryAlreadyRegistered")
-# Those left out are missing-library's.
-_LIBRARY_ERROR = (
-    r"roc(?:BLAS|blas|blaslt) error"
-    r"(?!: (?:Cannot read|Could not load|Could not initialize Tensile|Tensile solution found|No hipBLASLt))"
-)
+_MOST_QUOTED = 3
 _PROBED = "Before any more work, the thread chose another GPU or cleared the error."
 _GENERAL_FIX = "Check the call's arguments, and make the program stop on its status."
 _FIXES = {
@@ -45,9 +43,7 @@ _FIXES = {
 def _check(run: Run) -> Results:
     findings = [_finding(run, failure) for failure in failures_of(run, FailureKind.OTHER)]
     findings += (_stale(run, failure) for failure in failures_of(run, FailureKind.EXPECTED) if failure.report)
-    if not any(failure.report for failure in failures(run)):
-        findings += map(_of_library, matching(run, _LIBRARY_ERROR))
-    return findings
+    return [*findings, *(_of_burst(run, burst) for burst in stray_errors(run))]
 
 
 def _is_probe(run: Run, failure: Failure) -> bool:
@@ -155,19 +151,42 @@ def _stale(run: Run, failure: Failure) -> Finding:
     )
 
 
-def _of_library(line: Line) -> Finding:
-    library = "hipBLASLt" if "rocblaslt" in line.text else "rocBLAS"
+def _of_burst(run: Run, burst: Burst) -> Finding:
+    dropped, end = burst.dropped_work, failed_end(run, burst.process, burst.event)
+    telling = dropped or burst.lines[0]
+    lines = list(dict.fromkeys([*burst.lines[:_MOST_QUOTED], telling]))
+    if dropped:
+        severity, outcome = Severity.ERROR, "That work never ran, whatever its call returned."
+    elif end:
+        severity, outcome = Severity.WARNING, f"No more work is seen, and the run then failed: {in_quotes(end.said)}."
+    else:
+        severity, outcome = Severity.NOTE, "The input shows no failure that followed."
+    uses_printf = any("printf" in line.text for line in lines)
     return Finding(
         rule="api-error",
-        severity=Severity.WARNING,
-        confidence=Confidence.PROVEN,
-        title=f"{library} reported an error",
-        explanation=f"It said {in_quotes(line.text)}. The library call did not do its work.",
-        fix=f"Check the status of each {library} call, and that it supports these types and sizes on this GPU.",
-        evidence=failing.cited([line], "the library's error"),
-        count=line.repeats,
-        processes=(line.process,),
-        event=line.event,
+        severity=severity,
+        confidence=Confidence.LIKELY if end and not dropped else Confidence.PROVEN,
+        title="The runtime dropped work that it was given" if dropped else f"ROCm said {in_quotes(telling.text)}",
+        explanation=sentences(
+            f"ROCm printed {listed(in_quotes(line.text) for line in lines)}.",
+            None if dropped else "No rule knows that error.",
+            failing.hsa_codes_in(line.text for line in lines),
+            outcome,
+        ),
+        fix="Take printf out of the kernel, or build it with -mprintf-kind=hostcall."
+        if uses_printf
+        else "Search ROCm's issues for the first of these lines. A full log shows the call that they belong to.",
+        evidence=(
+            *failing.cited(lines, "the error"),
+            *failing.cited_events("how it ended", end.event if end else None),
+        ),
+        count=telling.repeats,
+        key=lasting_key("", telling.text),
+        processes=(burst.process,),
+        event=burst.event,
+        explains=frozenset([end_of(burst.process)] if end else []),
+        unless_told=frozenset(line.event for line in burst.lines),
+        reproduce=None if severity is Severity.NOTE else failing.rerun_if_unlogged(run, burst.process),
     )
 
 
@@ -183,10 +202,14 @@ Dropped work and waits are errors, as is anything that the program itself calls 
 hints or unsupported features are notes. So is a failed `hipSetDevice` if the thread then chooses another GPU, or clears
 the error, before it goes on with its work.
 
-It needs `AMD_LOG_LEVEL=3` to name the call. Without a log it reads messages such as PyTorch's `HIP error: …`.
+It needs `AMD_LOG_LEVEL=3` to name the call. Without a log it reads messages such as PyTorch's `HIP error: …` and
+llama.cpp's `CUDA error: …`.
+
+An error line of ROCm's that belongs to no failed call, and that no rule knows, is quoted in a note. It is a warning if
+the run then failed, and an error if it says that work was dropped, as `AQL dispatch failed!` does.
 
 It is silent on answers to questions: `hipErrorNotReady`, `hipPointerGetAttributes` on host memory, peer access that
-is already enabled, and lookups that succeed on a later try.
+is already enabled, lookups that succeed on a later try, and the level 1 lines that healthy runs print.
 """,
     needs=Shows.CALLS,
     check=_check,

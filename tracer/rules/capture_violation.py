@@ -12,6 +12,7 @@ from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.calls import Action
 from hipscope.tracer.rules.common import failing
+from hipscope.tracer.rules.common.escapes import escaped_kernels
 from hipscope.tracer.rules.rule import Results, Rule
 from hipscope.tracer.tables.shows import Shows
 
@@ -76,7 +77,7 @@ _MEANINGS = {
 def _check(run: Run) -> Results:
     failed = failures_of(run, FailureKind.STREAM_CAPTURE)
     causes = [failure for failure in failed if not any(_spoils(earlier, failure) for earlier in failed)]
-    return [_finding(run, failure) for failure in causes]
+    return [*(_finding(run, failure) for failure in causes), *escaped_kernels(run)]
 
 
 def _spoils(earlier: Failure, later: Failure) -> bool:
@@ -203,8 +204,17 @@ it names the forked stream. The `hipErrorStreamCaptureInvalidated` of every late
 The usual causes are a library that starts up inside the capture, and another thread that polls an event. ROCm 7.0
 refuses more than earlier releases did.
 
-It needs `AMD_LOG_LEVEL=3` to name calls. It reports only what the runtime refused, and is silent when
-`hipStreamIsCapturing` gives such a status as its answer.
+It also finds a kernel that escapes a capture, which no status reports: the capturing thread launches it on another
+stream, so it runs once, at once, and no replay includes it. The kernel must share a pointer with captured work, and one
+of the two must be able to write there.
+
+| The kernel | On the null stream | On another stream |
+|---|---|---|
+| Only reads what captured work writes | Error | Warning |
+| May write, as one that sets up a table does | Warning | Note |
+
+It needs `AMD_LOG_LEVEL=3` to name calls, and level 5 for escapes. It is silent when `hipStreamIsCapturing` gives such a
+status as its answer, and on a kernel that is both captured and run.
 """,
     needs=Shows.CALLS,
     check=_check,

@@ -3,24 +3,28 @@
 import re
 from dataclasses import dataclass, replace
 
-from hipscope.tracer.base.findings import Confidence, Finding, Severity
+from hipscope.tracer.base.findings import Confidence, Finding, Severity, lasting_key
 from hipscope.tracer.base.prose import in_quotes, sentences
 from hipscope.tracer.model.calls.lookup import END_OF_RUN
 from hipscope.tracer.model.failures.error_lines import Line, by_process, matching
 from hipscope.tracer.model.failures.failed_calls import Failure, FailureKind, first_failures
 from hipscope.tracer.model.failures.faults import BAD_ADDRESS_CODES, QUEUE_ABORT, faults
+from hipscope.tracer.model.failures.waves import TRAPPED_WAVE, stopped_waves
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.order.in_flight import moment_of
 from hipscope.tracer.model.run import Run
+from hipscope.tracer.rocm.notices import GPU_RESET, SCHEDULER_STUCK, STOPPED_WAVE
 from hipscope.tracer.rocm.statuses import hsa_status_in, with_hsa_number
 from hipscope.tracer.rules.common import coverage, failing
+from hipscope.tracer.rules.common.machine import BAD_FIRMWARE, FIRMWARE_FIX, with_override
 from hipscope.tracer.rules.common.suspects import suspects
 from hipscope.tracer.rules.rule import Results, Rule
 
 _ASSERTION = r"(?:(\S+:\d+): )?(?:(.*?): )?Device-side assertion `(.*)' failed"
-_RESET = r"HW Exception by GPU|amdgpu.*(?:GPU reset begin|ring \S+ timeout)"
-_TELLS = f"Device-side assertion|{_RESET}|{QUEUE_ABORT}|HSA_STATUS_ERROR_(?:EXCEPTION|ILLEGAL)"
+_RESET = f"HW Exception by GPU|{GPU_RESET}|{SCHEDULER_STUCK}"
+_TELLS = f"Device-side assertion|{_RESET}|{QUEUE_ABORT}|HSA_STATUS_ERROR_(?:EXCEPTION|ILLEGAL)|{TRAPPED_WAVE}"
 _OTHER_RULES_CODES = (*BAD_ADDRESS_CODES, "HSA_STATUS_ERROR_OUT_OF_RESOURCES")
+_HANG = f"GPU Hang|GPU reset|time ?out|TimeOut|preemption|{SCHEDULER_STUCK}"
 _TARGET_FIX = "Unset HSA_OVERRIDE_GFX_VERSION, and build the kernel for exactly this GPU."
 
 
@@ -41,10 +45,11 @@ _CAUSES = {
         "The GPU's memory is corrupt, whatever the program did.",
         "Read the error counts with `amd-smi metric --ecc`, and have the card checked.",
     ),
-    "GPU Hang|GPU reset|timeout|TimeOut": _Cause(
+    _HANG: _Cause(
         "hung, and the driver reset the GPU",
         "A kernel that never ends does this, and so do faults of the driver, the firmware or the power supply.",
-        "Read the amdgpu lines of dmesg. Look for an endless loop, or a barrier that some work-items skip.",
+        "Give hipscope the output of `dmesg` too, which tells them apart. In the kernel, look for an endless loop, or "
+        "a barrier that some work-items skip.",
     ),
     "ILLEGAL_INSTRUCTION": _Cause(
         "ran an illegal instruction",
@@ -88,29 +93,58 @@ def _check(run: Run) -> Results:
 
 def _finding(run: Run, process: int, lines: list[Line], failure: Failure | None) -> Finding:
     event, at = _moment(run, process, lines, failure)
-    kernels = suspects(run, process, at, lines)
+    kernels = suspects(run, process, at, lines, stopped_waves(run, process, TRAPPED_WAVE))
     asserts = [line for line in lines if "Device-side assertion" in line.text]
     aborts = [line for line in lines if line not in asserts]
     cause = _assertion(asserts[0], aborts) if asserts else _abort(run, aborts, failure)
-    culprit = kernels.culprit or cause.function
-    return Finding(
+    culprit = (cause.function if kernels.may_be_unseen else kernels.culprit) or cause.function
+    is_hang = cause.what == _CAUSES[_HANG].what
+    finding = Finding(
         rule="gpu-exception",
         severity=Severity.ERROR,
-        confidence=Confidence.PROVEN if lines else Confidence.LIKELY,
+        confidence=Confidence.PROVEN if lines and (asserts or not kernels.may_be_unseen) else Confidence.LIKELY,
         title=f"{culprit or 'A kernel'} {cause.what}",
         explanation=sentences(cause.meaning, None if asserts and kernels.rows.is_empty() else kernels.sentence),
-        fix=cause.fix,
+        fix=sentences(cause.fix, None if cause.function or is_hang else kernels.advice),
         evidence=(
             *failing.cited(asserts[:1], "the assertion"),
             *failing.cited(aborts[:2], "the GPU's error"),
             *kernels.evidence,
             *(failing.evidence_of(failure)[-2:] if failure else ()),
         ),
+        former_keys=(lasting_key("", f"{kernels.culprit} {cause.what}"),),
         processes=(process,),
         event=event,
         explains=failing.aftermath(run, process, min(event, at))
         | {fault.event for fault in faults(run) if fault.process == process and asserts},
         reproduce=kernels.reproducer or (None if culprit else failing.rerun(run, process, failing.SERIALISED)),
+    )
+    if asserts:
+        return finding
+    return with_override(run, _with_scheduler(run, finding) if is_hang else finding)
+
+
+def _with_scheduler(run: Run, hang: Finding) -> Finding:
+    """The driver's lines name no process. After a timeout or a fault, the scheduler's silence is only a symptom."""
+    of_driver = matching(run, f"{SCHEDULER_STUCK}|amdgpu.*(?:ring \\S+ timeout|page fault)")
+    if not of_driver or not re.search(SCHEDULER_STUCK, of_driver[0].text):
+        return hang
+    said = in_quotes(re.sub(r"^.*?(?=MES)", "", of_driver[0].text))
+    return replace(
+        hang,
+        confidence=Confidence.LIKELY,
+        title="The GPU's firmware scheduler (MES) stopped answering",
+        explanation=f"The driver said {said} before any timeout or page fault, and it then has to reset the GPU. In "
+        "public reports of this the cause was the MES firmware, or the driver's saving and restoring of waves, and "
+        "not the program's kernels.",
+        fix=FIRMWARE_FIX,
+        evidence=(
+            *failing.cited(of_driver[:1], "the scheduler's silence"),
+            *(item for item in hang.evidence if item.event != of_driver[0].event),
+        ),
+        former_keys=(*hang.former_keys, lasting_key(hang.key, hang.title)),
+        references=(BAD_FIRMWARE,),
+        reproduce=None,
     )
 
 
@@ -151,6 +185,8 @@ def _abort(run: Run, aborts: list[Line], failure: Failure | None) -> _Cause:
 def _what_the_gpu_said(aborts: list[Line]) -> str:
     if code := failing.first_hsa_status(aborts):
         return f"The queue stopped with {with_hsa_number(code)}."
+    if reason := failing.first_group(rf"{STOPPED_WAVE}([\w|]+)", aborts):
+        return f"A wave stopped with {reason}."
     return f"The log says {in_quotes(aborts[0].text)}."
 
 
@@ -162,8 +198,12 @@ Finds device-side assertions, queues that abort with `HSA_STATUS_ERROR_EXCEPTION
 code, `HW Exception by GPU`, resets in dmesg, and the statuses that follow them, such as `hipErrorLaunchFailure` from
 a wait. It decodes numeric codes. If an assertion was printed, the finding leads with it.
 
-It needs no log level. It names the kernel from the runtime's packet dump, or at `AMD_LOG_LEVEL=3` and above from
-the kernels that no wait had covered.
+It needs no log level, and reads the output of `dmesg` or `journalctl -k` alone too. It names the kernel from the
+report of ROCr's debug agent, from the runtime's packet dump, or at `AMD_LOG_LEVEL=3` and above from the kernels that no
+wait had covered.
+
+The machine comes before the program where the firmware scheduler (MES) was the first to stop answering, or
+`HSA_OVERRIDE_GFX_VERSION` names another instruction set than the GPU's.
 
 Bad addresses are left to `memory-fault`, and a queue that ran out of resources to `out-of-memory`.
 """,

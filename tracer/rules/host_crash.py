@@ -1,15 +1,16 @@
-"""A recorded process crashed outside any HIP call."""
+"""A process crashed outside any HIP call."""
 
 import polars as pl
 
 from hipscope.tracer.base.findings import Confidence, Evidence, Finding, Severity
-from hipscope.tracer.base.prose import sentences
+from hipscope.tracer.base.prose import in_quotes, sentences
 from hipscope.tracer.model.calls.lookup import Row, end_of
-from hipscope.tracer.model.calls.processes import process_table
-from hipscope.tracer.model.failures.endings import CRASH_SIGNALS, How, last_call, open_calls
+from hipscope.tracer.model.calls.processes import process_row, processes
+from hipscope.tracer.model.failures.endings import Ending, How, crashes, last_call, open_calls
 from hipscope.tracer.model.failures.failed_calls import failures
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rules.common import failing
+from hipscope.tracer.rules.common.machine import with_override
 from hipscope.tracer.rules.rule import Results, Rule
 from hipscope.tracer.tables.events import CALLS
 from hipscope.tracer.tables.shows import Shows
@@ -18,16 +19,40 @@ _NEAR_NULL_BYTES = 1 << 16
 
 
 def _check(run: Run) -> Results:
-    crashed = process_table(run).filter(pl.col("signal").is_in(CRASH_SIGNALS))
-    if crashed.is_empty():
+    crashed = crashes(run)
+    if not crashed:
         return []
     inside_hip = {one.call["process"] for one in open_calls(run) if one.ending.how is How.CRASHED}
     gave_up = {failure.process for failure in failures(run) if failure.is_fatal}
-    return [
-        _finding(run, crash)
-        for crash in crashed.iter_rows(named=True)
-        if crash["process"] not in inside_hip and not (crash["signal"] == "SIGABRT" and crash["process"] in gave_up)
-    ]
+    findings = []
+    for process, crash in crashed.items():
+        if crash.event is None and process not in inside_hip and not (crash.is_abort and process in gave_up):
+            findings.append(_finding(run, process_row(run, process)))
+        elif crash.event and not inside_hip and not gave_up:  # a shell names no pid, so it may mean any process
+            findings.append(_told(run, process, crash))
+    return findings
+
+
+def _told(run: Run, process: int, crash: Ending) -> Finding:
+    last = last_call(run, process)
+    finding = Finding(
+        rule="host-crash",
+        severity=Severity.WARNING,
+        confidence=Confidence.LIKELY,
+        title=f"The run {'aborted' if crash.is_abort else 'crashed'}, and the input does not show why",
+        explanation=sentences(
+            f"The input says {in_quotes(crash.said)}, and has no error from ROCm that leads to it.",
+            None if last is None else f"Its last call was {failing.call_named(run, last)}.",
+        ),
+        fix="Read what the program printed last. A recording gives the stack, and the call that it was inside.",
+        evidence=(*failing.cited_events("the last call", last), *failing.cited_events("how it ended", crash.event)),
+        processes=(process,),
+        event=crash.event,
+        explained_with=end_of(process),
+        unless_told=frozenset([crash.event or 0, *map(end_of, processes(run))]),
+        reproduce="hipscope record -- ./app",
+    )
+    return with_override(run, finding)
 
 
 def _finding(run: Run, crash: Row) -> Finding:
@@ -64,15 +89,16 @@ def _finding(run: Run, crash: Row) -> Finding:
 
 RULE = Rule(
     id="host-crash",
-    summary="A recorded process crashed outside any HIP call",
+    summary="A process crashed outside any HIP call",
     doc="""\
 The process died of `SIGSEGV`, `SIGABRT` or a like signal while no HIP call was open, or on a stack that has no part of
 HIP in it. The finding gives the address, the stack, and the library call that it was inside, if any.
 
-It needs a capture from `hipscope record`.
+That needs a capture from `hipscope record`. In a plain log, a shell's `Aborted` or `Segmentation fault` after the last
+call is a warning, so that a run that died is never reported as clean.
 
-It is silent when another finding explains the end, such as `host-access`, a GPU fault or an error that the program
-reported before it aborted. A crash inside a HIP call is an `unfinished-call`.
+It is silent when another finding explains the end, such as `host-access`, a GPU fault, or a failed call after which
+the program did no more work and aborted. A crash inside a HIP call is an `unfinished-call`.
 """,
     needs=Shows.ENDING,
     check=_check,

@@ -1,22 +1,28 @@
 """The GPU touched an address that it has no access to."""
 
 import re
+from dataclasses import replace
 
 import polars as pl
 
 from hipscope.tracer.base.findings import Confidence, Evidence, Finding, MemoryPicture, Severity
 from hipscope.tracer.base.prose import sentences
 from hipscope.tracer.model.calls.lookup import first_row
+from hipscope.tracer.model.failures.error_lines import matching
 from hipscope.tracer.model.failures.faults import Fault, faults
+from hipscope.tracer.model.failures.waves import BAD_ADDRESS_WAVE, stopped_waves
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.run import Run
+from hipscope.tracer.rocm.notices import SCHEDULER_STUCK, STOPPED_WAVE
 from hipscope.tracer.rocm.statuses import with_hsa_number
 from hipscope.tracer.rules.common import coverage, failing
-from hipscope.tracer.rules.common.fault_places import FaultPlace, argument_named, arguments_of, place_of
+from hipscope.tracer.rules.common.fault_places import FaultPlace, argument_named, arguments_of, on_another_gpu, place_of
+from hipscope.tracer.rules.common.machine import FIRMWARE_FIX, with_override
 from hipscope.tracer.rules.common.suspects import suspects
 from hipscope.tracer.rules.rule import Results, Rule
 
 _WITHOUT_CACHING = "PYTORCH_NO_HIP_MEMORY_CACHING=1"
+_NAMED_FIX = "Check that kernel's indices and pointers, and read the amdgpu lines of dmesg."
 _GENERAL_FIX = (
     "Rerun with AMD_LOG_LEVEL=5, AMD_SERIALIZE_KERNEL=3 and no caching allocator, so that the last kernel in the "
     "log is the one that faults. Check its indices and pointers, and read the amdgpu lines of dmesg."
@@ -28,24 +34,27 @@ def _check(run: Run) -> Results:
 
 
 def _finding(run: Run, fault: Fault) -> Finding:
-    kernels = suspects(run, fault.process, fault.at, fault.lines)
-    arguments = arguments_of(run, kernels.rows)
-    place = _unplaced(arguments) if fault.address is None else place_of(run, fault, fault.address, arguments)
+    waves = stopped_waves(run, fault.process, BAD_ADDRESS_WAVE)
+    kernels = suspects(run, fault.process, fault.at, fault.lines, waves)
+    arguments, address = arguments_of(run, kernels.rows), fault.address
+    place = _unplaced(run, fault, arguments) if address is None else place_of(run, fault, address, arguments)
     suspect = place.suspect or {}
     buffer = place.buffer["buffer"] if place.buffer else None
     culprit = kernels.culprit or (naming.kernel(suspect["kernel"]) if suspect else None)
+    named = None if kernels.may_be_unseen and not suspect else culprit
     gpu = failing.first_group(r"(GPU index: \d+|GPU node-\d+)", reversed(fault.lines))
-    evidence = [*failing.cited(fault.lines[:3], "the fault"), *kernels.evidence, *place.evidence]
+    told = [line for line in fault.lines if not re.search(STOPPED_WAVE, line.text)] or fault.lines[:1]
+    evidence = [*failing.cited(told[:3], "the fault"), *kernels.evidence, *place.evidence]
     if suspect:
         evidence.append(Evidence("the argument", source=suspect["source"], line=suspect["line"]))
-    return Finding(
+    finding = Finding(
         rule="memory-fault",
         severity=Severity.ERROR,
-        confidence=Confidence.PROVEN,
-        title=sentences(f"{culprit or 'The GPU'} faulted", place.summary or "on a bad address"),
+        confidence=Confidence.LIKELY if kernels.may_be_unseen else Confidence.PROVEN,
+        title=sentences(f"{named or 'The GPU'} faulted", place.cause or place.summary or "on a bad address"),
         subject="   ".join(filter(None, (None if fault.address is None else naming.address(fault.address), gpu))),
         explanation=sentences(_what_happened(run, fault), kernels.sentence, place.explanation),
-        fix=place.fix or _GENERAL_FIX,
+        fix=sentences(place.fix or (_GENERAL_FIX if kernels.advice else _NAMED_FIX), kernels.advice, _firmware(run)),
         evidence=(*evidence, *(failing.evidence_of(fault.failure)[-2:] if fault.failure else ())),
         key=f"{culprit} {re.sub(r'buf [0-9]+', '', place.summary)}",
         processes=(fault.process,),
@@ -56,12 +65,18 @@ def _finding(run: Run, fault: Fault) -> Finding:
         reproduce=kernels.reproducer
         or (None if suspect else failing.rerun(run, fault.process, f"{failing.SERIALISED} {_WITHOUT_CACHING}")),
     )
+    return with_override(run, finding)
+
+
+def _firmware(run: Run) -> str | None:
+    """A fault can stop the scheduler, and a faulty scheduler can cause faults."""
+    return f"If other programs fault too: {FIRMWARE_FIX}" if matching(run, SCHEDULER_STUCK) else None
 
 
 def _what_happened(run: Run, fault: Fault) -> str:
     if not fault.lines and fault.failure:
         return f"{failing.what_failed(run, fault.failure)} That is the fault of an earlier kernel, not of the call."
-    reason = failing.first_group(r"Reason: ([^.]+)", fault.lines)
+    reason = failing.first_group(r"Reasons?: ([^.]+)", fault.lines)
     code = failing.first_hsa_status(fault.lines)
     at = "an address, which the input does not give" if fault.address is None else naming.address(fault.address)
     node = failing.first_group(r"(GPU node-\d+)", fault.lines)
@@ -76,7 +91,7 @@ def _what_happened(run: Run, fault: Fault) -> str:
     )
 
 
-def _unplaced(arguments: pl.DataFrame) -> FaultPlace:
+def _unplaced(run: Run, fault: Fault, arguments: pl.DataFrame) -> FaultPlace:
     """Without an address, the arguments can only be checked by themselves."""
     set_pointers = arguments.filter(pl.col("address") != 0)
     if stray := first_row(set_pointers.filter(pl.col("buffer").is_null())):
@@ -86,6 +101,8 @@ def _unplaced(arguments: pl.DataFrame) -> FaultPlace:
         )
     if set_pointers.is_empty():
         return FaultPlace("", "", "")
+    if foreign := on_another_gpu(run, fault, set_pointers):
+        return replace(foreign, summary="")
     nulls = "Some are null, as optional ones may be." if len(set_pointers) < len(arguments) else None
     fit = "Every logged pointer that is set lies in a buffer, so suspect an index, or the driver."
     return FaultPlace("", sentences(fit, nulls), "")
@@ -96,15 +113,21 @@ RULE = Rule(
     summary="The GPU touched an address that it has no access to",
     doc="""\
 Finds `Memory access fault by GPU`, `Memory Fault Error`, aperture violations, `hipErrorIllegalAddress`, a
-framework's "illegal memory access", and the page faults in dmesg. All that one process prints is one finding, and
+framework's "illegal memory access", the page faults in dmesg, and the report of ROCr's debug agent, which gives the
+kernel and the instruction. All that one process prints is one finding, and
 its later errors and unfinished calls are left out as consequences.
 
 It needs no log level. With `AMD_LOG_LEVEL=5` it also names the kernels that no wait had covered, and places the
 address: past the end of a buffer, before its start, in a freed one, near null, or on a pointer that HIP did not
-allocate. It then names the argument that pointed there.
+allocate. It then names the argument that pointed there, and these causes:
 
-Faults are reported late, so a kernel in flight is only a suspect unless it is the only one. A caching allocator
-such as PyTorch's hides the bounds of tensors. The rerun that the finding prints removes both doubts.
+- A 32-bit index that wrapped, in a buffer of over 2 GiB or below zero.
+- A buffer of another GPU, without peer access.
+- `HSA_OVERRIDE_GFX_VERSION` for another instruction set, if the input also says what the GPU really is.
+
+Faults are reported late, so a kernel in flight is only a suspect unless it is the only one. In the tail of a log,
+so are the kernels before it. A caching allocator such as PyTorch's hides the bounds of tensors. The rerun that the
+finding prints removes these doubts.
 """,
     needs=coverage.STDERR,
     check=_check,

@@ -74,7 +74,7 @@ def _crash(run: Run, process: int, seen: _Seen) -> Finding | None:
         if one.call["id"] not in dispatches(run)["call"]
     ]
     ended = ending(run, process, line.event)
-    has_crashed = ended.how is How.CRASHED and "abort" not in ended.said.lower() and ended.said != "SIGABRT"
+    has_crashed = ended.how is How.CRASHED and not ended.is_abort
     is_inside = bool(launches) and launches[0] < line.event
     if not is_inside and not (has_crashed and (launches or not processes(run)[process].logs_calls)):
         return None

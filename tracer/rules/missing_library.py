@@ -10,6 +10,7 @@ from hipscope.tracer.model.calls.gaps import has_gap
 from hipscope.tracer.model.calls.operations import operations
 from hipscope.tracer.model.failures.error_lines import Line, by_process, matching, texts_after
 from hipscope.tracer.model.failures.failed_calls import failures
+from hipscope.tracer.model.failures.library_calls import library_failures
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.calls import SUCCESS
@@ -51,8 +52,9 @@ def _unreadable(run: Run, lines: list[Line], library: str) -> Finding:
     variable = f"{library.upper()}_TENSILE_LIBPATH"
     is_unparsed = not any("Cannot read" in line.text for line in lines) and path is not None
     # Callers of hipBLASLt, rocBLAS among them, may fall back to another library.
-    may_go_on = library == "hipBLASLt" and not any(
-        failure.is_fatal for failure in failures(run) if failure.process == first.process
+    may_go_on = library == "hipBLASLt" and not (
+        any(failure.is_fatal for failure in failures(run) if failure.process == first.process)
+        or any(failure.is_fatal and failure.event > first.event for failure in library_failures(run))
     )
     return Finding(
         rule="missing-library",

@@ -8,10 +8,13 @@ import polars as pl
 
 from hipscope.tracer.base.findings import Confidence, Finding, Severity
 from hipscope.tracer.base.prose import in_quotes, listed, sentences
+from hipscope.tracer.model.calls.lookup import END_OF_RUN
 from hipscope.tracer.model.calls.operations import is_action, operations
-from hipscope.tracer.model.failures.error_lines import Line, matching
+from hipscope.tracer.model.failures.endings import How, crashes, last_work, open_calls
+from hipscope.tracer.model.failures.error_lines import Line, error_lines_between, matching
 from hipscope.tracer.model.failures.failed_calls import Failure, FailureKind, failures, failures_after, failures_of
 from hipscope.tracer.model.failures.faults import QUEUE_ABORT
+from hipscope.tracer.model.failures.memory_requests import Request, request_in
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.objects.memory import hip_buffers
 from hipscope.tracer.model.order.in_flight import moment_of
@@ -24,37 +27,15 @@ from hipscope.tracer.rules.rule import Results, Rule
 from hipscope.tracer.tables.events import DEVICES
 
 _REFUSED = r"Allocation failed : "
-_DEVICE = r"required :\s*(\d+) *\| free :(\d+) *\| total :(\d+)"
-_PINNED = r"Pinned Memory, size :(\d+)"
-_UNITS = ("bytes", "KiB", "MiB", "GiB", "TiB")
-_AMOUNT = rf"(?<![\d.])(\d{{1,9}}(?:\.\d+)?) ({'|'.join(_UNITS)})"
+_RUNTIME_REFUSED = (
+    r"Fail allocation (?:local|host) memory|Video memory allocation failed|Can't allocate memory size"
+    r"|Couldn't allocate|Failed to allocate memory|Fail to reserve memory"
+)
+_NO_ADDRESSES = r"Fail to reserve memory|vmem_address_reserve|Failed to reserve Virtual Address"
 _ALLOCATING = (Action.ALLOCATE, Action.POOL_ALLOCATE)
 _USING = (Action.LAUNCH, Action.COPY, Action.FILL)
 _NO_RESOURCES = "HSA_STATUS_ERROR_OUT_OF_RESOURCES"
 _ABSURD_BYTES = 1 << 48
-
-
-@dataclass(frozen=True)
-class _Request:
-    """Sizes in bytes."""
-
-    required: int | None = None
-    free: int | None = None
-    total: int | None = None
-    cached: int | None = None
-    """What PyTorch's allocator holds and does not use."""
-    is_pinned: bool = False
-    is_rounded: bool = False
-    """The sizes are from a framework's message."""
-
-    @property
-    def would_fit(self) -> bool:
-        return self.required is not None and self.free is not None and 2 * self.required < self.free
-
-    def spelled(self, size_bytes: int) -> str:
-        """With the figure that the log and the program's source have, where it is exact."""
-        brief = naming.size(size_bytes)
-        return f"{brief} ({size_bytes:,} bytes)" if brief.endswith("iB") and not self.is_rounded else brief
 
 
 @dataclass(frozen=True)
@@ -70,36 +51,20 @@ def _check(run: Run) -> Results:
     covered = {failure.process for failure in failures(run) if failure.status == "hipErrorOutOfMemory"}
     findings += (_of_line(run, line) for line in matching(run, _REFUSED) if line.process not in covered)
     aborts = (line for line in matching(run, QUEUE_ABORT) if hsa_status_in(line.text) == _NO_RESOURCES)
-    return [*(_of_queue(run, line) for line in aborts), *findings]
-
-
-def _request(texts: list[str], required: int | None = None, *, is_pinned: bool = False) -> _Request:
-    text = " ".join(reversed(texts))
-    if device := re.search(_DEVICE, text):
-        return _Request(int(device[1]), int(device[2]), int(device[3]))
-    if pinned := re.search(_PINNED, text):
-        return _Request(int(pinned[1]), is_pinned=True)
-    free = _amount(f"{_AMOUNT} (?:is )?free", text)
-    # Some releases of PyTorch write "capacty".
-    total = _amount(f"capaci?ty of {_AMOUNT}", text) or _amount(f"{_AMOUNT} total capacity", text)
-    cached = _amount(f"{_AMOUNT} is reserved by PyTorch but unallocated", text)
-    rounded = _amount(f"allocate {_AMOUNT}", text)
-    return _Request(required or rounded, free, total, cached, is_pinned, is_rounded=bool(total or not required))
-
-
-def _amount(pattern: str, text: str) -> int | None:
-    found = re.search(pattern, text)
-    return int(float(found[1]) * 1024 ** _UNITS.index(found[2])) if found else None
+    fatal = filter(None, (_of_crash(run, process) for process in crashes(run)))
+    return [*(_of_queue(run, line) for line in aborts), *fatal, *findings]
 
 
 def _of_failure(run: Run, failure: Failure) -> Finding:
     texts = [line.text for line in (*failure.causes, *filter(None, [failure.report]))]
-    request = _request(texts, failure.call.get("size_bytes"), is_pinned="Host" in failure.name)
+    request = request_in(texts, failure.call.get("size_bytes"), is_pinned="Host" in failure.name)
     after = operations(run).filter(pl.col("id") > failure.event, process=failure.process)
     is_retried = failure.action in _ALLOCATING and not failure.is_fatal and _is_retried(failure, after)
     is_ignored = failure.name and after.filter(is_action(*_USING)).height
     severity = Severity.ERROR if failure.is_fatal or is_ignored else Severity.WARNING
-    if failure.name and failure.action not in _ALLOCATING and "Malloc" not in failure.name and not request.required:
+    if failure.cause(_NO_ADDRESSES) or failure.name == "hipMemAddressReserve":
+        diagnosis = _lack_of_addresses(request)
+    elif failure.name and failure.action not in _ALLOCATING and "Malloc" not in failure.name and not request.required:
         diagnosis = _lack_of_resources(failure)
     else:
         diagnosis = _diagnosis(run, failure.process, request, failure.event if failure.name else None)
@@ -138,7 +103,7 @@ def _is_retried(failure: Failure, after: pl.DataFrame) -> bool:
 
 
 def _of_line(run: Run, line: Line) -> Finding:
-    request = _request([line.text])
+    request = request_in([line.text])
     diagnosis = _diagnosis(run, line.process, request, None)
     return Finding(
         rule="out-of-memory",
@@ -155,7 +120,58 @@ def _of_line(run: Run, line: Line) -> Finding:
         key=f"{request.is_pinned} {request.would_fit}",
         processes=(line.process,),
         event=line.event,
+        explains=frozenset(step.event for step in matching(run, _RUNTIME_REFUSED)),
         reproduce=failing.rerun_if_unlogged(run, line.process),
+    )
+
+
+def _of_crash(run: Run, process: int) -> Finding | None:
+    """The runtime does not test all of its own allocations."""
+    inside = (one.call for one in open_calls(run) if one.call["process"] == process and one.ending.how is How.CRASHED)
+    call, crash = next(inside, {}), crashes(run)[process]
+    returned = [one.returned_at for one in failures(run) if one.process == process]
+    since = call.get("id") or max([last_work(run).get(process, 0), *returned])
+    said = error_lines_between(run, process, since, END_OF_RUN)
+    lines = [line for line in said if re.search(_RUNTIME_REFUSED, line.text)]
+    if not lines:
+        return None
+    lacks_addresses = any(re.search(_NO_ADDRESSES, line.text) for line in lines)
+    where = f" in {call['name']}" if call else ""
+    return Finding(
+        rule="out-of-memory",
+        severity=Severity.ERROR,
+        confidence=Confidence.LIKELY,
+        title=f"The process crashed{where} after the runtime failed to allocate memory",
+        explanation=sentences(
+            f"The runtime said {in_quotes(lines[0].text)}{where}, and the process then died: {in_quotes(crash.said)}.",
+            "It needed that memory for itself and went on without it, so the caller's pointers are not at fault."
+            if call
+            else "The null pointer that came of it was most likely used.",
+        ),
+        fix=_lack_of_addresses(Request()).fix
+        if lacks_addresses
+        else "Leave memory for the runtime: lower the share that the framework takes (XLA_PYTHON_CLIENT_MEM_FRACTION, "
+        "gpu_memory_utilization), and look for other processes on the GPU (`amd-smi process`).",
+        evidence=(
+            *failing.cited_events("the call", call.get("id")),
+            *failing.cited(lines[:2], "the failed allocation"),
+            *failing.cited_events("how it ended", crash.event),
+        ),
+        former_keys=(f"The process crashed{where} {call.get('site')}",),
+        former_rule="unfinished-call",
+        processes=(process,),
+        event=lines[0].event,
+        explains=failing.aftermath(run, process, since) | {line.event for line in said},
+    )
+
+
+def _lack_of_addresses(request: Request) -> _Diagnosis:
+    size = f" for {naming.size(request.required)}" if request.required else ""
+    return _Diagnosis(
+        f"The runtime could not reserve addresses{size}",
+        "It could not reserve a range of virtual addresses, which takes no memory. So this does not mean that the GPU "
+        "is full.",
+        "Check `ulimit -v` and vm.max_map_count, and that the amdgpu driver is as new as this ROCm release.",
     )
 
 
@@ -171,7 +187,7 @@ def _lack_of_resources(failure: Failure) -> _Diagnosis:
     )
 
 
-def _diagnosis(run: Run, process: int, request: _Request, event: int | None) -> _Diagnosis:
+def _diagnosis(run: Run, process: int, request: Request, event: int | None) -> _Diagnosis:
     """`event` is the failed call, if the log has it."""
     required = None if request.required is None else request.required % 2**64
     asked = "An allocation" if required is None else f"An allocation of {naming.size(required)}"
@@ -197,7 +213,7 @@ def _diagnosis(run: Run, process: int, request: _Request, event: int | None) -> 
     return _Diagnosis(f"{asked} did not fit in device memory", sizes, fix)
 
 
-def _facts(run: Run, process: int, request: _Request, event: int | None) -> Iterator[str]:
+def _facts(run: Run, process: int, request: Request, event: int | None) -> Iterator[str]:
     """What is known of the memory at the time."""
     if request.free is not None:
         yield f"{request.spelled(request.free)} was free"
@@ -248,7 +264,8 @@ RULE = Rule(
     doc="""\
 Finds `hipErrorOutOfMemory`, `Allocation failed`, PyTorch's "HIP out of memory", and queues that abort with
 `HSA_STATUS_ERROR_OUT_OF_RESOURCES`. It says which resource ran out, and sets what was required against what was free.
-A request that would have fitted gets other advice than one that was too large.
+A request that would have fitted gets other advice than one that was too large, and so does a failed reservation of
+addresses. A crash straight after the runtime failed to allocate is put down to that.
 
 It needs no log level, and gives sizes from `AMD_LOG_LEVEL=1`. A kernel's scratch size needs level 5.
 

@@ -9,8 +9,8 @@ from hipscope.tracer.base.findings import Confidence, Evidence, Finding, Severit
 from hipscope.tracer.base.prose import in_quotes, sentences
 from hipscope.tracer.model.calls.lookup import Row
 from hipscope.tracer.model.calls.operations import is_action, operations
-from hipscope.tracer.model.calls.processes import messages, processes
-from hipscope.tracer.model.failures.endings import WAITING_CALLS, How, OpenCall, open_calls
+from hipscope.tracer.model.calls.processes import processes
+from hipscope.tracer.model.failures.endings import WAITING_CALLS, How, OpenCall, has_start, open_calls
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.objects.work import dispatches
 from hipscope.tracer.model.order.in_flight import in_flight
@@ -188,16 +188,11 @@ def _was_doing(run: Run, call: Row) -> tuple[str, tuple[Evidence, ...]]:
 
 def _first_work(run: Run, call: Row) -> str | None:
     process = call["process"]
-    if ACTIONS.get(call["name"]) not in (*_WORK, Action.CREATE_STREAM) or not _has_start(run, process):
+    if ACTIONS.get(call["name"]) not in (*_WORK, Action.CREATE_STREAM) or not has_start(run, process):
         return None
     if len(operations(run).filter(is_action(*_WORK), pl.col("id") < call["id"], process=process)):
         return None
     return "This is the process's first work for the GPU, so suspect the platform too: driver, firmware or IOMMU."
-
-
-def _has_start(run: Run, process: int) -> bool:
-    texts = messages(run).filter(process=process)["text"]
-    return processes(run)[process].has_start or bool(texts.str.contains("Direct Dispatch: ", literal=True).any())
 
 
 def _spared(finding: Finding, working: Collection[int]) -> Suspect | None:

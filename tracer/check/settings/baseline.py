@@ -50,7 +50,8 @@ def accepted_among(findings: Sequence[Finding], baseline: Sequence[Entry]) -> se
     for by_title in (True, False):
         for one in findings:
             if identity(one) not in accepted:
-                accept(one, (fingerprint(one.rule, key) for key in one.former_keys), one.title if by_title else None)
+                former = (fingerprint(one.former_rule or one.rule, key) for key in one.former_keys)
+                accept(one, former, one.title if by_title else None)
     return accepted
 
 

@@ -9,9 +9,11 @@ import polars as pl
 from hipscope.tracer.model.calls.gaps import has_gap
 from hipscope.tracer.model.calls.lookup import Row
 from hipscope.tracer.model.calls.operations import is_action, operations
-from hipscope.tracer.model.calls.processes import messages, process_row, processes
+from hipscope.tracer.model.calls.processes import messages, process_row, process_table, processes
+from hipscope.tracer.model.order.in_flight import moment_of
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.rocm.calls import NEVER_LOG_A_RETURN, Action, names_of
+from hipscope.tracer.rocm.notices import is_prose
 from hipscope.tracer.tables.events import CALLS
 
 WAITING_CALLS = frozenset(
@@ -27,21 +29,31 @@ WAITING_CALLS = frozenset(
     )
     if not re.search("Query|Elapsed|Async", name)
 )
+WORK = (Action.LAUNCH, Action.LAUNCH_GRAPH, Action.COPY, Action.FILL)
 CRASH_SIGNALS = ("SIGSEGV", "SIGBUS", "SIGABRT", "SIGILL", "SIGFPE", "SIGTRAP")
 # How shells, debuggers, launchers and Python say it.
 _CRASHED = (
     r"(?i:segmentation fault|segfault|core dumped|bus error|access violation|0xC0000005)"
     r"|\bSIG(?:SEGV|BUS|ABRT|ILL|FPE)\b|\bAborted\b|\b[Ss]ignal:? (?:11|6)\b|exit ?code ?:? (?:-11|-6|139|134)\b"
 )
+# Those that a program's own talk of signals cannot be taken for.
+_SURELY_CRASHED = (
+    r"(?:^ *|\d +)(?:Aborted|Segmentation fault|Bus error|Illegal instruction)(?: +\(core dumped\)| {2}|$)"
+    r"|\(core dumped\)|^ *terminate called |^ *Fatal Python error: (?:Aborted|Segm|Bus)|^SIG(?:ABRT|SEGV|BUS): "
+    r"|(?:exited on|received|terminated (?:by|with)) signal (?:11|6|SIG(?:SEGV|ABRT|BUS))\b|status=(?:6/ABRT|11/SEGV)"
+)
+_ABORTED = r"(?i)abort|ABRT|terminate called|\bsignal:? 6\b|code ?:? (?:-6|134)\b"
+_RAISED = r"^\s*(?:\w+\.)*\w+Error: "
 _STOPPED = (
     r"^\^C|KeyboardInterrupt|(?:^|\d +)(?:Killed|Terminated|Alarm clock)\b|\bSIG(?:KILL|TERM|INT|ALRM)\b"
     r"|DUE TO TIME LIMIT|collective operation timeout"
 )
 _EXITED = r"^Unknown Event Type|Resource leak detected by SharedSignalPool"
-TELLS_OF_ENDING = "|".join((_CRASHED, _STOPPED, _EXITED))
+TELLS_OF_ENDING = "|".join((_CRASHED, _SURELY_CRASHED, _STOPPED, _EXITED))
 # The runtime and what it calls: by module, by exported function, or by source file where it has debug information.
 _RUNTIME_FRAME = r"libamdhip64|libhsa|comgr|LLVM|clang|\bhip[A-Z]|\bhip_\w+\.cpp"
 _MOST_OPEN_CALLS = 64
+_MOST_CRASH_LINES = 1024
 
 
 class How(Enum):
@@ -63,6 +75,10 @@ class Ending:
     """That line."""
     exit_status: int | None = None
 
+    @property
+    def is_abort(self) -> bool:
+        return self.how is How.CRASHED and bool(re.search(_ABORTED, self.said))
+
 
 def ending(run: Run, process: int, after: int) -> Ending:
     """From the recording if there is one, else from what was printed after the event `after`."""
@@ -76,10 +92,54 @@ def ending(run: Run, process: int, after: int) -> Ending:
     is_later = (pl.col("id") > after) | ~pl.col("source").is_in(logs.implode())
     later = messages(run).filter(pl.col("process") == process, is_later, pl.col("level").fill_null(0) <= 1)
     for how, pattern in ((How.CRASHED, _CRASHED), (How.STOPPED, _STOPPED), (How.EXITED, _EXITED)):
-        told = later.filter(pl.col("text").str.contains(pattern))
-        if not told.is_empty():
-            return Ending(how, told["text"][0].strip()[:120], told["id"][0])
+        for event, text in later.filter(pl.col("text").str.contains(pattern)).select("id", "text").iter_rows():
+            if not is_prose(text, re.compile(pattern)):
+                return Ending(how, text.strip()[:120], event)
     return Ending(How.UNKNOWN)
+
+
+@per_run
+def crashes(run: Run) -> dict[int, Ending]:
+    """By process. Without a recording, a shell, a debugger or a launcher must have said so after its last call."""
+    found: dict[int, Ending] = {}
+    told = messages(run).filter(pl.col("level").is_null(), pl.col("text").str.contains(_SURELY_CRASHED))
+    for process, event, source, text in told.select("process", "id", "source", "text").tail(_MOST_CRASH_LINES).rows():
+        is_said = process not in found and not is_prose(text, re.compile(_SURELY_CRASHED))
+        if is_said and moment_of(run, process, event, source) > (last_call(run, process) or 0):
+            found[process] = Ending(How.CRASHED, text.strip()[:120], event)
+    for process, signal in process_table(run).drop_nulls("ending").select("process", "signal").rows():
+        found.pop(process, None)
+        if signal in CRASH_SIGNALS:
+            found[process] = Ending(How.CRASHED, signal)
+    return found
+
+
+@per_run
+def last_work(run: Run) -> dict[int, int]:
+    """By process, the last call that gave the GPU something to do."""
+    done = operations(run).filter(is_action(*WORK), ~pl.col("failed"), pl.col("returned"))
+    return dict(done.group_by("process").agg(pl.col("id").max()).rows())
+
+
+def failed_end(run: Run, process: int, after: int) -> Ending | None:
+    """The crash, the exit status or the uncaught exception, if one followed the event with no more work between."""
+    if last_work(run).get(process, 0) > after:
+        return None
+    if crash := crashes(run).get(process):
+        return crash
+    if exit_status := process_row(run, process)["exit_status"]:
+        return Ending(How.EXITED, f"exit status {exit_status}", exit_status=exit_status)
+    raised = messages(run).filter(pl.col("id") > after, pl.col("level").is_null(), pl.col("text").str.contains(_RAISED))
+    return Ending(How.EXITED, raised["text"][0].strip(), raised["id"][0]) if len(raised) else None
+
+
+def aborts_after(run: Run, call: Row) -> bool:
+    """Whether the process aborted, and did no more work since this call, or a later one, failed in this way."""
+    process = call["process"]
+    if process not in crashes(run) or not crashes(run)[process].is_abort:
+        return False
+    alike = run.recorded(CALLS).filter(process=process, name=call["name"], status=call["status"])
+    return not alike.filter(pl.col("id") > last_work(run).get(process, 0)).head(1).collect().is_empty()
 
 
 @dataclass(frozen=True)
@@ -156,6 +216,12 @@ def _return_is_torn(run: Run, call: Row) -> bool:
     return bool(later["text"].str.contains(f"{call['name']}:", literal=True).any())
 
 
+@per_run
 def last_call(run: Run, process: int) -> int | None:
     latest: int | None = run.recorded(CALLS).filter(process=process).select(pl.col("id").max()).collect().item()
     return latest
+
+
+def has_start(run: Run, process: int) -> bool:
+    texts = messages(run).filter(process=process)["text"]
+    return processes(run)[process].has_start or bool(texts.str.contains("Direct Dispatch: ", literal=True).any())

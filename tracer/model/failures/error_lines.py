@@ -8,10 +8,12 @@ import polars as pl
 
 from hipscope.tracer.model.calls.processes import messages
 from hipscope.tracer.model.run import Run, per_run
+from hipscope.tracer.rocm.notices import CUDA_WORDING, NOTICES, is_prose
 
 _KEPT_AT_EACH_END = 200
 _LONGEST_TEXT = 4200
-_VARYING = r"0x[0-9a-fA-F]+|\b\d{4,}\b|Cijk_\w+|duration: \d+"
+_VARYING = r"0x[0-9a-fA-F]+|\b\d{4,}\b|Cijk_\w+|duration: \d+|wave_\d+|^\[ *\d+\.|\d\d:\d\d:\d\d"
+_NOTICE = re.compile(f"{NOTICES}|{CUDA_WORDING}")
 
 
 class Line(NamedTuple):
@@ -32,6 +34,7 @@ _COLUMNS = ("id", "process", "thread", "source", "level", "text")
 def _all(run: Run) -> pl.DataFrame:
     is_failed_return = pl.col("text").str.contains("Returned hipError", literal=True)
     rows = messages(run).filter((pl.col("origin") == "rocm") | (pl.col("level") <= 2) | is_failed_return)
+    rows = rows.filter(pl.col("source").is_in([number for number, one in enumerate(run.sources) if one.recognised]))
     return rows.select(*_COLUMNS[:-1], pl.col("text").str.head(_LONGEST_TEXT))
 
 
@@ -46,7 +49,12 @@ def error_lines(run: Run) -> list[Line]:
     place = pl.int_range(pl.len())
     near_an_end = (place < _KEPT_AT_EACH_END) | (place >= pl.len() - _KEPT_AT_EACH_END)
     distinct = rows.lazy().group_by("process", shape).agg(*first, pl.len()).sort("id")
-    return list(map(Line._make, distinct.filter(near_an_end.over("process")).select(*_COLUMNS, "len").collect().rows()))
+    return _said_by_programs(distinct.filter(near_an_end.over("process")).select(*_COLUMNS, "len").collect())
+
+
+def _said_by_programs(rows: pl.DataFrame) -> list[Line]:
+    lines = (Line(*row) for row in rows.iter_rows())
+    return [line for line in lines if line.level is not None or not is_prose(line.text, _NOTICE)]
 
 
 def matching(run: Run, pattern: str) -> list[Line]:
@@ -67,7 +75,7 @@ def error_lines_between(run: Run, process: int, after: int, before: int, most: i
     start, end = rows["id"].search_sorted(after, side="right"), rows["id"].search_sorted(before)
     if start >= end:
         return []
-    return [Line(*row) for row in rows[start:end].filter(process=process).tail(most).rows()]
+    return _said_by_programs(rows[start:end].filter(process=process).tail(most))
 
 
 def texts_after(run: Run, line: Line, most: int) -> list[str]:

@@ -11,9 +11,12 @@ import polars as pl
 
 from hipscope.tracer.model.calls.lookup import Row
 from hipscope.tracer.model.calls.processes import processes
+from hipscope.tracer.model.failures.endings import aborts_after
 from hipscope.tracer.model.failures.error_lines import Line, error_lines, error_lines_between
+from hipscope.tracer.model.failures.reports import reported_statuses, says_error
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.rocm.calls import ACTIONS, SUCCESS, Action, names_of
+from hipscope.tracer.rocm.notices import FROM_ROCM
 from hipscope.tracer.rocm.statuses import HIP_MEANINGS, hip_status_in
 from hipscope.tracer.tables.events import CALLS
 from hipscope.tracer.tables.schema import BLOCK, GROUPS
@@ -52,6 +55,8 @@ class Failure:
     report: Line | None = None
     """The program's own message about this status."""
     kind: FailureKind = FailureKind.OTHER
+    ends_in_abort: bool = False
+    """The process aborted after it, and had done no more work."""
 
     @property
     def action(self) -> Action | None:
@@ -60,7 +65,7 @@ class Failure:
     @property
     def is_fatal(self) -> bool:
         """The program took it for an error."""
-        return self.report is not None and _says_error(self.report.text)
+        return self.ends_in_abort or (self.report is not None and says_error(self.report.text))
 
     @property
     def returned_at(self) -> int:
@@ -105,14 +110,7 @@ _BY_STATUS = {
     "IllegalAddress": FailureKind.BAD_ADDRESS,
     **dict.fromkeys(("Assert", "LaunchFailure", "LaunchTimeOut", "ECCNotCorrectable"), FailureKind.EXCEPTION),
 }
-_ERROR_WORDS = r"error|fail|abort|fatal|exception|out of memory|search for `"
-_MILD_WORDS = r"\bwarn(?:ing)?\b|userwarning|\bexpected\b|ignor|falling back"
 _RETURN = re.compile(r"(?:^|\s)(_*hip\w+): Returned (hipError\w+)")
-# What is left of a runtime line whose beginning was cut, source code in a traceback, and Tensile trying file names.
-_NO_REPORT = re.compile(
-    r"Returned hipError|^\S{0,8} ?hipError\w+ :|Unable to find code object|find binary for current|[=!]= *hipError"
-    r"|hipModuleLoad failed|HSA_STATUS_ERROR|Device-side assertion|^\s*Kernel Name: |amdgpu"
-)
 
 
 @per_run
@@ -122,7 +120,16 @@ def failures(run: Run) -> list[Failure]:
     originals = {(f.process, f.status) for f in logged if f.name not in LAST_ERROR_READERS}
     logged = [f for f in logged if f.name not in LAST_ERROR_READERS or (f.process, f.status) not in originals]
     found = _with_reports(run, [replace(failure, kind=_kind(run, failure)) for failure in logged])
-    return sorted(found, key=lambda failure: failure.event)
+    return _with_aborts(run, sorted(found, key=lambda failure: failure.event))
+
+
+def _with_aborts(run: Run, found: list[Failure]) -> list[Failure]:
+    """Of a process's last failures, the first is the one that it gave up on."""
+    blamed: dict[int, Failure] = {}
+    for failure in found:
+        if failure.call and failure.kind is not FailureKind.EXPECTED and aborts_after(run, failure.call):
+            blamed.setdefault(failure.process, failure)
+    return [replace(one, ends_in_abort=True) if blamed.get(one.process) is one else one for one in found]
 
 
 def failures_of(run: Run, kind: FailureKind) -> list[Failure]:
@@ -186,7 +193,7 @@ def _lone_returns(run: Run) -> list[Failure]:
 
 def _with_reports(run: Run, logged: list[Failure]) -> list[Failure]:
     """A launcher may label a program's message and not the runtime's lines, so statuses are matched across the run."""
-    reports = _reports(run)
+    reports = reported_statuses(run)
     found = list(logged)
     for status in dict.fromkeys(status for _, status in reports):
         lines = [line for (_, reported), line in reports.items() if reported == status]
@@ -195,39 +202,20 @@ def _with_reports(run: Run, logged: list[Failure]) -> list[Failure]:
         for index in unexpected:
             found[index] = replace(logged[index], report=lines[0])
         # Only harmless calls returned it, so the program tripped over what the last of them left behind.
-        if same and not unexpected and _says_error(lines[0].text):
+        if same and not unexpected and says_error(lines[0].text):
             found[same[-1]] = replace(logged[same[-1]], report=lines[0])
         if not same:
             found += filter(None, (_only_reported(run, status, line) for line in lines))
     return found
 
 
-def _reports(run: Run) -> dict[tuple[int, str], Line]:
-    """By process and status, the program's first message that calls it an error, or else its first."""
-    found: dict[tuple[int, str], Line] = {}
-    for line in error_lines(run):
-        if line.level is not None or _NO_REPORT.search(line.text):
-            continue
-        status = hip_status_in(line.text)
-        if not status and re.search(r"HIP error: (?!no error|hipSuccess)\w", line.text):
-            status = "hipErrorUnknown"
-        earlier = found.get((line.process, status or ""))
-        if status and (earlier is None or (_says_error(line.text) and not _says_error(earlier.text))):
-            found[line.process, status] = line
-    return found
-
-
-def _says_error(text: str) -> bool:
-    words = re.sub(r"hipError[A-Z]\w+|NCCL WARN", "", text).lower()  # RCCL calls its errors warnings
-    return bool(re.search(_ERROR_WORDS, words)) and not re.search(_MILD_WORDS, words)
-
-
 def _only_reported(run: Run, status: str, line: Line) -> Failure | None:
     process = processes(run)[line.process]
-    if (process.logs_calls or status in _ANSWERS) and not _says_error(line.text):
+    if (process.logs_calls or status in _ANSWERS) and not says_error(line.text):
         return None
     earlier = [] if process.logs_calls else error_lines_between(run, line.process, 0, line.event)
-    causes = _telling([cause for cause in earlier if not hip_status_in(cause.text) and "Cijk_" not in cause.text])
+    of_rocm = (cause for cause in earlier if cause.level is not None or re.search(FROM_ROCM, cause.text))
+    causes = _telling([cause for cause in of_rocm if not hip_status_in(cause.text) and "Cijk_" not in cause.text])
     failure = Failure(line.event, line.process, status, repeats=line.repeats, causes=causes, report=line)
     return replace(failure, kind=_kind(run, failure))
 

@@ -8,9 +8,11 @@ import polars as pl
 from hipscope.tracer.model.calls.processes import processes
 from hipscope.tracer.model.failures.error_lines import Line, by_process, matching
 from hipscope.tracer.model.failures.failed_calls import Failure, FailureKind, first_failures
+from hipscope.tracer.model.failures.waves import BAD_ADDRESS_WAVE
 from hipscope.tracer.model.objects.memory import allocations
 from hipscope.tracer.model.order.in_flight import moment_of
 from hipscope.tracer.model.run import Run, per_run
+from hipscope.tracer.rocm.notices import MEMORY_FAULT
 from hipscope.tracer.rocm.statuses import hsa_status_in
 
 QUEUE_ABORT = r"[Aa]borting with (?:error|status)|Queue error"
@@ -19,10 +21,12 @@ NEARBY_BYTES = 1 << 30
 PAGE_BYTES = 4096
 
 _FAULT = (
-    r"Memory access fault by GPU|Memory Fault Error|Memory critical error by agent|MEMORY_APERTURE_VIOLATION"
-    r"|HSA_STATUS_ERROR_MEMORY_FAULT|amdgpu.*(?:page fault|in page starting at address)"
+    rf"{MEMORY_FAULT}|{BAD_ADDRESS_WAVE}|^\s*Faulting page: |Memory Fault Error|Memory critical error by agent"
+    r"|MEMORY_APERTURE_VIOLATION|HSA_STATUS_ERROR_MEMORY_FAULT|amdgpu.*(?:page fault|in page starting at address)"
 )
-_ADDRESS = re.compile(r"(?:on address|faulting addr:|starting at address) (?:0x([0-9a-fA-F]{1,16})\b|\(nil\))")
+_ADDRESS = re.compile(
+    r"(?:(?:on|starting at|virtual) address|faulting addr:|Faulting page:) (?:0x([0-9a-fA-F]{1,16})\b|\(nil\))"
+)
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,11 @@ from hipscope.tracer.model.calls.processes import process_row, processes
 from hipscope.tracer.model.failures.endings import How, last_call, open_calls
 from hipscope.tracer.model.failures.error_lines import Line
 from hipscope.tracer.model.failures.failed_calls import Failure, FailureKind, failures
+from hipscope.tracer.model.failures.library_calls import library_failures
+from hipscope.tracer.model.failures.stray_errors import stray_errors
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.run import Run
+from hipscope.tracer.rocm.notices import CUDA_WORDING
 from hipscope.tracer.rocm.statuses import HIP_MEANINGS, hsa_status_in, with_hsa_number
 
 SERIALISED = "AMD_SERIALIZE_KERNEL=3 AMD_SERIALIZE_COPY=3"
@@ -44,7 +47,12 @@ def aftermath(run: Run, process: int, event: int) -> frozenset[int]:
         for one in open_calls(run)
         if one.call["process"] == process or one.ending.how is not How.CRASHED or one.ending.event
     )
-    return frozenset({*failed, *waiting, last_call(run, process) or event, end_of(process)})
+    told = (
+        *(one.event for one in library_failures(run) if one.process == process or not one.call),
+        *(burst.event for burst in stray_errors(run) if burst.process == process),
+    )
+    later = (one for one in told if one > event)
+    return frozenset({*failed, *later, *waiting, last_call(run, process) or event, end_of(process)})
 
 
 def call_place(run: Run, call: Row) -> str:
@@ -63,15 +71,20 @@ def call_named(run: Run, event: int) -> str:
 
 def what_failed(run: Run, failure: Failure) -> str:
     if not failure.name:
-        return f"The program reported {failure.status} ({HIP_MEANINGS.get(failure.status, 'unknown')})."
+        says_cuda = failure.report and re.search(CUDA_WORDING, failure.report.text)
+        wording = ", as a CUDA error: programs that were ported to HIP keep that name" if says_cuda else ""
+        return f"The program reported {failure.status} ({HIP_MEANINGS.get(failure.status, 'unknown')}){wording}."
     return f"{failure.name}{call_place(run, failure.call)} returned {failure.status}."
 
 
 def what_the_runtime_said(failure: Failure) -> str:
     texts = list(dict.fromkeys(line.text for line in failure.causes))[-3:]
+    return sentences(f"The runtime said {listed(map(in_quotes, texts))}." if texts else None, hsa_codes_in(texts))
+
+
+def hsa_codes_in(texts: Iterable[str]) -> str | None:
     codes = [code for text in texts if "HSA_STATUS" not in text and (code := hsa_status_in(text))]
-    said = f"The runtime said {listed(map(in_quotes, texts))}." if texts else ""
-    return f"{said} That code is {listed(map(with_hsa_number, codes))}." if codes else said
+    return f"That code is {listed(map(with_hsa_number, codes))}." if codes else None
 
 
 def evidence_of(failure: Failure) -> tuple[Evidence, ...]:

@@ -10,10 +10,12 @@ from hipscope.tracer.model.access.arguments import argument_accesses
 from hipscope.tracer.model.access.terms import ACCESS
 from hipscope.tracer.model.calls.lookup import Row, first_row
 from hipscope.tracer.model.failures.faults import NEARBY_BYTES, PAGE_BYTES, Fault
+from hipscope.tracer.model.failures.peer_access import out_of_reach
+from hipscope.tracer.model.failures.wraps import Wrap, wrap_leading_to
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.objects.memory import allocations, resolve
 from hipscope.tracer.model.run import Run
-from hipscope.tracer.rules.common.buffers import buffer_described
+from hipscope.tracer.rules.common.buffers import buffer_described, buffer_row
 from hipscope.tracer.rules.common.failing import call_named, cited_events
 from hipscope.tracer.tables.events import KERNEL_ARGS
 
@@ -31,6 +33,8 @@ class FaultPlace:
     buffer: Row | None = None
     suspect: Row | None = None
     """The row of `arguments_of` that leads there."""
+    cause: str = ""
+    """Fits after "faulted" too, and says why."""
 
     @property
     def evidence(self) -> tuple[Evidence, ...]:
@@ -40,7 +44,7 @@ class FaultPlace:
 
 def arguments_of(run: Run, kernels: pl.DataFrame) -> pl.DataFrame:
     """The pointers of some rows of `dispatches`, the latest kernel's first, with the buffer of each."""
-    launches = kernels.select("id", "launch", "process", "kernel")
+    launches = kernels.select("id", "launch", "process", "kernel", "device")
     logged = run.recorded(KERNEL_ARGS).filter(pl.col("launch").is_in(launches["launch"].implode()))
     given = logged.select("launch", "position", "name", "source", "line", "is_pointer", "value").collect()
     uses = argument_accesses(run).filter(pl.col("launch").is_in(launches["launch"].implode()))
@@ -62,11 +66,67 @@ def place_of(run: Run, fault: Fault, address: int, arguments: pl.DataFrame) -> F
     stray = first_row(arguments.filter(pl.col("buffer").is_null(), is_near))
     buffer = _likeliest_buffer(_buffers_near(run, fault, address, arguments), address)
     if buffer is None:
-        return _nowhere(run, fault, stray)
-    argument = stray or first_row(arguments.filter(buffer=buffer["buffer"]))
+        return _with_wrap(run, address, arguments, _nowhere(run, fault, stray))
+    given = arguments.filter(buffer=buffer["buffer"])
+    argument = stray or first_row(given)
     if buffer["distance"] > 0:
-        return _outside(address, buffer, argument)
-    return _inside(buffer, argument) if buffer["freed"] is None else _freed(run, buffer, argument)
+        place = _outside(address, buffer, argument)
+        return place if buffer["distance"] <= _GUARD_BYTES else _with_wrap(run, address, arguments, place)
+    if buffer["freed"] is not None:
+        return _freed(run, buffer, argument)
+    return on_another_gpu(run, fault, given) or _inside(buffer, argument)
+
+
+def on_another_gpu(run: Run, fault: Fault, arguments: pl.DataFrame) -> FaultPlace | None:
+    argument = first_row(out_of_reach(run, fault.process, fault.at, arguments))
+    if argument is None:
+        return None
+    buffer, own = buffer_row(run, fault.process, argument["buffer"]), f"GPU {argument['device']}"
+    other = f"GPU {buffer['device']}"
+    return FaultPlace(
+        f"inside buf {buffer['buffer']}",
+        f"The kernel ran on {own}, but {argument_named(argument)} points into {buffer_described(buffer)}, which is on "
+        f"{other}. The log shows no peer access from {own} to {other}.",
+        f"Call hipSetDevice({buffer['device']}) before the launch, and use a stream of that GPU. Or, with {own} "
+        f"current, call hipDeviceEnablePeerAccess({buffer['device']}, 0).",
+        buffer,
+        argument,
+        f"on {own}, in a buffer of {other}",
+    )
+
+
+def _with_wrap(run: Run, address: int, arguments: pl.DataFrame, place: FaultPlace) -> FaultPlace:
+    """`place`, unless an index that wrapped leads from an argument to the address."""
+    for argument in arguments.drop_nulls("buffer").unique("address", maintain_order=True).iter_rows(named=True):
+        buffer = buffer_row(run, argument["process"], argument["buffer"])
+        room_bytes = (buffer["size_bytes"] or 0) - argument["buffer_offset"]
+        if wrap := wrap_leading_to(address - argument["address"], room_bytes):
+            return FaultPlace(
+                place.summary,
+                f"The address is {naming.size(abs(address - argument['address']))} "
+                f"{'below' if wrap.is_signed else 'above'} {argument_named(argument)}, which points into "
+                f"{buffer_described(buffer)}. {_arithmetic(wrap, room_bytes)}",
+                "Compute the index, and every product in it, in 64 bits: size_t or int64_t, or tl.int64 in Triton."
+                if wrap.is_signed
+                else "Test the index before subtracting from it, or make it signed.",
+                buffer,
+                argument,
+                "on a 32-bit index that wrapped",
+            )
+    return place
+
+
+def _arithmetic(wrap: Wrap, room_bytes: int) -> str:
+    unit = "bytes" if wrap.element_bytes == 1 else f"{wrap.element_bytes}-byte elements"
+    if wrap.is_signed:
+        return (
+            f"From there it holds {room_bytes // wrap.element_bytes:,} {unit}, which is more than 2^31. As a signed "
+            f"32-bit index, {wrap.meant:,} loses 2^32 and becomes {wrap.meant - 2**32:,}, on this page."
+        )
+    return (
+        f"As an unsigned 32-bit index of {unit}, {wrap.meant:,} becomes 2^32 - {-wrap.meant:,} = "
+        f"{2**32 + wrap.meant:,}, on this page."
+    )
 
 
 def _buffers_near(run: Run, fault: Fault, address: int, arguments: pl.DataFrame) -> pl.DataFrame:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from hipscope.tracer.model.failures.gpus import printed_targets
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.targets import named_in
 from hipscope.tracer.tables.events import DEVICES
@@ -18,7 +19,7 @@ _INTEGRATED = ("gfx902", "gfx909", "gfx90c", "gfx1033", "gfx1035", "gfx1036", "g
 
 def of_devices(run: Run, process: int) -> list[str]:
     devices = run.recorded(DEVICES).filter(process=process).collect()
-    return named_in(devices["arch"].drop_nulls())
+    return named_in(devices["arch"].drop_nulls()) or printed_targets(run)
 
 
 def workarounds(wanted: str | None, shipped: Sequence[str]) -> str:
