@@ -228,7 +228,7 @@ def test_ranks_are_compared_each_with_its_own(tmp_path):
     grids = [(1, 1, 1), (2, 1, 1), (3, 1, 1)]
     comparison = compare(job(tmp_path / "good", grids), job(tmp_path / "bad", [grids[0], (9, 1, 1)]))
     assert [(one.kind, one.process) for one in comparison.differences] == [("grid", "rank 1"), ("missing process", "")]
-    assert comparison.rows[comparison.differences[0].row]["changed"].item() == "grid"
+    assert comparison.rows[comparison.differences[0].row]["changed"].to_list() == [["grid"]]
 
 
 def profile(path, scale_ns):

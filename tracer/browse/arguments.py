@@ -44,6 +44,8 @@ class Argument:
     value: str
     address: int | None = None
     pointee: Pointee | None = None
+    other_form: str = ""
+    """For a number of unknown type, another way to read it."""
 
 
 def arguments(run: Run, event: Event) -> list[Argument]:
@@ -71,21 +73,23 @@ def kernel_arguments(run: Run, event: Event, launch: int) -> list[Argument]:
         elif is_pointer or (parameter and parameter.is_pointer) or (value in found and not is_number):
             decoded.append(Argument(name, type_, naming.address(value) if value else "null", value, found.get(value)))
         else:
-            decoded.append(Argument(name, type_, _scalar(value, name, size_bytes, parameter)))
+            number, other_form = _scalar(value, name, size_bytes, parameter)
+            decoded.append(Argument(name, type_, number, other_form=other_form))
     return decoded
 
 
-def _scalar(value: int, name: str, size_bytes: int | None, parameter: Parameter | None) -> str:
+def _scalar(value: int, name: str, size_bytes: int | None, parameter: Parameter | None) -> tuple[str, str]:
+    """The `value` and `other_form` of an argument that is a number."""
     width = min((parameter and parameter.size_bytes) or size_bytes or 8, 8)
     raw = (value % 2**64).to_bytes(8, "little")[: max(width, 1)]
     if parameter and parameter.type in ("float", "double"):
-        return f"{struct.unpack('<f' if width == 4 else '<d', raw)[0]:g}"
+        return f"{struct.unpack('<f' if width == 4 else '<d', raw)[0]:g}", ""
     if parameter and parameter.is_integer:
-        return str(int.from_bytes(raw, "little", signed="unsigned" not in parameter.type))
+        return str(int.from_bytes(raw, "little", signed="unsigned" not in parameter.type)), ""
     number = int.from_bytes(raw, "little")
     if _FLOAT_NAMES.match(name) and 1 << 28 <= number < 1 << 32:  # the bits of any float but a tiny one
-        return f"{number:#x} ({struct.unpack('<f', raw[:4])[0]:g} as a float)"
-    return f"{number} ({number:#x})" if number > 9 else str(number)
+        return f"{number:#x}", f"{struct.unpack('<f', raw[:4])[0]:g} as a float"
+    return str(number), f"{number:#x}" if number > 9 else ""
 
 
 def pointees(run: Run, event: Event, addresses: Collection[int]) -> dict[int, Pointee]:

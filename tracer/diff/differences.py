@@ -89,7 +89,7 @@ def _ranked(rows: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
             "row",
             "step",
             label=pl.coalesce("name", "name_bad"),
-            field=pl.col("changed").fill_null(pl.col("verdict").replace(alone)).str.split(", "),
+            field=pl.coalesce("changed", pl.concat_list(pl.col("verdict").replace(alone))),
             clears_new_buffer=(pl.col("row").diff() == 1)
             & (step.shift() == StepKind.ALLOCATION)
             & (step == StepKind.FILL),

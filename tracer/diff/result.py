@@ -44,8 +44,8 @@ ROW_SCHEMA = pl.Schema(
         "good_name": pl.String,
         "bad_name": pl.String,
         "verdict": pl.String,
-        "changed": pl.String,
-        "not_compared": pl.String,
+        "changed": pl.List(pl.String),
+        "not_compared": pl.List(pl.String),
     }
 )
 
@@ -88,7 +88,7 @@ class Comparison:
     - `good_id`, `bad_id`: the event (a dispatch, or else a call) on each side; null on a side that lacks the step.
     - `lane`: numbers the pair of host threads, or of streams, within the process.
     - `kind`: a `StepKind`. `good_name`, `bad_name`: the kernel, or else the call.
-    - `verdict`: a `Verdict`. `changed`, `not_compared`: names of fields, joined by commas, or null.
+    - `verdict`: a `Verdict`. `changed`, `not_compared`: a list of fields' names, or null.
     """
     differences: tuple[Difference, ...]
     """Those that can change results come first, each group in the order of the run."""

@@ -39,14 +39,14 @@ def with_verdicts(good: Side, bad: Side, rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _names(rows: pl.DataFrame, *, is_hidden: bool) -> pl.Series:
-    """The fields that differ, or that are hidden. Rows share a few combinations, so each is spelled once."""
+    """The fields that differ, or that are hidden. Rows share a few combinations, so each is listed once."""
     flags = (pl.col(flag(field)) for field in Field)
     marks = (column.is_null() if is_hidden else column.fill_null(False) for column in flags)
     sets = rows.select(pl.sum_horizontal(mark.cast(pl.Int32) * 2**bit for bit, mark in enumerate(marks))).to_series()
-    spelled = {
-        bits: ", ".join(field for bit, field in enumerate(Field) if bits >> bit & 1) or None for bits in sets.unique()
+    named = {
+        bits: [field.value for bit, field in enumerate(Field) if bits >> bit & 1] for bits in sets.unique() if bits
     }
-    return sets.replace_strict(spelled, return_dtype=pl.String)
+    return sets.replace_strict(named, default=None, return_dtype=pl.List(pl.String))
 
 
 def _is_in_gap(side: Side, id_column: str) -> pl.Expr:

@@ -45,8 +45,11 @@ def flags(session: Session, event: Event) -> Line:
 
 def stream_name(snapshot: Snapshot, process: int, stream: int | None, *, brief: bool = False) -> str:
     """As findings name it. A `brief` name fits a lane's label."""
-    name = "" if stream is None else naming.stream(snapshot.run, process, stream).removeprefix("the ")
-    return name.replace("null stream of device", "null, dev") if brief else name
+    if stream is None:
+        return ""
+    if brief:
+        return naming.stream_label(snapshot.run, process, stream)
+    return naming.stream(snapshot.run, process, stream, with_article=False)
 
 
 def stream_of(snapshot: Snapshot, event: Event, *, brief: bool = False) -> str:

@@ -57,6 +57,16 @@ def stream(run: Run, process: int, number: int | None, *, with_address: bool = F
     return f"stream {number} ({address(handle)})" if with_address and handle else f"stream {number}"
 
 
+def stream_label(run: Run, process: int, number: int) -> str:
+    """A stream's name for a narrow column."""
+    kind, _, device = _streams(run).get((process, number), (StreamKind.UNKNOWN, None, None))
+    return (
+        f"null, dev {device}"
+        if kind == StreamKind.NULL and device
+        else stream(run, process, number, with_article=False)
+    )
+
+
 def pointer(run: Run, process: int, value: int, buffer: int | None) -> str:
     """`buf 7+0x40`, or the bare address if it is in no known buffer."""
     if buffer is None:

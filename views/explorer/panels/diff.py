@@ -165,11 +165,11 @@ def _step(aligned: _Aligned, bad: Snapshot, number: int) -> Drawing:
     good_facts, bad_facts = (_facts(snapshot, event) if event else {} for snapshot, event in sides)
 
     def draw(page: Page) -> None:
-        differs = f"It differs in: {row['changed']}." if row["changed"] else _SENTENCES[row["verdict"]]
+        differs = f"It differs in: {', '.join(row['changed'])}." if row["changed"] else _SENTENCES[row["verdict"]]
         for text in titles or [differs]:
             page.text(text, "bold" if row["verdict"] in DIFFERING else "dim")
         if row["not_compared"]:
-            page.text(f"Not compared: {row['not_compared']}.", "dim")
+            page.text(f"Not compared: {', '.join(row['not_compared'])}.", "dim")
         width = min((page.width - 16) // 2, 50)
         names = sorted({**good_facts, **bad_facts}, key=lambda name: good_facts.get(name) == bad_facts.get(name))
         for name in names:

@@ -95,7 +95,8 @@ def _arguments(page: Page, event: Event, decoded: list[Argument]) -> None:
             facts += [(f"handle {pointee.handle}" if pointee.handle else "", ""), (argument.type, "dim")]
             page.add(name, *joined(facts, "  "), link=Link("memory", event.id, buffer=pointee.buffer))
         else:
-            page.add(name, *joined([(argument.value, ""), (clip(argument.type, 200), "dim")], "  "))
+            value = f"{argument.value} ({argument.other_form})" if argument.other_form else argument.value
+            page.add(name, *joined([(value, ""), (clip(argument.type, 200), "dim")], "  "))
 
 
 def source_lines(snapshot: Snapshot, source: int, line: int | None, before: int, after: int) -> Drawing:

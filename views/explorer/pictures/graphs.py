@@ -95,7 +95,7 @@ def _nodes(snapshot: Snapshot, ran: pl.DataFrame) -> tuple[list[str], list[_Node
 
 
 def _value(argument: Argument) -> str:
-    return str(argument.pointee or argument.value.split(" (")[0])
+    return str(argument.pointee or argument.value)
 
 
 def _columns(names: list[str], nodes: list[_Node], room: int) -> dict[int, int]:
