@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from hipscope.tracer.base.findings import Evidence, Finding
-from hipscope.tracer.diff import Comparison, Difference, Likeness, Verdict
+from hipscope.tracer.diff import Comparison, Difference, OverallVerdict, Verdict
 from hipscope.tracer.model.objects import naming
 from hipscope.views.reports.json import dumped, finding_object
 from hipscope.views.reports.text import evidence_lines
@@ -21,7 +21,7 @@ def as_json(comparison: Comparison) -> str:
     return dumped(
         {
             "schema": SCHEMA,
-            "result": comparison.outcome,
+            "result": comparison.verdict,
             "steps": {verdict.name.lower(): count for verdict, count in _counts(comparison).items()},
             "differences": [_difference_object(difference) for difference in comparison.differences],
             "more_differences": comparison.more_differences,
@@ -124,9 +124,9 @@ def _not_compared(comparison: Comparison, width: int) -> str:
 
 def _total(comparison: Comparison) -> str:
     counts = ", ".join(f"{count:,} {verdict}" for verdict, count in _counts(comparison).items() if count)
-    if comparison.outcome is Likeness.NOT_COMPARED:
+    if comparison.verdict is OverallVerdict.NOT_COMPARED:
         return "Nothing was compared: the runs show no steps of the same kind. Record both in the same way."
-    if comparison.outcome is Likeness.DIFFERENT:
+    if comparison.verdict is OverallVerdict.DIFFERENT:
         verdict = "Different."
     else:
         verdict = "No difference in what both runs show." if comparison.not_compared else "Same."

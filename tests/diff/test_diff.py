@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from hipscope.tracer.diff import Likeness, Verdict, compare
+from hipscope.tracer.diff import OverallVerdict, Verdict, compare
 from hipscope.tracer.loading import open_run
 from tests.support.hiplog import STACK, HipLog, Value
 
@@ -43,7 +43,7 @@ def program(log, *, grid=(4, 1, 1), factor=TWO, offset=0, kernel=SCALE, blocking
 
 def leading(good, bad):
     comparison = compare(good.run(), bad.run())
-    assert comparison.outcome is Likeness.DIFFERENT
+    assert comparison.verdict is OverallVerdict.DIFFERENT
     first = comparison.differences[0]
     return first.kind, first.good, first.bad
 
@@ -139,7 +139,7 @@ def test_dialects_mangling_blits_and_polling_make_no_difference(good, tmp_path):
         for status in ["hipErrorNotReady"] * polls + ["hipSuccess"] * polls:
             log.call("hipEventQuery", log.handle("event", event), status=status)
     comparison = compare(good.run(), old.run())
-    assert (comparison.outcome, comparison.not_compared) == (Likeness.SAME, ())
+    assert (comparison.verdict, comparison.not_compared) == (OverallVerdict.SAME, ())
 
 
 def threads(log, order, sizes=(100, 200, 300)):
@@ -207,7 +207,7 @@ def test_steps_before_the_start_of_a_cut_log_are_not_missing(good, bad):
     program(good), program(bad)
     bad.lines = bad.lines[12:]
     comparison = compare(good.run(), bad.run())
-    assert comparison.outcome is Likeness.SAME
+    assert comparison.verdict is OverallVerdict.SAME
     assert Verdict.NOT_COMPARED in comparison.rows["verdict"]
 
 
@@ -251,7 +251,7 @@ def test_time_by_kernel_is_shown_and_is_no_difference(tmp_path, hipscope):
 def test_a_profile_is_compared_with_a_log_on_its_kernels(good, bad, tmp_path):
     timed = open_run([profile(tmp_path / "a.csv", 1000)])
     comparison = compare(program(good).run(), timed)
-    assert comparison.outcome is Likeness.SAME
+    assert comparison.verdict is OverallVerdict.SAME
     assert {"argument", "wait steps", "time by kernel"} <= {omission.what for omission in comparison.not_compared}
     assert compare(timed, program(bad, grid=(8, 1, 1)).run()).differences[0].kind == "grid"
 

@@ -1,6 +1,6 @@
 import pytest
 
-from hipscope.tracer.diff import Likeness, Verdict, compare
+from hipscope.tracer.diff import OverallVerdict, Verdict, compare
 from hipscope.tracer.loading import open_run
 from tests.support import SHARED
 
@@ -32,14 +32,14 @@ def test_a_faulty_recording_differs_from_its_twin_by_the_fault(good, bad, kind, 
 @pytest.mark.shared
 def test_graph_replays_are_compared_in_full_across_releases():
     comparison = compare(recorded("rocm-6.4/graph-captured-level4"), recorded("rocm-7.2/graph-captured-level5"))
-    assert comparison.outcome is Likeness.SAME
+    assert comparison.verdict is OverallVerdict.SAME
     assert comparison.rows.filter(kind="kernel")["verdict"].to_list() == [Verdict.SAME] * 4
 
 
 @pytest.mark.shared
 @pytest.mark.parametrize("stack", ["hip-5.2", "conda-6.3", "rocm-7.2"])
 def test_a_threaded_program_is_the_same_on_another_release(stack):
-    assert compare(recorded("rocm-6.4/pipeline-ok"), recorded(f"{stack}/pipeline-ok")).outcome is Likeness.SAME
+    assert compare(recorded("rocm-6.4/pipeline-ok"), recorded(f"{stack}/pipeline-ok")).verdict is OverallVerdict.SAME
 
 
 @pytest.mark.nullgpu
@@ -52,5 +52,5 @@ def test_a_threaded_program_run_twice_is_the_same(nullgpu, tmp_path, levels):
         path.write_text(nullgpu.run("pipeline_threads ok 6 5", variables, devices=2).stderr)
         runs.append(open_run([path]))
     comparison = compare(*runs)
-    assert (comparison.outcome, comparison.differences) == (Likeness.SAME, ())
+    assert (comparison.verdict, comparison.differences) == (OverallVerdict.SAME, ())
     assert comparison.rows.filter(kind="kernel").height == 30

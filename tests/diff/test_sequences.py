@@ -4,7 +4,7 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hipscope.tracer.diff.sequences import common
+from hipscope.tracer.diff.sequences import pair_equal
 
 tokens = st.lists(st.integers(0, 4), max_size=20)
 
@@ -24,7 +24,7 @@ def is_sound(pairs, left, right):
 
 @given(tokens, tokens)
 def test_short_sequences_get_a_longest_common_subsequence(left, right):
-    pairs = common(left, right)
+    pairs = pair_equal(left, right)
     assert is_sound(pairs, left, right)
     assert len(pairs) == longest_common(left, right)
 
@@ -33,11 +33,11 @@ def test_thousands_of_scattered_deletions_lose_almost_nothing():
     chance = random.Random(1)
     left = [chance.randrange(20) for _ in range(20_000)]
     right = [token for token in left if chance.random() > 0.1]
-    pairs = common(left, right)
+    pairs = pair_equal(left, right)
     assert is_sound(pairs, left, right)
     assert len(pairs) > 0.99 * len(right)
 
 
 def test_a_step_that_moved_far_does_not_pull_the_rest_apart():
     loop = [1, 2, 3] * 200
-    assert len(common([9, *loop], [*loop, 9])) == len(loop)
+    assert len(pair_equal([9, *loop], [*loop, 9])) == len(loop)

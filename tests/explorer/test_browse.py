@@ -8,7 +8,7 @@ import pytest
 from hipscope.tracer.base.errors import HipscopeError
 from hipscope.tracer.browse import filters
 from hipscope.tracer.browse.arguments import arguments
-from hipscope.tracer.browse.events import Subset
+from hipscope.tracer.browse.events import FilteredEvents
 from hipscope.tracer.browse.lanes import LaneRole, Lanes
 from hipscope.tracer.browse.merging import event_list
 from hipscope.tracer.browse.replay import Replay
@@ -22,12 +22,12 @@ from tests.support.hiplog import Value
 
 def matching(run, text):
     events = event_list(run)
-    subset = Subset(events, filters.expression(run, filters.parse(text)))
+    subset = FilteredEvents(events, filters.expression(run, filters.parse(text)))
     return [events.label(event)[:12] for event in subset.between(0, len(subset))]
 
 
 def everything(run):
-    return Subset(event_list(run), pl.lit(True))
+    return FilteredEvents(event_list(run), pl.lit(True))
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_any_name_can_be_filtered_for_exactly(log):
     name = "odd 'name' \"*\\"
     log.launch(name)
     log.launch("odd")
-    assert len(matching(log.run(), filters.exactly("kernel", name))) == 1
+    assert len(matching(log.run(), filters.exact_term("kernel", name))) == 1
 
 
 def test_long_names_keep_what_tells_them_apart():

@@ -232,6 +232,6 @@ class Lethal(str):
 def test_a_rank_that_kills_its_worker_does_not_stop_the_others():
     write_job(LOGS, 3)
     groups = [(Lethal("logs/rank0.log"),), ("logs/rank1.log",), ("logs/rank2.log",)]
-    shares = {share.group[0]: share for share in pool.in_pool(groups, Settings(), 2)}
-    assert "died" in shares.pop("logs/rank0.log").failure
-    assert [bool(share.examination) for share in shares.values()] == [True, True]
+    results = {result.group[0]: result for result in pool.in_pool(groups, Settings(), 2)}
+    assert "died" in results.pop("logs/rank0.log").failure
+    assert [bool(result.examination) for result in results.values()] == [True, True]

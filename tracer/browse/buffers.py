@@ -63,7 +63,7 @@ class Buffers:
         return peaks
 
     def uses(self, buffer: int) -> pl.DataFrame:
-        """Its rows of `accesses`."""
+        """The buffer's rows of `accesses`."""
         first = bisect_left(self._used, buffer)
         return self._uses.slice(first, bisect_right(self._used, buffer) - first)
 

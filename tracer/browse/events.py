@@ -75,7 +75,7 @@ class Event(NamedTuple):
 
     @property
     def tick(self) -> int:
-        """Its place in its stream's order."""
+        """The event's place in its stream's order."""
         return self.call or self.id
 
 
@@ -147,7 +147,7 @@ class EventList:
         return None
 
 
-class Subset:
+class FilteredEvents:
     """The events that pass a filter. It holds their row numbers, not a copy of them."""
 
     def __init__(self, events: EventList, keep: pl.Expr) -> None:
@@ -176,7 +176,7 @@ class Subset:
 
     def next_match(self, wanted: pl.Expr, after: int, *, backwards: bool = False) -> int | None:
         """The id of the next event that is `wanted`, going round at the end."""
-        ids = self.events.frame["id"].filter(self.mask & Subset(self.events, wanted).mask)
+        ids = self.events.frame["id"].filter(self.mask & FilteredEvents(self.events, wanted).mask)
         if ids.is_empty():
             return None
         found = integers(ids)

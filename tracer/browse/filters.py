@@ -68,12 +68,12 @@ def parse(text: str) -> tuple[Term, ...]:
     return terms
 
 
-def exactly(field: str, value: str) -> str:
+def exact_term(field: str, value: str) -> str:
     """The term that matches this text and no other."""
     return f"{field}={value if re.fullmatch(r'[A-Za-z0-9_:<>]+', value) else shlex.quote(value)}"
 
 
-def narrowed(text: str, term: str) -> str:
+def with_term(text: str, term: str) -> str:
     """The filter with one more term, unless it has that already."""
     return text if set(parse(term)) <= set(parse(text)) else f"{text} {term}".strip()
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from hipscope.tracer.browse.events import Event, EventKind, Subset
+from hipscope.tracer.browse.events import Event, EventKind, FilteredEvents
 from hipscope.tracer.browse.integers import integers
 from hipscope.tracer.model.calls.processes import processes
 from hipscope.tracer.model.order.clocks import ordering
@@ -27,7 +27,7 @@ class LaneRole(IntEnum):
     """Work whose stream the source does not give."""
 
 
-class _Key(NamedTuple):
+class _LaneKey(NamedTuple):
     """What the events of a lane have in common."""
 
     process: int
@@ -38,7 +38,7 @@ class _Key(NamedTuple):
 
 @dataclass(frozen=True)
 class Lane:
-    """Its events, by start."""
+    """The events of one thread, stream or queue, by start."""
 
     process: int
     role: LaneRole
@@ -70,7 +70,7 @@ class Lane:
 
 
 @dataclass(frozen=True)
-class Spot:
+class LanePosition:
     """Where an event is: the number of its lane, and its place on it."""
 
     lane: int
@@ -87,7 +87,7 @@ class WaitLink(NamedTuple):
 
 
 class Lanes:
-    def __init__(self, run: Run, shown: Subset, *, timed: bool) -> None:
+    def __init__(self, run: Run, shown: FilteredEvents, *, timed: bool) -> None:
         self.timed, self.events = timed, shown.events
         placed = _placed(shown, timed=timed)
         self.untimed = placed["start"].null_count()
@@ -98,29 +98,32 @@ class Lanes:
         self.start: int = placed["start"].min() or 0  # type: ignore[assignment]
         self._ids, self._starts = integers(placed["id"]), integers(placed["start"])
         # A thread's markers go just above its calls, so the two roles sort as one.
-        keys = placed.select(_Key._fields).unique().sort("process", pl.col("role").clip(1), "key", "role", "depth")
+        keys = placed.select(_LaneKey._fields).unique().sort("process", pl.col("role").clip(1), "key", "role", "depth")
         keys = keys.with_columns(lane=pl.int_range(pl.len()))
-        placed = placed.join(keys, on=_Key._fields, nulls_equal=True, maintain_order="left")
+        placed = placed.join(keys, on=_LaneKey._fields, nulls_equal=True, maintain_order="left")
         self._numbers = integers(placed["lane"])
         finished = {} if timed else _finished(run, placed)
         groups = placed.select("lane", "id", "tick", "start", "end").partition_by("lane", as_dict=True)
         self.lanes = [
             _lane(
-                _Key(process, LaneRole(role), key, depth), groups[number,], finished.get((process, role, key)), self.end
+                _LaneKey(process, LaneRole(role), key, depth),
+                groups[number,],
+                finished.get((process, role, key)),
+                self.end,
             )
             for process, role, key, depth, number in keys.iter_rows()
         ]
         self._links = _links(run, placed)
         self._link_places = integers(self._links["to_at"])
 
-    def spot(self, event: Event | None) -> Spot | None:
+    def spot(self, event: Event | None) -> LanePosition | None:
         row = bisect_left(self._ids, event.id) if event else len(self._ids)
         if event is None or row == len(self._ids) or self._ids[row] != event.id:
             return None
         number = self._numbers[row]
         lane = self.lanes[number]
         first = bisect_left(lane.starts, self._starts[row])
-        return Spot(number, next(index for index in range(first, len(lane.ids)) if lane.ids[index] == event.id))
+        return LanePosition(number, next(index for index in range(first, len(lane.ids)) if lane.ids[index] == event.id))
 
     def nearest_event(self, event: int) -> int:
         return self._ids[min(bisect_left(self._ids, event), len(self._ids) - 1)]
@@ -144,7 +147,7 @@ def _with_depths(placed: pl.DataFrame) -> pl.DataFrame:
     return placed.with_columns(depth=pl.coalesce("nested", "depth")).drop("nested")
 
 
-def _placed(shown: Subset, *, timed: bool) -> pl.DataFrame:
+def _placed(shown: FilteredEvents, *, timed: bool) -> pl.DataFrame:
     """`id`, `tick`, the lane's key, `start` and `end`, by id."""
     kind, has_stream = pl.col("kind"), pl.col("stream").is_not_null()
     is_work = kind.is_in([EventKind.KERNEL, EventKind.COPY])
@@ -180,7 +183,7 @@ def _placed(shown: Subset, *, timed: bool) -> pl.DataFrame:
     )
 
 
-def _lane(key: _Key, rows: pl.DataFrame, finished: pl.DataFrame | None, end: int) -> Lane:
+def _lane(key: _LaneKey, rows: pl.DataFrame, finished: pl.DataFrame | None, end: int) -> Lane:
     rows = rows.sort("start", maintain_order=True)
     done: Sequence[int] = ()
     if finished is not None:

@@ -42,14 +42,14 @@ class HandleState:
 
 
 @dataclass(frozen=True)
-class State:
+class ProcessState:
     streams: list[StreamState]
     buffers: pl.DataFrame
     """The live rows of `allocations`, the newest first."""
     handles: list[HandleState]
 
 
-class _Work:
+class _StreamProgress:
     """A stream runs in order, so what has been issued and what has finished are each a count from its start."""
 
     def __init__(self, rows: pl.DataFrame) -> None:
@@ -75,7 +75,7 @@ class Replay:
             rows = _with_times(events.frame, rows)
         else:
             rows = rows.with_columns(issued="tick", finished=_waiting_calls(run, process, rows))
-        self._work = {key[0]: _Work(own) for key, own in rows.partition_by("stream", as_dict=True).items()}
+        self._work = {key[0]: _StreamProgress(own) for key, own in rows.partition_by("stream", as_dict=True).items()}
         self._streams = streams(run).filter(process=process).select("stream", "kind", "created", "destroyed").rows()
         if None in self._work:
             self._streams.append((None, "unknown", None, None))
@@ -85,7 +85,7 @@ class Replay:
         moves = _handle_moves(run, process).partition_by("handle", as_dict=True) if self._handles else {}
         self._moves = {key[0]: (integers(own["at"]), integers(own["stream"])) for key, own in moves.items()}
 
-    def state(self, event: Event) -> State:
+    def state(self, event: Event) -> ProcessState:
         def is_live(created: int | None, destroyed: int | None) -> bool:
             return (created or 0) <= event.id < (destroyed or _NEVER)
 
@@ -98,7 +98,7 @@ class Replay:
                 latest = tuple(work.ids[index] for index in flying[-_LATEST:]) if work else ()
                 lanes.append(StreamState(stream, kind, len(flying), latest))
         made = pl.coalesce("created", "since") <= event.id
-        return State(
+        return ProcessState(
             lanes,
             self._buffers.filter(made, pl.col("destroyed").fill_null(_NEVER) > event.id),
             [self._handle(row, event.id) for row in self._handles if is_live(row["created"], row["destroyed"])],

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from hipscope.tracer.browse.events import EventKind, Subset
+from hipscope.tracer.browse.events import EventKind, FilteredEvents
 from hipscope.tracer.browse.merging import event_list
 from hipscope.tracer.model.gemm.table import gemms
 from hipscope.tracer.model.run import Run
@@ -23,7 +23,7 @@ class Totals:
     """The measure is GPU time, or else workgroups."""
 
 
-def kernel_totals(shown: Subset) -> Totals:
+def kernel_totals(shown: FilteredEvents) -> Totals:
     rows = shown.events.frame.lazy().filter(pl.lit(shown.mask), kind=EventKind.KERNEL.value)
     launches = rows.select("id", "stream", "duration_ns", kernel="name", groups=_GROUPS).collect()
     return _totals(launches, ["kernel"], shown.events.labels)

@@ -48,7 +48,7 @@ class Window:
         return replace(self, start=self.start + share * self.span)
 
     def showing(self, start: int, end: int) -> "Window":
-        """It moves only if none of that stretch is in sight."""
+        """This window if any of that stretch is in sight, or else one moved to it."""
         if end > self.start and start < self.end:
             return self
         return replace(self, start=start - self.span / 2)

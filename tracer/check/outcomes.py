@@ -13,14 +13,14 @@ from hipscope.tracer.rules.rule import Lack, Results, Rule
 
 def outcome_of(run: Run, rule: Rule, settings: Settings) -> tuple[list[Finding], Check]:
     """Only the first thing that the rule lacks is told, since the rest may follow from it."""
-    findings, own = _sorted(rule.check(run))
+    findings, own = _findings_and_lacks(rule.check(run))
     own = [lack for lack in own if lack.status is not Status.RAN or not findings]
     lacks = (unmet(run, rule.needs) or own)[:1]
     could_look = bool(findings)
     if expectations := [one for one in settings.expectations if one.rule == rule.id]:
         from hipscope.tracer.check.expectations.grids import check_expectations
 
-        more, untested = _sorted(check_expectations(expectations, run))
+        more, untested = _findings_and_lacks(check_expectations(expectations, run))
         findings, lacks, could_look = (
             findings + more,
             untested + [lack for lack in lacks if lack.status is not Status.RAN],
@@ -33,13 +33,13 @@ def outcome_of(run: Run, rule: Rule, settings: Settings) -> tuple[list[Finding],
 
 def with_comparison(check: Check, results: Results) -> tuple[list[Finding], Check]:
     """Adds the results of a rule's second stage to how its first went. No run is at hand to fit a remedy to."""
-    findings, lacks = _sorted(results)
+    findings, lacks = _findings_and_lacks(results)
     if lacks and check.status is Status.RAN:
         return findings, Check(check.rule, _status(lacks[:1], could_look=bool(findings)), lacks[0].what)
     return findings, check
 
 
-def _sorted(results: Results) -> tuple[list[Finding], list[Lack]]:
+def _findings_and_lacks(results: Results) -> tuple[list[Finding], list[Lack]]:
     both = list(results)
     return [one for one in both if isinstance(one, Finding)], [one for one in both if isinstance(one, Lack)]
 

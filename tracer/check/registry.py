@@ -15,7 +15,7 @@ from hipscope.tracer.rules.rule import Rule
 @cache
 def builtin_rules() -> tuple[Rule, ...]:
     names = (module.name for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."))
-    return by_rank(filter(None, (getattr(importlib.import_module(name), "RULE", None) for name in names)))
+    return in_report_order(filter(None, (getattr(importlib.import_module(name), "RULE", None) for name in names)))
 
 
 def example_of(rule: Rule) -> str | None:
@@ -24,7 +24,7 @@ def example_of(rule: Rule) -> str | None:
     return file.read_text("utf-8").strip() if file.is_file() else None
 
 
-def by_rank(rules: Iterable[Rule]) -> tuple[Rule, ...]:
+def in_report_order(rules: Iterable[Rule]) -> tuple[Rule, ...]:
     return tuple(sorted(rules, key=lambda rule: (rule.rank, rule.id)))
 
 

@@ -37,14 +37,16 @@ def suspect(
         for severity in (Severity.ERROR, Severity.WARNING)
     )
     return (
-        _rare(errors or warnings, process_count, summaries)
+        _with_rare_fault(errors or warnings, process_count, summaries)
         or _named_by_a_rule(findings, rules, summaries)
-        or _rare(warnings if _is_in_all(errors, process_count) else [], process_count, summaries)
+        or _with_rare_fault(warnings if _is_in_all(errors, process_count) else [], process_count, summaries)
         or _first(errors, summaries)
     )
 
 
-def _rare(faults: Sequence[_Fault], process_count: int, summaries: Mapping[int, RankSummary]) -> Suspect | None:
+def _with_rare_fault(
+    faults: Sequence[_Fault], process_count: int, summaries: Mapping[int, RankSummary]
+) -> Suspect | None:
     """Of the ranks with a fault that most do not have, the first; or else the only one with a fault of its own."""
     rare = [fault for fault in faults if 2 * len(fault.finding.processes) <= process_count]
     if first := _first(rare, summaries):

@@ -5,6 +5,6 @@
 """
 
 from hipscope.tracer.diff.comparing import compare
-from hipscope.tracer.diff.result import DIFFERING, Comparison, Difference, Likeness, Omission, Verdict
+from hipscope.tracer.diff.result import DIFFERING, Comparison, Difference, Omission, OverallVerdict, Verdict
 
-__all__ = ["DIFFERING", "Comparison", "Difference", "Likeness", "Omission", "Verdict", "compare"]
+__all__ = ["DIFFERING", "Comparison", "Difference", "Omission", "OverallVerdict", "Verdict", "compare"]

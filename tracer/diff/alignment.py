@@ -7,8 +7,8 @@ from typing import NamedTuple
 import polars as pl
 
 from hipscope.tracer.diff import sequences
-from hipscope.tracer.diff.arguments import fingerprints
-from hipscope.tracer.diff.pairing import Partners, contents, partners
+from hipscope.tracer.diff.arguments import argument_hashes
+from hipscope.tracer.diff.pairing import Partners, content_hashes, partners
 from hipscope.tracer.diff.sequences import Pairs
 from hipscope.tracer.diff.sides import Side
 from hipscope.tracer.diff.steps import IS_GEMM, SHAPE, UNNAMED, StepKind
@@ -83,7 +83,7 @@ def _comparable(side: Side, other: Side) -> pl.DataFrame:
         hidden |= (pl.col("kind") == StepKind.KERNEL) & ~IS_GEMM.fill_null(False)
     if other.unlogged_call:
         hidden |= (pl.int_range(pl.len()) == 0) & pl.col("name").eq_missing(other.unlogged_call)
-    marks = steps.select("launch").join(fingerprints(side.arguments), on="launch", how="left", maintain_order="left")
+    marks = steps.select("launch").join(argument_hashes(side.arguments), on="launch", how="left", maintain_order="left")
     return steps.with_columns(marks["arguments"], hidden=hidden)
 
 
@@ -97,7 +97,7 @@ def _needs_stream_lanes(good: Side, bad: Side, left: pl.DataFrame, right: pl.Dat
         return concurrent or not (good.has_calls and bad.has_calls)
     if all(side["thread"].n_unique() == 1 for side in shown):
         return False
-    one, other = (contents(side.rename({"thread": "owner"}), "key")["content"].sort() for side in shown)
+    one, other = (content_hashes(side.rename({"thread": "owner"}), "key")["content"].sort() for side in shown)
     return one.sum() == other.sum() and not one.equals(other)
 
 
@@ -160,7 +160,7 @@ def _lane_pairs(good: pl.DataFrame, bad: pl.DataFrame) -> Pairs:
     pairs = [(left_places[i], right_places[j]) for i, j in kernels]
     one, other = _tokens(good), _tokens(bad)
     matched = lru_cache(maxsize=1 << 12)(_matched)  # a loop repeats the same few stretches
-    for left_gap, right_gap in sequences.gaps(list(pairs), good.height, bad.height):
+    for left_gap, right_gap in sequences.unpaired_stretches(list(pairs), good.height, bad.height):
         i, j = left_gap.start, right_gap.start
         if one.keys[left_gap] == other.keys[right_gap]:
             pairs += zip(range(i, left_gap.stop), range(j, right_gap.stop), strict=True)
@@ -180,7 +180,7 @@ def _kernel_pairs(good: pl.DataFrame, bad: pl.DataFrame) -> Pairs:
     found = _matched(_tokens(good), _tokens(bad))
     if fitting is not None and fitting >= len(found):
         return in_place
-    return sequences.filled(found, [0] * good.height, [0] * bad.height)  # another kernel in the same place
+    return sequences.with_more_pairs(found, [0] * good.height, [0] * bad.height)  # another kernel in the same place
 
 
 class _Tokens(NamedTuple):
@@ -199,8 +199,8 @@ def _tokens(steps: pl.DataFrame) -> _Tokens:
 
 
 def _matched(good: _Tokens, bad: _Tokens) -> Pairs:
-    equal = sequences.closest(list(good.keys), list(bad.keys), list(good.details), list(bad.details))
-    return sequences.filled(equal, list(good.families), list(bad.families))
+    equal = sequences.pair_closest(list(good.keys), list(bad.keys), list(good.details), list(bad.details))
+    return sequences.with_more_pairs(equal, list(good.families), list(bad.families))
 
 
 def _interleaved(good: pl.DataFrame, bad: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:

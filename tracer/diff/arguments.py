@@ -67,7 +67,7 @@ def argument_words(run: Run) -> pl.DataFrame:
     )
 
 
-def fingerprints(words: pl.DataFrame) -> pl.DataFrame:
+def argument_hashes(words: pl.DataFrame) -> pl.DataFrame:
     """For each `launch`, a hash of `arguments` that tells it from others of its kernel. Only a hint for aligning."""
     value = pl.col("value")
     is_plain = ~pl.col("is_pointer") & ~pl.col("is_struct") & ~_is_address(value)

@@ -11,11 +11,11 @@ from hipscope.tracer.check.engine import check
 from hipscope.tracer.check.settings import DEFAULTS, Settings
 from hipscope.tracer.diff import totals
 from hipscope.tracer.diff.alignment import align
-from hipscope.tracer.diff.arguments import fingerprints
-from hipscope.tracer.diff.differences import MOST_LISTED, Group, GroupKey, groups
+from hipscope.tracer.diff.arguments import argument_hashes
+from hipscope.tracer.diff.differences import MOST_LISTED, DifferenceGroup, DifferenceKey, groups
 from hipscope.tracer.diff.fields import compare_fields
 from hipscope.tracer.diff.pairing import partners
-from hipscope.tracer.diff.result import ROW_SCHEMA, Comparison, Difference, Likeness, Omission, Verdict
+from hipscope.tracer.diff.result import ROW_SCHEMA, Comparison, Difference, Omission, OverallVerdict, Verdict
 from hipscope.tracer.diff.sides import Side, sides
 from hipscope.tracer.diff.steps import SHAPE
 from hipscope.tracer.diff.verdicts import omissions, with_verdicts
@@ -27,11 +27,11 @@ from hipscope.tracer.model.run import Run
 
 
 @dataclass
-class _Gathered:
+class _ProcessResults:
     rows: list[pl.DataFrame] = field(default_factory=lambda: [pl.DataFrame(schema=ROW_SCHEMA)])
-    groups: dict[GroupKey, tuple[Group, int]] = field(default_factory=dict)
+    groups: dict[DifferenceKey, tuple[DifferenceGroup, int]] = field(default_factory=dict)
     """Each with the row at which its process starts."""
-    keys: set[GroupKey] = field(default_factory=set)
+    keys: set[DifferenceKey] = field(default_factory=set)
     lone_processes: list[Difference] = field(default_factory=list)
     omissions: list[Omission] = field(default_factory=list)
 
@@ -42,7 +42,7 @@ class _Gathered:
 
 def compare(good: Run, bad: Run, settings: Settings = DEFAULTS) -> Comparison:
     """Where two runs part. `Comparison` describes the result."""
-    gathered = _Gathered()
+    gathered = _ProcessResults()
     left, right = sides(good), sides(bad)
     for one, other in _process_pairs(left, right):
         if one and other:
@@ -53,17 +53,19 @@ def compare(good: Run, bad: Run, settings: Settings = DEFAULTS) -> Comparison:
     gone, unchecked_in_bad = totals.findings_only_in(check(good, settings), check(bad, settings), "bad")
     times, untimed = totals.times(good, bad)
     rows = pl.concat(gathered.rows)
-    new, gone = totals.without_twins(new, gone, rows)
-    listed = sorted(gathered.groups.values(), key=lambda item: item[0].rank)[:MOST_LISTED]
+    new, gone = totals.without_shared_findings(new, gone, rows)
+    listed = sorted(gathered.groups.values(), key=lambda item: item[0].priority)[:MOST_LISTED]
     differences = (*_described(good, bad, listed, max(len(left), len(right)) > 1), *gathered.lone_processes)
     alarms = [finding for finding in new + gone if finding.severity is not Severity.NOTE]
     if differences or alarms:
-        outcome = Likeness.DIFFERENT
+        verdict = OverallVerdict.DIFFERENT
     else:
-        outcome = Likeness.SAME if (rows["verdict"] != Verdict.NOT_COMPARED).any() else Likeness.NOT_COMPARED
-    omitted = _summed([*gathered.omissions, *unchecked_in_good, *unchecked_in_bad, *untimed])
+        verdict = (
+            OverallVerdict.SAME if (rows["verdict"] != Verdict.NOT_COMPARED).any() else OverallVerdict.NOT_COMPARED
+        )
+    omitted = _merged_omissions([*gathered.omissions, *unchecked_in_good, *unchecked_in_bad, *untimed])
     more = len(gathered.keys) - len(listed)
-    return Comparison(outcome, rows, differences, more, omitted, tuple(new), tuple(gone), times)
+    return Comparison(verdict, rows, differences, more, omitted, tuple(new), tuple(gone), times)
 
 
 def _process_pairs(good: Sequence[Side], bad: Sequence[Side]) -> list[tuple[Side | None, Side | None]]:
@@ -77,21 +79,21 @@ def _process_pairs(good: Sequence[Side], bad: Sequence[Side]) -> list[tuple[Side
         return [(left.get(rank), right.get(rank)) for rank in sorted(left.keys() | right.keys())]
     return [
         (None if one is None else good[one], None if other is None else bad[other])
-        for one, other in partners(_owned(good), _owned(bad))
+        for one, other in partners(_steps_by_owner(good), _steps_by_owner(bad))
     ]
 
 
-def _owned(run: Sequence[Side]) -> pl.DataFrame:
+def _steps_by_owner(run: Sequence[Side]) -> pl.DataFrame:
     detail = pl.struct("key", *SHAPE, "size_bytes", "fill_value", "device", "arguments").hash()
     return pl.concat(
-        side.steps.join(fingerprints(side.arguments), on="launch", how="left").select(
+        side.steps.join(argument_hashes(side.arguments), on="launch", how="left").select(
             "key", "family", detail=detail, owner=pl.lit(index)
         )
         for index, side in enumerate(run)
     )
 
 
-def _add_pair(gathered: _Gathered, good: Side, bad: Side) -> None:
+def _add_pair(gathered: _ProcessResults, good: Side, bad: Side) -> None:
     alignment = align(good, bad)
     compared = compare_fields(good, bad, alignment)
     rows = with_verdicts(good, bad, compared.rows)
@@ -114,7 +116,7 @@ def _add_pair(gathered: _Gathered, good: Side, bad: Side) -> None:
     gathered.rows.append(rows.select(ROW_SCHEMA.names()).cast(ROW_SCHEMA))
 
 
-def _add_lone(gathered: _Gathered, side: Side, *, in_good: bool, comparable: bool) -> None:
+def _add_lone(gathered: _ProcessResults, side: Side, *, in_good: bool, comparable: bool) -> None:
     """A process without a partner. Against a run that shows no steps at all, that says nothing."""
     own, other = ("good", "bad") if in_good else ("bad", "good")
     summary = f"{side.process.name}, with {naming.counted(side.steps.height, 'step')}"
@@ -139,7 +141,7 @@ def _add_lone(gathered: _Gathered, side: Side, *, in_good: bool, comparable: boo
     gathered.rows.append(pl.concat([pl.DataFrame(schema=ROW_SCHEMA), rows], how="diagonal"))
 
 
-def _described(good: Run, bad: Run, listed: Sequence[tuple[Group, int]], several: bool) -> list[Difference]:
+def _described(good: Run, bad: Run, listed: Sequence[tuple[DifferenceGroup, int]], several: bool) -> list[Difference]:
     firsts = [group.first for group, _ in listed]
     places = zip(_evidence(good, firsts, ""), _evidence(bad, firsts, "_bad"), strict=True)
     return [
@@ -166,7 +168,7 @@ def _evidence(run: Run, rows: Sequence[dict[str, int | None]], suffix: str) -> l
     ]
 
 
-def _summed(found: Iterable[Omission]) -> tuple[Omission, ...]:
+def _merged_omissions(found: Iterable[Omission]) -> tuple[Omission, ...]:
     counts: Counter[tuple[str, str]] = Counter()
     for omission in found:
         counts[omission.what, omission.reason] += omission.count

@@ -25,11 +25,11 @@ _WORK = (
 MISSING, EXTRA = "missing", "extra"
 
 
-class GroupKey(NamedTuple):
+class DifferenceKey(NamedTuple):
     field: str
     """A `Field`, or `MISSING` or `EXTRA` for a step that only one side has."""
     step: str
-    """Its `StepKind`."""
+    """A `StepKind`."""
     label: str | None
     """The kernel or call."""
     position: int | None
@@ -37,11 +37,12 @@ class GroupKey(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Group:
+class DifferenceGroup:
     """Rows of one pair of processes that differ in the same way."""
 
-    key: GroupKey
-    rank: tuple[int, ...]
+    key: DifferenceKey
+    priority: tuple[int, ...]
+    """The lowest is listed first."""
     count: int
     good: Side
     bad: Side
@@ -54,7 +55,9 @@ class Group:
         return f"{self.key.field} {self.key.step}" if self.key.field in (MISSING, EXTRA) else self.key.field
 
 
-def groups(good: Side, bad: Side, rows: pl.DataFrame, words: pl.DataFrame) -> tuple[list[Group], set[GroupKey]]:
+def groups(
+    good: Side, bad: Side, rows: pl.DataFrame, words: pl.DataFrame
+) -> tuple[list[DifferenceGroup], set[DifferenceKey]]:
     """The leading groups, and the keys of all."""
     if not rows["verdict"].is_in(DIFFERING).any():
         return [], set()
@@ -65,8 +68,8 @@ def groups(good: Side, bad: Side, rows: pl.DataFrame, words: pl.DataFrame) -> tu
     shown = words.join(leading, on=["row", "position"], how="semi").sort("word", descending=True)
     first_words = {(word["row"], word["position"]): word for word in shown.iter_rows(named=True)}
     found = [
-        Group(
-            GroupKey._make(group[name] for name in GroupKey._fields),
+        DifferenceGroup(
+            DifferenceKey._make(group[name] for name in DifferenceKey._fields),
             (group["tier"], group["row"], group["order"]),
             group["len"],
             good,
@@ -76,7 +79,7 @@ def groups(good: Side, bad: Side, rows: pl.DataFrame, words: pl.DataFrame) -> tu
         )
         for group, first in zip(leading.iter_rows(named=True), firsts, strict=True)
     ]
-    return found, set(map(GroupKey._make, ranked.select(GroupKey._fields).iter_rows()))
+    return found, set(map(DifferenceKey._make, ranked.select(DifferenceKey._fields).iter_rows()))
 
 
 def _ranked(rows: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
@@ -108,7 +111,7 @@ def _ranked(rows: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
     order = field.replace_strict({one.value: index for index, one in enumerate(Field)}, default=0)
     return (
         each.join(positions, on=["row", "field"], how="left")
-        .group_by(GroupKey._fields)
+        .group_by(DifferenceKey._fields)
         .agg(pl.len(), pl.col("row").min(), tier=(~matters.any()).cast(pl.Int8))
         .with_columns(order=order)
         .sort("tier", "row", "order", "position")

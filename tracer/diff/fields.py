@@ -48,7 +48,7 @@ _WORD = ["row", "position", "word"]
 
 
 @dataclass(frozen=True)
-class Compared:
+class ComparedFields:
     rows: pl.DataFrame
     """By `row`: `lane`, the good step's columns, the bad step's with `_bad`, and the `flag` of each `Field`.
 
@@ -62,7 +62,7 @@ def flag(field: Field) -> str:
     return f"{field} differs"
 
 
-def compare_fields(good: Side, bad: Side, alignment: Alignment) -> Compared:
+def compare_fields(good: Side, bad: Side, alignment: Alignment) -> ComparedFields:
     rows = _side_by_side(good, bad, alignment)
     words = _words(good, bad, rows)
     if not (good.knows_pool_blocks and bad.knows_pool_blocks):
@@ -86,7 +86,7 @@ def compare_fields(good: Side, bad: Side, alignment: Alignment) -> Compared:
         doubtful = pl.col("waited_paired", "record_paired")
         rows = rows.with_columns(pl.when(doubtful).then(doubtful))
     flags = _flags(rows, knows_buffers, alignment.by_stream)
-    return Compared(pl.concat([rows, flags], how="horizontal"), words.filter("differs"))
+    return ComparedFields(pl.concat([rows, flags], how="horizontal"), words.filter("differs"))
 
 
 def _side_by_side(good: Side, bad: Side, alignment: Alignment) -> pl.DataFrame:
@@ -97,7 +97,7 @@ def _side_by_side(good: Side, bad: Side, alignment: Alignment) -> pl.DataFrame:
         rows = rows.with_columns(order=bad.steps["id"].gather(rows["step_bad"]))
         rows = rows.sort(order, maintain_order=True, nulls_last=True)
     both = rows.select("lane", "stream", "stream_bad", "hidden", "hidden_bad").with_columns(
-        *_carried(good, rows["step"], ""), *_carried(bad, rows["step_bad"], "_bad")
+        *_step_columns(good, rows["step"], ""), *_step_columns(bad, rows["step_bad"], "_bad")
     )
     # Like streams cannot be told apart, so then objects are matched within each.
     scope = pl.col("lane") if alignment.by_stream else pl.lit(0, pl.Int64)
@@ -105,7 +105,7 @@ def _side_by_side(good: Side, bad: Side, alignment: Alignment) -> pl.DataFrame:
     return both.with_row_index("row").with_columns(scope=scope, matched=matched)
 
 
-def _carried(side: Side, steps: pl.Series, suffix: str) -> list[pl.Series]:
+def _step_columns(side: Side, steps: pl.Series, suffix: str) -> list[pl.Series]:
     """Gathering nulls would give each its own memory, and most logs leave several columns empty."""
 
     def gathered(column: pl.Series) -> pl.Series:

@@ -25,16 +25,20 @@ def partners(good: pl.DataFrame, bad: pl.DataFrame) -> Partners:
     return [*((owner, found.get(owner)) for owner in left), *((None, owner) for owner in right if owner not in taken)]
 
 
-def contents(steps: pl.DataFrame, column: str) -> pl.DataFrame:
+def content_hashes(steps: pl.DataFrame, column: str) -> pl.DataFrame:
     """For each `owner`, a hash of its `content` that ignores order."""
     return steps.group_by("owner", maintain_order=True).agg(content=(pl.col(column).hash() // 2**32).sum())
 
 
 def _identical(good: pl.DataFrame, bad: pl.DataFrame) -> dict[int, int]:
     waiting: dict[int, deque[int]] = defaultdict(deque)
-    for owner, content in contents(bad, "detail").iter_rows():
+    for owner, content in content_hashes(bad, "detail").iter_rows():
         waiting[content].append(owner)
-    return {owner: waiting[content].popleft() for owner, content in contents(good, "detail").rows() if waiting[content]}
+    return {
+        owner: waiting[content].popleft()
+        for owner, content in content_hashes(good, "detail").rows()
+        if waiting[content]
+    }
 
 
 def _most_alike(good: pl.DataFrame, bad: pl.DataFrame) -> dict[int, int]:

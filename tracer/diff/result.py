@@ -9,7 +9,7 @@ from hipscope.tracer.base.findings import Evidence, Finding
 
 
 class Verdict(StrEnum):
-    """Of one aligned row."""
+    """How the two steps of one aligned row compare."""
 
     SAME = "same"
     PARTLY = "partly compared"
@@ -21,8 +21,8 @@ class Verdict(StrEnum):
     """On one side only, but the other side's source would not have shown it."""
 
 
-class Likeness(StrEnum):
-    """Of the whole comparison."""
+class OverallVerdict(StrEnum):
+    """How the two runs compare as wholes."""
 
     SAME = "same"
     """No difference in what both sides show. `Comparison.not_compared` lists the rest."""
@@ -35,15 +35,15 @@ DIFFERING = (Verdict.CHANGED, Verdict.ONLY_GOOD, Verdict.ONLY_BAD)
 
 ROW_SCHEMA = pl.Schema(
     {
-        "good_process": pl.Int64,
-        "bad_process": pl.Int64,
-        "lane": pl.Int64,
-        "good_id": pl.Int64,
-        "bad_id": pl.Int64,
-        "kind": pl.String,
-        "good_name": pl.String,
-        "bad_name": pl.String,
-        "verdict": pl.String,
+        "good_process": pl.Int64(),
+        "bad_process": pl.Int64(),
+        "lane": pl.Int64(),
+        "good_id": pl.Int64(),
+        "bad_id": pl.Int64(),
+        "kind": pl.String(),
+        "good_name": pl.String(),
+        "bad_name": pl.String(),
+        "verdict": pl.String(),
         "changed": pl.List(pl.String),
         "not_compared": pl.List(pl.String),
     }
@@ -81,7 +81,7 @@ class Omission:
 
 @dataclass(frozen=True)
 class Comparison:
-    outcome: Likeness
+    verdict: OverallVerdict
     rows: pl.DataFrame
     """The aligned steps, with the columns of `ROW_SCHEMA`: process by process, in the order of the bad run.
 
@@ -91,7 +91,7 @@ class Comparison:
     - `verdict`: a `Verdict`. `changed`, `not_compared`: a list of fields' names, or null.
     """
     differences: tuple[Difference, ...]
-    """Those that can change results come first, each group in the order of the run."""
+    """First the differences that can change results, then the rest, each in the order of the run."""
     more_differences: int
     """How many others were left off the list."""
     not_compared: tuple[Omission, ...]

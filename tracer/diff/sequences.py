@@ -15,7 +15,7 @@ Pairs = list[tuple[int, int]]
 _EDITS_AHEAD = 48
 
 
-def common(left: Tokens, right: Tokens) -> Pairs:
+def pair_equal(left: Tokens, right: Tokens) -> Pairs:
     """Pairs equal tokens."""
     head = _run_length(left, right, 0, 0)
     tail = _run_length(left[head:][::-1], right[head:][::-1], 0, 0)
@@ -31,9 +31,9 @@ def common(left: Tokens, right: Tokens) -> Pairs:
     ]
 
 
-def closest(left: Tokens, right: Tokens, left_details: Tokens, right_details: Tokens) -> Pairs:
+def pair_closest(left: Tokens, right: Tokens, left_details: Tokens, right_details: Tokens) -> Pairs:
     """Pairs equal tokens, and lets the details say which of several like tokens is the one without a partner."""
-    plain = common(left, right)
+    plain = pair_equal(left, right)
     if len(plain) == len(left) == len(right):
         return plain
 
@@ -43,23 +43,23 @@ def closest(left: Tokens, right: Tokens, left_details: Tokens, right_details: To
     plain_cost = cost(plain)
     if plain_cost == -2 * len(plain):
         return plain
-    detailed = filled(common(left_details, right_details), left, right)
+    detailed = with_more_pairs(pair_equal(left_details, right_details), left, right)
     return detailed if cost(detailed) < plain_cost else plain
 
 
-def filled(pairs: Pairs, left: Tokens, right: Tokens) -> Pairs:
+def with_more_pairs(pairs: Pairs, left: Tokens, right: Tokens) -> Pairs:
     """Adds the pairs that `left` and `right` give between those already made."""
     if len(pairs) == min(len(left), len(right)):
         return pairs
     added = [
         (left_gap.start + i, right_gap.start + j)
-        for left_gap, right_gap in gaps(pairs, len(left), len(right))
-        for i, j in common(left[left_gap], right[right_gap])
+        for left_gap, right_gap in unpaired_stretches(pairs, len(left), len(right))
+        for i, j in pair_equal(left[left_gap], right[right_gap])
     ]
     return sorted(pairs + added)
 
 
-def gaps(pairs: Pairs, left_length: int, right_length: int) -> Iterator[tuple[slice, slice]]:
+def unpaired_stretches(pairs: Pairs, left_length: int, right_length: int) -> Iterator[tuple[slice, slice]]:
     """The stretches between pairs in which both sequences have something."""
     left_start = right_start = 0
     for i, j in [*pairs, (left_length, right_length)]:
@@ -92,7 +92,7 @@ def _anchored(left: Tokens, right: Tokens) -> Pairs:
     anchors = _unique_anchors(left, right) if max(len(left), len(right)) > _EDITS_AHEAD else []
     between = [
         (left_gap.start + i, right_gap.start + j)
-        for left_gap, right_gap in gaps(anchors, len(left), len(right))
+        for left_gap, right_gap in unpaired_stretches(anchors, len(left), len(right))
         for i, j in _searched(left[left_gap], right[right_gap])
     ]
     pairs = sorted(anchors + between)

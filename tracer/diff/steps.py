@@ -249,9 +249,9 @@ def _with_keys(rows: pl.DataFrame) -> pl.DataFrame:
 def _signature(kernel: str) -> str:
     """Variants of a kernel that share this take the same arguments."""
     declared = parameters(kernel)
-    return lasting_spelling(short_name(kernel) + ",".join(each.type for each in declared) if declared else kernel)
+    return stable_kernel_name(short_name(kernel) + ",".join(each.type for each in declared) if declared else kernel)
 
 
-def lasting_spelling(kernel: str) -> str:
+def stable_kernel_name(kernel: str) -> str:
     """Equal across demanglers and releases. rocSOLVER's namespace has its version."""
     return spelling(_VERSION_NAMESPACE.sub("::", kernel))

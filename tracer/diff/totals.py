@@ -5,7 +5,7 @@ import polars as pl
 from hipscope.tracer.base.findings import Finding, Report, Status
 from hipscope.tracer.base.strings import map_distinct
 from hipscope.tracer.diff.result import Omission
-from hipscope.tracer.diff.steps import lasting_spelling
+from hipscope.tracer.diff.steps import stable_kernel_name
 from hipscope.tracer.model.objects.work import dispatches
 from hipscope.tracer.model.run import Run
 
@@ -32,7 +32,9 @@ def _thoroughness(report: Report) -> dict[str, int]:
     return {one.rule: _THOROUGHNESS[one.status] for one in report.checks}
 
 
-def without_twins(new: list[Finding], gone: list[Finding], rows: pl.DataFrame) -> tuple[list[Finding], list[Finding]]:
+def without_shared_findings(
+    new: list[Finding], gone: list[Finding], rows: pl.DataFrame
+) -> tuple[list[Finding], list[Finding]]:
     """A finding about the same step in both runs is neither new nor gone, even if its kernel has another name."""
     aligned = rows.filter(pl.col("bad_id").is_in([finding.event for finding in new if finding.event is not None]))
     good_events = dict(aligned.select("bad_id", "good_id").drop_nulls().iter_rows())
@@ -63,5 +65,5 @@ def times(good: Run, bad: Run) -> tuple[pl.DataFrame, list[Omission]]:
 def _by_kernel(run: Run, side: str) -> pl.DataFrame:
     timed = dispatches(run).select("kernel", ns=pl.col("end_ns") - pl.col("start_ns")).drop_nulls()
     totals = timed.group_by("kernel").agg(pl.col("ns").sum(), count=pl.len().cast(pl.Int64))
-    totals = totals.with_columns(spelling=map_distinct(totals["kernel"], lasting_spelling, pl.String))
+    totals = totals.with_columns(spelling=map_distinct(totals["kernel"], stable_kernel_name, pl.String))
     return totals.group_by("spelling").agg(pl.col("kernel").min(), pl.col("count", "ns").sum().name.prefix(f"{side}_"))

@@ -5,7 +5,7 @@ import struct
 from dataclasses import dataclass
 from typing import Any
 
-from hipscope.tracer.diff.differences import EXTRA, MISSING, Group
+from hipscope.tracer.diff.differences import EXTRA, MISSING, DifferenceGroup
 from hipscope.tracer.diff.fields import Field
 from hipscope.tracer.diff.sides import Side
 from hipscope.tracer.diff.steps import UNFINISHED, StepKind
@@ -21,7 +21,7 @@ _COLUMNS: dict[str, str] = {Field.CALL: "name", Field.ARGUMENT_LIST: "text", Fie
 _FLOATS = {"float": "<f", "double": "<d"}
 
 
-def in_words(group: Group) -> tuple[str, str, str]:
+def in_words(group: DifferenceGroup) -> tuple[str, str, str]:
     """The title, and each side's value."""
     field = group.key.field
     good, bad = _Step(group.good, group.first, group.word, ""), _Step(group.bad, group.first, group.word, "_bad")

@@ -14,14 +14,14 @@ from hipscope.tracer.base.findings import Check, Report, Status
 from hipscope.tracer.base.internal_errors import CRASHES
 from hipscope.tracer.check.engine import Examination, conclude, examine
 from hipscope.tracer.check.settings import Settings
-from hipscope.tracer.job.groups import Group, confirmed_groups, guessed_groups
+from hipscope.tracer.job.groups import FileGroup, confirmed_groups, guessed_groups
 from hipscope.tracer.job.results import GroupResult, combined, examine_group
 from hipscope.tracer.link.processes import rank_in_name
 from hipscope.tracer.loading import OnProgress, StrPath, open_run
 from hipscope.tracer.model.objects.naming import counted
 from hipscope.tracer.readers.paths import distinct_inputs, is_pipe, stored_bytes, unpacked_bytes
 
-Executor = Callable[[Sequence[Group], Settings], Iterator[GroupResult]]
+Executor = Callable[[Sequence[FileGroup], Settings], Iterator[GroupResult]]
 
 # Below this, starting workers and running each rule once per rank costs more than it saves.
 SMALL_BYTES = 64 << 20
@@ -86,7 +86,7 @@ def _executor(jobs: int | None, scheduler: str | None) -> Iterator[Executor]:
         yield partial(on_cluster, client)
 
 
-def _on_this_machine(groups: Sequence[Group], settings: Settings, workers: int) -> Iterator[GroupResult]:
+def _on_this_machine(groups: Sequence[FileGroup], settings: Settings, workers: int) -> Iterator[GroupResult]:
     if workers == 1 or len(groups) < 2:
         return (examine_group(group, settings) for group in groups)
     from hipscope.tracer.job.pool import in_pool
@@ -105,19 +105,19 @@ def _default_workers() -> int:
 
 def _results(
     paths: Sequence[str],
-    guessed: Sequence[Group],
+    guessed: Sequence[FileGroup],
     settings: Settings,
     execute: Executor,
     on_progress: OnProgress | None,
 ) -> list[GroupResult]:
     """In the order of the input. The few groups that were guessed wrong are done again."""
     sizes = {path: stored_bytes(Path(path)) for path in paths}
-    done: dict[Group, GroupResult] = {}
+    done: dict[FileGroup, GroupResult] = {}
 
-    def size_bytes(group: Group) -> int:
+    def size_bytes(group: FileGroup) -> int:
         return sum(sizes[path] for path in group)
 
-    def work_on(groups: Sequence[Group]) -> list[GroupResult]:
+    def work_on(groups: Sequence[FileGroup]) -> list[GroupResult]:
         missing = sorted((group for group in groups if group not in done), key=size_bytes, reverse=True)
         total_bytes, done_bytes = sum(map(size_bytes, missing)), 0
         for result in execute(missing, settings):

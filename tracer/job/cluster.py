@@ -9,7 +9,7 @@ from typing import Any
 
 from hipscope.tracer.base.errors import HipscopeError, is_debugging
 from hipscope.tracer.check.settings import Settings
-from hipscope.tracer.job.groups import Group
+from hipscope.tracer.job.groups import FileGroup
 from hipscope.tracer.job.results import GroupResult, examine_group
 
 CONNECT_SECONDS = 10
@@ -44,8 +44,8 @@ def connected(address: str) -> Iterator[Any]:
         yield client
 
 
-def on_cluster(client: Any, groups: Sequence[Group], settings: Settings) -> Iterator[GroupResult]:
-    """Yields the shares as they are done. Dask gives a lost worker's groups to the others."""
+def on_cluster(client: Any, groups: Sequence[FileGroup], settings: Settings) -> Iterator[GroupResult]:
+    """Yields each group's result as it is done. Dask gives a lost worker's groups to the others."""
     import distributed
 
     as_completed: Any = distributed.as_completed

@@ -22,7 +22,7 @@ from hipscope.tracer.rocm.log_prefix import find_prefix
 from hipscope.tracer.storage.part import Part
 from hipscope.tracer.tables.events import PROCESSES
 
-Group = tuple[str, ...]
+FileGroup = tuple[str, ...]
 """Paths, in the order of the input."""
 
 
@@ -30,14 +30,14 @@ Group = tuple[str, ...]
 class Outline:
     """A part, with nothing but its rows of `processes`."""
 
-    paths: Group
+    paths: FileGroup
     """The inputs that it came from: files, or a capture."""
     files: tuple[str, ...]
     """The names of its sources."""
     processes: Sequence[Mapping[str, Any]]
 
 
-def guessed_groups(paths: Sequence[str]) -> list[Group]:
+def guessed_groups(paths: Sequence[str]) -> list[FileGroup]:
     readable = [Input(Path(path), path) for path in paths if _is_readable_file(path)]
     try:
         outlines = [_guess(task) for task in plan(readable)]
@@ -46,7 +46,9 @@ def guessed_groups(paths: Sequence[str]) -> list[Group]:
     return _connected(paths, outlines)
 
 
-def confirmed_groups(paths: Sequence[str], outlines: Sequence[Outline], guessed: Sequence[Group]) -> list[Group]:
+def confirmed_groups(
+    paths: Sequence[str], outlines: Sequence[Outline], guessed: Sequence[FileGroup]
+) -> list[FileGroup]:
     """The groups, given what reading the `guessed` ones showed. A file without an outline stays where it was."""
     outlined = {path for outline in outlines for path in outline.paths}
     ties = []
@@ -57,8 +59,8 @@ def confirmed_groups(paths: Sequence[str], outlines: Sequence[Outline], guessed:
     return _connected(paths, [*sorted(outlines, key=lambda outline: order[outline.paths[0]]), *ties])
 
 
-def outlines_of(run: Run, group: Group, folder: Path | None) -> list[Outline]:
-    """Of the parts that hold anything from ROCm."""
+def outlines_of(run: Run, group: FileGroup, folder: Path | None) -> list[Outline]:
+    """An outline of each part that holds anything from ROCm."""
     captures = tuple(path for path in group if Path(folder or "", path).is_dir())
     found = []
     for part in run.parts:
@@ -87,7 +89,7 @@ def _guess(task: ReadTask) -> Outline:
     return Outline(files, files, [facts])
 
 
-def _connected(paths: Sequence[str], outlines: Sequence[Outline]) -> list[Group]:
+def _connected(paths: Sequence[str], outlines: Sequence[Outline]) -> list[FileGroup]:
     """Two paths are in one group if they share a part or a process, directly or through others."""
     numbers, _ = link_processes([_as_part(outline) for outline in outlines])
     by_process: defaultdict[int, list[str]] = defaultdict(list)

@@ -6,7 +6,7 @@ from itertools import groupby
 from hipscope.tracer.base.findings import ProcessName
 
 
-def spelled(numbers: Iterable[int], names: Sequence[ProcessName]) -> str:
+def spell_processes(numbers: Iterable[int], names: Sequence[ProcessName]) -> str:
     wanted = set(numbers)
     chosen = [name for name in names if name.process in wanted]
     ranks = [name.rank for name in chosen if name.rank is not None]

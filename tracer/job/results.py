@@ -11,8 +11,8 @@ from hipscope.tracer.base.findings import Check, Finding, ProcessName, Status
 from hipscope.tracer.base.internal_errors import CRASHES, described
 from hipscope.tracer.check.engine import Examination, examine
 from hipscope.tracer.check.settings import Settings
-from hipscope.tracer.job.groups import Group, Outline, outlines_of
-from hipscope.tracer.job.names import spelled
+from hipscope.tracer.job.groups import FileGroup, Outline, outlines_of
+from hipscope.tracer.job.names import spell_processes
 from hipscope.tracer.loading import open_run
 
 T = TypeVar("T")
@@ -23,13 +23,13 @@ _MOST_REASONS = 4
 class GroupResult:
     """One group's part of the result. It has no `examination` if it failed, or holds nothing from ROCm."""
 
-    group: Group
+    group: FileGroup
     examination: Examination | None = None
     outlines: Sequence[Outline] = ()
     failure: str = ""
 
 
-def examine_group(group: Group, settings: Settings, folder: Path | None = None) -> GroupResult:
+def examine_group(group: FileGroup, settings: Settings, folder: Path | None = None) -> GroupResult:
     """Never fails for the files' sake: one bad rank must not cost the others their check.
 
     `folder` is where relative paths start, for a worker that runs elsewhere.
@@ -98,7 +98,7 @@ def _overall(checks: Sequence[tuple[Check, Sequence[int]]], names: Sequence[Proc
     for check, processes in checks:
         if check.status is not Status.RAN:
             lacking[check.reason] += processes
-    reasons = [f"In {spelled(processes, names)}: {reason}" for reason, processes in lacking.items()]
+    reasons = [f"In {spell_processes(processes, names)}: {reason}" for reason, processes in lacking.items()]
     all_skipped = all(check.status is Status.SKIPPED for check, _ in checks)
     status = Status.SKIPPED if all_skipped else Status.PARTIAL if reasons else Status.RAN
     return Check(first.rule, status, " ".join(reasons[:_MOST_REASONS]))

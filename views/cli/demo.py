@@ -7,7 +7,7 @@ from hipscope.views.cli.open_ import show
 
 
 def shipped_captures() -> dict[str, Path]:
-    """They lie beside `views`: inside the `hipscope` package of a wheel, and at the top of a checkout."""
+    """The examples' folders by name. They lie beside `views`, in a wheel as in a checkout."""
     folder = Path(__file__).resolve().parents[2] / "captures"
     return {manifest.parent.name: manifest.parent for manifest in sorted(folder.glob("*/hipscope.json"))}
 

@@ -15,7 +15,7 @@ def command(good: str, bad: str, format_: str) -> int:
     tune_for([good, bad])
     from hipscope.tracer.api.plugins import load_settings
     from hipscope.tracer.base.errors import HipscopeError
-    from hipscope.tracer.diff import Likeness, compare
+    from hipscope.tracer.diff import OverallVerdict, compare
     from hipscope.views import comparison
 
     if good == bad == "-":
@@ -24,4 +24,4 @@ def command(good: str, bad: str, format_: str) -> int:
         settings = load_settings()
         result = compare(load([good]), load([bad]), settings)
     click.echo(comparison.as_json(result) if format_ == "json" else comparison.as_text(result))
-    return {Likeness.SAME: 0, Likeness.DIFFERENT: 1, Likeness.NOT_COMPARED: 2}[result.outcome]
+    return {OverallVerdict.SAME: 0, OverallVerdict.DIFFERENT: 1, OverallVerdict.NOT_COMPARED: 2}[result.verdict]

@@ -16,13 +16,13 @@ from textual.widgets import Input, TextArea
 from hipscope.tracer.loading import StrPath
 from hipscope.views.explorer import colours
 from hipscope.views.explorer.commands import COMMANDS
-from hipscope.views.explorer.help import own_bindings, spelled
+from hipscope.views.explorer.help import key_names, own_bindings
 from hipscope.views.explorer.loader import Loader
 from hipscope.views.explorer.screen import MainScreen
 
 
 class Explorer(App[BaseException]):
-    """Its result is what the caller should raise: why the input did not load, or that a signal ended it."""
+    """The app. Its result is what the caller should raise: why the input did not load, or that a signal ended it."""
 
     TITLE = "hipscope"
 
@@ -84,11 +84,11 @@ class Explorer(App[BaseException]):
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         main = self.main
         for widget, binding in own_bindings(main.view):
-            yield SystemCommand(binding.tooltip, spelled(binding.key), partial(widget.run_action, binding.action))
+            yield SystemCommand(binding.tooltip, key_names(binding.key), partial(widget.run_action, binding.action))
         for view in main.views.values():
             yield SystemCommand(f"View: {view.TITLE}", view.KEY, partial(main.action_view, view.NAME))
         for index, command in enumerate(COMMANDS):
-            yield SystemCommand(command.title, spelled(command.keys), partial(main.action_command, index))
+            yield SystemCommand(command.title, key_names(command.keys), partial(main.action_command, index))
 
 
 def _wants_light() -> bool:

@@ -27,7 +27,7 @@ class _Task:
     error: Exception | None = None
 
 
-def explained(error: Exception) -> str:
+def failure_text(error: Exception) -> str:
     if isinstance(error, HipscopeError):
         return str(error)
     if is_lack_of_memory(error):

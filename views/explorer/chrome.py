@@ -63,7 +63,7 @@ class KeyBar(Surface):
         return [spread(left, right, width)]
 
 
-class _Brevity(IntEnum):
+class _TabStyle(IntEnum):
     """The ways to write the tabs, from the widest."""
 
     SPACED = 0
@@ -87,7 +87,7 @@ class Tabs(Surface):
             self.redraw()
 
     def paint(self, width: int, height: int) -> list[Line]:
-        for brevity in _Brevity:
+        for brevity in _TabStyle:
             tabs = [self._tab(view, brevity) for view in self._views]
             if sum(map(width_of, tabs)) <= width:
                 break
@@ -98,13 +98,13 @@ class Tabs(Surface):
             self._ends.append((width_of(line), view.NAME))
         return [[span if "active" in span[1] else (span[0], f"{span[1]} bar") for span in fit(line, width)]]
 
-    def _tab(self, view: View, brevity: _Brevity) -> Line:
+    def _tab(self, view: View, brevity: _TabStyle) -> Line:
         """A key that is the title's first letter is shown in it."""
         is_active = self._active == view.NAME
-        title = view.TITLE if brevity < _Brevity.SHORT else view.SHORT
-        if brevity is _Brevity.KEYS and not is_active:
+        title = view.TITLE if brevity < _TabStyle.SHORT else view.SHORT
+        if brevity is _TabStyle.KEYS and not is_active:
             title = ""
-        gap = " " if brevity is _Brevity.SPACED else ""
+        gap = " " if brevity is _TabStyle.SPACED else ""
         rest = title[1:] if title.startswith(view.KEY) else gap + title
         if is_active:
             return [(f"{gap}{view.KEY}{rest}{gap}", "active"), ("" if gap else " ", "")]
@@ -115,7 +115,7 @@ class Tabs(Surface):
             self._on_choose(name)
 
 
-class _LastWord(Suggester):
+class _WordCompleter(Suggester):
     def __init__(self, words: Sequence[str]) -> None:
         super().__init__(use_cache=False, case_sensitive=True)
         self._words = words
@@ -159,7 +159,7 @@ class Prompt(Horizontal):
         self.label.update(label)
         self.label.styles.width = cells(label) + 2
         self.input.value = printable(text)  # a filter may hold a name from the log
-        self.input.placeholder, self.input.suggester = example, _LastWord(words)
+        self.input.placeholder, self.input.suggester = example, _WordCompleter(words)
         self.input.cursor_position = len(text)
         self.screen.set_focus(self.input, scroll_visible=False)
 

@@ -12,17 +12,17 @@ from hipscope.views.text import printable
 
 def copy_selection(screen: Controls) -> None:
     session, snapshot = screen.session, screen.session.snapshot
-    finding = session.finding_at_hand
+    finding = session.current_finding
     if text := screen.view.copied_text():
         _copy(screen, text, "Copied")
-    elif finding and (not screen.view.FILTERED or session.place.event in snapshot.flagged):
+    elif finding and (not screen.view.FILTERED or session.place.event in snapshot.finding_by_event):
         _copy(screen, as_text(snapshot, finding), "Copied the finding")
     else:
         _copy(screen, _event_text(snapshot, session.selected_event()), "Copied the event")
 
 
 def copy_command(screen: Controls) -> None:
-    finding = screen.session.finding_at_hand
+    finding = screen.session.current_finding
     again = shlex.join(["hipscope", "check", *screen.loader.names])
     command = finding.reproduce if finding and finding.reproduce else again
     _copy(screen, command, f"Copied: {command}")
@@ -31,7 +31,7 @@ def copy_command(screen: Controls) -> None:
 def _event_text(snapshot: Snapshot, event: Event) -> str:
     line = log_text(snapshot.run.line(event.source, event.line)) if event.line else ""
     described = f"{event.name} {event.text or ''}"
-    return f"{snapshot.place(event.source, event.line)}  {line or described}"
+    return f"{snapshot.file_and_line(event.source, event.line)}  {line or described}"
 
 
 def _copy(screen: Controls, text: str, message: str) -> None:

@@ -43,7 +43,7 @@ _ROLES = {
 }
 
 
-def ground(theme: Theme, *, raised: bool) -> Style:
+def base_style(theme: Theme, *, raised: bool) -> Style:
     """A theme of the terminal's own colours leaves them alone."""
     return Style.parse(
         "none" if theme.ansi else f"{theme.foreground} on {theme.surface if raised else theme.background}"

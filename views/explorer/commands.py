@@ -16,7 +16,7 @@ from hipscope.views.explorer.controls import Controls
 from hipscope.views.explorer.help import help_page
 from hipscope.views.explorer.pictures.choice import view_of
 from hipscope.views.explorer.places import Link
-from hipscope.views.explorer.widgets.dialogs import Choice, Menu, Reader
+from hipscope.views.explorer.widgets.dialogs import Choice, Menu, TextDialog
 
 _FILTER_WORDS = [f"{field}{'=' if '.' in field else ':'}" for field in filters.FIELDS]
 _FILTER_WORDS += ["is:finding", "is:failed", "is:routine", "kind:kernel", "kind:call", "kind:copy", "kind:message"]
@@ -33,7 +33,7 @@ def _picture(screen: Controls) -> None:
     session = screen.session
     if session.snapshot.report is None:
         raise Pending("checking")
-    finding = session.finding_at_hand
+    finding = session.current_finding
     event = session.snapshot.event_of(finding) if finding else session.event
     session.marks = ()
     session.follow(Link(view_of(session.snapshot, finding), event.id if event else None), finding=finding)
@@ -86,7 +86,7 @@ def _escape(screen: Controls) -> None:
 
 def _next_anomaly(screen: Controls, *, backwards: bool) -> None:
     session = screen.session
-    shown, flagged, after = session.shown, session.snapshot.flagged, session.place.event or 0
+    shown, flagged, after = session.shown, session.snapshot.finding_by_event, session.place.event or 0
     wanted = pl.col("failed") | pl.col("id").is_in(list(flagged))
 
     def arrive(event: int | None) -> None:
@@ -168,7 +168,7 @@ def _theme(screen: Controls) -> None:
 
 def _help(screen: Controls) -> None:
     page = help_page(screen.view, [(command.keys, command.title) for command in COMMANDS])
-    screen.app.push_screen(Reader(f"Help: {screen.view.TITLE}", page))
+    screen.app.push_screen(TextDialog(f"Help: {screen.view.TITLE}", page))
 
 
 COMMANDS = (

@@ -42,11 +42,11 @@ _FILTERS = (
 )
 
 
-def spelled(keys: str) -> str:
-    return " ".join(map(_spelled_key, keys.split(",")))
+def key_names(keys: str) -> str:
+    return " ".join(map(_key_name, keys.split(",")))
 
 
-def _spelled_key(key: str) -> str:
+def _key_name(key: str) -> str:
     if key.startswith("ctrl+"):
         return f"Ctrl-{key.removeprefix('ctrl+').upper()}"
     return _NAMES.get(key) or key_to_character(key) or key
@@ -65,15 +65,15 @@ def keys_of(view: View) -> list[Hint]:
         return list(_EDITOR_HINTS)
     if view.notice.display:
         return list(_HINTS_WITHOUT_CONTENT)
-    own = [(spelled(one.key.split(",")[0]), one.description) for _, one in own_bindings(view) if one.show]
+    own = [(key_names(one.key.split(",")[0]), one.description) for _, one in own_bindings(view) if one.show]
     first = [("p", "picture")] if view.NAME == "findings" else []
     return [*first, ("Enter", view.enter_opens()), *own, *_GENERAL_HINTS]
 
 
 def help_page(view: View, commands: Sequence[Hint]) -> Drawing:
     sections = {
-        "Keys here": [(spelled(binding.key), binding.tooltip) for _, binding in own_bindings(view)],
-        "Keys everywhere": [*_MOVING, *((spelled(keys), title) for keys, title in commands)],
+        "Keys here": [(key_names(binding.key), binding.tooltip) for _, binding in own_bindings(view)],
+        "Keys everywhere": [*_MOVING, *((key_names(keys), title) for keys, title in commands)],
         "Filters: all terms must hold": list(_FILTERS),
     }
 

@@ -80,7 +80,7 @@ def wrap(text: str, width: int, role: str = "", *, first: Span = ("", "")) -> li
     return [[first if index == 0 else (" " * indent, ""), (row, role)] for index, row in enumerate(rows)]
 
 
-def rule(title: str, width: int, role: str = "heading") -> Line:
+def divider(title: str, width: int, role: str = "heading") -> Line:
     title = clip(f" {title} " if title else "", width - 2)
     return [("─", "rule"), (title, role), ("─" * (width - 1 - cells(title)), "rule")]
 

@@ -4,7 +4,7 @@ from functools import partial
 
 from hipscope.tracer.browse.arguments import arguments
 from hipscope.tracer.browse.events import Event, EventKind
-from hipscope.tracer.browse.filters import exactly
+from hipscope.tracer.browse.filters import exact_term
 from hipscope.tracer.model.objects import naming
 from hipscope.views.explorer.ink import Line, pad
 from hipscope.views.explorer.pictures.event import thread_name
@@ -15,10 +15,10 @@ from hipscope.views.explorer.wording import sign, stream_of, title
 
 
 def uses(session: Session, event: Event) -> list[Choice]:
-    """Each is a filter, which the user can then change."""
+    """Filters for the other uses of what an event uses."""
     snapshot, label = session.snapshot, session.snapshot.events.label(event)
     field = "kernel" if event.kind in (EventKind.KERNEL, EventKind.NODE) else "name"
-    terms = {exactly(field, label): label}
+    terms = {exact_term(field, label): label}
     if event.stream is not None:
         terms[f"stream:{event.stream}"] = stream_of(snapshot, event)
     if event.graph is not None:
@@ -50,7 +50,10 @@ def bookmarks(session: Session) -> list[Choice]:
     view = session.place.view if session.place.view in ("timeline", "log", "replay") else "events"
     return [
         (
-            [(pad(snapshot.place(event.source, event.line), 24, middle=True), "dim"), *title(snapshot, event, 70)],
+            [
+                (pad(snapshot.file_and_line(event.source, event.line), 24, middle=True), "dim"),
+                *title(snapshot, event, 70),
+            ],
             partial(session.follow, Link(view, event.id)),
         )
         for event in filter(None, map(snapshot.events.get, sorted(session.bookmarks)))

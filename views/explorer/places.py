@@ -35,7 +35,7 @@ class Link:
     filter: str | None = None
 
 
-class Trail:
+class PlaceHistory:
     """The places behind and ahead, as in a browser."""
 
     def __init__(self) -> None:

@@ -12,7 +12,7 @@ from textual.screen import Screen
 
 from hipscope.tracer.loading import StrPath
 from hipscope.views.explorer import status
-from hipscope.views.explorer.background import Background, Cancelled, Pending, explained
+from hipscope.views.explorer.background import Background, Cancelled, Pending, failure_text
 from hipscope.views.explorer.chrome import Bar, KeyBar, Prompt, Tabs
 from hipscope.views.explorer.commands import COMMANDS
 from hipscope.views.explorer.help import keys_of
@@ -34,7 +34,7 @@ class MainScreen(Screen[None]):
         *(Binding(command.keys, f"command({index})") for index, command in enumerate(COMMANDS)),
     ]
 
-    class Call(Message):
+    class Callback(Message):
         """Carries work from another thread to this one."""
 
         def __init__(self, callback: Callable[[], None]) -> None:
@@ -121,15 +121,15 @@ class MainScreen(Screen[None]):
         except Pending:
             self.session.say("Still working. Try again in a moment.")
         except Exception as error:
-            self.session.say(explained(error))
+            self.session.say(failure_text(error))
 
     def _later(self, callback: Callable[[], None]) -> None:
         try:
-            self.post_message(self.Call(callback))
+            self.post_message(self.Callback(callback))
         except RuntimeError:  # the event loop has closed
             self.loader.stop()
 
-    def on_main_screen_call(self, message: Call) -> None:
+    def on_main_screen_callback(self, message: Callback) -> None:
         with self.reporting_failure():
             message.callback()
         self.sync()
@@ -147,6 +147,6 @@ class MainScreen(Screen[None]):
             if not has_events and not self.loader.following and not isinstance(error, Cancelled):
                 self.app.exit(error)
             else:
-                self._failure = self.session.message = explained(error)
+                self._failure = self.session.message = failure_text(error)
 
         self._later(report)

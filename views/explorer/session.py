@@ -10,10 +10,10 @@ import polars as pl
 from hipscope.tracer.base.errors import HipscopeError
 from hipscope.tracer.base.findings import Finding
 from hipscope.tracer.browse import filters
-from hipscope.tracer.browse.events import Event, Subset
+from hipscope.tracer.browse.events import Event, FilteredEvents
 from hipscope.tracer.loading import StrPath
 from hipscope.views.explorer.background import Background, Pending
-from hipscope.views.explorer.places import Link, Place, Trail
+from hipscope.views.explorer.places import Link, Place, PlaceHistory
 from hipscope.views.explorer.snapshot import Snapshot, cited_events
 
 P = TypeVar("P")
@@ -32,7 +32,7 @@ class Session:
         self.search = ""
         self.message = ""
         """Shown in the status line until the next key."""
-        self._trail = Trail()
+        self._trail = PlaceHistory()
 
     @property
     def snapshot(self) -> Snapshot:
@@ -61,27 +61,27 @@ class Session:
         return self.snapshot.findings_of(self.place.process)
 
     @property
-    def finding_at_hand(self) -> Finding | None:
+    def current_finding(self) -> Finding | None:
         """Away from the list of findings, one that cites the selected event comes before the selected finding."""
         place = self.place
         if place.view == "findings" or place.event is None:
             return place.finding
         if place.finding and place.event in cited_events(place.finding):
             return place.finding
-        return self.snapshot.flagged.get(place.event, place.finding)
+        return self.snapshot.finding_by_event.get(place.event, place.finding)
 
     @property
-    def shown(self) -> Subset:
+    def shown(self) -> FilteredEvents:
         """The events that pass the filter. A filter looks at routine events too."""
         snapshot, place = self.snapshot, self.place
 
-        def select() -> Subset:
-            keep = filters.expression(snapshot.run, filters.parse(place.filter), snapshot.flagged)
+        def select() -> FilteredEvents:
+            keep = filters.expression(snapshot.run, filters.parse(place.filter), snapshot.finding_by_event)
             if place.process is not None:
                 keep &= pl.col("process") == place.process
             if not place.routine and not place.filter:
-                keep &= ~pl.col("routine") | pl.col("id").is_in(list(snapshot.flagged))
-            return Subset(snapshot.events, keep)
+                keep &= ~pl.col("routine") | pl.col("id").is_in(list(snapshot.finding_by_event))
+            return FilteredEvents(snapshot.events, keep)
 
         return self.background.need("filter", (snapshot, place.filter, place.process, place.routine), select)
 
@@ -128,7 +128,9 @@ class Session:
             changes["filter"] = link.filter
         elif event and link.view in ("events", "timeline") and not self._is_shown(event.id):
             changes["filter"] = ""
-            changes["routine"] = self.place.routine or (event.routine and event.id not in self.snapshot.flagged)
+            changes["routine"] = self.place.routine or (
+                event.routine and event.id not in self.snapshot.finding_by_event
+            )
         self.go(**changes, **more)
 
     def _is_shown(self, event: int) -> bool:

@@ -32,16 +32,16 @@ class Snapshot:
     def is_job(self) -> bool:
         return len(self.processes) > 1
 
-    def within(self, terms: str, process: int) -> str:
+    def filter_in_process(self, terms: str, process: int) -> str:
         """A filter for an object, whose number holds only within its process."""
         return f"{terms} process:{process}" if self.is_job else terms
 
     def findings_of(self, process: int | None) -> list[Finding]:
-        """With those of the run as a whole. None stands for every process."""
+        """The findings of a process and of the run as a whole. None stands for every process."""
         return [one for one in self.findings if process is None or not one.processes or process in one.processes]
 
     @cached_property
-    def flagged(self) -> dict[int, Finding]:
+    def finding_by_event(self) -> dict[int, Finding]:
         """The most important finding that cites each event."""
         found = {}
         for finding in reversed(self.findings):
@@ -50,13 +50,13 @@ class Snapshot:
         return found
 
     @cached_property
-    def accused(self) -> frozenset[int | None]:
+    def events_at_fault(self) -> frozenset[int | None]:
         """The events that are wrong, unlike the allocations and waits that findings only cite."""
         pairs = (finding.picture for finding in self.findings if isinstance(finding.picture, RacePicture))
         return frozenset([*(finding.event for finding in self.findings), *(pair.first for pair in pairs)])
 
     @cached_property
-    def flagged_lines(self) -> dict[tuple[int | None, int | None], tuple[Finding, str]]:
+    def finding_by_line(self) -> dict[tuple[int | None, int | None], tuple[Finding, str]]:
         """By source and line, the finding that quotes it and what it says of it."""
         findings = reversed(self.findings)
         return {(item.source, item.line): (finding, item.note) for finding in findings for item in finding.evidence}
@@ -64,7 +64,7 @@ class Snapshot:
     def process_name(self, process: int) -> str:
         return self.processes[process].name if process in self.processes else f"process {process}"
 
-    def place(self, source: int | None, line: int | None) -> str:
+    def file_and_line(self, source: int | None, line: int | None) -> str:
         """`run.log:412`. The folders are left out unless they tell files apart."""
         if source is None:
             return ""
@@ -99,7 +99,7 @@ class Snapshot:
         return self.events.at_line(files.index(file), known.line) if file in files else None
 
     def same_finding(self, finding: Finding) -> Finding | None:
-        """The one here that has the cause of a finding from another reading of the input."""
+        """The finding here with the same cause as one from another reading of the input."""
         return self._by_identity.get(identity(finding))
 
     def same_place(self, older: "Snapshot", place: Place) -> Place:
@@ -116,5 +116,5 @@ class Snapshot:
 
 
 def cited_events(finding: Finding) -> list[int]:
-    """The one that it is about comes first."""
+    """The events that a finding cites, beginning with the one that it is about."""
     return [event for event in (finding.event, *(item.event for item in finding.evidence)) if event is not None]

@@ -31,7 +31,7 @@ def left(session: Session) -> Line:
             is_plain = not place.filter and place.process is None
             parts.append((total if shown == len(snapshot.events) else f"{shown:,} of {total}", ""))
             parts.append(("(. shows routine)" if is_plain and shown < len(snapshot.events) else "", "dim"))
-        parts.append((snapshot.place(*(place.line or (event.source, event.line))) if event else "", "dim"))
+        parts.append((snapshot.file_and_line(*(place.line or (event.source, event.line))) if event else "", "dim"))
     return [(" ", ""), *joined(parts, "  ")]
 
 

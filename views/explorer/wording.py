@@ -11,7 +11,7 @@ from hipscope.views.explorer.ink import Line, Span, clip
 from hipscope.views.explorer.session import Session
 from hipscope.views.explorer.snapshot import Snapshot
 
-RECORD = "Record the program with `hipscope record -- ./app`, or run it with AMD_LOG_LEVEL=5."
+HOW_TO_RECORD = "Record the program with `hipscope record -- ./app`, or run it with AMD_LOG_LEVEL=5."
 SIGNS = {Severity.ERROR: "✖", Severity.WARNING: "▲", Severity.NOTE: "•"}
 _KINDS: dict[str, Span] = {
     EventKind.KERNEL: ("▸ ", "kernel"),
@@ -28,15 +28,15 @@ def sign(finding: Finding) -> Span:
 
 
 def cited(snapshot: Snapshot, event: int) -> Span:
-    if (finding := snapshot.flagged.get(event)) is None:
+    if (finding := snapshot.finding_by_event.get(event)) is None:
         return " ", ""
-    return sign(finding) if event in snapshot.accused else ("◦", finding.severity.value)
+    return sign(finding) if event in snapshot.events_at_fault else ("◦", finding.severity.value)
 
 
 def flags(session: Session, event: Event) -> Line:
     """Two cells: what is wrong with it, and what the user has put on it."""
     mark = cited(session.snapshot, event.id)
-    if event.failed and event.id not in session.snapshot.flagged:
+    if event.failed and event.id not in session.snapshot.finding_by_event:
         mark = "!", "warning"
     if event.id in session.marks:
         return [mark, ("AB"[session.marks.index(event.id)], "key")]
@@ -57,9 +57,9 @@ def stream_of(snapshot: Snapshot, event: Event, *, brief: bool = False) -> str:
 
 
 def title(snapshot: Snapshot, event: Event, width: int) -> Line:
-    """Its kind and name. The name of a message is its text."""
+    """The event's kind and name. The name of a message is its text."""
     glyph, role = _KINDS.get(event.kind, ("  ", "dim" if event.routine else ""))
-    if event.id in snapshot.accused and (finding := snapshot.flagged.get(event.id)):
+    if event.id in snapshot.events_at_fault and (finding := snapshot.finding_by_event.get(event.id)):
         role = f"{finding.severity} bold"
     if event.kind == EventKind.MESSAGE:
         return [(glyph, role), (clip(event.text or "", width - 2), role)]

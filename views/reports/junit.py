@@ -43,8 +43,8 @@ def _case(report: Report, check: Check) -> Element:
 
 
 def _described(report: Report, finding: Finding) -> str:
-    headline = f"{naming.label(finding)} {finding.title} ({wording.certainty(finding)})"
-    quotes = (f"{wording.place(item)}  {item.note}\n  {item.text}" for item in finding.evidence)
+    headline = f"{naming.label(finding)} {finding.title} ({wording.confidence_and_count(finding)})"
+    quotes = (f"{wording.file_and_line(item)}  {item.note}\n  {item.text}" for item in finding.evidence)
     return _lines([headline, *wording.details(report, finding), *quotes])
 
 

@@ -32,7 +32,12 @@ def render(report: Report) -> str:
 
 
 def _finding(report: Report, finding: Finding) -> list[str]:
-    facts = (f"`{finding.rule}`", wording.certainty(finding), wording.who(report, finding), _text(finding.subject))
+    facts = (
+        f"`{finding.rule}`",
+        wording.confidence_and_count(finding),
+        wording.affected_processes(report, finding),
+        _text(finding.subject),
+    )
     blocks = [
         f"### {finding.severity.title()}: {_text(finding.title)}",
         " · ".join(filter(None, facts)),
@@ -41,11 +46,13 @@ def _finding(report: Report, finding: Finding) -> list[str]:
     ]
     for known in finding.references:
         link = f"<{known.url}>" if _SAFE_URL.fullmatch(known.url) else _text(known.url)
-        blocks.append(f"**Known defect:** {_text(wording.defect(known))} {link}")
+        blocks.append(f"**Known defect:** {_text(wording.reference_text(known))} {link}")
     if finding.reproduce:
         blocks += "**Run:**", _fenced([finding.reproduce], "sh")
     if finding.evidence:
-        quotes = [(f"{wording.place(item)}  {item.note}".strip(), f"  {item.text}") for item in finding.evidence]
+        quotes = [
+            (f"{wording.file_and_line(item)}  {item.note}".strip(), f"  {item.text}") for item in finding.evidence
+        ]
         blocks.append(_fenced([line for quote in quotes for line in quote if line.strip()], "text"))
     return blocks
 

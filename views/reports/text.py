@@ -32,7 +32,9 @@ def _finding(report: Report, finding: Finding, width: int) -> str:
         wrapped(finding.fix, width, heading="fix: ", fg="green", bold=True),
     ]
     for known in finding.references:
-        lines.append(wrapped(f"{wording.defect(known)} {known.url}", width, heading="known defect: ", bold=True))
+        lines.append(
+            wrapped(f"{wording.reference_text(known)} {known.url}", width, heading="known defect: ", bold=True)
+        )
     if finding.reproduce:  # never wrapped, so that it can be pasted
         lines.append(f"  {styled('run: ', bold=True)}{printable(finding.reproduce)}")
     if finding.evidence:
@@ -44,9 +46,9 @@ def _heading(report: Report, finding: Finding, width: int) -> list[str]:
     """What and where. The title stays on one line, for `grep error`."""
     label = styled(naming.label(finding), fg=_COLOURS[finding.severity], bold=True)
     lines = [f"{label}  {styled(printable(finding.title), bold=True)}"]
-    lines += wrapped(wording.who(report, finding), width, heading="in ").splitlines()
+    lines += wrapped(wording.affected_processes(report, finding), width, heading="in ").splitlines()
     lines += wrapped(_subject(finding, width), width).splitlines()
-    certainty = wording.certainty(finding)
+    certainty = wording.confidence_and_count(finding)
     for index, line in enumerate(lines):  # flush right, on the first line with room
         if (room := width - len(click.unstyle(line))) >= len(certainty) + 2:
             lines[index] += certainty.rjust(room)
@@ -57,13 +59,13 @@ def _heading(report: Report, finding: Finding, width: int) -> list[str]:
 def _subject(finding: Finding, width: int) -> str:
     """With the line of the event that the finding is about, if that fits. The evidence has it in any case."""
     own = next((item for item in finding.evidence if item.event == finding.event and item.file), None)
-    placed = f"{finding.subject}   {wording.place(own)}" if own and finding.subject else finding.subject
+    placed = f"{finding.subject}   {wording.file_and_line(own)}" if own and finding.subject else finding.subject
     return placed if len(placed) + 2 <= width else finding.subject
 
 
 def evidence_lines(item: Evidence, width: int) -> str:
-    heading = "  ".join(filter(None, [styled(printable(wording.place(item)), fg="blue"), printable(item.note)]))
-    text = clipped(printable(wording.gist(item)), width - 6)
+    heading = "  ".join(filter(None, [styled(printable(wording.file_and_line(item)), fg="blue"), printable(item.note)]))
+    text = clipped(printable(wording.without_prefix(item)), width - 6)
     return f"    {heading}\n      {styled(text, dim=True)}" if text else f"    {heading}"
 
 

@@ -3,40 +3,40 @@
 from collections import Counter, defaultdict
 
 from hipscope.tracer.base.findings import Evidence, Finding, Reference, Report, Severity, Status
-from hipscope.tracer.job.names import spelled
+from hipscope.tracer.job.names import spell_processes
 from hipscope.tracer.model.objects.naming import counted
 from hipscope.tracer.rocm.log_prefix import find_prefix
 
 
-def certainty(finding: Finding) -> str:
+def confidence_and_count(finding: Finding) -> str:
     return f"{finding.confidence}, {finding.count:,} times" if finding.count > 1 else str(finding.confidence)
 
 
-def who(report: Report, finding: Finding) -> str:
-    """Such as `ranks 0-6, 8-63`. Empty for a run of one process."""
-    return spelled(finding.processes, report.processes) if len(report.processes) > 1 else ""
+def affected_processes(report: Report, finding: Finding) -> str:
+    """The finding's processes, as in `ranks 0-6, 8-63`. Empty for a run of one process."""
+    return spell_processes(finding.processes, report.processes) if len(report.processes) > 1 else ""
 
 
 def where_to_look(report: Report) -> str:
-    """Empty unless one process stands out."""
+    """The sentence that names the suspect. Empty unless one process stands out."""
     if report.suspect is None:
         return ""
     number = report.suspect.process
     file = "".join(f" ({name.file})" for name in report.processes if name.process == number)
-    return f"Look first at {spelled([number], report.processes)}{file}. {report.suspect.reason}"
+    return f"Look first at {spell_processes([number], report.processes)}{file}. {report.suspect.reason}"
 
 
-def place(item: Evidence) -> str:
+def file_and_line(item: Evidence) -> str:
     return item.file if item.line is None else f"{item.file}:{item.line}"
 
 
-def gist(item: Evidence) -> str:
+def without_prefix(item: Evidence) -> str:
     """The line without the runtime's prefix, which would fill a screen's width."""
     prefix = find_prefix(item.text)
     return item.text[prefix.end if prefix else 0 :].strip()
 
 
-def defect(known: Reference) -> str:
+def reference_text(known: Reference) -> str:
     return f"{known.title.rstrip('.')}. Affected: {known.affected.rstrip('.')}. Fixed: {known.fixed.rstrip('.')}."
 
 
@@ -44,10 +44,10 @@ def details(report: Report, finding: Finding) -> list[str]:
     """Everything but the title and the evidence, a paragraph each."""
     paragraphs = [
         finding.subject,
-        who(report, finding) and f"In {who(report, finding)}.",
+        affected_processes(report, finding) and f"In {affected_processes(report, finding)}.",
         finding.explanation,
         f"Fix: {finding.fix}",
-        *(f"Known defect: {defect(known)} {known.url}" for known in finding.references),
+        *(f"Known defect: {reference_text(known)} {known.url}" for known in finding.references),
         finding.reproduce and f"Run: {finding.reproduce}",
     ]
     return [paragraph for paragraph in paragraphs if paragraph]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hipscope.tracer.base.findings import Severity
-from hipscope.tracer.check.registry import builtin_rules, by_rank, is_among
+from hipscope.tracer.check.registry import builtin_rules, in_report_order, is_among
 from hipscope.tracer.check.settings.baseline import Entry
 from hipscope.tracer.rules.rule import Rule
 
@@ -31,8 +31,8 @@ class Settings:
 
     @property
     def rules(self) -> tuple[Rule, ...]:
-        """All that there are, by rank, whether selected or not."""
-        return by_rank([*builtin_rules(), *self.plugins])
+        """Every rule, in the order of the report, whether selected or not."""
+        return in_report_order([*builtin_rules(), *self.plugins])
 
     def why_deselected(self, rule_id: str) -> str:
         """Empty if the rule is to run."""

@@ -22,7 +22,7 @@ class Entry(NamedTuple):
 
 
 def accepted_among(findings: Sequence[Finding], baseline: Sequence[Entry]) -> set[Identity]:
-    """Those of `findings`, which are merged and ranked, that the baseline has. An entry accepts one, and none worse.
+    """The merged and ranked `findings` that the baseline has. An entry accepts one, and none that is worse.
 
     Causes that differ only in their source line share a fingerprint. If there are more than before, only a title can
     tell which are the old ones.

@@ -13,7 +13,7 @@ from hipscope.tracer.browse.events import Event
 from hipscope.tracer.browse.integers import integers
 from hipscope.tracer.browse.merging import event_list
 from hipscope.tracer.browse.search import find_row
-from hipscope.tracer.diff import DIFFERING, Comparison, Likeness, Verdict, compare
+from hipscope.tracer.diff import DIFFERING, Comparison, OverallVerdict, Verdict, compare
 from hipscope.tracer.loading import open_run
 from hipscope.tracer.model.objects.naming import counted
 from hipscope.tracer.model.run import Run
@@ -24,7 +24,7 @@ from hipscope.views.explorer.session import Session
 from hipscope.views.explorer.snapshot import Snapshot
 from hipscope.views.explorer.widgets.rows import Rows
 from hipscope.views.explorer.widgets.sheet import Drawing, Page, Sheet
-from hipscope.views.explorer.widgets.table import Record
+from hipscope.views.explorer.widgets.table import RowValues
 from hipscope.views.explorer.wording import highlighted, particulars, stream_of, title
 
 _SIGNS: dict[str, Span] = {
@@ -89,7 +89,7 @@ class DiffView(View):
         good = self.need("the good run", str(paths), lambda: open_run(paths))
         aligned = self.need("the diff", (good, snapshot.run), lambda: _Aligned.of(good, snapshot))
         comparison, cursor = aligned.comparison, self._cursor(aligned)
-        if comparison.outcome is Likeness.NOT_COMPARED or comparison.rows.is_empty():
+        if comparison.verdict is OverallVerdict.NOT_COMPARED or comparison.rows.is_empty():
             raise Empty("The two runs show nothing of the same kind. Record both in the same way.")
         self._aligned, self._selected = aligned, self.session.place.event
         count = counted(len(aligned.differing), "step differs", "steps differ")
@@ -147,7 +147,7 @@ def _heading(width: int) -> list[Line]:
     return [[(pad("good run", (width - 3) // 2 + 3), "heading"), ("this run", "heading")]]
 
 
-def _side(snapshot: Snapshot, row: Record, side: str, width: int) -> Line:
+def _side(snapshot: Snapshot, row: RowValues, side: str, width: int) -> Line:
     event = snapshot.events.get(row[f"{side}_id"])
     if event is None:
         return fit([(row[f"{side}_name"] or "", "")], width)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from textual.widget import Widget
 
-from hipscope.tracer.browse.events import Event, Subset
+from hipscope.tracer.browse.events import Event, FilteredEvents
 from hipscope.tracer.model.objects import naming
 from hipscope.views.explorer.ink import Line, Span
 from hipscope.views.explorer.panels.view import View
@@ -24,9 +24,9 @@ class EventRows(Rows):
     def __init__(self, session: Session, *, classes: str = "") -> None:
         super().__init__(on_move=self._select, on_choose=self._open_log, classes=classes)
         self.session = session
-        self.shown: Subset | None = None
+        self.shown: FilteredEvents | None = None
 
-    def show_events(self, shown: Subset) -> Event:
+    def show_events(self, shown: FilteredEvents) -> Event:
         """Returns the event at the cursor, which is the nearest to the selection."""
         self.shown, columns = shown, self._columns(shown)
 
@@ -47,7 +47,7 @@ class EventRows(Rows):
             event = self.shown.between(row, row + 1)[0]
             self.session.follow(Link(self.session.snapshot.source_view(event), event.id))
 
-    def _columns(self, shown: Subset) -> list[Column[Event]]:
+    def _columns(self, shown: FilteredEvents) -> list[Column[Event]]:
         snapshot, events = self.session.snapshot, shown.events
 
         number = "id" if events.frame["line"].has_nulls() else "line"

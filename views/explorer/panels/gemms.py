@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from textual.widget import Widget
 
-from hipscope.tracer.browse.filters import exactly
+from hipscope.tracer.browse.filters import exact_term
 from hipscope.tracer.browse.totals import Totals, gemm_totals
 from hipscope.tracer.model.objects import naming
 from hipscope.views.explorer.ink import clip, joined
@@ -14,16 +14,16 @@ from hipscope.views.explorer.places import Link
 from hipscope.views.explorer.session import Session
 from hipscope.views.explorer.widgets.columns import Column
 from hipscope.views.explorer.widgets.sheet import Page, Sheet
-from hipscope.views.explorer.widgets.table import Record, Table
+from hipscope.views.explorer.widgets.table import RowValues, Table
 
 
-def _plain(name: str, title: str, width: int, *, right: bool = False, needs: int = 0) -> Column[Record]:
+def _plain(name: str, title: str, width: int, *, right: bool = False, needs: int = 0) -> Column[RowValues]:
     return Column(
         title, width, lambda row, _: "?" if row[name] is None else str(row[name]), right, needs=needs, sort=name
     )
 
 
-_SHAPE: list[Column[Record]] = [
+_SHAPE: list[Column[RowValues]] = [
     *(_plain(name, name.upper(), 6, right=True) for name in "mnk"),
     _plain("batch", "batch", 6, right=True, needs=100),
     _plain("transposes", "op", 3),
@@ -66,23 +66,23 @@ class GemmsView(View):
         if row := self.table.record:
             self.sheet.draw(lambda page: _describe(page, totals, row), row["row"])
 
-    def _moved(self, row: Record) -> None:
+    def _moved(self, row: RowValues) -> None:
         if self.session.snapshot.events.get(row["first"]):
             self.session.move(event=row["first"])
         else:
             self.session.changed()
 
-    def _list(self, row: Record) -> None:
+    def _list(self, row: RowValues) -> None:
         if self.session.snapshot.events.get(row["first"]):
             terms = "gemm:" + "x".join("*" if row[name] is None else str(row[name]) for name in "mnk")
             is_launched = row["kernel"] in self.session.snapshot.events.labels
-            terms += f" {exactly('kernel', row['label'])}" if is_launched else ""
+            terms += f" {exact_term('kernel', row['label'])}" if is_launched else ""
             self.session.follow(Link("events", row["first"], filter=terms))
         else:
             self.session.follow(Link("log", line=(row["source"], row["line"] or 1)))
 
 
-def _describe(page: Page, totals: Totals, row: Record) -> None:
+def _describe(page: Page, totals: Totals, row: RowValues) -> None:
     rate = (
         f"{row['flops'] / row['median'] / 1000:,.1f} TFLOP/s" if totals.timed and row["flops"] and row["median"] else ""
     )

@@ -13,10 +13,10 @@ from hipscope.views.explorer.places import Link
 from hipscope.views.explorer.session import Session
 from hipscope.views.explorer.widgets.columns import Column
 from hipscope.views.explorer.widgets.sheet import Sheet
-from hipscope.views.explorer.widgets.table import Record, Table
-from hipscope.views.explorer.wording import RECORD
+from hipscope.views.explorer.widgets.table import RowValues, Table
+from hipscope.views.explorer.wording import HOW_TO_RECORD
 
-_COLUMNS: list[Column[Record]] = [
+_COLUMNS: list[Column[RowValues]] = [
     Column("graph", 10, lambda row, _: f"graph {row['graph']}", sort="graph"),
     Column("address", 14, lambda row, _: (naming.address(row["address"]) if row["address"] else "", "dim")),
     Column("nodes", 7, lambda row, _: str(row["nodes"] or "?"), right=True, sort="nodes"),
@@ -51,7 +51,7 @@ class GraphsView(View):
             lambda: catalog.table(snapshot.run, "graphs").filter(process=process).collect(),
         )
         if table.is_empty():
-            raise Empty(f"The input shows no graphs. If the program uses them, they were not logged. {RECORD}")
+            raise Empty(f"The input shows no graphs. If the program uses them, they were not logged. {HOW_TO_RECORD}")
         self.table.styles.height = len(table) + 1
         self.table.show_frame(table, _COLUMNS)
         if event and event.graph and event.id != self._followed:
@@ -62,6 +62,6 @@ class GraphsView(View):
         suspects = {one for picture in pictures if isinstance(picture, GraphPicture) for one in picture.dispatches}
         self.fill(self.sheet, "replays", (process, graph), lambda: graphs(snapshot, process, graph, suspects))
 
-    def _list(self, row: Record) -> None:
-        terms = self.session.snapshot.within(f"graph:{row['graph']}", row["process"])
+    def _list(self, row: RowValues) -> None:
+        terms = self.session.snapshot.filter_in_process(f"graph:{row['graph']}", row["process"])
         self.session.follow(Link("events", filter=terms))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from textual.widget import Widget
 
-from hipscope.tracer.browse.filters import exactly, narrowed
+from hipscope.tracer.browse.filters import exact_term, with_term
 from hipscope.tracer.browse.totals import Totals, kernel_totals
 from hipscope.tracer.tables.events import GRAPH_NODES
 from hipscope.views.explorer.ink import clip
@@ -14,11 +14,11 @@ from hipscope.views.explorer.places import Link
 from hipscope.views.explorer.session import Session
 from hipscope.views.explorer.widgets.columns import Column
 from hipscope.views.explorer.widgets.sheet import Page, Sheet
-from hipscope.views.explorer.widgets.table import Record, Table
-from hipscope.views.explorer.wording import RECORD
+from hipscope.views.explorer.widgets.table import RowValues, Table
+from hipscope.views.explorer.wording import HOW_TO_RECORD
 
 _LONGEST_NAME = 6000
-_NAME = Column[Record]("kernel", 20, lambda row, width: clip(row["label"], width, middle=True), grow=1, sort="label")
+_NAME = Column[RowValues]("kernel", 20, lambda row, width: clip(row["label"], width, middle=True), grow=1, sort="label")
 
 
 class KernelsView(View):
@@ -45,19 +45,19 @@ class KernelsView(View):
         totals = self.need("kernels", shown, lambda: kernel_totals(shown))
         if totals.table.is_empty():
             filtered = "No kernel passes the filter. Esc clears it."
-            raise Empty(filtered if self.session.place.filter else f"The input shows no kernels. {RECORD}")
+            raise Empty(filtered if self.session.place.filter else f"The input shows no kernels. {HOW_TO_RECORD}")
         self.table.show_frame(totals.table, [_NAME, *total_columns(totals)])
         self.table.select("kernel", event.name if event else "")
         if row := self.table.record:
             self.sheet.draw(lambda page: _describe(page, totals, row), row["kernel"])
 
-    def _list(self, row: Record) -> None:
-        terms = narrowed(self.session.place.filter, exactly("kernel", row["label"]))
+    def _list(self, row: RowValues) -> None:
+        terms = with_term(self.session.place.filter, exact_term("kernel", row["label"]))
         if self.session.snapshot.run.has(GRAPH_NODES):
-            terms = narrowed(terms, "kind:kernel")
+            terms = with_term(terms, "kind:kernel")
         self.session.follow(Link("events", row["first"], filter=terms))
 
 
-def _describe(page: Page, totals: Totals, row: Record) -> None:
+def _describe(page: Page, totals: Totals, row: RowValues) -> None:
     histogram(page, totals, row)
     page.text(row["kernel"][:_LONGEST_NAME])

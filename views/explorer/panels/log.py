@@ -57,7 +57,7 @@ class LogView(View):
             source, line = (self._source, self.rows.cursor + 1) if self._source in readable else (readable[0], 1)
         self._source, self._store = source, snapshot.run.sources[source].lines or LineStore()
         which = f"   file {readable.index(source) + 1} of {len(readable)}" if len(readable) > 1 else ""
-        self.rows.title = f"{snapshot.place(source, None)}   line {line:,} of {self._store.count:,}{which}"
+        self.rows.title = f"{snapshot.file_and_line(source, None)}   line {line:,} of {self._store.count:,}{which}"
         self.rows.show(self._store.count, self._lines, line - 1)
 
     def _lines(self, start: int, stop: int, width: int) -> list[Line]:
@@ -68,7 +68,7 @@ class LogView(View):
             return [[(str(error), "error")]]
         lines = []
         for number, raw in enumerate(texts, start + 1):
-            finding, note = snapshot.flagged_lines.get((source, number), (None, ""))
+            finding, note = snapshot.finding_by_line.get((source, number), (None, ""))
             is_notable = snapshot.events.notable_line(source, number - 1) == number
             role = f"{finding.severity} bold" if finding else "" if is_notable else "dim"
             text = log_text(raw, prefix=self._prefix)[self._left : self._left + 2 * width]

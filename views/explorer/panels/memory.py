@@ -16,15 +16,15 @@ from hipscope.views.explorer.session import Session
 from hipscope.views.explorer.widgets.columns import Column
 from hipscope.views.explorer.widgets.sheet import Sheet
 from hipscope.views.explorer.widgets.surface import Pane
-from hipscope.views.explorer.widgets.table import Record, Table
-from hipscope.views.explorer.wording import RECORD
+from hipscope.views.explorer.widgets.table import RowValues, Table
+from hipscope.views.explorer.wording import HOW_TO_RECORD
 
 
-def _life(row: Record, width: int) -> Span:
+def _life(row: RowValues, width: int) -> Span:
     return lifetime(row["born"], row["died"], width), "link" if row["destroyed"] else "dim"
 
 
-_COLUMNS: list[Column[Record]] = [
+_COLUMNS: list[Column[RowValues]] = [
     Column("buffer", 9, lambda row, _: f"buf {row['buffer']}", sort="buffer"),
     Column("address", 14, lambda row, _: (naming.address(row["address"]), "dim"), sort="address"),
     Column("size", 13, lambda row, _: size_text(row["size_bytes"]), right=True, sort="size_bytes"),
@@ -63,7 +63,7 @@ class MemoryView(View):
         buffers = self.need("memory", (snapshot, process), lambda: Buffers(snapshot.run, process))
         buffer, fault = self._subject(buffers)
         if buffers.table.is_empty() and not fault:
-            raise Empty(f"The input shows no allocations. {RECORD}")
+            raise Empty(f"The input shows no allocations. {HOW_TO_RECORD}")
         self.table.above = lambda width: self._chart(buffers, width)
         self.table.show_frame(buffers.table, _COLUMNS)
         self.table.select("buffer", buffer or 0)
@@ -91,6 +91,6 @@ class MemoryView(View):
         rows = sparkline(buffers.live_bytes(max(width - len(label), 1)), 4 if self.table.size.height > 20 else 1)
         return [[(label if row is rows[-1] else " " * len(label), "bold"), (row, "link")] for row in rows]
 
-    def _list(self, row: Record) -> None:
-        terms = self.session.snapshot.within(f"buffer:{row['buffer']}", row["process"])
+    def _list(self, row: RowValues) -> None:
+        terms = self.session.snapshot.filter_in_process(f"buffer:{row['buffer']}", row["process"])
         self.session.follow(Link("events", row["created"], filter=terms))

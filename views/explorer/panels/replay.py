@@ -84,7 +84,7 @@ class ReplayView(View):
             self._set_direction(0)
             return
         steps, self._owed = divmod(self._owed + self._per_second / _FRAMES_PER_SECOND, 1)
-        cited = ((shown.position(event), event) for event in self.session.snapshot.flagged)
+        cited = ((shown.position(event), event) for event in self.session.snapshot.finding_by_event)
         stops = [
             row for row, event in cited if 0 < (row - here) * self.direction <= steps and shown.id_at(row) == event
         ]

@@ -14,7 +14,7 @@ from hipscope.tracer.model.objects import naming
 from hipscope.tracer.query.catalog import TABLES
 from hipscope.tracer.query.sql import address_columns, query
 from hipscope.tracer.tables.schema import Holds
-from hipscope.views.explorer import history
+from hipscope.views.explorer import query_history
 from hipscope.views.explorer.background import Pending
 from hipscope.views.explorer.ink import Line, Span, cells
 from hipscope.views.explorer.panels.view import View
@@ -24,7 +24,7 @@ from hipscope.views.explorer.widgets.columns import Column
 from hipscope.views.explorer.widgets.dialogs import Menu
 from hipscope.views.explorer.widgets.rows import Rows
 from hipscope.views.explorer.widgets.surface import Pane
-from hipscope.views.explorer.widgets.table import Record, Table
+from hipscope.views.explorer.widgets.table import RowValues, Table
 from hipscope.views.text import printable
 
 _EXAMPLE = "SELECT id, kernel, stream, groups_x, groups_y FROM dispatches"
@@ -113,7 +113,7 @@ class SqlView(View):
         if not self.editor.text.strip():
             self.editor.insert(_EXAMPLE)
         self._sql, self._runs = self.editor.text.strip(), self._runs + 1
-        history.remember(self._sql)
+        query_history.remember(self._sql)
         self.session.background.cancel()
         self.session.background.forget_cancelled()
         self.session.changed()
@@ -142,7 +142,7 @@ class SqlView(View):
                 self.screen.set_focus(self.table, scroll_visible=False)
         self.table.redraw()
 
-    def _open(self, row: Record) -> None:
+    def _open(self, row: RowValues) -> None:
         names = (column.name for table in TABLES.values() for column in table.columns if column.holds is Holds.EVENT)
         for name in ("id", "event", *names):
             if isinstance(row.get(name), int) and self.session.snapshot.events.get(row[name]):
@@ -162,7 +162,7 @@ class SqlView(View):
         self.screen.set_focus(self.editor, scroll_visible=False)
 
     def action_history(self) -> None:
-        if past := history.past_queries():
+        if past := query_history.past_queries():
             self.app.push_screen(
                 Menu("Earlier queries", [([(sql, "")], partial(self._recall, sql)) for sql in past[::-1]])
             )
@@ -178,8 +178,8 @@ class SqlView(View):
         return flat.write_csv() if flat.width else None
 
 
-def _columns(answer: pl.DataFrame, addresses: Collection[str]) -> list[Column[Record]]:
-    def cell(name: str, row: Record, _width: int = 0) -> Span:
+def _columns(answer: pl.DataFrame, addresses: Collection[str]) -> list[Column[RowValues]]:
+    def cell(name: str, row: RowValues, _width: int = 0) -> Span:
         value: Any = row[name]
         if value is None:
             return "null", "faint"

@@ -7,7 +7,7 @@ from textual import events
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
-from hipscope.tracer.browse.lanes import Lanes, Spot
+from hipscope.tracer.browse.lanes import LanePosition, Lanes
 from hipscope.tracer.browse.window import Window
 from hipscope.views.explorer.ink import Line
 from hipscope.views.explorer.panels.view import Empty, View
@@ -17,7 +17,7 @@ from hipscope.views.explorer.places import Link
 from hipscope.views.explorer.session import Session
 from hipscope.views.explorer.widgets.sheet import Sheet
 from hipscope.views.explorer.widgets.surface import Surface
-from hipscope.views.explorer.wording import RECORD
+from hipscope.views.explorer.wording import HOW_TO_RECORD
 
 _CELLS_PER_EVENT = 9
 _SHORTEST_CLOSE_UP_NS = 1000
@@ -44,19 +44,19 @@ class Timeline(Surface, can_focus=True):
         self.session = session
         self.lanes: Lanes | None = None
         self.window = Window(0, 1)
-        self.spot = Spot(0, 0)
+        self.spot = LanePosition(0, 0)
         self._chart: Chart | None = None
         self._drag: tuple[int, Window] | None = None
         self._dragged = False
 
-    def show(self, lanes: Lanes, spot: Spot) -> None:
+    def show(self, lanes: Lanes, spot: LanePosition) -> None:
         """Other lanes or a grown run keep the zoom, unless all of the run was in sight or the axis is another."""
         before, moved = self.lanes, (lanes, spot) != (self.lanes, self.spot)
         if lanes is not before and (not before or before.timed != lanes.timed or self.window == Window.of_all(before)):
             self.window = Window.of_all(lanes)
         self.lanes, self.spot = lanes, spot
         if before is None:
-            is_accused = self.session.place.event in self.session.snapshot.accused
+            is_accused = self.session.place.event in self.session.snapshot.events_at_fault
             self.window = self._close_up(lanes) if is_accused else Window.of_work(lanes)
             moved = self.session.place.event != lanes.nearest_event(0)  # the first event is nobody's choice
         self._look(self.window.showing(*self._extent(lanes)) if moved else self.window)
@@ -184,7 +184,7 @@ class TimelineView(View):
             raise Empty(
                 "These events have no times. t shows issue order."
                 if lanes.untimed
-                else f"No calls or work to show. {RECORD}"
+                else f"No calls or work to show. {HOW_TO_RECORD}"
             )
         event = snapshot.events.get(lanes.nearest_event(self.session.place.event or 0))
         if event and (spot := lanes.spot(event)):

@@ -8,14 +8,14 @@ from textual.widget import Widget
 
 from hipscope.tracer.base.errors import HipscopeError
 from hipscope.tracer.browse import filters, search
-from hipscope.tracer.browse.events import Subset
-from hipscope.views.explorer.background import Pending, explained
+from hipscope.tracer.browse.events import FilteredEvents
+from hipscope.views.explorer.background import Pending, failure_text
 from hipscope.views.explorer.ink import Line, wrap
 from hipscope.views.explorer.session import Session
 from hipscope.views.explorer.widgets.sheet import Drawing, Sheet
 from hipscope.views.explorer.widgets.surface import Pane, Surface
 from hipscope.views.explorer.widgets.table import Table
-from hipscope.views.explorer.wording import RECORD
+from hipscope.views.explorer.wording import HOW_TO_RECORD
 
 T = TypeVar("T")
 
@@ -64,7 +64,7 @@ class View(Pane):
         self.display = False
 
     def body(self) -> Iterable[Widget]:
-        """Its widgets. The first that can have the focus gets it."""
+        """The view's widgets. The first that can have the focus gets it."""
         raise NotImplementedError
 
     def update(self) -> None:
@@ -87,7 +87,7 @@ class View(Pane):
         except Pending:
             text = waiting if self.notice.display or entering else ""
         except Exception as error:
-            text = explained(error)
+            text = failure_text(error)
         if text != self.notice.text or self.notice.display != bool(text):
             self.notice.text, self.notice.display = text, bool(text)
             self.notice.redraw()
@@ -102,10 +102,10 @@ class View(Pane):
         except Pending:
             pass
         except Exception as error:
-            text = explained(error)
+            text = failure_text(error)
             sheet.draw(lambda page: page.text(text, "dim"), subject)
 
-    def shown_events(self) -> Subset:
+    def shown_events(self) -> FilteredEvents:
         shown = self.session.shown
         if len(shown):
             return shown
@@ -113,7 +113,9 @@ class View(Pane):
             raise Empty(f"No event matches {self.session.place.filter}\n\nEsc clears the filter, and f changes it.")
         if len(shown.events):
             raise Empty("There are only routine calls here. The . key shows them.")
-        raise Empty("Waiting for the first event…" if self.session.snapshot.run.growing else f"No events. {RECORD}")
+        raise Empty(
+            "Waiting for the first event…" if self.session.snapshot.run.growing else f"No events. {HOW_TO_RECORD}"
+        )
 
     def enter_opens(self) -> str:
         """An event without a line in a log opens in the timeline instead."""

@@ -2,7 +2,7 @@
 
 from hipscope.tracer.base.findings import Finding, GraphPicture, GridPicture, MemoryPicture, RacePicture
 from hipscope.tracer.browse.buffers import Buffers
-from hipscope.tracer.browse.events import Subset
+from hipscope.tracer.browse.events import FilteredEvents
 from hipscope.tracer.browse.lanes import Lanes
 from hipscope.tracer.browse.window import Window
 from hipscope.views.explorer.pictures.event import source_lines
@@ -24,7 +24,7 @@ def view_of(snapshot: Snapshot, finding: Finding | None) -> str:
     return snapshot.source_view(snapshot.event_of(finding) if finding else None)
 
 
-def picture_of(snapshot: Snapshot, finding: Finding | None, shown: Subset) -> Drawing:
+def picture_of(snapshot: Snapshot, finding: Finding | None, shown: FilteredEvents) -> Drawing:
     event, picture = (snapshot.event_of(finding), finding.picture) if finding else (None, None)
     process = event.process if event else 0
     if isinstance(picture, GridPicture):

@@ -16,7 +16,7 @@ _LINES_AROUND = 3
 def detail(snapshot: Snapshot, event: Event) -> Drawing:
     decoded = arguments(snapshot.run, event)
     source = source_lines(snapshot, event.source, event.line, _LINES_AROUND, _LINES_AROUND)
-    finding, label = snapshot.flagged.get(event.id), snapshot.events.label(event)
+    finding, label = snapshot.finding_by_event.get(event.id), snapshot.events.label(event)
     launched = snapshot.events.launched_by(event)
     caller = snapshot.events.get(event.call) if event.call != event.id else None
     library = snapshot.events.library_call(event)
@@ -107,11 +107,11 @@ def source_lines(snapshot: Snapshot, source: int, line: int | None, before: int,
     texts = [log_text(text) for text in store.lines(first, line + after + 1 - first)]
 
     def draw(page: Page) -> None:
-        page.heading(snapshot.place(source, line))
+        page.heading(snapshot.file_and_line(source, line))
         digits = len(str(first + len(texts)))
         skipped = max(line - first - page.height * 2 // 3, 0)  # or the line itself would be below a low pane
         for number, text in enumerate(texts[skipped:], first + skipped):
-            quoting = snapshot.flagged_lines.get((source, number))
+            quoting = snapshot.finding_by_line.get((source, number))
             mark = sign(quoting[0]) if quoting else (">" if number == line else " ", "key")
             link = Link("log", line=(source, number)) if number == line else None
             page.add(mark, (f" {number:>{digits}}  ", "dim"), (text, "bold" if link else "dim"), link=link)

@@ -9,7 +9,7 @@ from hipscope.views.explorer.places import Link
 from hipscope.views.explorer.snapshot import Snapshot
 from hipscope.views.explorer.widgets.sheet import Drawing, Page
 from hipscope.views.explorer.wording import log_text
-from hipscope.views.reports.wording import defect, where_to_look, who
+from hipscope.views.reports.wording import affected_processes, reference_text, where_to_look
 
 _ORDER = (Status.SKIPPED, Status.PARTIAL, Status.RAN)
 
@@ -19,7 +19,10 @@ def explanation(snapshot: Snapshot, report: Report, finding: Finding) -> Drawing
         if page.height > 30 or len(finding.rule + finding.title) + 10 > page.width:  # else the list shows all of it
             page.text(finding.title, "bold")
         facts = [(naming.label(finding), finding.severity.value), (finding.confidence.value, "")]
-        facts += [(f"{finding.count:,} times" if finding.count > 1 else "", ""), (who(report, finding), "")]
+        facts += [
+            (f"{finding.count:,} times" if finding.count > 1 else "", ""),
+            (affected_processes(report, finding), ""),
+        ]
         page.add(*joined(facts))
         if finding.subject:
             page.text(clip(finding.subject, 2 * page.width - 20, middle=True), "dim")
@@ -33,7 +36,7 @@ def explanation(snapshot: Snapshot, report: Report, finding: Finding) -> Drawing
             page.text(finding.reproduce, "link", first=("Run  ", "heading"))
         for known in finding.references:
             page.gap()
-            page.text(f"{defect(known)} {known.url}", "dim", first=("Known defect  ", "heading"))
+            page.text(f"{reference_text(known)} {known.url}", "dim", first=("Known defect  ", "heading"))
         _evidence(page, snapshot, finding)
 
     return draw
@@ -45,7 +48,7 @@ def _evidence(page: Page, snapshot: Snapshot, finding: Finding) -> None:
     for item in finding.evidence:
         line = (item.source, item.line) if item.source is not None and item.line else None
         link = Link("log" if line else "events", item.event, line)
-        page.add((snapshot.place(item.source, item.line), "link"), (f"  {item.note}", ""), link=link)
+        page.add((snapshot.file_and_line(item.source, item.line), "link"), (f"  {item.note}", ""), link=link)
         page.add((f"  {log_text(item.text)}", "dim"))
 
 
@@ -73,7 +76,12 @@ def coverage(snapshot: Snapshot, report: Report) -> Drawing:
         for number, source in enumerate(snapshot.run.sources):
             lines = f"{source.lines.count:,} lines" if source.lines else ""
             unknown = f"{source.unknown:,} not understood" if source.unknown else ""
-            facts = [(snapshot.place(number, None), "link"), (source.format, "dim"), (lines, "dim"), (unknown, "dim")]
+            facts = [
+                (snapshot.file_and_line(number, None), "link"),
+                (source.format, "dim"),
+                (lines, "dim"),
+                (unknown, "dim"),
+            ]
             page.add(*joined(facts), link=Link("log", line=(number, 1)) if source.lines else None)
 
     return draw
@@ -85,5 +93,5 @@ def as_text(snapshot: Snapshot, finding: Finding) -> str:
     lines += [finding.explanation, f"fix: {finding.fix}", f"run: {finding.reproduce}" if finding.reproduce else ""]
     lines += (f"known defect: {known.title}. {known.url}" for known in finding.references)
     for item in finding.evidence:
-        lines += [f"{snapshot.place(item.source, item.line)}  {item.note}", f"  {log_text(item.text)}"]
+        lines += [f"{snapshot.file_and_line(item.source, item.line)}  {item.note}", f"  {log_text(item.text)}"]
     return "\n".join(filter(None, lines))

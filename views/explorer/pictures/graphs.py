@@ -15,7 +15,7 @@ from hipscope.views.explorer.ink import Line, clip, pad
 from hipscope.views.explorer.places import Link
 from hipscope.views.explorer.snapshot import Snapshot
 from hipscope.views.explorer.widgets.sheet import Drawing, Page
-from hipscope.views.explorer.wording import RECORD
+from hipscope.views.explorer.wording import HOW_TO_RECORD
 
 _MOST_KERNELS = 20
 _MOST_REPLAYS = 32
@@ -56,7 +56,7 @@ def graphs(snapshot: Snapshot, process: int, graph: int | None, suspects: Collec
 
     def draw(page: Page) -> None:
         if not tables:
-            page.text(f"The input does not show this graph’s kernels being replayed. {RECORD}", "dim")
+            page.text(f"The input does not show this graph’s kernels being replayed. {HOW_TO_RECORD}", "dim")
         for kernel, (names, nodes) in tables.items():
             count = len(by_kernel[kernel,])
             if not names and nodes:
@@ -69,7 +69,7 @@ def graphs(snapshot: Snapshot, process: int, graph: int | None, suspects: Collec
             _table(page, names, nodes)
         if len(own) > _MOST_KERNELS:
             page.gap()
-            everything = Link("events", filter=snapshot.within(f"graph:{graph}", process))
+            everything = Link("events", filter=snapshot.filter_in_process(f"graph:{graph}", process))
             page.add((f"{len(own) - _MOST_KERNELS:,} more kernels: list them all", "link"), link=everything)
         if tables and not any(node.intended for _, nodes in tables.values() for node in nodes):
             page.gap()

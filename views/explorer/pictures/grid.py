@@ -22,7 +22,7 @@ def grid(snapshot: Snapshot, event: Event | None, picture: GridPicture) -> Drawi
     def draw(page: Page) -> None:
         page.add(*_verdict(launched, expected))
         if event:
-            place = f"  {stream_of(snapshot, event)}  {snapshot.place(event.source, event.line)}"
+            place = f"  {stream_of(snapshot, event)}  {snapshot.file_and_line(event.source, event.line)}"
             name = clip(snapshot.events.label(event), page.width - len(place), middle=True)
             page.add((name, "link"), (place, "dim"), link=Link("events", event.id))
         steps = Page(page.width, 0)

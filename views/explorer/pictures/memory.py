@@ -10,7 +10,7 @@ from hipscope.views.explorer.ink import Line, clip, joined, pad
 from hipscope.views.explorer.places import Link
 from hipscope.views.explorer.snapshot import Snapshot
 from hipscope.views.explorer.widgets.sheet import Drawing, Page
-from hipscope.views.explorer.widgets.table import Record
+from hipscope.views.explorer.widgets.table import RowValues
 from hipscope.views.explorer.wording import cited, stream_name, stream_of
 
 _MOST_USES = 100
@@ -64,7 +64,7 @@ def kind_text(kind: str) -> str:
     return "" if kind == "unknown" else kind
 
 
-def _summary(own: Record) -> Line:
+def _summary(own: RowValues) -> Line:
     owner = f"of {own['library']} handle {own['handles']}" if own["handle"] else ""
     size = f"{size_text(own['size_bytes'])} {kind_text(own['kind'])}".strip()
     facts = [(f"buf {own['buffer']}", "bold"), (size, "")]
@@ -85,7 +85,7 @@ def _reach(page: Page, size_bytes: int, allowed_bytes: int) -> None:
 
 
 def _neighbours(
-    page: Page, near: list[Record], buffer: int | None, fault: int | None, event: int, what: str = ""
+    page: Page, near: list[RowValues], buffer: int | None, fault: int | None, event: int, what: str = ""
 ) -> None:
     page.heading("By address, at that moment")
     end = None
@@ -135,7 +135,9 @@ def lifetime(born: float, died: float, width: int, glyph: str = "━") -> str:
     return (" " * first + glyph * max(int(died * width) - first, 1)).ljust(width)
 
 
-def _use_lanes(page: Page, snapshot: Snapshot, own: Record, lanes: dict[int | None, list[tuple[float, int]]]) -> None:
+def _use_lanes(
+    page: Page, snapshot: Snapshot, own: RowValues, lanes: dict[int | None, list[tuple[float, int]]]
+) -> None:
     width = max(page.width - 14, 1)
     page.add((pad("allocated", 13), "dim"), (lifetime(own["born"], own["died"], width), "link"))
     drawn: set[str] = set()
@@ -155,7 +157,7 @@ def _use_lanes(page: Page, snapshot: Snapshot, own: Record, lanes: dict[int | No
         )
 
 
-def _use_list(page: Page, snapshot: Snapshot, own: Record, listed: list[Record], count: int) -> None:
+def _use_list(page: Page, snapshot: Snapshot, own: RowValues, listed: list[RowValues], count: int) -> None:
     steps = [(own["created"], "allocates"), (own["destroyed"], "frees")]
     for use in listed:
         offset = f" +{use['buffer_offset']:#x}" if use["buffer_offset"] else ""
@@ -170,5 +172,5 @@ def _use_list(page: Page, snapshot: Snapshot, own: Record, listed: list[Record],
             line = [*start, (pad(stream_of(snapshot, event, brief=True), 13), ""), (name, "link"), (f"  {said}", "")]
             page.add(*line, link=Link("events", event_id))
     if count > len(listed):
-        everything = Link("events", filter=snapshot.within(f"buffer:{own['buffer']}", own["process"]))
+        everything = Link("events", filter=snapshot.filter_in_process(f"buffer:{own['buffer']}", own["process"]))
         page.add((f"  List all {count:,} uses", "link"), link=everything)

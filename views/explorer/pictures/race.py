@@ -50,7 +50,7 @@ def race(snapshot: Snapshot, one: Event, other: Event, picture: RacePicture | No
     def draw(page: Page) -> None:
         memory = (shared, "") if shared else ("no memory is known to be shared", "dim")
         page.add(*joined([_verdict(pair.order, needs_wait=needs_wait), memory]))
-        _Ladder(page, snapshot, pair, verbs, kinds, needs_wait=needs_wait).draw()
+        _RaceDiagram(page, snapshot, pair, verbs, kinds, needs_wait=needs_wait).draw()
         page.gap()
         for sentence in pair.order.sentences:
             page.text(sentence)
@@ -114,7 +114,7 @@ def _shared(snapshot: Snapshot, pair: _Pair, picture: RacePicture | None) -> tup
     return f"both use {pointee}{owner} ({span})" if pointee else f"both use {span}", verbs
 
 
-class _Ladder:
+class _RaceDiagram:
     """Issue order runs down the page."""
 
     def __init__(

@@ -1,7 +1,7 @@
 """The replay's page: streams, handles and buffers at one event."""
 
 from hipscope.tracer.browse.events import Event
-from hipscope.tracer.browse.replay import Replay, State
+from hipscope.tracer.browse.replay import ProcessState, Replay
 from hipscope.tracer.model.objects import naming
 from hipscope.views.explorer.ink import clip, joined, pad
 from hipscope.views.explorer.pictures.memory import kind_text, size_text
@@ -56,7 +56,7 @@ def _heading(page: Page, title: str) -> None:
     page.heading(title, gap=page.height >= 20)
 
 
-def _streams(page: Page, snapshot: Snapshot, state: State, event: Event) -> None:
+def _streams(page: Page, snapshot: Snapshot, state: ProcessState, event: Event) -> None:
     room = max(page.height // 2, 4)
     shown = state.streams if len(state.streams) <= room else [lane for lane in state.streams if lane.in_flight]
     for lane in shown[:_MOST_ROWS]:

@@ -2,7 +2,7 @@
 
 from math import ceil, floor, log10
 
-from hipscope.tracer.browse.lanes import Lane, LaneRole, Lanes, Spot
+from hipscope.tracer.browse.lanes import Lane, LanePosition, LaneRole, Lanes
 from hipscope.tracer.browse.window import Window
 from hipscope.tracer.model.objects import naming
 from hipscope.views.explorer.ink import Line, pad, spread, width_of
@@ -57,7 +57,7 @@ class Chart:
         row = self.top + y - HEADING_ROWS
         return self._rows[row] if y >= HEADING_ROWS and row < len(self._rows) else None
 
-    def lines(self, selected: Spot | None) -> list[Line]:
+    def lines(self, selected: LanePosition | None) -> list[Line]:
         visible = self._rows[self.top : self.top + self._room]
         row_of = {lane: row - self.top for lane, row in self._row_of.items()}
         tracks = Tracks(self._snapshot, self._lanes, self._window, row_of, self.columns, len(visible))
@@ -110,7 +110,7 @@ class Chart:
         overview = [("─" * first, "faint"), ("━" * length, "key"), ("─" * (room - first - length) + " ", "faint")]
         return spread(left, overview, self._width)
 
-    def _axis(self, tracks: Tracks, selected: Spot | None) -> Line:
+    def _axis(self, tracks: Tracks, selected: LanePosition | None) -> Line:
         window, row = self._window, ["─"] * self.columns
         rough = max(window.span * _TICK_CELLS / self.columns, 1)
         decade = 10 ** floor(log10(rough))

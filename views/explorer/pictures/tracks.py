@@ -8,7 +8,7 @@ from operator import itemgetter
 
 from hipscope.tracer.base.findings import Severity
 from hipscope.tracer.browse.events import Event, EventKind
-from hipscope.tracer.browse.lanes import Lane, LaneRole, Lanes, Spot, WaitLink
+from hipscope.tracer.browse.lanes import Lane, LanePosition, LaneRole, Lanes, WaitLink
 from hipscope.tracer.browse.window import Window
 from hipscope.views.explorer.ink import Line, Span, cells, clip, merged
 from hipscope.views.explorer.snapshot import Snapshot
@@ -41,20 +41,22 @@ class Tracks:
     def lines(self) -> list[Line]:
         return [merged(row) for row in self._cells]
 
-    def draw_lanes(self, selected: Spot | None) -> None:
+    def draw_lanes(self, selected: LanePosition | None) -> None:
         for number, y in self._row_of.items():
             if 0 <= y < self._height:
                 chosen = selected.index if selected and selected.lane == number else None
                 self._draw_lane(self._cells[y], self._lanes.lanes[number], chosen)
 
-    def draw_links(self, selected: Spot | None) -> None:
+    def draw_links(self, selected: LanePosition | None) -> None:
         links = self._lanes.links(self._window.start, self._window.end)
         for is_own, link in sorted((self._touches(link, selected), link) for link in links):
             self._draw_link(link, "warning bold" if is_own else "link")
 
     def draw_marks(self) -> None:
         """Where they share a cell, an event that is wrong goes over one that is only cited."""
-        for event in sorted(self._snapshot.flagged, key=lambda event: event in self._snapshot.accused)[-_MOST_MARKS:]:
+        for event in sorted(self._snapshot.finding_by_event, key=lambda event: event in self._snapshot.events_at_fault)[
+            -_MOST_MARKS:
+        ]:
             spot = self._lanes.spot(self._snapshot.events.get(event))
             if spot and 0 <= (y := self._row_of[spot.lane]) < self._height:
                 x = self.column(self._lanes.lanes[spot.lane].starts[spot.index])
@@ -108,18 +110,18 @@ class Tracks:
         row[first:end] = [(letter, role) for letter in text.ljust(length)]
 
     def _name(self, event: Event) -> str:
-        """Each of its letters takes one cell."""
+        """The event's label, in letters that take one cell each."""
         name = self._snapshot.events.label(event)
         if event.kind != EventKind.KERNEL:
             name = name.removeprefix("hip")
         return name if name.isascii() else "".join(letter if cells(letter) == 1 else "?" for letter in name[:200])
 
     def _is_wrong(self, event: Event) -> bool:
-        finding = self._snapshot.flagged.get(event.id)
+        finding = self._snapshot.finding_by_event.get(event.id)
         is_error = finding is not None and finding.severity is Severity.ERROR
-        return event.failed or (is_error and event.id in self._snapshot.accused)
+        return event.failed or (is_error and event.id in self._snapshot.events_at_fault)
 
-    def _touches(self, link: WaitLink, spot: Spot | None) -> bool:
+    def _touches(self, link: WaitLink, spot: LanePosition | None) -> bool:
         if spot is None:
             return False
         lane, ends = self._lanes.lanes[spot.lane], ((link.from_lane, link.from_at), (link.to_lane, link.to_at))

@@ -18,14 +18,14 @@ class Column(Generic[R]):
     """Given the row and the column's width."""
     right: bool = False
     grow: int = 0
-    """Its share of the spare width."""
+    """The column's share of the spare width."""
     needs: int = 0
-    """It is left out of a table narrower than this."""
+    """The least width of a table that shows this column."""
     sort: str | None = None
 
 
 def laid_out(columns: Sequence[Column[R]], width: int) -> list[tuple[Column[R], int]]:
-    """Each with its width. Those that would run past the edge are left out, as a cut number reads as another."""
+    """The columns that fit, each with its width. None is cut, as a cut number reads as another."""
     kept: list[Column[R]] = []
     spare = width + GAP
     for column in (column for column in columns if column.needs <= width):

@@ -45,7 +45,7 @@ class Menu(Dialog):
         self._choices[row][1]()
 
 
-class Reader(Dialog):
+class TextDialog(Dialog):
     def __init__(self, title: str, drawing: Drawing) -> None:
         sheet = Sheet(lambda _link: None)
         sheet.draw(drawing)

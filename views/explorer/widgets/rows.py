@@ -6,7 +6,7 @@ from typing import ClassVar
 from textual import events
 from textual.binding import Binding, BindingType
 
-from hipscope.views.explorer.ink import Line, fit, rule
+from hipscope.views.explorer.ink import Line, divider, fit
 from hipscope.views.explorer.widgets.surface import Surface
 
 Fetch = Callable[[int, int, int], list[Line]]
@@ -74,7 +74,7 @@ class Rows(Surface, can_focus=True):
         return True
 
     def paint(self, width: int, height: int) -> list[Line]:
-        lines = [rule(self.title_for(width), width, "key" if self.has_focus else "heading")] if self.title else []
+        lines = [divider(self.title_for(width), width, "key" if self.has_focus else "heading")] if self.title else []
         lines += ([(" ", ""), *line] for line in self._heading(width - 2))
         self._heading_rows = len(lines)
         self._scroll_into_range()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable
 
-from hipscope.views.explorer.ink import Line, Span, plain, rule, wrap
+from hipscope.views.explorer.ink import Line, Span, divider, plain, wrap
 from hipscope.views.explorer.places import Link
 from hipscope.views.explorer.widgets.rows import Rows
 
@@ -33,7 +33,7 @@ class Page:
     def heading(self, title: str, *, gap: bool = True) -> None:
         if gap:
             self.gap()
-        self.add(*rule(title, self.width))
+        self.add(*divider(title, self.width))
 
 
 Drawing = Callable[[Page], None]
@@ -54,7 +54,7 @@ class Sheet(Rows):
         self._page: Page | None = None
 
     def draw(self, drawing: Drawing, subject: Hashable = None) -> None:
-        """It scrolls back to the top when the subject changes."""
+        """Shows a drawing, from the top if its subject is a new one."""
         if subject != self._subject:
             self.cursor, self.top, self._found = 0, 0, None
         if drawing is not self._drawing:
@@ -99,7 +99,7 @@ class Sheet(Rows):
             self.scroll_rows(rows)
 
     def find(self, text: str, *, backwards: bool) -> bool:
-        """It starts at the cursor if that is not on a match already, and goes round at the end."""
+        """Goes to the next match from the cursor, round the end if need be. Returns whether there is one."""
         lines, first = self.page.lines, int(self._found == self.cursor)
         for step in range(first, first + len(lines)):
             row = (self.cursor + (-step if backwards else step)) % len(lines)

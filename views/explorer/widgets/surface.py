@@ -10,7 +10,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from hipscope.views.explorer import colours
-from hipscope.views.explorer.background import explained
+from hipscope.views.explorer.background import failure_text
 from hipscope.views.explorer.ink import Line, Span, fit, merged, wrap
 
 
@@ -59,8 +59,12 @@ class Surface(Widget):
             try:
                 lines = self.paint(width, height)[:height]
             except Exception as error:  # one pane that cannot be drawn must not end the session
-                lines = wrap(explained(error), width, "error")[:height]
-            look = colours.ground(app.current_theme, raised=self.screen.is_modal), app.current_theme.dark, app.no_color
+                lines = wrap(failure_text(error), width, "error")[:height]
+            look = (
+                colours.base_style(app.current_theme, raised=self.screen.is_modal),
+                app.current_theme.dark,
+                app.no_color,
+            )
             self._strips = [_strip(tuple(line), width, *look) for line in lines + [[]] * (height - len(lines))]
         return self._strips
 
@@ -77,7 +81,7 @@ class Surface(Widget):
 
 
 @lru_cache(maxsize=1024)
-def _strip(line: tuple[Span, ...], width: int, ground: Style, dark: bool, colourless: bool) -> Strip:
+def _strip(line: tuple[Span, ...], width: int, base_style: Style, dark: bool, colourless: bool) -> Strip:
     """`fit` makes every character printable, so no line can reach the terminal with an escape in it."""
     spans = fit(merged(line), width)
-    return Strip([Segment(text, colours.style(role, ground, dark, colourless)) for text, role in spans], width)
+    return Strip([Segment(text, colours.style(role, base_style, dark, colourless)) for text, role in spans], width)

@@ -10,7 +10,7 @@ from hipscope.views.explorer.ink import Line, wrap
 from hipscope.views.explorer.widgets.columns import GAP, Column, heading, laid_out, row_line
 from hipscope.views.explorer.widgets.rows import Rows
 
-Record = dict[str, Any]
+RowValues = dict[str, Any]
 
 
 class Table(Rows):
@@ -20,7 +20,7 @@ class Table(Rows):
     ]
 
     def __init__(
-        self, *, on_move: Callable[[Record], None], on_choose: Callable[[Record], None], classes: str = ""
+        self, *, on_move: Callable[[RowValues], None], on_choose: Callable[[RowValues], None], classes: str = ""
     ) -> None:
         super().__init__(
             on_move=lambda row: on_move(self.frame.row(row, named=True)),
@@ -33,13 +33,13 @@ class Table(Rows):
         self.first_column = 0
         self.above: Callable[[int], list[Line]] = lambda _width: []
         """What to draw over the headings."""
-        self._columns: Sequence[Column[Record]] = ()
+        self._columns: Sequence[Column[RowValues]] = ()
 
     @property
-    def record(self) -> Record | None:
+    def record(self) -> RowValues | None:
         return self.frame.row(self.cursor, named=True) if self.cursor < len(self.frame) else None
 
-    def show_frame(self, frame: pl.DataFrame, columns: Sequence[Column[Record]]) -> None:
+    def show_frame(self, frame: pl.DataFrame, columns: Sequence[Column[RowValues]]) -> None:
         self._columns = columns
         if frame is not self._given:
             self._given = frame
@@ -66,7 +66,7 @@ class Table(Rows):
             return self.title
         return f"{self.title}, columns {self.first_column + 1}-{self.first_column + shown} of {len(self._columns)}"
 
-    def _layout_for(self, width: int) -> list[tuple[Column[Record], int]]:
+    def _layout_for(self, width: int) -> list[tuple[Column[RowValues], int]]:
         return laid_out(self._columns[self.first_column :], width)
 
     def _sort(self) -> None:
@@ -83,13 +83,13 @@ class Table(Rows):
         layout = self._layout_for(width)
         return [row_line(layout, record) for record in self.frame.slice(start, stop - start).to_dicts()]
 
-    def _sort_by(self, column: Column[Record]) -> None:
+    def _sort_by(self, column: Column[RowValues]) -> None:
         self.descending = not self.descending if column.sort == self.sorted_by else column.right
         self.sorted_by = column.sort
         self._sort()
         self.move_to(0)
 
-    def _sortable(self) -> list[Column[Record]]:
+    def _sortable(self) -> list[Column[RowValues]]:
         return [column for column, _ in self._layout_for(self.size.width - 2) if column.sort]
 
     def action_sort_next(self) -> None:
