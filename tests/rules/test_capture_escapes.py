@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.hiplog import NULL
 
+pytestmark = pytest.mark.usefixtures("small_input_engine")
+
 SCALE, PICK = "scale(float*, float const*)", "pick(int*, float const*)"
 
 

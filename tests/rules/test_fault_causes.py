@@ -7,6 +7,8 @@ import pytest
 from hipscope.tracer.model.failures.wraps import wrap_leading_to
 from tests.support.hiplog import HipLog
 
+pytestmark = pytest.mark.usefixtures("small_input_engine")
+
 FAULT = "Memory access fault by GPU node-2 (Agent handle: 0x55d1c7a20e40) on address {:#x}. Reason: Unknown."
 HANG = "HW Exception by GPU node-1 (Agent handle: 0x55d1c7a20e40) reason :GPU Hang"
 STUCK = "amdgpu 0000:c4:00.0: amdgpu: MES failed to respond to msg=REMOVE_QUEUE"

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.hiplog import HipLog
 
+pytestmark = pytest.mark.usefixtures("small_input_engine")
+
 HOST = 0x55F0AAAA0000
 NOT_IMPLEMENTED, INVALID_SIZE, SIZE_INCREASED = 2, 4, 9
 
@@ -38,8 +40,9 @@ def test_a_refused_product_whose_output_is_downloaded_is_an_error(log):
 
 def test_the_trace_of_rocblas_gives_the_argument_at_fault(log):
     trace = "rocblas_sgemm,N,N,64,64,64,1,0x7f1000000000,32,0x7f1000400000,64,0,0x7f1000800000,64,atomics_allowed"
-    library_call(log, "rocblas_sgemm", INVALID_SIZE, inside=lambda: log.print(trace))
-    (finding,) = log.alarms()
+    log.print(f"{trace.replace(',32,', ',64,')}\n{trace}")
+    (finding,) = log.findings()
+    assert (finding.rule, finding.severity, finding.evidence[0].text) == ("library-error", "warning", trace)
     assert "lda is 32, where A has 64 rows." in finding.explanation
 
 

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.hiplog import HipLog
 
+pytestmark = pytest.mark.usefixtures("small_input_engine")
+
 TORCH = """\
 Traceback (most recent call last):
   File "train.py", line 70, in <module>
@@ -132,6 +134,31 @@ FAILURES = [
         "missing-library",
         "incomplete",
         "rocBLAS error: Tensile solution found, but kernel not found in any loaded module",
+    ),
+    (
+        "missing-code-object",
+        "looks up a kernel's code",
+        'Thread 2 "app" received signal SIGSEGV, Segmentation fault.\n'
+        "#0  0x00007fffae2b40a7 in hip::FatBinaryInfo::AddDevProgram(int) () from /opt/rocm/lib/libamdhip64.so",
+    ),
+    (
+        "library-error",
+        "build its kernel conv.cpp",
+        "terminate called after throwing an instance of 'miopen::Exception'\n"
+        "  what():  /src/hipoc_program.cpp:300: Code object build failed. Source: conv.cpp\nAborted (core dumped)",
+    ),
+    ("gpu-exception", "linux-firmware", "amdgpu: HIQ MQD's queue_doorbell_id0 is not 0, Queue preemption time out"),
+    (
+        "memory-fault",
+        "refused to free",
+        "Memory critical error by agent node-0 (Agent handle: 0x55d1c7a20e40) on address 0x7f28c5200000. Reason: "
+        "Memory in use.",
+    ),
+    (
+        "api-error",
+        "amdgpu driver as new",
+        ":1:rocdevice.cpp :1824: 3852921762 us: HSA_AMD_AGENT_INFO_MEMORY_AVAIL query failed.\n"
+        + TORCH.format("invalid argument"),
     ),
     ("api-error", "HIP_VISIBLE_DEVICES", TORCH.format("invalid device ordinal")),
     (

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.hiplog import HipLog
 
+pytestmark = pytest.mark.usefixtures("small_input_engine")
+
 
 def grades(log):
     return [(finding.rule, finding.severity) for finding in log.findings()]
@@ -111,3 +113,15 @@ def test_a_failed_reservation_is_not_a_full_gpu(log):
     log.leave("hipMallocManaged", "hipErrorOutOfMemory")
     (finding,) = log.findings()
     assert finding.title == "The runtime could not reserve addresses for 1 KiB"
+
+
+def test_an_unknown_line_stays_a_note_when_another_finding_explains_the_end(log):
+    log.say("Something new went wrong", level=1)
+    log.print("step\n" * 20 + "HW Exception by GPU node-1 (Agent handle: 0x55d1c7a20e40) reason :GPU Hang\nAborted")
+    assert grades(log) == [("gpu-exception", "error"), ("api-error", "note")]
+
+
+def test_a_driver_without_queues_is_a_lack_of_resources(log):
+    log.print("amdgpu 0000:c5:00.0: amdgpu: No more SDMA queue to allocate")
+    log.print("amdgpu: process pid 7 DQM create queue type 1 failed. ret -12")
+    assert [finding.title for finding in log.findings()] == ["The driver ran out of queues"]

@@ -10,6 +10,9 @@ import polars as pl
 
 from hipscope.tracer.model.calls.gaps import TELLS_OF_GAP
 from hipscope.tracer.model.failures.endings import TELLS_OF_ENDING
+from hipscope.tracer.model.failures.gpus import TELLS_OF_GPUS
+from hipscope.tracer.model.failures.library_calls import TELLS_OF_LIBRARY
+from hipscope.tracer.model.failures.waves import TELLS_OF_WAVES
 
 REMOVED = "[removed]"
 
@@ -58,6 +61,9 @@ _TELLING = "|".join(
     (
         TELLS_OF_ENDING,
         TELLS_OF_GAP,
+        TELLS_OF_GPUS,
+        TELLS_OF_LIBRARY,
+        TELLS_OF_WAVES,
         r"grid=\[[\d, ]+\], workgroup=\[[\d, ]+\]|(?:private|group)_seg_size=\d+",
         r"List of available TensileLibrary Files|/?TensileLibrary\w*gfx\w+\.\w+",
         r"\bgfx[0-9a-f]{3,4}\b",  # the end of a line that a pager wrapped

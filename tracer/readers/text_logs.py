@@ -14,6 +14,7 @@ from hipscope.tracer.readers.inputs import Input, Progress
 from hipscope.tracer.readers.runtime.prefix import split_runtime_lines
 from hipscope.tracer.readers.runtime.reader import RuntimeReader
 from hipscope.tracer.readers.runtime.records import Records, parse
+from hipscope.tracer.readers.runtime.untimed import with_prefixes
 from hipscope.tracer.readers.text import decoding
 from hipscope.tracer.readers.text.context import LineReader, TextSource
 from hipscope.tracer.readers.text.json_lines import without_json
@@ -67,7 +68,7 @@ def _parsed_ahead(chunks: Iterable[bytes]) -> Iterator[_Parsed]:
 
 
 def _parse(chunk: bytes, counted: list[tuple[bytes, int]], first_line: int) -> _Parsed:
-    runtime, others = split_runtime_lines(decoding.split_lines(chunk, first_line))
+    runtime, others = split_runtime_lines(with_prefixes(decoding.split_lines(chunk, first_line)))
     if not others.is_empty():
         others = unwrap(others.lazy()).with_columns(known=pl.col("text").str.contains(_KNOWN)).collect()
     frames = [(pack(piece), count) for piece, count in counted]

@@ -12,7 +12,10 @@ SCHEDULER_STUCK = r"MES(?:\(\d\))? (?:failed to respon|ring buffer is full|might
 GPU_RESET = (
     r"amdgpu.*(?:GPU reset begin|ring \S+ timeout)|qcm fence wait loop timeout|[Qq]ueue preemption (?:time ?out|failed)"
 )
-MIOPEN_ERROR = r"MIOpen Error: |MIOpen(?:\(\w+\))?: Error \["
+MIOPEN_ERROR = r"MIOpen Error: |MIOpen(?:\(\w+\))?: Error \[|Code object build failed\. Source: "
+DRIVER_EXHAUSTED = r"amdgpu.*(?:No more SDMA queue|DQM create queue .*ret -12|exceeds resident system memory limit)"
+LOADING_CODE_FRAME = r" in hip::(?:FatBinaryInfo::(?:AddDevProgram|BuildProgram)|Function::getStatFunc)"
+"""In a debugger's backtrace."""
 
 _FROM_THE_RUNTIME = (
     MEMORY_FAULT,
@@ -45,7 +48,7 @@ _WITHOUT_THEIR_PREFIX = (
     r"Fail allocation (?:local|host) memory|Video memory allocation failed|Fail to reserve memory",
     r"Cannot find Symbol with name|Cannot create GlobalVar",
 )
-_FROM_THE_DRIVER = (r"amdgpu.*(?:page fault|in page starting at address)", GPU_RESET, SCHEDULER_STUCK)
+_FROM_THE_DRIVER = (r"amdgpu.*(?:page fault|in page starting at address)", GPU_RESET, SCHEDULER_STUCK, DRIVER_EXHAUSTED)
 _FROM_LIBRARIES = (
     r"roc(?:BLAS|blas|blaslt) (?:error|warning|info)",
     r"not found in any loaded module",
@@ -65,6 +68,8 @@ _FROM_PROGRAMS = (
     r"no ROCm-capable device",
     ROCM_LIBRARY_STATUS,
     r"found \d+ ROCm devices|library=(?:rocm|ROCm) ",  # how llama.cpp and ollama begin
+    LOADING_CODE_FRAME,
+    r"^#\d+ .* from \S*/lib(?:amdhip64|hsa-runtime64)\.so",
 )
 
 FROM_ROCM = "|".join((*_FROM_THE_RUNTIME, *_WITHOUT_THEIR_PREFIX, *_FROM_THE_DRIVER, *_FROM_LIBRARIES))

@@ -7,8 +7,11 @@ OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 
 # The members of one share their instructions, near enough that people run one's code on another.
 _INSTRUCTION_SETS = ("gfx80.", "gfx90[0-79c]", "gfx9[45].", "gfx101.", "gfx103.", "gfx11..", "gfx120.")
-# Radeons by a target of their instruction set.
+# Products by a target of their instruction set.
 _PRODUCTS = {
+    r"MI100": "gfx908",
+    r"MI2\d\d": "gfx90a",
+    r"MI3\d\d": "gfx942",
     r"RX [45][5-9]0\b": "gfx803",
     r"Vega|VII": "gfx900",
     r"(?:RX |W)5\d00": "gfx1010",

@@ -1,15 +1,17 @@
 """A HIP call failed, and no more specific rule covers it."""
 
 import re
+from dataclasses import replace
 
 import polars as pl
 
 from hipscope.tracer.base.findings import Confidence, Finding, MemoryPicture, Severity, lasting_key
 from hipscope.tracer.base.prose import in_quotes, listed, sentences
 from hipscope.tracer.model.calls.lookup import end_of
+from hipscope.tracer.model.calls.processes import processes
 from hipscope.tracer.model.failures.device_probes import probing_processes
-from hipscope.tracer.model.failures.endings import failed_end
-from hipscope.tracer.model.failures.failed_calls import Failure, FailureKind, failures_of
+from hipscope.tracer.model.failures.endings import Ending, failed_end
+from hipscope.tracer.model.failures.failed_calls import Failure, FailureKind, failures, failures_of
 from hipscope.tracer.model.failures.stray_errors import Burst, stray_errors
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.objects.memory import resolve
@@ -43,7 +45,12 @@ _FIXES = {
 def _check(run: Run) -> Results:
     findings = [_finding(run, failure) for failure in failures_of(run, FailureKind.OTHER)]
     findings += (_stale(run, failure) for failure in failures_of(run, FailureKind.EXPECTED) if failure.report)
-    return [*findings, *(_of_burst(run, burst) for burst in stray_errors(run))]
+    is_end_unexplained = not any(failure.is_fatal for failure in failures(run))
+    for burst in stray_errors(run):
+        findings.append(_of_burst(run, burst))
+        if not burst.dropped_work and is_end_unexplained and (end := failed_end(run, burst.process, burst.event)):
+            findings.append(_as_last_words(run, findings[-1], end))
+    return findings
 
 
 def _is_probe(run: Run, failure: Failure) -> bool:
@@ -68,6 +75,8 @@ def _finding(run: Run, failure: Failure) -> Finding:
     arguments = failure.call.get("args")
     is_probe = _is_probe(run, failure)
     fix = _FIXES.get(failure.status, _GENERAL_FIX if failure.name else "Rerun with the log on to find the call.")
+    if failure.cause("MEMORY_AVAIL query failed"):
+        fix = "The driver could not say how much memory is free. Use an amdgpu driver as new as this ROCm release."
     return Finding(
         rule="api-error",
         severity=_severity(run, failure),
@@ -152,41 +161,43 @@ def _stale(run: Run, failure: Failure) -> Finding:
 
 
 def _of_burst(run: Run, burst: Burst) -> Finding:
-    dropped, end = burst.dropped_work, failed_end(run, burst.process, burst.event)
+    dropped = burst.dropped_work
     telling = dropped or burst.lines[0]
     lines = list(dict.fromkeys([*burst.lines[:_MOST_QUOTED], telling]))
-    if dropped:
-        severity, outcome = Severity.ERROR, "That work never ran, whatever its call returned."
-    elif end:
-        severity, outcome = Severity.WARNING, f"No more work is seen, and the run then failed: {in_quotes(end.said)}."
-    else:
-        severity, outcome = Severity.NOTE, "The input shows no failure that followed."
-    uses_printf = any("printf" in line.text for line in lines)
     return Finding(
         rule="api-error",
-        severity=severity,
-        confidence=Confidence.LIKELY if end and not dropped else Confidence.PROVEN,
+        severity=Severity.ERROR if dropped else Severity.NOTE,
+        confidence=Confidence.PROVEN,
         title="The runtime dropped work that it was given" if dropped else f"ROCm said {in_quotes(telling.text)}",
         explanation=sentences(
             f"ROCm printed {listed(in_quotes(line.text) for line in lines)}.",
-            None if dropped else "No rule knows that error.",
             failing.hsa_codes_in(line.text for line in lines),
-            outcome,
+            "That work never ran, whatever its call returned." if dropped else "No rule knows that error.",
         ),
         fix="Take printf out of the kernel, or build it with -mprintf-kind=hostcall."
-        if uses_printf
-        else "Search ROCm's issues for the first of these lines. A full log shows the call that they belong to.",
-        evidence=(
-            *failing.cited(lines, "the error"),
-            *failing.cited_events("how it ended", end.event if end else None),
-        ),
+        if any("printf" in line.text for line in lines)
+        else "Search ROCm's issues for the first of these lines.",
+        evidence=failing.cited(lines, "the error"),
         count=telling.repeats,
         key=lasting_key("", telling.text),
         processes=(burst.process,),
         event=burst.event,
-        explains=frozenset([end_of(burst.process)] if end else []),
+        explains=frozenset([end_of(burst.process)] if dropped else []),
         unless_told=frozenset(line.event for line in burst.lines),
-        reproduce=None if severity is Severity.NOTE else failing.rerun_if_unlogged(run, burst.process),
+        reproduce=failing.rerun_if_unlogged(run, burst.process),
+    )
+
+
+def _as_last_words(run: Run, note: Finding, end: Ending) -> Finding:
+    """Takes the place of the note, unless another rule explains the end."""
+    return replace(
+        note,
+        severity=Severity.WARNING,
+        confidence=Confidence.LIKELY,
+        explanation=f"{note.explanation} No more work is seen, and the run then failed: {in_quotes(end.said)}.",
+        evidence=note.evidence + failing.cited_events("how it ended", end.event),
+        explains=note.unless_told | {end_of(note.processes[0])},
+        unless_told=note.unless_told | set(map(end_of, processes(run))),
     )
 
 

@@ -24,7 +24,7 @@ _ASSERTION = r"(?:(\S+:\d+): )?(?:(.*?): )?Device-side assertion `(.*)' failed"
 _RESET = f"HW Exception by GPU|{GPU_RESET}|{SCHEDULER_STUCK}"
 _TELLS = f"Device-side assertion|{_RESET}|{QUEUE_ABORT}|HSA_STATUS_ERROR_(?:EXCEPTION|ILLEGAL)|{TRAPPED_WAVE}"
 _OTHER_RULES_CODES = (*BAD_ADDRESS_CODES, "HSA_STATUS_ERROR_OUT_OF_RESOURCES")
-_HANG = f"GPU Hang|GPU reset|time ?out|TimeOut|preemption|{SCHEDULER_STUCK}"
+_HUNG = "hung, and the driver reset the GPU"
 _TARGET_FIX = "Unset HSA_OVERRIDE_GFX_VERSION, and build the kernel for exactly this GPU."
 
 
@@ -45,11 +45,18 @@ _CAUSES = {
         "The GPU's memory is corrupt, whatever the program did.",
         "Read the error counts with `amd-smi metric --ecc`, and have the card checked.",
     ),
-    _HANG: _Cause(
-        "hung, and the driver reset the GPU",
+    "preemption|qcm fence": _Cause(
+        _HUNG,
+        "The firmware did not take a queue off the GPU in time, as it must whenever the driver moves memory. That is "
+        "more often a fault of the driver or the firmware than of a kernel.",
+        "Try another release of Linux and linux-firmware (`hipscope doctor --test` shows the versions), and leave more "
+        "memory free, so that the driver need not move it.",
+    ),
+    f"GPU Hang|GPU reset|timeout|TimeOut|{SCHEDULER_STUCK}": _Cause(
+        _HUNG,
         "A kernel that never ends does this, and so do faults of the driver, the firmware or the power supply.",
-        "Give hipscope the output of `dmesg` too, which tells them apart. In the kernel, look for an endless loop, or "
-        "a barrier that some work-items skip.",
+        "Read the amdgpu lines of dmesg, or give them to hipscope too. If only this program hangs, look for an endless "
+        "loop, or a barrier that some work-items skip.",
     ),
     "ILLEGAL_INSTRUCTION": _Cause(
         "ran an illegal instruction",
@@ -98,21 +105,20 @@ def _finding(run: Run, process: int, lines: list[Line], failure: Failure | None)
     aborts = [line for line in lines if line not in asserts]
     cause = _assertion(asserts[0], aborts) if asserts else _abort(run, aborts, failure)
     culprit = (cause.function if kernels.may_be_unseen else kernels.culprit) or cause.function
-    is_hang = cause.what == _CAUSES[_HANG].what
     finding = Finding(
         rule="gpu-exception",
         severity=Severity.ERROR,
         confidence=Confidence.PROVEN if lines and (asserts or not kernels.may_be_unseen) else Confidence.LIKELY,
         title=f"{culprit or 'A kernel'} {cause.what}",
         explanation=sentences(cause.meaning, None if asserts and kernels.rows.is_empty() else kernels.sentence),
-        fix=sentences(cause.fix, None if cause.function or is_hang else kernels.advice),
+        fix=sentences(cause.fix, None if cause.function or cause.what == _HUNG else kernels.advice),
         evidence=(
             *failing.cited(asserts[:1], "the assertion"),
             *failing.cited(aborts[:2], "the GPU's error"),
             *kernels.evidence,
             *(failing.evidence_of(failure)[-2:] if failure else ()),
         ),
-        former_keys=(lasting_key("", f"{kernels.culprit} {cause.what}"),),
+        former_keys=(lasting_key("", f"{kernels.culprit or culprit or 'A kernel'} {cause.what}"),),
         processes=(process,),
         event=event,
         explains=failing.aftermath(run, process, min(event, at))
@@ -121,7 +127,7 @@ def _finding(run: Run, process: int, lines: list[Line], failure: Failure | None)
     )
     if asserts:
         return finding
-    return with_override(run, _with_scheduler(run, finding) if is_hang else finding)
+    return with_override(run, _with_scheduler(run, finding) if cause.what == _HUNG else finding)
 
 
 def _with_scheduler(run: Run, hang: Finding) -> Finding:
@@ -142,7 +148,6 @@ def _with_scheduler(run: Run, hang: Finding) -> Finding:
             *failing.cited(of_driver[:1], "the scheduler's silence"),
             *(item for item in hang.evidence if item.event != of_driver[0].event),
         ),
-        former_keys=(*hang.former_keys, lasting_key(hang.key, hang.title)),
         references=(BAD_FIRMWARE,),
         reproduce=None,
     )

@@ -9,7 +9,7 @@ from hipscope.tracer.base.prose import in_quotes, listed, sentences
 from hipscope.tracer.model.calls.lookup import end_of
 from hipscope.tracer.model.failures.error_lines import Line, texts_after
 from hipscope.tracer.model.failures.library_calls import LibraryFailure, Sequel, library_failures
-from hipscope.tracer.model.gemm.limits import short_leading_dimensions
+from hipscope.tracer.model.gemm.limits import short_strides
 from hipscope.tracer.model.objects.work import copies
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.library_statuses import Refusal, refusal_of
@@ -59,7 +59,7 @@ def _finding(run: Run, failure: LibraryFailure) -> Finding:
     said = _build_failure(run, failure, source_file) if source_file else _reasons(run, failure)
     severity, confidence, consequence = _outcome(run, failure)
     refusal = refusal_of(failure.status)
-    at_fault = listed(short_leading_dimensions(run, failure.event)) if failure.call else ""
+    said = said or _argument_at_fault(run, failure)
     finding = Finding(
         rule="library-error",
         severity=severity,
@@ -67,8 +67,7 @@ def _finding(run: Run, failure: LibraryFailure) -> Finding:
         title=f"MIOpen could not build its kernel {source_file}" if source_file else _title(failure),
         explanation=sentences(
             _what_failed(run, failure),
-            f"Its {at_fault}." if at_fault else None if said else _MEANINGS.get(refusal),
-            said,
+            said or _MEANINGS.get(refusal),
             consequence,
         ),
         fix=_fix(failure, said, refusal),
@@ -81,7 +80,7 @@ def _finding(run: Run, failure: LibraryFailure) -> Finding:
         event=failure.event,
         explains=frozenset([*(line.event for line in failure.reasons), *[end_of(failure.process)] * failure.is_fatal]),
         reproduce=None
-        if said or at_fault
+        if said
         else failing.rerun(run, failure.process, _LOGGING.get(failure.library, "ROCBLAS_LAYER=1")),
     )
     return finding if failure.call else with_override(run, finding)
@@ -94,11 +93,19 @@ def _title(failure: LibraryFailure) -> str:
 
 
 def _what_failed(run: Run, failure: LibraryFailure) -> str | None:
+    if failure.call and failure.call["end_id"] is None:
+        return f"rocBLAS refuses such a call with {failure.status}, which its log does not show."
     if failure.call:
         return f"{failure.name}{failing.call_place(run, failure.call)} returned {failure.status}."
     if failure.status.startswith("CU"):
         return f"The program reported {failure.status}, which in a HIP build comes from {failure.library}."
     return f"The program reported {failure.status}." if failure.status else None
+
+
+def _argument_at_fault(run: Run, failure: LibraryFailure) -> str:
+    if not (short := short_strides(run).get(failure.event)):
+        return ""
+    return f"Its ld{short.matrix} is {short.stride:,}, where {short.matrix.upper()} has {short.rows:,} rows."
 
 
 def _reasons(run: Run, failure: LibraryFailure) -> str:
@@ -158,6 +165,7 @@ def _fix(failure: LibraryFailure, said: str, refusal: Refusal) -> str:
 def _evidence(failure: LibraryFailure) -> Iterator[Evidence]:
     if failure.call:
         yield Evidence("the call", event=failure.event)
+    if failure.call.get("end_line"):
         yield Evidence("its result", source=failure.call["source"], line=failure.call["end_line"])
     yield from failing.cited(dict.fromkeys([*failure.reasons[:1], *failure.reasons[-1:]]), "the library's error")
     yield from failing.cited(filter(None, [failure.report]), "the program's message")
@@ -171,8 +179,8 @@ RULE = Rule(
 A library that refuses a call launches nothing and sets no HIP error, so a caller that ignores the status goes on with
 whatever its output held before.
 
-Under `hipscope record` it has the status of every rocBLAS, rocSOLVER and hipBLASLt call. With `ROCBLAS_LAYER=1` too, it
-names a GEMM's leading dimension that is too small.
+Under `hipscope record` it has the status of every rocBLAS, rocSOLVER and hipBLASLt call. In the log of
+`ROCBLAS_LAYER=1`, which has arguments and no statuses, it finds a GEMM's leading dimension that is too small.
 
 | What the thread does next | Verdict |
 |---|---|

@@ -30,7 +30,22 @@ _GENERAL_FIX = (
 
 
 def _check(run: Run) -> Results:
-    return [_finding(run, fault) for fault in faults(run)]
+    return [_with_refused_release(fault, _finding(run, fault)) for fault in faults(run)]
+
+
+def _with_refused_release(fault: Fault, finding: Finding) -> Finding:
+    """ROCr words it like a fault, and aborts as for one."""
+    if not any("Reason: Memory in use" in line.text for line in fault.lines):
+        return finding
+    return replace(
+        finding,
+        title="The driver refused to free memory that it takes to be in use",
+        explanation="No kernel touched a bad address: the runtime was freeing memory, the driver answered that it is "
+        "busy, and the runtime aborted.",
+        fix="Use an amdgpu driver and a ROCm release that belong together and support this GPU. Check that all work "
+        "on pinned or shared memory has ended before it is freed.",
+        reproduce=None,
+    )
 
 
 def _finding(run: Run, fault: Fault) -> Finding:

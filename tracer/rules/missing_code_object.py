@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from hipscope.tracer.base.findings import Confidence, Evidence, Finding, Reference, Severity
 from hipscope.tracer.base.prose import in_quotes, listed, sentences
 from hipscope.tracer.model.calls.processes import processes
-from hipscope.tracer.model.failures.endings import How, ending, open_calls
+from hipscope.tracer.model.failures.endings import How, crashes, ending, open_calls
 from hipscope.tracer.model.failures.error_lines import Line, by_process, matching, texts_after
 from hipscope.tracer.model.failures.failed_calls import WRONG_ISA, Failure, FailureKind, failures, failures_of
 from hipscope.tracer.model.objects.work import dispatches
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.calls import ACTIONS, Action
+from hipscope.tracer.rocm.notices import LOADING_CODE_FRAME
 from hipscope.tracer.rocm.targets import named_in
 from hipscope.tracer.rules.common import coverage, failing, targets
+from hipscope.tracer.rules.common.machine import with_override
 from hipscope.tracer.rules.rule import Results, Rule
 
 _LACKS_TARGET = r"\[Not Found\]|Cannot find CO in the bundle|No compatible code objects"
@@ -49,7 +51,30 @@ def _check(run: Run) -> Results:
     told = by_process(lines)
     concerned = sorted({*told, *(failure.process for failure in failures_of(run, FailureKind.CODE))})
     findings = (_of_process(run, one, told.get(one, []), lines) for one in concerned)
-    return list(filter(None, findings))
+    return list(filter(None, findings)) or list(filter(None, (_backtrace(run, process) for process in crashes(run))))
+
+
+def _backtrace(run: Run, process: int) -> Finding | None:
+    """With no log, a debugger's stack still shows the crash that `_crash` is about."""
+    frames = [line for line in matching(run, LOADING_CODE_FRAME) if line.process == process]
+    if not frames or crashes(run)[process].is_abort:
+        return None
+    seen = _seen(run, process, [])
+    return Finding(
+        rule="missing-code-object",
+        severity=Severity.ERROR,
+        confidence=Confidence.LIKELY,
+        title=f"There is no GPU code for {seen.gpu}",
+        explanation="The process crashed where the runtime looks up a kernel's code for the GPU. Some releases do that "
+        "when the program, or any library that it loads, has no code for one of the visible GPUs.",
+        fix=_fix(seen),
+        evidence=failing.cited(frames[:1], "where it crashed"),
+        processes=(process,),
+        event=frames[0].event,
+        explains=failing.aftermath(run, process, frames[0].event),
+        references=(_CRASHES,),
+        reproduce=failing.rerun_if_unlogged(run, process),
+    )
 
 
 def _of_process(run: Run, process: int, own: list[Line], everyones: list[Line]) -> Finding | None:
@@ -58,10 +83,11 @@ def _of_process(run: Run, process: int, own: list[Line], everyones: list[Line]) 
     seen = _seen(run, process, own or (everyones if failed and not failed[0].name else []))
     aborts = [line.event for line in own if re.search(_ABORTS if line.level else _ABORTS_AT_LEVEL_0, line.text)]
     if failed or aborts:
-        return _failure(run, process, seen, failed, aborts, own)
+        return with_override(run, _failure(run, process, seen, failed, aborts, own))
     if not seen.lacking and not seen.mismatched:
         return None
-    return _crash(run, process, seen) or _unconfirmed(run, process, seen)
+    crash = _crash(run, process, seen)
+    return with_override(run, crash) if crash else _unconfirmed(run, process, seen)
 
 
 def _crash(run: Run, process: int, seen: _Seen) -> Finding | None:
@@ -182,6 +208,7 @@ def _failure(run: Run, process: int, seen: _Seen, failed: list[Failure], aborts:
             *(failing.evidence_of(first) if first else (Evidence("the abort", event=event),)),
         ),
         count=sum(failure.repeats for failure in failed) or 1,
+        former_keys=("There is no GPU code for this GPU",),
         processes=(process,),
         event=event,
         explains=failing.aftermath(run, process, event)
@@ -222,8 +249,9 @@ RULE = Rule(
     summary="The program or a library holds no code for this GPU",
     doc="""\
 Finds `hipErrorInvalidDeviceFunction`, `hipErrorNoBinaryForGpu`, `hipErrorInvalidImage`, a framework's "invalid device
-function", and code objects that are loaded on the wrong GPU. It gives the device's target, the targets present and
-the library, as far as the log has them: that takes `AMD_LOG_LEVEL=1`.
+function", code objects that are loaded on the wrong GPU, and a debugger's backtrace that ends where the runtime looks
+for code. It gives the device's target, the targets present and the library,
+as far as the log has them: that takes `AMD_LOG_LEVEL=1`.
 
 `Cannot find CO in the bundle` and `[Not Found]` are only a note until a launch, a load or an abort follows, since
 unused libraries and integrated GPUs cause them too. It is silent when Tensile tries the wrong xnack variant first.

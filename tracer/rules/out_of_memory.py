@@ -1,6 +1,5 @@
 """Device memory, pinned memory, scratch or a queue could not be had."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,33 +7,22 @@ import polars as pl
 
 from hipscope.tracer.base.findings import Confidence, Finding, Severity
 from hipscope.tracer.base.prose import in_quotes, listed, sentences
-from hipscope.tracer.model.calls.lookup import END_OF_RUN
 from hipscope.tracer.model.calls.operations import is_action, operations
-from hipscope.tracer.model.failures.endings import How, crashes, last_work, open_calls
-from hipscope.tracer.model.failures.error_lines import Line, error_lines_between, matching
+from hipscope.tracer.model.failures.error_lines import Line, matching
 from hipscope.tracer.model.failures.failed_calls import Failure, FailureKind, failures, failures_after, failures_of
-from hipscope.tracer.model.failures.faults import QUEUE_ABORT
 from hipscope.tracer.model.failures.memory_requests import Request, request_in
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.objects.memory import hip_buffers
-from hipscope.tracer.model.order.in_flight import moment_of
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.calls import Action
-from hipscope.tracer.rocm.statuses import hsa_status_in, with_hsa_number
 from hipscope.tracer.rules.common import coverage, failing
-from hipscope.tracer.rules.common.suspects import suspects
+from hipscope.tracer.rules.common.shortages import ADDRESSES_FIX, NO_ADDRESSES, RUNTIME_REFUSED, own_shortages
 from hipscope.tracer.rules.rule import Results, Rule
 from hipscope.tracer.tables.events import DEVICES
 
 _REFUSED = r"Allocation failed : "
-_RUNTIME_REFUSED = (
-    r"Fail allocation (?:local|host) memory|Video memory allocation failed|Can't allocate memory size"
-    r"|Couldn't allocate|Failed to allocate memory|Fail to reserve memory"
-)
-_NO_ADDRESSES = r"Fail to reserve memory|vmem_address_reserve|Failed to reserve Virtual Address"
 _ALLOCATING = (Action.ALLOCATE, Action.POOL_ALLOCATE)
 _USING = (Action.LAUNCH, Action.COPY, Action.FILL)
-_NO_RESOURCES = "HSA_STATUS_ERROR_OUT_OF_RESOURCES"
 _ABSURD_BYTES = 1 << 48
 
 
@@ -50,9 +38,7 @@ def _check(run: Run) -> Results:
     findings = [_of_failure(run, failure) for failure in failed]
     covered = {failure.process for failure in failures(run) if failure.status == "hipErrorOutOfMemory"}
     findings += (_of_line(run, line) for line in matching(run, _REFUSED) if line.process not in covered)
-    aborts = (line for line in matching(run, QUEUE_ABORT) if hsa_status_in(line.text) == _NO_RESOURCES)
-    fatal = filter(None, (_of_crash(run, process) for process in crashes(run)))
-    return [*(_of_queue(run, line) for line in aborts), *fatal, *findings]
+    return [*own_shortages(run), *findings]
 
 
 def _of_failure(run: Run, failure: Failure) -> Finding:
@@ -62,7 +48,7 @@ def _of_failure(run: Run, failure: Failure) -> Finding:
     is_retried = failure.action in _ALLOCATING and not failure.is_fatal and _is_retried(failure, after)
     is_ignored = failure.name and after.filter(is_action(*_USING)).height
     severity = Severity.ERROR if failure.is_fatal or is_ignored else Severity.WARNING
-    if failure.cause(_NO_ADDRESSES) or failure.name == "hipMemAddressReserve":
+    if failure.cause(NO_ADDRESSES) or failure.name == "hipMemAddressReserve":
         diagnosis = _lack_of_addresses(request)
     elif failure.name and failure.action not in _ALLOCATING and "Malloc" not in failure.name and not request.required:
         diagnosis = _lack_of_resources(failure)
@@ -120,48 +106,8 @@ def _of_line(run: Run, line: Line) -> Finding:
         key=f"{request.is_pinned} {request.would_fit}",
         processes=(line.process,),
         event=line.event,
-        explains=frozenset(step.event for step in matching(run, _RUNTIME_REFUSED)),
+        explains=frozenset(step.event for step in matching(run, RUNTIME_REFUSED)),
         reproduce=failing.rerun_if_unlogged(run, line.process),
-    )
-
-
-def _of_crash(run: Run, process: int) -> Finding | None:
-    """The runtime does not test all of its own allocations."""
-    inside = (one.call for one in open_calls(run) if one.call["process"] == process and one.ending.how is How.CRASHED)
-    call, crash = next(inside, {}), crashes(run)[process]
-    returned = [one.returned_at for one in failures(run) if one.process == process]
-    since = call.get("id") or max([last_work(run).get(process, 0), *returned])
-    said = error_lines_between(run, process, since, END_OF_RUN)
-    lines = [line for line in said if re.search(_RUNTIME_REFUSED, line.text)]
-    if not lines:
-        return None
-    lacks_addresses = any(re.search(_NO_ADDRESSES, line.text) for line in lines)
-    where = f" in {call['name']}" if call else ""
-    return Finding(
-        rule="out-of-memory",
-        severity=Severity.ERROR,
-        confidence=Confidence.LIKELY,
-        title=f"The process crashed{where} after the runtime failed to allocate memory",
-        explanation=sentences(
-            f"The runtime said {in_quotes(lines[0].text)}{where}, and the process then died: {in_quotes(crash.said)}.",
-            "It needed that memory for itself and went on without it, so the caller's pointers are not at fault."
-            if call
-            else "The null pointer that came of it was most likely used.",
-        ),
-        fix=_lack_of_addresses(Request()).fix
-        if lacks_addresses
-        else "Leave memory for the runtime: lower the share that the framework takes (XLA_PYTHON_CLIENT_MEM_FRACTION, "
-        "gpu_memory_utilization), and look for other processes on the GPU (`amd-smi process`).",
-        evidence=(
-            *failing.cited_events("the call", call.get("id")),
-            *failing.cited(lines[:2], "the failed allocation"),
-            *failing.cited_events("how it ended", crash.event),
-        ),
-        former_keys=(f"The process crashed{where} {call.get('site')}",),
-        former_rule="unfinished-call",
-        processes=(process,),
-        event=lines[0].event,
-        explains=failing.aftermath(run, process, since) | {line.event for line in said},
     )
 
 
@@ -171,7 +117,7 @@ def _lack_of_addresses(request: Request) -> _Diagnosis:
         f"The runtime could not reserve addresses{size}",
         "It could not reserve a range of virtual addresses, which takes no memory. So this does not mean that the GPU "
         "is full.",
-        "Check `ulimit -v` and vm.max_map_count, and that the amdgpu driver is as new as this ROCm release.",
+        ADDRESSES_FIX,
     )
 
 
@@ -231,39 +177,13 @@ def _held_bytes(run: Run, process: int, event: int) -> int:
     return int(hip_buffers(run).filter(is_live, pl.col("kind") != "pinned", process=process)["size_bytes"].sum())
 
 
-def _of_queue(run: Run, line: Line) -> Finding:
-    at = moment_of(run, line.process, line.event, line.source)
-    kernels = suspects(run, line.process, at, [line])
-    hungry = kernels.rows.filter(pl.col("scratch_bytes") > 0).sort("scratch_bytes").tail(1)
-    status = with_hsa_number(_NO_RESOURCES)
-    free = failing.first_group(r"Available Free mem : (\d+ MB)", [line])
-    name = naming.kernel(hungry["kernel"][0]) if len(hungry) else kernels.culprit
-    return Finding(
-        rule="out-of-memory",
-        severity=Severity.ERROR,
-        confidence=Confidence.LIKELY,
-        title=f"The queue ran out of resources, most likely scratch memory for {name or 'a kernel'}",
-        explanation=sentences(
-            f"The queue aborted with {status}{f', with {free} free' if free else ''}.",
-            kernels.sentence,
-            f"{name} needs {hungry['scratch_bytes'][0]:,} bytes of scratch per work-item." if len(hungry) else None,
-            "The runtime allocates scratch at the dispatch, for all the work-items that the GPU can hold at once.",
-        ),
-        fix="Leave more device memory free, or shrink the kernel's stack: large local arrays, recursion, or -O0.",
-        evidence=(*failing.cited([line], "the abort"), *kernels.evidence),
-        processes=(line.process,),
-        event=line.event,
-        explains=failing.aftermath(run, line.process, min(line.event, at)),
-        reproduce=None if len(hungry) else failing.rerun(run, line.process, failing.SERIALISED),
-    )
-
-
 RULE = Rule(
     id="out-of-memory",
     summary="Device memory, pinned memory, scratch or a queue could not be had",
     doc="""\
-Finds `hipErrorOutOfMemory`, `Allocation failed`, PyTorch's "HIP out of memory", and queues that abort with
-`HSA_STATUS_ERROR_OUT_OF_RESOURCES`. It says which resource ran out, and sets what was required against what was free.
+Finds `hipErrorOutOfMemory`, `Allocation failed`, PyTorch's "HIP out of memory", queues that abort with
+`HSA_STATUS_ERROR_OUT_OF_RESOURCES`, and the driver's limits in dmesg. It says which resource ran out, and sets what was
+required against what was free.
 A request that would have fitted gets other advice than one that was too large, and so does a failed reservation of
 addresses. A crash straight after the runtime failed to allocate is put down to that.
 

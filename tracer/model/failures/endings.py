@@ -43,13 +43,13 @@ _SURELY_CRASHED = (
     r"|(?:exited on|received|terminated (?:by|with)) signal (?:11|6|SIG(?:SEGV|ABRT|BUS))\b|status=(?:6/ABRT|11/SEGV)"
 )
 _ABORTED = r"(?i)abort|ABRT|terminate called|\bsignal:? 6\b|code ?:? (?:-6|134)\b"
-_RAISED = r"^\s*(?:\w+\.)*\w+Error: "
+_RAISED = r"^\s*(?:(?:\w+\.)*\w+Error:|Traceback \(most recent call last\))"
 _STOPPED = (
     r"^\^C|KeyboardInterrupt|(?:^|\d +)(?:Killed|Terminated|Alarm clock)\b|\bSIG(?:KILL|TERM|INT|ALRM)\b"
     r"|DUE TO TIME LIMIT|collective operation timeout"
 )
 _EXITED = r"^Unknown Event Type|Resource leak detected by SharedSignalPool"
-TELLS_OF_ENDING = "|".join((_CRASHED, _SURELY_CRASHED, _STOPPED, _EXITED))
+TELLS_OF_ENDING = "|".join((_CRASHED, _SURELY_CRASHED, _RAISED, _STOPPED, _EXITED))
 # The runtime and what it calls: by module, by exported function, or by source file where it has debug information.
 _RUNTIME_FRAME = r"libamdhip64|libhsa|comgr|LLVM|clang|\bhip[A-Z]|\bhip_\w+\.cpp"
 _MOST_OPEN_CALLS = 64
@@ -130,7 +130,7 @@ def failed_end(run: Run, process: int, after: int) -> Ending | None:
     if exit_status := process_row(run, process)["exit_status"]:
         return Ending(How.EXITED, f"exit status {exit_status}", exit_status=exit_status)
     raised = messages(run).filter(pl.col("id") > after, pl.col("level").is_null(), pl.col("text").str.contains(_RAISED))
-    return Ending(How.EXITED, raised["text"][0].strip(), raised["id"][0]) if len(raised) else None
+    return Ending(How.EXITED, raised["text"][-1].strip(), raised["id"][-1]) if len(raised) else None
 
 
 def aborts_after(run: Run, call: Row) -> bool:

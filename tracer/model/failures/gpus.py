@@ -9,13 +9,15 @@ from hipscope.tracer.model.calls.processes import messages
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.rocm.notices import is_prose
 from hipscope.tracer.rocm.targets import OVERRIDE, is_foreign, named_in, target_of_override, target_of_product
+from hipscope.tracer.tables.events import DEVICES
 
 _SETTING = rf"""{OVERRIDE}["']?(?:=|: ?)["']?(\d+\.\d+\.\d+)"""
 # ollama asks the driver, and the override changes no product's name.
 _TARGET = r"\b(?:compute|gpu_type)=(gfx[0-9a-f]+)"
-_PRODUCT = r"(?:Device \d+|Marketing Name|Device(?: name)?): +(?:cuda:\d+ )?((?:AMD )?Radeon[^,:]*)"
-_LISTED = r"^\s*Device (\d+): .*, (gfx[0-9a-f]+)\S* \(0x"
+_PRODUCT = r"(?:Device \d+|Marketing Name|Device(?: name)?): +(?:cuda:\d+ )?((?:AMD )?Radeon[\w ()]{0,40})"
+_LISTED = r"^\s*Device (\d+): [\w ()/]+, (gfx[0-9a-f]+)\S* \(0x"
 _CURRENT = r"^\s*current device: (\d+), in function"
+TELLS_OF_GPUS = "|".join((_SETTING, _TARGET, _LISTED, _PRODUCT, _CURRENT))
 _MOST_LINES = 256
 
 
@@ -25,7 +27,7 @@ class Gpu:
     """Its target or its product name."""
     target: str
     """Its own, or one of the same instruction set."""
-    event: int
+    event: int | None
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,9 @@ def _lines(run: Run, pattern: str) -> list[tuple[int, str]]:
 
 def _gpus(run: Run, pretended: str) -> tuple[Gpu, ...]:
     """A target that equals the override may be only its echo, so a product's name then counts for more."""
-    by_target, by_product = [], []
+    recorded = run.recorded(DEVICES).collect()["name"].drop_nulls()
+    by_product = [Gpu(name, target, None) for name in recorded if (target := target_of_product(name))]
+    by_target = []
     for event, text in _lines(run, f"{_TARGET}|{_PRODUCT}"):
         if found := re.search(_TARGET, text):
             by_target.append(Gpu(found[1], found[1], event))

@@ -12,6 +12,7 @@ from hipscope.tracer.model.failures.endings import WORK, aborts_after, failed_en
 from hipscope.tracer.model.failures.error_lines import Line, by_process, matching, texts_after
 from hipscope.tracer.model.failures.failed_calls import FailureKind, failures
 from hipscope.tracer.model.failures.reports import says_error
+from hipscope.tracer.model.gemm.limits import short_strides
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.rocm.library_statuses import (
     CUDA_LIBRARY_STATUS,
@@ -25,12 +26,18 @@ from hipscope.tracer.rocm.library_statuses import (
 from hipscope.tracer.rocm.notices import MIOPEN_ERROR
 from hipscope.tracer.tables.events import CALLS
 
+TELLS_OF_LIBRARY = (
+    rf"{LIBRARY_CALL}\(|fatal error: '\w+' file not found"
+    r"|^(?:Alpha|Beta) value \S+ doesn't match that set in problem: \S+"
+)
+"""What is read of the lines that follow a library's error."""
 _DOMAINS = ("rocblas", "rocsolver", "hipblaslt")
 # Those left out are missing-library's, or HIP's own errors passed on.
 _BLAS_ERROR = (
     r"roc(?:BLAS|blas|blaslt) error(?!: (?:Cannot read|Could not load|Could not initialize Tensile|No hipBLASLt)"
     r"|.*not found in any loaded module|.*hipError)"
 )
+_REFUSES = rf"{_BLAS_ERROR}|MIOpen Error: |\[Build|build failed"
 _STATUS = f"{ROCM_LIBRARY_STATUS}|{CUDA_LIBRARY_STATUS}"
 _MULTIPLIES = "gemm|Matmul"
 _MOST_PER_PROCESS = 100
@@ -89,6 +96,9 @@ def library_failures(run: Run) -> list[LibraryFailure]:
 def _recorded(run: Run) -> list[LibraryFailure]:
     """A call inside another is a try of the outer one's, whose status tells what came of it."""
     calls = run.recorded(CALLS).filter(pl.col("domain").is_in(_DOMAINS), pl.col("parent").is_null())
+    if refused := list(short_strides(run)):
+        implied = pl.when(pl.col("id").is_in(refused)).then(pl.lit("rocblas_status_invalid_size"))
+        calls = calls.with_columns(pl.col("status").fill_null(implied))
     statuses = calls.select(pl.col("status").drop_nulls().unique()).collect()["status"]
     refusals = [status for status in statuses if refusal_of(status) is not Refusal.NONE]
     if not refusals:
@@ -136,9 +146,11 @@ def _with_sequels(run: Run, calls: pl.DataFrame) -> pl.DataFrame:
 def _of_call(run: Run, call: Row) -> LibraryFailure:
     next_work = first_row(run.recorded(CALLS).filter(pl.col("id").eq_missing(call["next"])).collect()) or {}
     sequel = Sequel.ANOTHER_TRY if call["is_retried"] else Sequel.MORE_WORK if next_work else Sequel.NOTHING
+    if call["end_id"] is None:  # rocBLAS's log does not show which work is whose
+        sequel, next_work = Sequel.UNKNOWN, {}
     return LibraryFailure(
         *(call["id"], call["process"], library_of(call["name"]), call["name"], call["status"], call["repeats"], call),
-        is_fatal=not next_work and aborts_after(run, call),
+        is_fatal=sequel is Sequel.NOTHING and aborts_after(run, call),
         sequel=sequel,
         next_work=next_work,
     )
@@ -177,12 +189,12 @@ def _of_report(run: Run, report: Line, reasons: list[Line]) -> LibraryFailure:
 
 def _of_reasons(run: Run, reasons: list[Line]) -> LibraryFailure | None:
     """MIOpen also logs the errors of algorithms that it then passes over."""
-    first = next((line for line in reasons if re.search(f"{_BLAS_ERROR}|MIOpen Error: |\\[Build", line.text)), None)
+    first = next((line for line in reasons if re.search(_REFUSES, line.text)), None)
     if first is None:
         return None
-    library = library_of(re.split("(?=MIOpen|roc(?:BLAS|blas))", first.text, maxsplit=1)[1])
+    blas = re.search(_BLAS_ERROR, first.text)
     return LibraryFailure(
-        *(first.event, first.process, library),
+        *(first.event, first.process, library_of(blas[0]) if blas else "MIOpen"),
         repeats=first.repeats,
         reasons=tuple(reasons),
         is_fatal=failed_end(run, first.process, reasons[-1].event) is not None,

@@ -19,6 +19,7 @@ TRAPPED_WAVE = rf"{STOPPED_WAVE}\S*(?:ASSERT_TRAP|ILLEGAL_INSTRUCTION|ECC_ERROR)
 _KERNEL = r"kernel_code_entry=0x\w+ <(.+)>[,)]"
 _LISTING = r"^\s*Disassembly(?: for function (.+))?:$"
 _INSTRUCTION = re.compile(r"\s*(=>)?\s*0x[0-9a-f]+(?: <([+-]\d+)>)?:\s+(\w.*)")
+TELLS_OF_WAVES = rf"{_LISTING}|^\s*(?:=> )?0x[0-9a-f]+ <[+-]\d+>: +[a-z]+_\w+[\w\[\]:(), ]*|^End of disassembly"
 _TOUCHES_MEMORY = re.compile(r"(?:global|flat|t?buffer|scratch|image)_(?!inv|wb|gl\d)|s_(?:buffer_)?(?:load|store)")
 _MOST_LISTED_LINES = 200
 

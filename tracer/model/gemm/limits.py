@@ -1,23 +1,32 @@
-"""The arguments of a matrix product that no library accepts."""
+"""The arguments of a matrix product that rocBLAS refuses."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 
 from hipscope.tracer.model.gemm.products import Product
 from hipscope.tracer.model.gemm.requests import requests
-from hipscope.tracer.model.run import Run
+from hipscope.tracer.model.run import Run, per_run
 
 
-def short_leading_dimensions(run: Run, call: int) -> Iterator[str]:
-    """Such as `lda is 32, where A has 64 rows`, if a BLAS log shows the arguments of the call."""
-    for product in (product for request in requests(run).all if request.call == call for product in request.products):
-        for matrix, rows in _rows(product).items():
-            if (stride := product.strides.get(f"ld{matrix}", rows)) < rows:
-                yield f"ld{matrix} is {stride:,}, where {matrix.upper()} has {rows:,} rows"
+@dataclass(frozen=True)
+class ShortStride:
+    """A leading dimension that is less than its matrix's rows."""
+
+    matrix: str
+    stride: int
+    rows: int
 
 
-def _rows(product: Product) -> dict[str, int]:
-    rows = {"c": product.m, "d": product.m}
-    if product.transposes:
-        a, b = list(product.transposes)
-        rows |= {"a": product.m if a == "N" else product.k, "b": product.k if b == "N" else product.n}
-    return rows
+@per_run
+def short_strides(run: Run) -> dict[int, ShortStride]:
+    """By call. rocBLAS logs a call before it tests the arguments, and never logs the status."""
+    asked = ((one.call, one.products[0]) for one in requests(run).all if one.domain == "rocblas" and one.products)
+    return {call: short for call, product in asked if call is not None and (short := _short_stride(product))}
+
+
+def _short_stride(product: Product) -> ShortStride | None:
+    if not product.transposes:
+        return None
+    is_a_plain, is_b_plain = (letter == "N" for letter in product.transposes)
+    needed = {"a": product.m if is_a_plain else product.k, "b": product.k if is_b_plain else product.n, "c": product.m}
+    given = (ShortStride(matrix, product.strides.get(f"ld{matrix}", rows), rows) for matrix, rows in needed.items())
+    return next((one for one in given if one.stride < one.rows), None)

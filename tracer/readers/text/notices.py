@@ -7,7 +7,7 @@ from hipscope.tracer.rocm.notices import CUDA_WORDING
 _SIGNS_OF_AMD = r"Radeon|AMD Instinct|gfx[0-9]{2}[0-9a-f]|TORCH_USE_HIP_DSA|AMD_SERIALIZE_KERNEL|libamdhip64|\+rocm"
 _SIGNS_OF_NVIDIA = (
     r"NVIDIA (?:GeForce|RTX|[A-Z]{1,2}\d)|GeForce [GR]TX|Tesla [A-Z]\d|NVIDIA-SMI|NVRM: Xid|library=(?:cuda|CUDA) "
-    r"|found \d+ CUDA devices|TORCH_USE_CUDA_DSA|cudaError[A-Z]|libcudart|libcublas|PYTORCH_CUDA_ALLOC_CONF"
+    r"|found \d+ CUDA devices|TORCH_USE_CUDA_DSA|cudaError[A-Z]\w+|libcudart|libcublas|CUDA_ERROR_\w+"
 )
 
 

@@ -72,7 +72,7 @@ def call_named(run: Run, event: int) -> str:
 def what_failed(run: Run, failure: Failure) -> str:
     if not failure.name:
         says_cuda = failure.report and re.search(CUDA_WORDING, failure.report.text)
-        wording = ", as a CUDA error: programs that were ported to HIP keep that name" if says_cuda else ""
+        wording = ", as a CUDA error, which on an AMD GPU means HIP's" if says_cuda else ""
         return f"The program reported {failure.status} ({HIP_MEANINGS.get(failure.status, 'unknown')}){wording}."
     return f"{failure.name}{call_place(run, failure.call)} returned {failure.status}."
 

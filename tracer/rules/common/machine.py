@@ -38,7 +38,7 @@ def with_override(run: Run, finding: Finding) -> Finding:
         title=f"{finding.title}, with {real} overridden to {told.target}",
         explanation=sentences(
             f"The GPU is {real}, and {setting} makes it run code for {told.target}, which is in another instruction "
-            "set. Any kernel may then fault or hang, however right it is.",
+            "set. Any kernel may then fail, fault or hang, however right it is.",
             finding.explanation,
         ),
         fix=f"Unset {OVERRIDE} and install a build for this GPU, or set it to a target of this GPU's own family.",
