@@ -269,3 +269,14 @@ def test_prose_about_a_fault_is_not_the_fault(tmp_path, prose):
 @pytest.mark.parametrize("quoted", [f"I get {FAULT.format('0x7f28c5200000')}", "I get: HIP error: out of memory"])
 def test_a_message_that_prose_quotes_counts(tmp_path, quoted):
     assert len(pasted(tmp_path, quoted).alarms()) == 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "k.h:3: void k(): Device-side assertion `mean > 0' failed.",
+        "hipMalloc(&mean, n) failed (hipErrorOutOfMemory)",
+    ],
+)
+def test_a_programs_own_names_do_not_make_its_message_prose(tmp_path, text):
+    assert len(pasted(tmp_path, text).alarms()) == 1

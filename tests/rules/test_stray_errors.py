@@ -125,3 +125,11 @@ def test_a_driver_without_queues_is_a_lack_of_resources(log):
     log.print("amdgpu 0000:c5:00.0: amdgpu: No more SDMA queue to allocate")
     log.print("amdgpu: process pid 7 DQM create queue type 1 failed. ret -12")
     assert [finding.title for finding in log.findings()] == ["The driver ran out of queues"]
+
+
+def test_an_abort_on_reading_the_last_error_follows_from_the_call_that_set_it(log):
+    log.launch(None, status="hipErrorInvalidDeviceFunction")
+    log.memset(log.malloc())
+    log.enter("hipGetLastError")
+    log.print("Aborted (core dumped)")
+    assert grades(log) == [("missing-code-object", "error")]

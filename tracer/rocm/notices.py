@@ -84,6 +84,7 @@ _WORDS_OF_TALK = (
 )
 _TALK = re.compile(rf"^\s*#{{1,6}} |\?\s*$|\bI(?:\W(?:m|ve|d|ll)\b| [a-z])|(?i:\b(?:{_WORDS_OF_TALK})\b(?![-./]\w))")
 _CLAUSE_END = re.compile(r"[:.;](?: |$)")
+_SOURCE_CODE = re.compile(r"(?<=\w)\(.*\)|assertion `.*")
 _ADDRESS = re.compile(r"0x[0-9a-fA-F]{6}")
 
 
@@ -95,7 +96,7 @@ def is_prose(text: str, notice: re.Pattern[str]) -> bool:
     before, after = text[: found.start()], text[found.start() :]
     is_inline_code = before.count("`") % 2 == 1 and "`" in after and re.search(r"[a-z] [a-z]+ `[^`]*$", before)
     clause = _CLAUSE_END.split(before)[-1] + _CLAUSE_END.split(after)[0]
-    return bool(is_inline_code or _TALK.search(clause))
+    return bool(is_inline_code or _TALK.search(_SOURCE_CODE.sub("", clause)))
 
 
 def packets_behind(text: str) -> int | None:

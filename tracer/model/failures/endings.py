@@ -30,6 +30,7 @@ WAITING_CALLS = frozenset(
     if not re.search("Query|Elapsed|Async", name)
 )
 WORK = (Action.LAUNCH, Action.LAUNCH_GRAPH, Action.COPY, Action.FILL)
+LAST_ERROR_READERS = ("hipPeekAtLastError", "hipGetLastError", "hipExtGetLastError")
 CRASH_SIGNALS = ("SIGSEGV", "SIGBUS", "SIGABRT", "SIGILL", "SIGFPE", "SIGTRAP")
 # How shells, debuggers, launchers and Python say it.
 _CRASHED = (
@@ -134,12 +135,15 @@ def failed_end(run: Run, process: int, after: int) -> Ending | None:
 
 
 def aborts_after(run: Run, call: Row) -> bool:
-    """Whether the process aborted, and did no more work since this call, or a later one, failed in this way."""
+    """Whether the process aborted, with no more work done since it could learn of this failure or of one like it."""
     process = call["process"]
     if process not in crashes(run) or not crashes(run)[process].is_abort:
         return False
-    alike = run.recorded(CALLS).filter(process=process, name=call["name"], status=call["status"])
-    return not alike.filter(pl.col("id") > last_work(run).get(process, 0)).head(1).collect().is_empty()
+    later = run.recorded(CALLS).filter(pl.col("id") >= call["id"], process=process)
+    last_alike = later.filter(name=call["name"], status=call["status"]).select(pl.col("id").max()).collect().item()
+    asks = later.filter(pl.col("id") > (last_alike or 0), pl.col("name").is_in(LAST_ERROR_READERS))
+    asked = asks.select(pl.col("id").min()).collect().item() if call["domain"] == "hip" else None
+    return bool((asked or last_alike or 0) > last_work(run).get(process, 0))
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import polars as pl
 
 from hipscope.tracer.model.calls.lookup import Row
 from hipscope.tracer.model.calls.processes import processes
-from hipscope.tracer.model.failures.endings import aborts_after
+from hipscope.tracer.model.failures.endings import LAST_ERROR_READERS, aborts_after
 from hipscope.tracer.model.failures.error_lines import Line, error_lines, error_lines_between
 from hipscope.tracer.model.failures.reports import reported_statuses, says_error
 from hipscope.tracer.model.run import Run, per_run
@@ -82,7 +82,6 @@ OVER_BOUNDS = r"Launch params \((\d+), (\d+), (\d+)\) are larger than launch bou
 TOO_MUCH_SCRATCH = r"Scratch size \((\d+)\) exceeds max allowed \((\d+)\) for kernel : (\S+)"
 WRONG_ISA = r"program ISA (\S+) is not compatible with the device ISA ?(\S*)"
 TENSILE_OBJECT = r"Cijk_|TensileLibrary|Kernels\.so|(?:rocblas|hipblaslt|hipsparselt)[/\\]"
-LAST_ERROR_READERS = ("hipPeekAtLastError", "hipGetLastError", "hipExtGetLastError")
 SMALLEST_LDS_BYTES = 64 << 10
 
 _MOST_PER_PROCESS = 100
