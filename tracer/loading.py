@@ -20,6 +20,7 @@ from hipscope.tracer.storage.bundle import is_bundle, read_bundle
 from hipscope.tracer.storage.capture import Capture, read_capture, write_capture
 from hipscope.tracer.storage.capture_folder import new_capture, part_folder
 from hipscope.tracer.storage.part import Part, problems_of
+from hipscope.tracer.storage.record_files import has_writer
 
 StrPath = str | os.PathLike[str]
 OnProgress = Callable[[int, int], None]
@@ -90,7 +91,9 @@ def open_run(
         def read(_index: int, task: ReadTask, progress: Progress) -> Part:
             if not _is_large(task):
                 return _read_into(None, task, progress)
-            is_lasting = not growing and not any(map(found.is_spooled, task.inputs))
+            is_lasting = not growing and not any(
+                found.is_spooled(file) or has_writer(file.path) for file in task.inputs
+            )
             if is_lasting:
                 return _read_cached(found.new_folder, task, progress)
             return _read_into(found.new_folder(), task, progress)

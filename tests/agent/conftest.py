@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 from dataclasses import dataclass
@@ -67,8 +68,10 @@ def start(nullgpu, tmp_path):
         capture = tmp_path / f"capture-{next(numbers)}"
         environment = nullgpu.variables(**machine) | nullgpu.python_variables | (variables or {})
         environment["NULLGPU_TRUTH"] = str(capture.with_suffix(".truth"))
-        if shim:
-            environment["LD_PRELOAD"] += f":{nullgpu.shim(shim)}"
+        for name in filter(None, [shim, *os.environ.get("NULLGPU_SHIMS", "").split()]):
+            environment["LD_PRELOAD"] += f":{nullgpu.shim(name)}"
+            if name.endswith("_queues"):
+                environment.setdefault("HSA_TOOLS_LIB", str(nullgpu.shim(name)))
         program = nullgpu.command(line) if isinstance(line, str) else line
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         command = [*launcher, "record", "-o", capture, *options, "--", *program]

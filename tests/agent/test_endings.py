@@ -35,7 +35,7 @@ def hung(start):
     """A recording whose program is waiting for a kernel that does not end."""
     hipscope, recorded = start("lifecycle wait", HANG)
     pid = int(hipscope.stdout.readline())
-    wait_for(lambda: "hipDeviceSynchronize (" in (recorded.capture / f"hip_{pid}.log").read_text())
+    wait_for(lambda: b"hipDeviceSynchronize" in (recorded.capture / f"hip_{pid}.rec").read_bytes())
     return hipscope, pid, recorded
 
 
@@ -85,7 +85,7 @@ def test_hipscope_and_the_program_are_both_killed(start):
 
 def test_the_program_outlives_hipscope(start):
     hipscope, recorded = start("lifecycle echo")
-    wait_for(lambda: any(recorded.capture.glob("hip_*.log")))
+    wait_for(lambda: any(recorded.capture.glob("hip_*.rec")))
     os.kill(hipscope.pid, signal.SIGKILL)
     assert hipscope.communicate("still here\n", TIMEOUT_S)[0] == "out: still here\n"
     assert ending(recorded) == ("exited", 3)
@@ -139,15 +139,15 @@ def assert_is_cut(recorded, reason):
 
 @pytest.mark.parametrize("layer", ["gpu", "logs"])
 def test_max_size(record, layer):
-    recorded = record("bulk mixed 600", options=["--max-size", "2M", "--layer", layer])
+    recorded = record("bulk mixed 1000", options=["--max-size", "2M", "--layer", layer])
     assert_is_cut(recorded, "--max-size was reached")
     assert sum(file.stat().st_size for file in recorded.capture.rglob("*")) < 2 << 20
-    assert 1 << 20 < len(recorded.text) < 2 << 20
+    assert 500 < len(recorded.calls) < 20_000
 
 
 def test_a_disk_that_fills_up(record):
     """The shim takes the disk away from the program. hipscope itself still has some."""
-    recorded = record("bulk mixed 200", shim="full_disk")
+    recorded = record("bulk mixed 400", shim="full_disk")
     assert_is_cut(recorded, "No space left on device")
 
 

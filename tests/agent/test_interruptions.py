@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -83,8 +84,8 @@ def test_a_full_stderr_that_the_program_made_non_blocking_gets_the_report(progra
     ("late_signal_s", "said"), [("float('inf')", REPORT), ("0", "Get it with: hipscope check capture")]
 )
 def test_a_signal_after_the_programs_end(program, hipscope, late_signal_s, said):
-    patch = f"import signal; from hipscope.tracer.agent import recorder, relay; relay.LATE_SIGNAL_S = {late_signal_s}\n"
-    patch += "recorder.add_details = lambda *_: signal.raise_signal(signal.SIGTERM)"
+    patch = f"import signal; from hipscope.tracer.agent import records, relay; relay.LATE_SIGNAL_S = {late_signal_s}\n"
+    patch += "records.add_details = lambda *_: signal.raise_signal(signal.SIGTERM)"
     result = subprocess.run([*patched(patch), *RECORD, *program("exit 5")], capture_output=True, text=True)
     assert result.returncode == 5
     assert said in result.stderr
@@ -108,7 +109,7 @@ def test_a_report_that_fails_says_so(program, hipscope, monkeypatch, error):
 
 
 def test_logs_that_cannot_be_tidied_are_still_checked(program, hipscope, monkeypatch):
-    monkeypatch.setattr("hipscope.tracer.agent.recorder.release_reserve", fail(OSError(116, "Stale file handle")))
+    monkeypatch.setattr("hipscope.tracer.agent.folder.release_reserve", fail(OSError(116, "Stale file handle")))
     assert REPORT in hipscope(*RECORD, *program("true")).err
 
 
@@ -116,6 +117,41 @@ def test_logs_that_cannot_be_tidied_are_still_checked(program, hipscope, monkeyp
 def test_what_the_program_writes_into_the_capture_stays(program, hipscope, tmp_path, name):
     assert REPORT in hipscope(*RECORD, *program(f"printf mine >capture/{name}")).err
     assert (tmp_path / "capture" / name).read_text() == "mine"
+
+
+def test_force_replaces_only_the_capture_and_only_once_there_is_another(program, hipscope, tmp_path):
+    hipscope(*RECORD, *program("printf mine >capture/result.txt"))
+    (tmp_path / "broken").write_bytes(b"\x7fELF")
+    (tmp_path / "broken").chmod(0o755)
+    before = sorted((tmp_path / "capture").iterdir())
+    for failing in ("./broken", "false"):
+        hipscope(*RECORD, "--force", failing)
+        assert sorted((tmp_path / "capture").iterdir()) == before
+    assert hipscope(*RECORD, "--force", *program("exit 5")).status == 5
+    assert sorted((tmp_path / "capture").iterdir()) == before
+    assert "status 5" in hipscope("check", "capture").out
+
+
+def test_sigint_from_a_script_reaches_the_program_although_there_is_a_terminal(program):
+    pexpect = pytest.importorskip("pexpect")
+    waiting = program("trap 'exit 7' INT; echo ready; while :; do sleep 0.05; done")
+    with pexpect.spawn(str(HIPSCOPE), [*RECORD, *waiting], timeout=TIMEOUT_S, encoding="utf-8") as terminal:
+        terminal.expect("ready")
+        os.kill(terminal.pid, signal.SIGINT)
+        terminal.expect(pexpect.EOF)
+        assert terminal.wait() == 7
+
+
+def test_a_child_in_the_background_is_named(hipscope, tmp_path):
+    said = hipscope(*RECORD, "sh", "-c", "sleep 60 & echo $! >child").err
+    child = int((tmp_path / "child").read_text())
+    os.kill(child, signal.SIGKILL)
+    assert f"left process {child} in the background" in said
+
+
+def test_a_nearly_full_disk_is_named(hipscope, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=8192))
+    assert "The disk is nearly full (8 KiB are free)" in hipscope(*RECORD, "true").err
 
 
 def test_it_stays_too_when_there_is_no_log(hipscope, tmp_path):

@@ -13,6 +13,7 @@ import pytest
 from hipscope.tracer.agent import library
 from hipscope.tracer.agent.library import NoLibraryError, preload_library
 from hipscope.tracer.agent.variables import Layer, recording_variables
+from hipscope.tracer.agent.wrappers import wrappers
 from hipscope.tracer.loading import open_run
 from hipscope.tracer.tables.events import CALLS
 
@@ -78,8 +79,9 @@ def calls_in(folder):
 
 
 def test_it_compiles_without_warnings(compiler):
-    command = [compiler, *library.FLAGS, "-Wall", "-Wextra", "-fsyntax-only", *library.SOURCES.glob("*.c")]
-    assert subprocess.run(command, capture_output=True, text=True).stderr == ""
+    flags = [*library.FLAGS, f"-I{library.SOURCES}", "-Wall", "-Wextra", "-fsyntax-only", "-xc", "-"]
+    command = [compiler, *flags, *library.SOURCES.glob("*.c")]
+    assert subprocess.run(command, input=wrappers(), capture_output=True, text=True).stderr == ""
 
 
 def test_its_files_have_no_cycle(compiler, tmp_path):
@@ -162,6 +164,12 @@ def test_a_daemon_thread_may_go_on_calling_while_python_ends(python):
     assert (result.returncode, result.stderr) == (0, "")
 
 
+def test_a_file_of_the_programs_with_a_name_like_the_logs_is_its_own(python):
+    path = python.folder / "runtime_stats.csv"
+    python(f"c = CDLL(None); c.fopen.restype = c_void_p; c.fputs(b'mine', c_void_p(c.fopen({bytes(path)}, b'w')))")
+    assert path.read_text() == "mine"
+
+
 def test_arguments_pass_through_unchanged(python):
     result = python(
         "blas.rocblas_create_handle(byref(handle))\n"
@@ -181,8 +189,7 @@ def test_arguments_pass_through_unchanged(python):
 def test_tensiles_dump_reaches_stdout_only_if_the_user_asked_for_it(python, given, shown):
     result = python("blas.rocblas_sgemm(handle); CDLL(None).puts(b'own')", **given)
     assert result.stdout == f"{shown}own\n"
-    (log,) = python.folder.glob("hip_*.log")
-    assert "\nKernel Cijk\n" in log.read_text()
+    assert "Kernel Cijk" in open_run([python.folder]).sources[0].lines.lines(1, 99)
 
 
 @pytest.mark.skipif(sys.version_info >= (3, 15), reason="the library does not know this Python's frames")

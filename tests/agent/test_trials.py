@@ -88,8 +88,13 @@ def test_settings_are_read_from_the_driver(monkeypatch, override, works):
 
 
 @pytest.mark.nullgpu
-def test_copies_between_two_gpus_arrive(nullgpu):
+def test_copies_between_two_gpus_arrive_and_the_planted_race_is_found(nullgpu):
     pytest.importorskip("hip")
     variables = nullgpu.variables(devices=2) | nullgpu.python_variables
     out = subprocess.check_output([nullgpu.python, HIPSCOPE, "doctor", "--test"], env=variables, text=True)
     assert "Peer copies        yes  Every byte arrived, between 2 GPUs" in out
+    assert [line[:22].split() for line in out.splitlines()[-3:]] == [
+        ["Planted", "race", "yes"],
+        ["Layer", "library", "yes"],
+        ["Layer", "gpu", "yes"],
+    ]

@@ -30,22 +30,18 @@ def assert_agrees_with_truth(recorded):
     arguments = defaultdict(list)
     for row in recorded.run.recorded(KERNEL_ARGS).collect().iter_rows(named=True):
         arguments[row["launch"]].append(row)
+    # HIP knows a queue by the ring that ROCr puts before the real one for tools, so the two are paired by their times.
     captured, true = defaultdict(list), defaultdict(list)
-    for row in dispatches(recorded.run).iter_rows(named=True):
-        captured[row["kernarg_address"]].append(row)
+    for row in dispatches(recorded.run).sort("start_ns").iter_rows(named=True):
+        captured[row["queue"]].append(row)
     for row in recorded.truth:
-        true[int(row["kernarg_address"], 16)].append(row)
+        true[row["queue"]].append(row)
 
     assert true
-    assert {address: len(rows) for address, rows in captured.items()} == {a: len(rows) for a, rows in true.items()}
-    queues = set()
-    for address, rows in captured.items():
-        for ours, theirs in zip(rows, true[address], strict=True):
+    for our_queue, their_queue in zip(captured.values(), true.values(), strict=True):
+        for ours, theirs in zip(our_queue, their_queue, strict=True):
             assert_same_launch(ours, theirs)
             assert_same_bytes(arguments[ours["launch"]], theirs)
-            queues.add((ours["queue"], theirs["queue"]))
-    # HIP knows a queue by the ring that ROCr puts before the real one for tools, so only the pairing can agree.
-    assert len(queues) == len(dict(queues)) == len({theirs for _, theirs in queues})
 
 
 def assert_same_launch(ours, theirs):

@@ -4,9 +4,15 @@ import contextlib
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
+from dataclasses import replace
 
-from hipscope.tracer.loading import open_run, save_capture
+import polars as pl
+
+from hipscope.tracer.loading import open_run
+from hipscope.tracer.storage.capture import write_capture
+from hipscope.tracer.storage.capture_folder import new_capture
+from hipscope.tracer.storage.lines import LineStore
+from hipscope.tracer.storage.part import Part
 from tests.nullgpu.rig import HERE, HIPSCOPE, HOME, Stack
 
 CAPTURES = HERE.parents[1] / "captures"
@@ -34,13 +40,22 @@ def make(name: str) -> None:
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         command = [STACK.python, HIPSCOPE, "record", "-o", "recorded", "--", *STACK.command(workload)]
         subprocess.run(command, env=variables, check=True, capture_output=True)
-        (source,) = open_run(["recorded"]).sources
-        text = b"".join(block for _, block in source.lines.blocks())
-        for folder, replacement in (("root", b""), ("workloads", b".")):
-            text = text.replace(bytes(HOME / STACK.name / folder), replacement)
-        Path(source.file).write_bytes(text)
-        save_capture([source.file], CAPTURES / name, about=about, overwrite=True)
+        (part,) = open_run(["recorded"]).parts
+        with new_capture(CAPTURES / name, overwrite=True) as draft:
+            write_capture([_without_the_rigs_folder(part)], draft, about)
     print(f"Made captures/{name}")
+
+
+def _without_the_rigs_folder(part: Part) -> Part:
+    shorter = {str(HOME / STACK.name / "root"): "", str(HOME / STACK.name / "workloads"): "."}
+    (source,) = part.sources
+    copy = Part(sources=[replace(source, lines=LineStore())], id_limit=part.id_limit, code=part.code)
+    for _, block in source.lines.blocks():
+        copy.sources[0].lines.append(pl.Series([block.decode()]).str.replace_many(shorter).item().encode())
+    for name, batches in part.batches.items():
+        for batch in batches:
+            copy.add_batch(name, pl.read_ipc(batch).with_columns(pl.col(pl.String).str.replace_many(shorter)))
+    return copy
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ def test_only_recording_needs_linux():
     assert [
         use
         for use in users
-        if not use.startswith(("tracer/agent/", "tracer/storage/pending.py", "views/cli/record.py"))
+        if not use.startswith(("tracer/agent/", "tracer/storage/record_files.py", "views/cli/record.py"))
     ] == []
 
 

@@ -23,7 +23,7 @@ class Diagnosis:
 
 def diagnose() -> list[Diagnosis]:
     found = probe()
-    runtime = Path(found.runtime) if found.runtime else _find_runtime()
+    runtime = Path(found.runtime) if found.runtime else find_runtime()
     library = _library()
     return [
         _driver(found),
@@ -36,7 +36,7 @@ def diagnose() -> list[Diagnosis]:
     ]
 
 
-def _find_runtime() -> Path | None:
+def find_runtime() -> Path | None:
     rocm = os.environ.get("ROCM_PATH") or os.environ.get("ROCM_HOME") or "/opt/rocm"
     folders = [*os.environ.get("LD_LIBRARY_PATH", "").split(":"), f"{rocm}/lib", "/usr/lib/x86_64-linux-gnu"]
     for folder in filter(None, [*folders, "/usr/lib64"]):
@@ -85,9 +85,9 @@ def _sdk(runtime: Path | None) -> Diagnosis:
     optional = "It is optional: GPU times and markers are recorded without it."
     if runtime is None or not any(runtime.parent.glob("librocprofiler-register.so*")):
         return Diagnosis("rocprofiler-sdk", False, f"It needs AMD's own packages of ROCm 6.2 or later. {optional}")
-    sdk = runtime.with_name("librocprofiler-sdk.so")
+    sdk = min(runtime.parent.glob("librocprofiler-sdk.so*"), default=None)
     missing = f"Install the package rocprofiler-sdk. {optional}"
-    return Diagnosis("rocprofiler-sdk", sdk.exists(), str(sdk) if sdk.exists() else missing)
+    return Diagnosis("rocprofiler-sdk", sdk is not None, str(sdk or missing))
 
 
 def _devices(found: Probe) -> Diagnosis:

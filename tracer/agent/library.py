@@ -9,18 +9,23 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from hipscope.tracer.agent.wrappers import wrappers
 from hipscope.tracer.base.errors import HipscopeError
 from hipscope.tracer.storage.atomic import replacing
 
 SOURCES = Path(__file__).parent / "native"
 FLAGS = ("-O2", "-std=gnu11", "-shared", "-fPIC", "-fvisibility=hidden", "-fasynchronous-unwind-tables")
 # Bound at once: binding a symbol late takes kilobytes of stack, which a signal handler may not have.
-_LINKING = ("-ldl", "-pthread", "-Wl,-z,now")
+_LINKING = ("-ldl", "-pthread", "-Wl,-z,now", "-static-libgcc")
 _NAME = "libhipscope.so"  # the library knows itself by this
+_LEARNT = "hip-functions.txt"
+HIP_FUNCTION = re.compile(r"\bhip[A-Z]\w*", re.ASCII)
 _COMPILERS = ("cc", "gcc", "clang", "amdclang", "/opt/rocm/llvm/bin/clang")
 
 
@@ -32,17 +37,32 @@ def preload_library() -> Path:
     """The library, from the cache or built now."""
     if (platform.system(), platform.machine(), platform.libc_ver()[0]) != ("Linux", "x86_64", "glibc"):
         raise NoLibraryError("It is for x86-64 Linux with glibc, as ROCm is.")
-    folder = user_cache_path("hipscope") / f"agent-{_fingerprint()}"
+    generated = wrappers(_learnt_functions())
+    folder = user_cache_path("hipscope") / f"agent-{_fingerprint(generated)}"
     if not (folder / _NAME).is_file() or not _can_be_preloaded(folder):
         compiler = _compiler()
         folder = _writable(folder)
-        _build(compiler, folder / _NAME)
+        _build(compiler, generated, folder / _NAME)
     return folder / _NAME
 
 
-def _fingerprint() -> str:
+def learn_functions(names: Iterable[str]) -> None:
+    """Has the next library hook these functions of a newer runtime too."""
+    if new := sorted(set(names) - set(_learnt_functions())):
+        with suppress(OSError), (user_cache_path("hipscope") / _LEARNT).open("a", encoding="ascii") as file:
+            file.write("".join(f"{name}\n" for name in new))
+
+
+def _learnt_functions() -> list[str]:
+    try:
+        return sorted(set(HIP_FUNCTION.findall((user_cache_path("hipscope") / _LEARNT).read_text("latin-1"))))
+    except OSError:
+        return []
+
+
+def _fingerprint(generated: str) -> str:
     """A home folder may be shared by nodes with different C libraries."""
-    digest = hashlib.sha256(repr((FLAGS, _LINKING, platform.libc_ver())).encode())
+    digest = hashlib.sha256(repr((FLAGS, _LINKING, platform.libc_ver(), generated)).encode())
     for source in sorted(SOURCES.glob("*.[ch]")):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:16]
@@ -82,12 +102,13 @@ def _writable(folder: Path) -> Path:
     raise NoLibraryError(f"{folder} cannot hold a library. Set XDG_CACHE_HOME to a folder that allows programs.")
 
 
-def _build(compiler: list[str], library: Path) -> None:
+def _build(compiler: list[str], generated: str, library: Path) -> None:
     """Each rank of a job may build at the same time, so the library appears whole or not at all."""
     sources = sorted(map(str, SOURCES.glob("*.c")))
     try:
         with replacing(library) as draft:
-            command = [*compiler, *FLAGS, *sources, "-o", str(draft), *_LINKING]
+            (source := draft.with_name("wrappers.c")).write_text(generated, "ascii")
+            command = [*compiler, *FLAGS, f"-I{SOURCES}", *sources, str(source), "-o", str(draft), *_LINKING]
             result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
             if result.returncode != 0 or not draft.is_file():
                 said = next((line for line in result.stderr.splitlines() if "error" in line), result.stderr.strip())

@@ -12,17 +12,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from hipscope.tracer.agent.folder import complete, discard, logs_in, pid_of, prepare, release_reserve, seal
+from hipscope.tracer.agent import folder as recording
+from hipscope.tracer.agent.children import left_running
 from hipscope.tracer.agent.keeper import Keeper
 from hipscope.tracer.agent.library import NoLibraryError, preload_library
-from hipscope.tracer.agent.records import add_details, add_records, read_notes
 from hipscope.tracer.agent.relay import SignalRelay
 from hipscope.tracer.agent.variables import KEPT, Layer, inherited_variables, recording_variables
 from hipscope.tracer.base.errors import HipscopeError
-from hipscope.tracer.storage.pending import has_writer
+from hipscope.tracer.storage.record_files import has_writer
 
 _TEND_EVERY_S = 0.1
-_LOGS_SHARE = 0.75
+_NEARLY_FULL_BYTES = 1 << 20
+LOGS_SHARE = 0.75
 """Of the size limit. The rest is for the capture, which lies beside the logs while it is made."""
 _WITHOUT_LIBRARY = (
     "Recording the runtime's log only: no handle ids, call sites, intended graph arguments, GPU times, Tensile dumps, "
@@ -64,7 +65,14 @@ class Recorder:
     """`start`, `wait`, then `finish`. The program writes its own logs, so it outlives this process unharmed."""
 
     def __init__(
-        self, command: Sequence[str], folder: Path, *, layer: Layer, limit_bytes: int, saves_code: bool = True
+        self,
+        command: Sequence[str],
+        folder: Path,
+        *,
+        layer: Layer,
+        limit_bytes: int,
+        saves_code: bool = True,
+        keep_last_bytes: int = 0,
     ) -> None:
         self.command = list(command)
         self.folder = folder.resolve()
@@ -73,8 +81,9 @@ class Recorder:
         """What is lost because the library could not be had."""
         self._layer = layer
         self._saves_code = saves_code
+        self._keep_last_bytes = keep_last_bytes
         self._limit_bytes = limit_bytes
-        self._log_limit_bytes = int(limit_bytes * _LOGS_SHARE)
+        self._log_limit_bytes = int(limit_bytes * LOGS_SHARE)
         self._variables = inherited_variables()
         self._keeper = Keeper(self.folder, self._log_limit_bytes)
         self._tender = threading.Thread(target=self._tend, daemon=True)
@@ -92,14 +101,19 @@ class Recorder:
         """`output` replaces the program's stdout and stderr. It inherits every descriptor that is not replaced."""
         if not shutil.which(self.command[0]):
             raise HipscopeError(f"{self.command[0]} is not a program that can be run. {_advice_on(self.command[0])}")
-        prepare(self.folder, self._log_limit_bytes, overwrite=overwrite, saves_code=self._saves_code)
-        variables = recording_variables(self._variables, self.folder, self._layer, self._library)
+        if self._keep_last_bytes and self._library is None:
+            raise HipscopeError("--keep-last needs the preloaded library. Record with it, or use --max-size.")
+        self._claim = recording.prepare(
+            self.folder, self._log_limit_bytes, overwrite=overwrite, saves_code=self._saves_code
+        )
+        variables = recording_variables(self._variables, self.folder, self._layer, self._library, self._keep_last_bytes)
         try:
             self._program = subprocess.Popen(
                 self.command, env=variables, stdin=stdin, stdout=output, stderr=output, close_fds=False
             )
         except OSError as error:
-            discard(self.folder)
+            recording.discard(self.folder)
+            self._claim.close()
             raise HipscopeError(f"Cannot run {self.command[0]}: {error.strerror}. Try it without hipscope.") from error
         self.signals.started(self._program)
         self._tender.start()
@@ -122,46 +136,56 @@ class Recorder:
 
     def finish(self) -> RecordingResult:
         status = self.wait()
-        logs = logs_in(self.folder)
-        if not logs:
-            discard(self.folder)
-            return RecordingResult(
-                has_capture=False, notices=["It did not start the HIP runtime, so there is no capture."]
-            )
         notices: list[str] = []
-        try:
-            self._pack(logs, status, notices.append)
-        except (OSError, HipscopeError) as error:
-            notices.append(f"The logs were left as they are, and open like a capture. {error}")
+        with self._claim:
+            if (free_bytes := _free_bytes(self.folder)) < _NEARLY_FULL_BYTES:
+                notices.append(f"The disk is nearly full ({free_bytes >> 10} KiB are free). Choose another with -o.")
+            children = left_running(self.folder)
+            if not (logs := recording.logs_in(self.folder)):
+                return RecordingResult(has_capture=False, notices=[*notices, self._without_logs(children)])
+            recording.drop_previous(self.folder)
+            try:
+                self._pack(logs, status, children, notices.append)
+            except (OSError, HipscopeError) as error:
+                notices.append(f"The logs were left as they are, and open like a capture. {error}")
         return RecordingResult(has_capture=True, notices=notices)
 
-    def _pack(self, logs: list[Path], status: int, notify: Callable[[str], None]) -> None:
+    def _without_logs(self, children: list[int]) -> str:
+        if children:
+            check = f"hipscope check {shlex.quote(str(self.folder))}"
+            return f"It left {_processes(children)} in the background, still being recorded. Later, run: {check}"
+        recording.discard(self.folder)
+        return "It did not start the HIP runtime, so there is no capture."
+
+    def _pack(self, logs: list[Path], status: int, children: list[int], notify: Callable[[str], None]) -> None:
+        from hipscope.tracer.agent.records import Ending, finish_logs  # these load polars
+        from hipscope.tracer.readers.paths import stored_bytes
+
         self._keeper.tend()  # while the reserve is there, or a full disk would not show
-        release_reserve(self.folder)
+        recording.release_reserve(self.folder)
         self._keeper.finish()
         ended = [log for log in logs if not has_writer(log)]
-        for log in ended:
-            complete(log)
-            if self._keeper.cut and log in self._keeper.logs():
-                add_records(log, [f"cut text={self._keeper.cut}"])
-        notes = {log: read_notes(log) for log in ended}
-        if reasons := sorted(filter(None, {self._keeper.cut, *(each.cut for each in notes.values())})):
-            notify(f"Recording stopped early ({', '.join(reasons)}). The rest was not checked.")
-        if any(each.has_unknown_tool_interface for each in notes.values()):
-            notify("This ROCm's interface for tools is unknown, so there are no GPU times.")
         kept = {name: self._variables[name] for name in KEPT if name in self._variables}
-        self._add_ending(ended, status)
-        add_details(notes, kept, self._program.pid)
+        ending = Ending(self.command, self._program.pid, status, kept)
+        for notice in finish_logs(ended, ending, self._keeper.cut, wants_times=self._layer is Layer.GPU):
+            notify(notice)
         # Listed again, since a child in the background may have begun one meanwhile.
-        if running := [str(pid_of(log)) for log in logs_in(self.folder) if log not in ended]:
-            notify(f"Still running, and still being recorded: process {', '.join(running)}.")
+        if running := [recording.pid_of(log) or 0 for log in recording.logs_in(self.folder) if log not in ended]:
+            notify(f"Still running, and still being recorded: {_processes(running)}.")
             return
+        if children:
+            notify(f"It left {_processes(children)} in the background, which has not used HIP and is not recorded.")
         command = shlex.join([*(f"{name}={value}" for name, value in kept.items()), *self.command])
-        room_bytes = self._limit_bytes - sum(log.stat().st_size for log in logs)
-        seal(self.folder, logs, f"`{command}` {ending_of(status)}.", room_bytes)
+        room_bytes = self._limit_bytes - sum(map(stored_bytes, logs))
+        recording.seal(self.folder, logs, f"`{command}` {ending_of(status)}.", room_bytes)
 
-    def _add_ending(self, logs: list[Path], status: int) -> None:
-        """Only the program's own status is known here. Its children record theirs, unless they are killed."""
-        if own := [log for log in logs if pid_of(log) in (self._program.pid, None)]:
-            ending = f"end status={status}" if status >= 0 else f"end signal={-status}"
-            add_records(own[-1], [f"start text={shlex.join(self.command)}", ending])
+
+def _free_bytes(folder: Path) -> int:
+    try:
+        return shutil.disk_usage(folder).free
+    except OSError:  # the program has removed it
+        return _NEARLY_FULL_BYTES
+
+
+def _processes(pids: list[int]) -> str:
+    return f"process {', '.join(map(str, pids))}"

@@ -55,15 +55,19 @@ def inherited_variables() -> dict[str, str]:
     return variables
 
 
-def recording_variables(given: Mapping[str, str], folder: Path, layer: Layer, library: Path | None) -> dict[str, str]:
+def recording_variables(
+    given: Mapping[str, str], folder: Path, layer: Layer, library: Path | None, keep_last_bytes: int = 0
+) -> dict[str, str]:
     """`given`, with what records into `folder`. None of it adds a wait or skips a launch."""
     variables = dict(given)
     # Level 5 is the one that shows arguments and packets on every release. A mask would hide lines that rules need.
+    # The library turns it down where it records the calls itself.
     variables.pop("AMD_LOG_MASK", None)
     variables |= {"AMD_LOG_LEVEL": "5", "AMD_LOG_LEVEL_FILE": str(folder / RUNTIME_LOG), "AMD_LOG_ASYNC": "0"}
     if library is None or layer is Layer.LOGS:
         return variables
     variables["HIPSCOPE_FOLDER"] = str(folder)
+    variables["HIPSCOPE_KEEP_LAST"] = str(keep_last_bytes)
     variables["LD_PRELOAD"] = _joined(":", str(library), given.get("LD_PRELOAD"))
     # A program built with AddressSanitizer refuses to start behind another preloaded library.
     variables["ASAN_OPTIONS"] = _joined(":", "verify_asan_link_order=0", given.get("ASAN_OPTIONS"))

@@ -72,7 +72,7 @@ def _lines(source: Source) -> Iterator[tuple[pl.DataFrame, range]]:
 
 def _all_text(run: Run) -> Iterator[pl.Series]:
     yield pl.Series([run.about, *(str(Path(source.file).absolute()) for source in run.sources)])
-    for source in run.sources:
+    for source in (source for part in run.parts for source in part.sources):
         yield from (lines["text"] for lines, _ in _lines(source))
     for part in run.parts:
         for _, rows in _batches(part):

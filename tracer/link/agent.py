@@ -4,11 +4,13 @@ from typing import Literal
 
 import polars as pl
 
+from hipscope.tracer.base.strings import map_distinct
 from hipscope.tracer.link.agent_kernels import link_intended_nodes, link_packets
 from hipscope.tracer.link.linked_tables import LinkedTables
 from hipscope.tracer.rocm.calls import base_name
+from hipscope.tracer.rocm.log_prefix import hashed_thread
 from hipscope.tracer.tables.agent import CALL_NOTES, PACKETS, PROCESS_FACTS, SITES
-from hipscope.tracer.tables.events import CALLS, DEVICES, PROCESSES
+from hipscope.tracer.tables.events import CALLS, DEVICES, MARKERS, PROCESSES
 
 _THREAD = ["process", "thread"]
 _SETTINGS = ("handle_stream", "workspace", "workspace_bytes")
@@ -18,6 +20,7 @@ def link_agent(tables: LinkedTables) -> None:
     if tables.has(PROCESS_FACTS):
         _link_processes(tables)
     if tables.has(CALL_NOTES):
+        _hash_threads(tables)
         notes = _with_calls(tables)
         _link_calls(tables, notes)
         link_intended_nodes(tables, notes.filter(kind="node"))
@@ -33,6 +36,17 @@ def _link_processes(tables: LinkedTables) -> None:
     ):
         known = rows.collect().group_by(key, maintain_order=True).agg(pl.all().drop_nulls().first())
         tables[table] = known.sort(key).lazy()
+
+
+def _hash_threads(tables: LinkedTables) -> None:
+    """From ROCm 7.13 the log gives a hash for a thread. The agent's ids are made to agree with it."""
+    logged = tables[CALLS].filter(domain="hip").select(_THREAD).unique().collect()
+    own = tables[CALL_NOTES].select(_THREAD).drop_nulls().unique().collect().join(logged, on=_THREAD, how="anti")
+    hashed = own.with_columns(hashed=map_distinct(own["thread"], hashed_thread, pl.Int64))
+    hashed = hashed.join(logged, left_on=["process", "hashed"], right_on=_THREAD, how="semi")
+    for table in () if hashed.is_empty() else (CALLS, CALL_NOTES, PACKETS, MARKERS):
+        rows = tables[table].join(hashed.lazy(), on=_THREAD, how="left")
+        tables[table] = rows.with_columns(thread=pl.coalesce("hashed", "thread"))
 
 
 def _with_calls(tables: LinkedTables) -> pl.DataFrame:
@@ -55,11 +69,13 @@ def _with_calls(tables: LinkedTables) -> pl.DataFrame:
 
 def _link_calls(tables: LinkedTables, notes: pl.DataFrame) -> None:
     places = tables[SITES].unique(["process", "at"])
-    sites = notes.lazy().join(places, on=["process", "at"]).select(id="call", own_site="site")
     made = notes.lazy().filter(kind="made").select(id="call", made="handle")
     library_calls = tables[CALLS].join(notes.lazy().filter(kind="enter"), on="id", how="semi").collect()
+    sites = notes.lazy().join(places, on=["process", "at"]).select(id="call", own_site="site")
+    sites = pl.concat([sites, library_calls.lazy().select("id", own_site="site").drop_nulls()])
     added = (
         tables[CALLS]
+        .filter(pl.col("stack").is_null() | (pl.col("domain") != "hip"))  # a record has all this already
         .select("id", *_THREAD)
         .sort("id")
         .join_asof(_innermost(library_calls), left_on="id", right_on="after", by=_THREAD, check_sortedness=False)

@@ -29,12 +29,7 @@ def link_packets(tables: LinkedTables) -> None:
     packets = _with_dispatches(tables).collect().lazy()
     seen = packets.join(tables[PACKET_TIMES].unique(["process", "number"]), on=["process", "number"], how="left")
     seen = seen.select(
-        id="launch",
-        sent_code="code",
-        sent_to="queue",
-        ran_from="start_ns",
-        ran_to="end_ns",
-        has_args=pl.col("args").is_not_null(),
+        id="launch", sent_to="queue", ran_from="start_ns", ran_to="end_ns", has_args=pl.col("args").is_not_null()
     )
     tables[KERNEL_ARGS] = _with_exact_bytes(tables, packets.drop_nulls("args"))
     tables[DISPATCHES] = (
@@ -45,7 +40,6 @@ def link_packets(tables: LinkedTables) -> None:
             start_ns=pl.coalesce("ran_from", "start_ns"),
             end_ns=pl.coalesce("ran_to", "end_ns"),
             exact_args="has_args",
-            code="sent_code",
         )
     )
 

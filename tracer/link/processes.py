@@ -13,6 +13,7 @@ import polars as pl
 from hipscope.tracer.link.timelines import TimedRecords, clock_offset, overlap, share_records, timeline
 from hipscope.tracer.storage.part import Part
 from hipscope.tracer.tables.events import PROCESSES
+from hipscope.tracer.tables.shows import Shows
 
 _RANK_IN_NAME = re.compile(r"(?:rank|task|worker)[-_.]?(\d{1,6})(?!\d)|(?:^|/)(\d{1,6})/std(?:err|out)[^/]*$", re.I)
 PID_IN_NAME = re.compile(r"_(\d{2,7})(?:\.(?:gz|zst|xz|bz2))?$")  # AMD_LOG_LEVEL_FILE's suffix
@@ -34,7 +35,11 @@ class _Seen:
 
     @property
     def has_runtime_log(self) -> bool:
-        return self.facts["log_level"] is not None
+        return self.facts["log_level"] is not None or self.is_recorded
+
+    @property
+    def is_recorded(self) -> bool:
+        return Shows.RECORDS in Shows(self.facts["shows"] or 0)
 
     @property
     def is_profiled(self) -> bool:
@@ -125,7 +130,7 @@ def _may_be_same(one: _Seen, other: _Seen) -> bool:
     if one.is_profiled and other.has_runtime_log and not other.timeline.is_empty:
         return clock_offset(other.timeline, one.timeline) is not None
     # With its log in a file, a process still prints level 0 to stderr. Two full logs are two processes or runs.
-    return not (one.facts["log_level"] and other.facts["log_level"])
+    return not all(seen.facts["log_level"] or seen.is_recorded for seen in (one, other))
 
 
 def _likeness(one: _Seen, other: _Seen) -> int:

@@ -19,6 +19,7 @@ from hipscope.tracer.tables.events import (
     PROFILES,
 )
 from hipscope.tracer.tables.schema import LAUNCH_SHAPE, Holds, Table
+from hipscope.tracer.tables.shows import Shows, showing
 
 _SAME_RECORD = {
     CALLS: ("name", "start_ns", "end_ns"),
@@ -39,7 +40,8 @@ def link_profiles(tables: LinkedTables) -> None:
         return
     profiles = tables[PROFILES].sort("first_id").collect()
     repeated = profiles.filter(pl.col("process").is_duplicated())
-    logged = tables[PROCESSES].drop_nulls("log_level").collect().join(profiles, on="process", how="semi")
+    logged = tables[PROCESSES].filter(pl.col("log_level").is_not_null() | showing(Shows.RECORDS)).collect()
+    logged = logged.join(profiles, on="process", how="semi")
     if not repeated.is_empty():
         _merge_formats(tables, repeated)
     if not logged.is_empty():

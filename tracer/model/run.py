@@ -11,6 +11,7 @@ from hipscope.tracer.link.linked_tables import LinkedTables
 from hipscope.tracer.link.steps import link
 from hipscope.tracer.storage.code import unpacked_code
 from hipscope.tracer.storage.part import Part
+from hipscope.tracer.storage.record_lines import with_records_shown
 from hipscope.tracer.tables.schema import Table
 
 P = ParamSpec("P")
@@ -20,7 +21,7 @@ T = TypeVar("T")
 class Run:
     def __init__(self, parts: Sequence[Part], *, about: str = "", growing: bool = False) -> None:
         self.parts = tuple(parts)
-        self.sources = tuple(source for part in parts for source in part.sources)
+        self.sources = tuple(with_records_shown(source, part) for part in parts for source in part.sources)
         self.about = about
         """How a capture was made, if it says."""
         self.growing = growing

@@ -68,6 +68,7 @@ _BUILDERS: dict[Table, Callable[[Run], pl.DataFrame | pl.LazyFrame]] = {
     events.PROCESSES: process_table,
     events.DEVICES: lambda run: run.recorded(events.DEVICES).sort("process", "device"),
     events.CALLS: _calls,
+    events.STACKS: lambda run: run.recorded(events.STACKS).sort("process", "stack", "depth"),
     events.DISPATCHES: dispatches,
     events.KERNEL_ARGS: _kernel_args,
     events.COPIES: copies,

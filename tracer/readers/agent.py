@@ -1,16 +1,18 @@
-"""Reads the agent's records, which lie between the runtime's lines in the order that things happened.
+"""Reads the agent's lines of text.
 
-A record is `hipscope PID THREAD NANOSECONDS KIND key=value ...`. Only `text`, which comes last, may hold blanks.
+One is `hipscope PID THREAD NANOSECONDS KIND key=value ...`. Only `text`, which comes last, may hold blanks.
+
+    mark, push, pop, begin, stop      ROCTx
+    any other             of the process as a whole: see agent_facts.py
+
+In the logs of hipscope 0.1.0, these lie between the runtime's lines too:
 
     call, made, node      a HIP call's site; the handle that it made; the arguments that it gave a graph's kernel
     enter, leave          a call of rocBLAS, rocSOLVER or hipBLASLt
     packet, ran           a dispatch on its way to the GPU; its times there
-    mark, push, pop, begin, stop      ROCTx
-    any other             of the process as a whole: see agent_facts.py
 """
 
 from collections import defaultdict
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -18,9 +20,8 @@ import polars as pl
 from hipscope.tracer.base.numbers import decimal, hexadecimal
 from hipscope.tracer.readers.agent_facts import ProcessFacts
 from hipscope.tracer.readers.text.context import TextSource
-from hipscope.tracer.storage.code import saved_code
-from hipscope.tracer.storage.part import Part
-from hipscope.tracer.tables.agent import CALL_NOTES, PACKET_TIMES, PACKETS, PROCESS_FACTS, SITES
+from hipscope.tracer.rocm.statuses import status_name
+from hipscope.tracer.tables.agent import CALL_NOTES, PACKET_TIMES, PACKETS, PROCESS_FACTS, RECORDED_GAPS, SITES
 from hipscope.tracer.tables.events import CALLS, DEVICES, MARKERS
 from hipscope.tracer.tables.shows import Shows
 
@@ -31,19 +32,6 @@ _MARKERS = ("mark", "push", "pop", "begin", "stop")
 _WORK = (*_NOTES, *_LIBRARY, "packet")
 _ORIGIN = ("id", "line", "process", "thread")
 _DOMAINS = {"rocblas": "rocblas", "rocsolver": "rocsolver", "hipblas": "hipblaslt"}  # by how a name begins
-_ROCBLAS_STATUSES = (
-    "success invalid_handle not_implemented invalid_pointer invalid_size memory_error internal_error perf_degraded "
-    "size_query_mismatch size_increased size_unchanged invalid_value continue check_numerics_fail "
-    "excluded_from_build arch_mismatch"
-)
-_HIPBLAS_STATUSES = (
-    "SUCCESS NOT_INITIALIZED ALLOC_FAILED INVALID_VALUE MAPPING_ERROR EXECUTION_FAILED INTERNAL_ERROR NOT_SUPPORTED "
-    "ARCH_MISMATCH HANDLE_IS_NULLPTR INVALID_ENUM UNKNOWN"
-)
-_STATUSES = {
-    "rocblas": dict(enumerate(f"rocblas_status_{name}" for name in _ROCBLAS_STATUSES.split())),
-    "hipblaslt": dict(enumerate(f"HIPBLAS_STATUS_{name}" for name in _HIPBLAS_STATUSES.split())),
-}
 _Row = dict[str, Any]
 
 
@@ -53,9 +41,6 @@ def _field(key: str) -> pl.Expr:
 
 def _address(key: str) -> pl.Expr:
     return hexadecimal(_field(key))
-
-
-_CODE = _field("code").replace("0" * 16, None)
 
 
 class AgentReader:
@@ -80,6 +65,7 @@ class AgentReader:
         self._add_packets(records)
         self._add_library_calls(records.filter(_KIND.is_in(_LIBRARY)))
         self._add_markers(records.filter(_KIND.is_in(_MARKERS)))
+        self._source.add(RECORDED_GAPS, records.filter(_KIND.is_in(("resume", "unseen"))))
         self._note_facts(records)
         return lines.filter(~is_record)
 
@@ -91,7 +77,6 @@ class AgentReader:
             at=_address("at"),
             handle=_address("handle").replace(0, None),
             symbol=_field("symbol").replace("", None),
-            code=_CODE,
             args=_field("args"),
         )
         self._source.add(CALL_NOTES, notes)
@@ -99,12 +84,7 @@ class AgentReader:
     def _add_packets(self, records: pl.DataFrame) -> None:
         number = decimal(_field("number"))
         packets = records.filter(kind="packet").select(
-            *_ORIGIN,
-            number=number,
-            queue=_address("queue"),
-            kernarg_address=_address("address"),
-            code=_CODE,
-            args=_field("args"),
+            *_ORIGIN, number=number, queue=_address("queue"), kernarg_address=_address("address"), args=_field("args")
         )
         self._source.add(PACKETS, packets)
         times = {f"{edge}_ns": decimal(_field(edge)) for edge in ("start", "end")}
@@ -183,7 +163,7 @@ class AgentReader:
         for process, facts in self._facts.items():
             for table, rows in ((PROCESS_FACTS, [facts.row()]), (SITES, facts.sites()), (DEVICES, facts.devices)):
                 self._source.add(table, pl.DataFrame(rows, table.recorded_schema).with_columns(process=process))
-            self._source.about.damage += facts.damage
+            self._source.about.damage += dict.fromkeys(facts.damage)
             self._source.declare([process], Shows.ERRORS | Shows.ENDING | Shows.UNEDITED)
 
 
@@ -193,19 +173,11 @@ def _shown_arguments(call: _Row) -> str:
 
 
 def _note_return(call: _Row, leave: _Row) -> None:
-    names = _STATUSES.get(call["domain"], _STATUSES["rocblas"])
     call |= {
         "end_id": leave["id"],
         "end_line": leave["line"],
         "end_ns": leave["start_ns"],
-        "status": names.get(leave["code"], f"status {leave['code']}"),
+        "status": status_name(call["domain"], leave["code"]),
     }
     if leave["handle_address"] is not None:
         call["created"] = call["handle_address"] = leave["handle_address"]
-
-
-def add_launched_code(recording: Path, part: Part) -> None:
-    for rows in (part.scan(PACKETS), part.scan(CALL_NOTES)):
-        for digest in () if rows is None else rows.select(pl.col("code").unique()).drop_nulls().collect()["code"]:
-            if digest not in part.code and (packed := saved_code(recording, digest)):
-                part.add_code(digest, packed)

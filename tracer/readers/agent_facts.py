@@ -1,7 +1,9 @@
 """The agent's records of a process as a whole. They are few, so they are read one by one.
 
 start, rank, version, device    what it is and what it runs on
-variable, runtime, layer        how it was recorded; these stay in the source
+variable, runtime, layer, count, unknown    how it was recorded; these stay in the source
+fallback                        why the runtime's log stands in for records of its calls
+unseen, resume                  a kernel came from no recorded call; --keep-last has cut what came before
 code, line                      the module and offset of an address; its source line
 crash, frame                    a fatal signal, and the stack
 exit, end                       its status, as it saw that itself and as the launcher did
@@ -21,6 +23,11 @@ _SIGNALS = (
     "XCPU XFSZ VTALRM PROF WINCH IO PWR SYS"
 )
 _SIGNAL_NAMES = dict(enumerate((f"SIG{name}" for name in _SIGNALS.split()), 1))
+_LOG_LACKS = "It has no call sites, GPU times or code."
+_UNSEEN = (
+    "Some kernels came from calls that went round the preloaded library, as those of a library opened with "
+    "RTLD_DEEPBIND do. Record with --layer logs to see them."
+)
 _DEVICE_NUMBERS = ("compute_units", "memory_bytes", "max_threads_per_block", "max_shared_bytes")
 
 
@@ -70,6 +77,10 @@ class ProcessFacts:
             numbers = {name: _integer(values.get(name)) for name in _DEVICE_NUMBERS}
             identity = {"device": _integer(values.get("number")), "arch": values.get("arch"), "name": text}
             self.devices.append(numbers | identity | {"line": line})
+        elif kind == "fallback":
+            self.damage.append(f"The runtime's log stands in for a record of its calls, because {text}. {_LOG_LACKS}")
+        elif kind == "unseen":
+            self.damage.append(_UNSEEN)
         elif kind == "cut":
             self._facts["is_cut"] = True
             self.damage.append(f"Recording stopped at line {line:,} ({text}), and the program went on.")

@@ -16,7 +16,6 @@ from types import ModuleType
 from hipscope.tracer.base.errors import HipscopeError
 from hipscope.tracer.storage.expansion import COMPRESSED_FILE
 from hipscope.tracer.storage.part import Part
-from hipscope.tracer.storage.pending import unwritten_end
 from hipscope.tracer.storage.zstd import zstd
 
 _HEAD_BYTES = 1 << 16
@@ -93,8 +92,6 @@ class Input:
                         progress(raw.tell() - position)
                         position = raw.tell()
                     yield block
-                if end := unwritten_end(self.path, size_bytes):
-                    yield end
             except _UNREADABLE as error:
                 on_damage(f"Unreadable after {size_bytes:,} bytes: {error}.")
 

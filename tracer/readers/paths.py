@@ -7,6 +7,7 @@ from pathlib import Path
 from hipscope.tracer.base.errors import HipscopeError
 from hipscope.tracer.readers.inputs import Input
 from hipscope.tracer.storage.capture_folder import is_capture
+from hipscope.tracer.storage.record_files import earlier_pieces
 
 STDIN = Path("-")
 _USUAL_EXPANSION = 30
@@ -43,7 +44,9 @@ def is_pipe(path: Path) -> bool:
 def stored_bytes(path: Path) -> int:
     """Of a file or a capture. 0 if that cannot be told: reading it will say why."""
     try:
-        return sum(file.stat().st_size for file in (path.rglob("*") if path.is_dir() else [path]))
+        return sum(
+            file.stat().st_size for file in (path.rglob("*") if path.is_dir() else [path, *earlier_pieces(path)])
+        )
     except OSError:
         return 0
 

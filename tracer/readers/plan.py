@@ -1,19 +1,32 @@
 """Chooses the reader for each input, by content."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from hipscope.tracer.readers.forms import form_of
-from hipscope.tracer.readers.inputs import Input, ReadTask
+from hipscope.tracer.readers.inputs import Input, Progress, ReadTask
 from hipscope.tracer.readers.profilers.recognise import profiler_tasks
 from hipscope.tracer.readers.text_logs import read_text
 from hipscope.tracer.storage.part import Part
+from hipscope.tracer.storage.record_files import MAGIC, has_pending
 
 
 def plan(inputs: Sequence[Input]) -> list[ReadTask]:
     tasks = profiler_tasks(inputs)
     taken = {file for task in tasks for file in task.inputs}
     others = (file for file in inputs if file not in taken)
-    return tasks + [ReadTask((file,), _pass_over if form_of(file.head) else read_text) for file in others]
+    return tasks + [ReadTask((file,), _reader(file)) for file in others]
+
+
+def _reader(file: Input) -> Callable[[tuple[Input, ...], Part, Progress], None]:
+    if file.head.startswith(MAGIC) or (not file.head and has_pending(file.path)):
+        return _read_recording
+    return _pass_over if form_of(file.head) else read_text
+
+
+def _read_recording(inputs: tuple[Input, ...], part: Part, progress: Progress) -> None:
+    from hipscope.tracer.readers.recording.reader import read_recording  # it loads numpy
+
+    read_recording(inputs[0], part, progress)
 
 
 def _pass_over(inputs: tuple[Input, ...], part: Part, _progress: object) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from hipscope.tracer.readers.agent import AgentReader, add_launched_code
+from hipscope.tracer.readers.agent import AgentReader
 from hipscope.tracer.readers.blas.libraries import LibraryReader
 from hipscope.tracer.readers.blas.tensile import TensileReader
 from hipscope.tracer.readers.inputs import Input, Progress
@@ -41,14 +41,21 @@ class _Parsed:
 
 def read_text(inputs: tuple[Input, ...], part: Part, progress: Progress) -> None:
     (file,) = inputs
-    reader = _TextReader(part, file.name)
+    reader = _TextReader(part, TextSource(part, file.name))
     on_damage = reader.source.about.damage.append
     blocks = decoding.as_utf8(file.blocks(on_damage, progress), file.head)
     chunks = decoding.chunks(blocks, on_damage, decoding.CHUNK_BYTES)
     for parsed in _parsed_ahead(without_json(chunks, b"".join(decoding.as_utf8([file.head], file.head)))):
         reader.read(parsed)
     reader.finish()
-    add_launched_code(file.path.parent, part)
+
+
+def read_lines(source: TextSource, part: Part, blocks: Iterable[bytes]) -> None:
+    """For the text that another kind of file holds."""
+    reader = _TextReader(part, source)
+    for parsed in _parsed_ahead(decoding.chunks(decoding.as_utf8(blocks, b"\n"), source.about.damage.append)):
+        reader.read(parsed)
+    reader.finish()
 
 
 def _parsed_ahead(chunks: Iterable[bytes]) -> Iterator[_Parsed]:
@@ -76,8 +83,8 @@ def _parse(chunk: bytes, counted: list[tuple[bytes, int]], first_line: int) -> _
 
 
 class _TextReader:
-    def __init__(self, part: Part, name: str) -> None:
-        self.source = TextSource(part, name)
+    def __init__(self, part: Part, source: TextSource) -> None:
+        self.source = source
         self.source.about.recognised = False
         self._part = part
         self._runtime = RuntimeReader(self.source)

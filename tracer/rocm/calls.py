@@ -1,11 +1,15 @@
-"""What the HIP calls are: which do what, and where each logs its operands.
+"""What the HIP calls are: which do what, and what their parameters are.
 
 Names here are without the `_spt` suffix, which `base_name` removes. The other calls are in `other_calls.py`.
 """
 
-from enum import IntEnum, auto
+from __future__ import annotations
 
-import polars as pl
+from enum import IntEnum, auto
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import polars as pl
 
 NULL_STREAM = 0
 LEGACY_STREAM = 1
@@ -55,134 +59,168 @@ class Action(IntEnum):
     """Is in no table, and has the name of work or of a wait."""
 
 
-# A call's logged arguments in order, by the role of each. These are not always its parameters: the log leaves some out,
-# and swaps those of hipMemcpyFromSymbol. `_` is of no interest. `grid` and `block` are dim3, and `extent` a hipExtent;
-# `gx gy gz` count workgroups and `ix iy iz` work-items. `+null` is no argument: the call uses the null stream.
-_SIGNATURES: dict[Action, dict[str, str]] = {
+# Each call's parameters, in the words of `prototypes.py`. The recorder's wrappers are generated from these.
+_PROTOTYPES: dict[Action, dict[str, str]] = {
     Action.LAUNCH: {
-        "hipLaunchKernel": "object grid block _ shared stream",
-        "hipExtLaunchKernel": "object grid block _ shared stream event stop flags",
-        "hipLaunchCooperativeKernel": "object grid block shared stream",
-        "hipModuleLaunchKernel hipModuleLaunchCooperativeKernel": "object gx gy gz bx by bz shared stream",
-        "hipExtModuleLaunchKernel": "object ix iy iz bx by bz shared stream _ _ event stop flags",
-        "hipHccModuleLaunchKernel": "object ix iy iz bx by bz shared stream _ _ event stop",
-        "hipLaunchKernelExC hipDrvLaunchKernelEx": "_ object",
+        "hipLaunchKernel hipLaunchCooperativeKernel": "object grid block values shared stream",
+        "hipExtLaunchKernel": "object grid block values shared stream event stop flags",
+        "hipModuleLaunchKernel": "object gx gy gz bx by bz shared stream values extra",
+        "hipModuleLaunchCooperativeKernel": "object gx gy gz bx by bz shared stream values",
+        "hipExtModuleLaunchKernel": "object ix iy iz bx by bz shared stream values extra event stop flags",
+        "hipHccModuleLaunchKernel": "object ix iy iz bx by bz shared stream values extra event stop",
+        "hipLaunchKernelExC": "config object values",
+        "hipDrvLaunchKernelEx": "config object values extra",
         "hipLaunchByPtr": "object",
-        "hipLaunchCooperativeKernelMultiDevice hipExtLaunchMultiKernelMultiDevice": "_",
-        "hipModuleLaunchCooperativeKernelMultiDevice": "_",
+        "hipLaunchCooperativeKernelMultiDevice hipExtLaunchMultiKernelMultiDevice": "_ i i",
+        "hipModuleLaunchCooperativeKernelMultiDevice": "_ i i",
     },
     Action.COPY: {
-        "hipMemcpy hipMemcpyHtoD hipMemcpyDtoH hipMemcpyDtoD": "dst src size +null",
-        "hipMemcpyAsync hipMemcpyWithStream": "dst src size _ stream",
+        "hipMemcpy": "dst src size kind +null",
+        "hipMemcpyHtoD hipMemcpyDtoH hipMemcpyDtoD": "dst src size +null",
+        "hipMemcpyAsync hipMemcpyWithStream": "dst src size kind stream",
         "hipMemcpyHtoDAsync hipMemcpyDtoHAsync hipMemcpyDtoDAsync": "dst src size stream",
-        "hipMemcpyPeer": "dst _ src _ size +null",
-        "hipMemcpyPeerAsync": "dst _ src _ size stream",
-        "hipMemcpy2D": "dst _ src _ size rows +null",
-        "hipMemcpy2DAsync": "dst _ src _ size rows _ stream",
-        "hipMemcpyToSymbol": "_ src size +null",
-        "hipMemcpyToSymbolAsync": "_ src size _ _ stream",
-        "hipMemcpyFromSymbol": "_ dst size +null",
-        "hipMemcpyFromSymbolAsync": "dst _ size _ _ stream",
-        "hipMemcpyToArray": "_ _ _ src size +null",
-        "hipMemcpyFromArray": "dst _ _ _ size +null",
-        "hipMemcpyHtoA hipMemcpyDtoA": "_ _ src size +null",
-        "hipMemcpyHtoAAsync": "_ _ src size stream",
-        "hipMemcpyAtoH hipMemcpyAtoD": "dst _ _ size +null",
-        "hipMemcpyAtoHAsync": "dst _ _ size stream",
-        "hipMemcpyAtoA": "_ _ _ _ size +null",
-        "hipMemcpy2DToArray": "_ _ _ src _ size rows +null",
-        "hipMemcpy2DToArrayAsync": "_ _ _ src _ size rows _ stream",
-        "hipMemcpy2DFromArray": "dst _ _ _ _ size rows +null",
-        "hipMemcpy2DFromArrayAsync": "dst _ _ _ _ size rows _ stream",
-        "hipMemcpy2DArrayToArray": "_ _ _ _ _ _ size rows +null",
-        "hipMemcpy3D hipMemcpy3DPeer hipDrvMemcpy3D hipMemcpyParam2D hipDrvMemcpy2DUnaligned": "+null",
-        "hipMemcpy3DAsync hipMemcpy3DPeerAsync hipDrvMemcpy3DAsync": "_ stream",
-        "hipMemcpyBatchAsync": "_ _ _ _ _ _ _ _ stream",
-        "hipMemcpy3DBatchAsync": "_ _ _ _ stream",
-        "hipMemcpyParam2DAsync hipExtMemcpyBatchAsync": "_",
+        "hipMemcpyPeer": "dst i src i size +null",
+        "hipMemcpyPeerAsync": "dst i src i size stream",
+        "hipMemcpy2D": "dst n src n size rows kind +null",
+        "hipMemcpy2DAsync": "dst n src n size rows kind stream",
+        "hipMemcpyToSymbol": "_ src size n kind +null",
+        "hipMemcpyToSymbolAsync": "_ src size n kind stream",
+        "hipMemcpyFromSymbol": "dst _ size n kind +null",
+        "hipMemcpyFromSymbolAsync": "dst _ size n kind stream",
+        "hipMemcpyToArray": "_ n n src size kind +null",
+        "hipMemcpyFromArray": "dst _ n n size kind +null",
+        "hipMemcpyHtoA hipMemcpyDtoA": "_ n src size +null",
+        "hipMemcpyHtoAAsync": "_ n src size stream",
+        "hipMemcpyAtoH hipMemcpyAtoD": "dst _ n size +null",
+        "hipMemcpyAtoHAsync": "dst _ n size stream",
+        "hipMemcpyAtoA": "_ n _ n size +null",
+        "hipMemcpy2DToArray": "_ n n src n size rows kind +null",
+        "hipMemcpy2DToArrayAsync": "_ n n src n size rows kind stream",
+        "hipMemcpy2DFromArray": "dst n _ n n size rows kind +null",
+        "hipMemcpy2DFromArrayAsync": "dst n _ n n size rows kind stream",
+        "hipMemcpy2DArrayToArray": "_ n n _ n n size rows kind +null",
+        "hipMemcpy3D hipMemcpy3DPeer hipDrvMemcpy3D hipMemcpyParam2D hipDrvMemcpy2DUnaligned": "_ +null",
+        "hipMemcpy3DAsync hipMemcpy3DPeerAsync hipDrvMemcpy3DAsync hipMemcpyParam2DAsync": "_ stream",
+        "hipMemcpyBatchAsync": "dsts srcs sizes n _ _ n _ stream",
+        "hipMemcpy3DBatchAsync": "n _ _ n stream",
+        "hipExtMemcpyBatchAsync": "_",
     },
     Action.FILL: {
-        "hipMemset hipMemsetD8 hipMemsetD16 hipMemsetD32": "dst _ size +null",
-        "hipMemsetAsync hipMemsetD8Async hipMemsetD16Async hipMemsetD32Async": "dst _ size stream",
-        "hipMemset2D hipMemsetD2D8 hipMemsetD2D16 hipMemsetD2D32": "dst _ _ size rows +null",
-        "hipMemset2DAsync hipMemsetD2D8Async hipMemsetD2D16Async hipMemsetD2D32Async": "dst _ _ size rows stream",
-        "hipMemset3D": "dst _ extent +null",
-        "hipMemset3DAsync": "dst _ extent stream",
+        "hipMemset hipMemsetD32": "dst i size +null",
+        "hipMemsetD8": "dst byte size +null",
+        "hipMemsetD16": "dst short size +null",
+        "hipMemsetAsync hipMemsetD32Async": "dst i size stream",
+        "hipMemsetD8Async": "dst byte size stream",
+        "hipMemsetD16Async": "dst short size stream",
+        "hipMemset2D hipMemsetD2D32": "dst n i size rows +null",
+        "hipMemsetD2D8": "dst n byte size rows +null",
+        "hipMemsetD2D16": "dst n short size rows +null",
+        "hipMemset2DAsync hipMemsetD2D32Async": "dst n i size rows stream",
+        "hipMemsetD2D8Async": "dst n byte size rows stream",
+        "hipMemsetD2D16Async": "dst n short size rows stream",
+        "hipMemset3D": "pitched i extent +null",
+        "hipMemset3DAsync": "pitched i extent stream",
     },
     Action.OTHER_WORK: {
-        "hipStreamWriteValue32 hipStreamWriteValue64": "stream dst",
-        "hipMemPrefetchAsync hipSignalExternalSemaphoresAsync": "_ _ _ stream",
-        "hipMemPrefetchAsync_v2": "_ _ _ _ _ stream",  # its location is logged as two
-        "hipMemPrefetchBatchAsync": "_ _ _ _ _ _ _ stream",
-        "hipGraphicsMapResources hipMemMapArrayAsync": "_ _ stream",
-        "hipStreamAttachMemAsync": "stream",
+        "hipStreamWriteValue32": "stream dst i i",
+        "hipStreamWriteValue64": "stream dst n i",
+        "hipMemPrefetchAsync": "_ n i stream",
+        "hipSignalExternalSemaphoresAsync": "_ _ i stream",
+        "hipMemPrefetchAsync_v2": "_ n _ i stream",
+        "hipMemPrefetchBatchAsync": "_ _ n _ _ n n stream",
+        "hipGraphicsMapResources": "i _ stream",
+        "hipMemMapArrayAsync": "_ i stream",
+        "hipStreamAttachMemAsync": "stream _ n i",
     },
     Action.UNKNOWN_WAIT: {
-        "hipStreamWaitValue32 hipStreamWaitValue64": "stream src",
-        "hipWaitExternalSemaphoresAsync": "_ _ _ stream",
-        "hipStreamBatchMemOp": "_",
+        "hipStreamWaitValue32": "stream src i i i",
+        "hipStreamWaitValue64": "stream src n i _",
+        "hipWaitExternalSemaphoresAsync": "_ _ i stream",
+        "hipStreamBatchMemOp": "stream i _ i",
         "hipExecutionCtxRecordEvent hipExecutionCtxWaitEvent": "object event",
     },
-    Action.HOST_FUNCTION: {"hipLaunchHostFunc hipStreamAddCallback": "stream"},
+    Action.HOST_FUNCTION: {"hipLaunchHostFunc hipStreamAddCallback": "stream _ _"},
     Action.ALLOCATE: {
-        "hipMalloc hipExtMallocWithFlags hipMallocManaged": "_ size",
-        "hipHostMalloc hipHostAlloc hipMallocHost hipMemAllocHost hipExtHostAlloc": "_ size",
-        "hipMallocPitch hipMemAllocPitch hipMalloc3D": "_",
-        "hipHostRegister": "dst size",
-        "hipIpcOpenMemHandle hipExternalMemoryGetMappedBuffer hipMemPoolImportPointer": "_",
-        "hipMemMap": "dst size",
+        "hipMalloc hipMallocHost hipMemAllocHost": "made size",
+        "hipExtMallocWithFlags hipMallocManaged hipHostMalloc hipHostAlloc hipExtHostAlloc": "made size i",
+        "hipMallocPitch hipMemAllocPitch": "made pitch n rows",
+        "hipHostRegister": "dst size i",
+        "hipMalloc3D hipIpcOpenMemHandle": "made",
+        "hipExternalMemoryGetMappedBuffer hipMemPoolImportPointer": "made _ _",
+        "hipMemMap": "dst size n _ n",
     },
-    Action.FREE: {"hipFree hipHostFree hipFreeHost hipHostUnregister hipIpcCloseMemHandle hipMemUnmap": "dst"},
-    Action.POOL_ALLOCATE: {"hipMallocAsync": "_ size stream", "hipMallocFromPoolAsync": "_ size _ stream"},
+    Action.FREE: {
+        "hipFree hipHostFree hipFreeHost hipHostUnregister hipIpcCloseMemHandle": "dst",
+        "hipMemUnmap": "dst n",
+    },
+    Action.POOL_ALLOCATE: {"hipMallocAsync": "made size stream", "hipMallocFromPoolAsync": "made size _ stream"},
     Action.POOL_FREE: {"hipFreeAsync": "dst stream"},
     Action.SET_DEVICE: {"hipSetDevice": "device", "hipCtxSetCurrent hipCtxPushCurrent hipSetValidDevices": "_"},
     Action.SYNC_DEVICE: {
-        "hipDeviceSynchronize hipCtxSynchronize": "_",
+        "hipDeviceSynchronize hipCtxSynchronize": "",
         "hipFreeArray hipArrayDestroy hipFreeMipmappedArray hipMipmappedArrayDestroy": "_",
         "hipExecutionCtxSynchronize": "object",
     },
-    Action.RESET_DEVICE: {"hipDeviceReset": "_"},
+    Action.RESET_DEVICE: {"hipDeviceReset": ""},
     Action.CREATE_STREAM: {
-        "hipStreamCreate hipExtStreamCreateWithCUMask": "_",
-        "hipStreamCreateWithFlags hipStreamCreateWithPriority": "_ flags",
-        "hipExecutionCtxStreamCreate": "_ object flags",
+        "hipStreamCreate": "made",
+        "hipExtStreamCreateWithCUMask": "made i _",
+        "hipStreamCreateWithFlags": "made flags",
+        "hipStreamCreateWithPriority": "made flags i",
+        "hipExecutionCtxStreamCreate": "made object flags",
     },
     Action.DESTROY_STREAM: {"hipStreamDestroy": "stream"},
-    Action.SYNC_STREAM: {"hipStreamSynchronize hipStreamQuery": "stream", "hipGraphicsUnmapResources": "_ _ stream"},
-    Action.WAIT_EVENT: {"hipStreamWaitEvent": "stream event"},
-    Action.CREATE_EVENT: {"hipEventCreate": "_", "hipEventCreateWithFlags": "_ flags"},
+    Action.SYNC_STREAM: {"hipStreamSynchronize hipStreamQuery": "stream", "hipGraphicsUnmapResources": "i _ stream"},
+    Action.WAIT_EVENT: {"hipStreamWaitEvent": "stream event i"},
+    Action.CREATE_EVENT: {"hipEventCreate": "made", "hipEventCreateWithFlags": "made flags"},
     Action.DESTROY_EVENT: {"hipEventDestroy": "event"},
-    Action.RECORD_EVENT: {"hipEventRecord hipEventRecordWithFlags": "event stream"},
+    Action.RECORD_EVENT: {"hipEventRecord": "event stream", "hipEventRecordWithFlags": "event stream i"},
     Action.SYNC_EVENT: {"hipEventSynchronize hipEventQuery": "event", "hipEventElapsedTime": "_ event stop"},
     Action.BEGIN_STREAM_CAPTURE: {
         "hipStreamBeginCapture": "stream flags",
-        "hipStreamBeginCaptureToGraph": "stream object",
+        "hipStreamBeginCaptureToGraph": "stream object _ _ n flags",
     },
-    Action.END_STREAM_CAPTURE: {"hipStreamEndCapture": "stream"},
+    Action.END_STREAM_CAPTURE: {"hipStreamEndCapture": "stream made"},
     Action.ADD_NODE: {
-        "hipGraphAddKernelNode hipGraphAddMemsetNode hipGraphAddMemcpyNode hipGraphAddMemcpyNode1D": "_ object",
-        "hipGraphAddMemcpyNodeToSymbol hipGraphAddMemcpyNodeFromSymbol hipGraphAddNode": "_ object",
-        "hipDrvGraphAddMemcpyNode hipDrvGraphAddMemsetNode": "_ object",
+        "hipGraphAddKernelNode": "made object _ n node",
+        "hipGraphAddMemsetNode hipGraphAddMemcpyNode hipGraphAddNode": "made object _ n _",
+        "hipDrvGraphAddMemcpyNode hipDrvGraphAddMemsetNode": "made object _ n _ _",
+        "hipGraphAddMemcpyNode1D": "made object _ n _ _ n kind",
+        "hipGraphAddMemcpyNodeToSymbol hipGraphAddMemcpyNodeFromSymbol": "made object _ n _ _ n n kind",
     },
     Action.INSTANTIATE: {
-        "hipGraphInstantiate hipGraphInstantiateWithFlags hipGraphInstantiateWithParams": "_ object",
+        "hipGraphInstantiate": "made object _ _ n",
+        "hipGraphInstantiateWithFlags hipGraphInstantiateWithParams": "made object _",
     },
     Action.UPDATE_GRAPH: {
-        "hipGraphExecUpdate hipGraphExecKernelNodeSetParams hipGraphExecNodeSetParams hipGraphUpload": "object",
-        "hipGraphExecMemcpyNodeSetParams hipGraphExecMemcpyNodeSetParams1D hipGraphExecMemsetNodeSetParams": "object",
-        "hipGraphExecMemcpyNodeSetParamsToSymbol hipGraphExecMemcpyNodeSetParamsFromSymbol": "object",
-        "hipDrvGraphExecMemcpyNodeSetParams hipDrvGraphExecMemsetNodeSetParams": "object",
-        "hipGraphExecChildGraphNodeSetParams hipGraphNodeSetEnabled": "object",
+        "hipGraphExecUpdate hipGraphUpload": "object _",
+        "hipGraphExecKernelNodeSetParams": "object _ node",
+        "hipGraphExecNodeSetParams hipGraphExecChildGraphNodeSetParams": "object _ _",
+        "hipGraphExecMemcpyNodeSetParams hipGraphExecMemsetNodeSetParams": "object _ _",
+        "hipDrvGraphExecMemcpyNodeSetParams hipDrvGraphExecMemsetNodeSetParams": "object _ _ _",
+        "hipGraphExecMemcpyNodeSetParams1D": "object _ _ _ n kind",
+        "hipGraphExecMemcpyNodeSetParamsToSymbol hipGraphExecMemcpyNodeSetParamsFromSymbol": "object _ _ _ n n kind",
+        "hipGraphNodeSetEnabled": "object _ i",
     },
     Action.LAUNCH_GRAPH: {"hipGraphLaunch": "object stream"},
     Action.DESTROY_GRAPH: {"hipGraphExecDestroy": "object"},
     Action.DESTROY_TEMPLATE: {"hipGraphDestroy": "object"},
 }
-
-ACTIONS = {name: action for action, calls in _SIGNATURES.items() for names in calls for name in names.split()}
-ROLES = {
-    name: roles.split() for calls in _SIGNATURES.values() for names, roles in calls.items() for name in names.split()
+# The runtime's log leaves some parameters out, swaps others, and spells a struct as its first member or as several.
+_LOGGED_AS = {
+    "hipLaunchCooperativeKernel": "object grid block shared stream",
+    "hipMemcpyFromSymbol": "_ dst size +null",
+    "hipMemset3D": "dst _ extent +null",
+    "hipMemset3DAsync": "dst _ extent stream",
+    "hipMemPrefetchAsync_v2": "_ _ _ _ _ stream",
+    "hipStreamBeginCaptureToGraph": "stream object",
+    **dict.fromkeys(("hipMemcpyParam2DAsync", "hipStreamBatchMemOp", "hipMallocPitch", "hipMemAllocPitch"), "_"),
 }
+
+ACTIONS = {name: action for action, calls in _PROTOTYPES.items() for names in calls for name in names.split()}
+PROTOTYPES = {name: words for calls in _PROTOTYPES.values() for names, words in calls.items() for name in names.split()}
+ROLES = {name: words.split() for name, words in (PROTOTYPES | _LOGGED_AS).items()}
+"""A call's logged arguments, in order."""
 NEVER_LOG_A_RETURN = ("hipGetLastError", "hipExtGetLastError")
 
 
@@ -197,5 +235,7 @@ def base_name(name: pl.Expr) -> pl.Expr:
 
 def action_of(name: pl.Expr) -> pl.Expr:
     """The `Action` as an integer, or null for a call that the models pass over."""
+    import polars as pl  # `record` reads this table before the program runs, and loads no polars until after
+
     numbers = {call: int(action) for call, action in ACTIONS.items()}
     return base_name(name).replace_strict(numbers, default=None, return_dtype=pl.Int8)

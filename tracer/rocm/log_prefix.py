@@ -36,3 +36,15 @@ def find_prefix(text: str, least_level: int = 0) -> Prefix | None:
             pid = _PID.match(found["who"])
             return Prefix(found.start(), found.end(), level, int(pid[1]) if pid else None)
     return None
+
+
+def hashed_thread(pthread: int) -> int:
+    """The id that the log gives from ROCm 7.13: 20 bits of libstdc++'s `std::hash`, which is a Murmur hash."""
+
+    def times(value: int) -> int:
+        return value * 0xC6A4A7935BD1E995 % 2**64
+
+    def mixed(value: int) -> int:
+        return value ^ value >> 47
+
+    return mixed(times(mixed(times(0xC70F6907 ^ times(8) ^ times(mixed(times(pthread))))))) & 0xFFFFF

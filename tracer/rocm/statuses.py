@@ -102,6 +102,23 @@ HSA_STATUSES = {
     0x1016: "HSA_STATUS_ERROR_EXCEPTION",
 }
 
+_ROCBLAS_STATUSES = (
+    "success invalid_handle not_implemented invalid_pointer invalid_size memory_error internal_error perf_degraded "
+    "size_query_mismatch size_increased size_unchanged invalid_value continue check_numerics_fail "
+    "excluded_from_build arch_mismatch"
+)
+_HIPBLAS_STATUSES = (
+    "SUCCESS NOT_INITIALIZED ALLOC_FAILED INVALID_VALUE MAPPING_ERROR EXECUTION_FAILED INTERNAL_ERROR NOT_SUPPORTED "
+    "ARCH_MISMATCH HANDLE_IS_NULLPTR INVALID_ENUM UNKNOWN"
+)
+_ROCBLAS = dict(enumerate(f"rocblas_status_{name}" for name in _ROCBLAS_STATUSES.split()))
+_NAMES = {
+    "hip": {0: "hipSuccess"} | {number: name for number, (name, _) in _HIP.items()},
+    "rocblas": _ROCBLAS,
+    "rocsolver": _ROCBLAS,
+    "hipblaslt": dict(enumerate(f"HIPBLAS_STATUS_{name}" for name in _HIPBLAS_STATUSES.split())),
+}
+
 HIP_MEANINGS = dict(_HIP.values())
 _OTHER_NAMES = {
     "hipErrorMemoryAllocation": "hipErrorOutOfMemory",
@@ -114,6 +131,11 @@ _WORDINGS = {meaning.lower(): name for name, meaning in HIP_MEANINGS.items()} | 
 }
 # A meaning counts where it ends a phrase, and not as mere words of a sentence.
 _WORDING = rf"({'|'.join(sorted(_WORDINGS, key=len, reverse=True))})(?! ?(?!(?:at|in|on|for|wh\w+|during)\b)[a-z])"
+
+
+def status_name(domain: str, number: int) -> str:
+    """Of what a function of that `calls.domain` returned."""
+    return _NAMES.get(domain, {}).get(number, f"status {number}")
 
 
 def hip_status_in(text: str) -> str | None:

@@ -7,10 +7,10 @@ import polars as pl
 
 from hipscope.tracer.base.findings import Confidence, Evidence, Finding, Severity, Status, Suspect
 from hipscope.tracer.base.prose import in_quotes, sentences
-from hipscope.tracer.model.calls.lookup import Row
+from hipscope.tracer.model.calls.lookup import END_OF_RUN, Row
 from hipscope.tracer.model.calls.operations import is_action, operations
-from hipscope.tracer.model.calls.processes import processes
-from hipscope.tracer.model.failures.endings import WAITING_CALLS, How, OpenCall, has_start, open_calls
+from hipscope.tracer.model.calls.processes import process_table, processes
+from hipscope.tracer.model.failures.endings import WAITING_CALLS, How, OpenCall, has_start, last_call, open_calls
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.objects.work import dispatches
 from hipscope.tracer.model.order.in_flight import in_flight
@@ -55,7 +55,41 @@ def _check(run: Run) -> Results:
         if one.ending.how is How.CRASHED
     }
     kept = [one for one in calls if crashed.get(one.call["process"], one) is one]
-    return [_finding(run, one) for one in kept if one.ending.exit_status != 0]
+    running = process_table(run).drop_nulls("running_at_ns")["process"]
+    outside = set(running) - {one.call["process"] for one in calls}
+    return [
+        *(_finding(run, one) for one in kept if one.ending.exit_status != 0),
+        *(_outside_hip(run, process) for process in sorted(outside) if processes(run)[process].logs_calls),
+    ]
+
+
+def _outside_hip(run: Run, process: int) -> Finding:
+    kernels = _outstanding(run, process, END_OF_RUN)
+    return Finding(
+        rule="unfinished-call",
+        severity=Severity.NOTE,
+        confidence=Confidence.PROVEN,
+        title="The process is running, and no thread is in a HIP call",
+        explanation=_listed(kernels),
+        fix=f"If it makes no progress, check again to see whether its last call is still the same. {_STACKS}",
+        evidence=(
+            *failing.cited_events("its last call", last_call(run, process)),
+            *failing.cited_events("the oldest kernel outstanding", *kernels["id"].head(1)),
+        ),
+        processes=(process,),
+    )
+
+
+def _outstanding(run: Run, process: int, upto: int) -> pl.DataFrame:
+    """A recording's GPU times show which have finished although nothing has waited for them."""
+    kernels = in_flight(run, process, upto)
+    return kernels.filter(pl.col("end_ns").is_null()) if processes(run)[process].is_recorded else kernels
+
+
+def _listed(kernels: pl.DataFrame) -> str:
+    if kernels.is_empty():
+        return "No logged kernel is outstanding."
+    return f"Not yet seen to finish: {failing.kernels_listed(kernels)}."
 
 
 def _finding(run: Run, unfinished: OpenCall) -> Finding:
@@ -111,6 +145,12 @@ def _verdict(run: Run, unfinished: OpenCall) -> _Verdict:
         title = f"The process was stopped in {name}, as in a hang"
         seen = f"The process was stopped from outside ({said}), so it hung there, or was merely waiting at that moment."
         return _Verdict(Severity.WARNING, Confidence.LIKELY, title, seen, _STACKS)
+    if ended.how is How.RUNNING:
+        seen = f"The process still runs, and the thread has been there for {naming.duration(unfinished.waited_ns)}."
+        if unfinished.waited_ns >= _LONG_WAIT_NS:
+            return _Verdict(Severity.WARNING, Confidence.LIKELY, f"{name} seems to hang", seen, _STACKS)
+        fix = "Check again in a while, to see whether it has moved on."
+        return _Verdict(Severity.NOTE, Confidence.PROVEN, f"A thread is in {name}", seen, fix)
     if ended.how is How.EXITED:
         seen = f"The process then exited ({said}), from another thread or a handler."
         fix = "Join threads that use HIP before exiting."
@@ -146,7 +186,7 @@ def _waits_for(run: Run, call: Row) -> tuple[str, tuple[Evidence, ...]]:
     if ACTIONS.get(call["name"]) is Action.SYNC_EVENT:
         records = earlier.filter(is_action(Action.RECORD_EVENT), event_address=call["event_address"] or 0)
         stream, upto = (records["stream"][-1], records["id"][-1]) if len(records) else (None, upto)
-    kernels = in_flight(run, process, upto)
+    kernels = _outstanding(run, process, upto)
     on_stream = pl.lit(True) if not stream else pl.col("stream") == stream
     synced = earlier.filter(
         is_action(Action.SYNC_DEVICE) | (is_action(Action.SYNC_STREAM) & on_stream), "returned", ~pl.col("failed")
@@ -160,7 +200,7 @@ def _waits_for(run: Run, call: Row) -> tuple[str, tuple[Evidence, ...]]:
     target = "the whole device" if stream is None else naming.stream(run, process, stream)
     said = sentences(
         f"It waits for {target}{', which waits for events of other streams' if follows_others else ''}.",
-        f"Not yet seen to finish: {failing.kernels_listed(own)}." if len(own) else "No logged kernel is outstanding.",
+        _listed(own),
         *(
             f"{failing.call_named(run, event)} holds it back, until the host or another stream lets it go on."
             for event in blockers["id"]
@@ -216,12 +256,13 @@ whether a host function holds them back.
 | A kill, an interrupt or a time limit, or ten seconds of other threads' calls | Warning: a hang |
 | A recorded crash whose stack is outside HIP | Note, beside the `host-crash` |
 | An exit | Note. Nothing, if the recording shows status 0 |
+| Nothing, and the recorded process is still running | Note, for each thread. After ten seconds, a warning: a hang |
 | Nothing | Warning: a crash, a hang, an `_exit` or a cut log |
 
 It needs `AMD_LOG_LEVEL=3`. `hipscope record` adds the signal, the stack and the call site.
 
 It is silent on calls that log no return, such as `hipGetLastError` and captured ones, where lines are missing after
-the call, while the program is still running, and when another finding explains the end.
+the call, while the explorer follows a growing log, and when another finding explains the end.
 """,
     needs=Shows.CALLS,
     check=_check,

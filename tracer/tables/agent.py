@@ -1,6 +1,6 @@
 """What the agent records that is in no runtime log. Linking moves it into the shared tables, so none is public."""
 
-from hipscope.tracer.tables.events import CODE, PROCESSES
+from hipscope.tracer.tables.events import PROCESSES
 from hipscope.tracer.tables.schema import ID, ORIGIN, PROCESS, THREAD, Column, Holds, Table
 
 _NUMBER = Column("number", Holds.INTEGER, "The packet's number in its process")
@@ -18,7 +18,6 @@ CALL_NOTES = Table(
         Column("at", Holds.ADDRESS, "Where the program called it"),
         Column("handle", Holds.ADDRESS, "What it made, or the graph node that it set"),
         Column("symbol", Holds.TEXT, "That node's kernel"),
-        CODE,
         _ARGUMENTS,
         *ORIGIN,
     ),
@@ -40,7 +39,6 @@ PACKETS = Table(
         _NUMBER,
         Column("queue", Holds.ADDRESS, "The hardware queue"),
         Column("kernarg_address", Holds.ADDRESS, "Where its arguments lay"),
-        CODE,
         _ARGUMENTS,
         *ORIGIN,
     ),
@@ -53,3 +51,5 @@ PACKET_TIMES = Table(
 )
 
 PROCESS_FACTS = Table("agent_processes", "The columns of `processes` that the agent knows.", PROCESSES.columns)
+
+RECORDED_GAPS = Table("agent_gaps", "One row per place where a recording says that it lacks calls.", (ID, PROCESS))

@@ -37,6 +37,7 @@ PROCESSES = Table(
         Column("crash_line", Holds.INTEGER, "The line that records that crash", internal=True),
         Column("shows", Holds.INTEGER, "What its sources show: the bits of `Shows`", internal=True),
         Column("is_cut", Holds.BOOLEAN, "Its recording stopped early, and it went on", internal=True),
+        Column("running_at_ns", Holds.INTEGER, "Host time when it was read, if it was still running", internal=True),
         Column("profiled", Holds.BOOLEAN, "A profiler file describes it", internal=True),
         Column("prefix_style", Holds.TEXT, "The first release with its kind of log prefix", internal=True),
         Column("shader_line", Holds.INTEGER, "The runtime's source line that prints `ShaderName`", internal=True),
@@ -76,6 +77,7 @@ CALLS = Table(
         Column("end_ns", Holds.INTEGER, "Host time of the return"),
         Column("parent", Holds.EVENT, "The library call that it was made inside"),
         Column("site", Holds.TEXT, "Where the program made it: file and line, or module and offset"),
+        Column("stack", Holds.INTEGER, "Its rows in `stacks`, within the process"),
         _STREAM,
         Column("end_id", Holds.EVENT, "The place of its return in the order of ids", internal=True),
         Column("end_line", Holds.INTEGER, "The line of its return", internal=True),
@@ -93,6 +95,18 @@ CALLS = Table(
         Column("device", Holds.INTEGER, "The device that it selects or reports", internal=True),
         *(Column(column.name, column.holds, column.doc, internal=True) for column in LAUNCH_SHAPE),
         *ORIGIN,
+    ),
+)
+
+STACKS = Table(
+    "stacks",
+    "One row per frame of each distinct stack that a recorded call came from. ROCm's own frames are left out.",
+    (
+        PROCESS,
+        Column("stack", Holds.INTEGER, "Its number in the process"),
+        Column("depth", Holds.INTEGER, "The frame's place in it, from 0 for the innermost"),
+        Column("function", Holds.TEXT, "The function, where its module has a symbol for it"),
+        Column("place", Holds.TEXT, "File and line, or module and offset"),
     ),
 )
 
@@ -116,7 +130,7 @@ DISPATCHES = Table(
         Column("launch", Holds.EVENT, "The key of its rows in `kernel_args`", derived=True),
         Column("kernarg_address", Holds.ADDRESS, "Where its arguments lay", internal=True),
         Column("exact_args", Holds.BOOLEAN, "The agent read its arguments from its packet", internal=True),
-        Column("given", Holds.EVENT, "When its arguments were fixed: its node, or itself", internal=True, derived=True),
+        Column("given", Holds.EVENT, "When its arguments were fixed", internal=True, derived=True),
         Column("issued_ns", Holds.INTEGER, "Host time of its line in the log", internal=True),
         _STREAM_KEY,
         Column("tick", Holds.EVENT, "Its place in its stream's order: see model.ordering", internal=True, derived=True),

@@ -35,6 +35,8 @@ class Shows(IntFlag):
     """More than one process or run, which it does not tell apart."""
     KERNELS_APART = 1 << 12
     """Kernels as a thread of the runtime's sent them, apart from their launches."""
+    RECORDS = 1 << 20
+    """All that the preloaded library records. Recording again would add nothing."""
 
 
 USE_OF_ROCM = Shows.CALLS | Shows.CALL_TIMES | Shows.KERNELS | Shows.LIBRARY_CALLS

@@ -24,7 +24,9 @@ _SMALLEST_LIMIT_BYTES = 1 << 20
 _STDERR = 2
 
 
-def _size(_context: click.Context, _parameter: click.Parameter, text: str) -> int:
+def _size(_context: click.Context, _parameter: click.Parameter, text: str | None) -> int:
+    if text is None:
+        return 0
     found = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([KMGT]?)(?:I?B)?", text.upper())
     size_bytes = int(float(found[1]) * 1024 ** " KMGT".index(found[2] or " ")) if found else 0
     if size_bytes < _SMALLEST_LIMIT_BYTES:
@@ -50,6 +52,12 @@ def _size(_context: click.Context, _parameter: click.Parameter, text: str) -> in
     help="The most disk to use. Recording stops there, and the program goes on.",
 )
 @click.option(
+    "--keep-last",
+    metavar="SIZE",
+    callback=_size,
+    help="Keep only this much of each process's end, and the making of what is still in use.",
+)
+@click.option(
     "--layer",
     type=click.Choice([layer.value for layer in Layer]),
     default=Layer.GPU.value,
@@ -60,19 +68,35 @@ def _size(_context: click.Context, _parameter: click.Parameter, text: str) -> in
 @force_option
 @click.argument("program", nargs=-1, required=True, metavar="-- COMMAND...", type=click.UNPROCESSED)
 def command(
-    output: Path | None, live: bool, max_size: int, layer: str, no_code: bool, force: bool, program: tuple[str, ...]
+    output: Path | None,
+    live: bool,
+    max_size: int,
+    keep_last: int,
+    layer: str,
+    no_code: bool,
+    force: bool,
+    program: tuple[str, ...],
 ) -> int:
     """Run a program, save a capture of it, and report what is wrong.
 
     The program needs no rebuild. Its input, output and exit status are its own; the report goes to stderr.
     """
-    from hipscope.tracer.agent.recorder import Recorder
+    from hipscope.tracer.agent.recorder import LOGS_SHARE, Recorder
     from hipscope.views.explorer import has_terminal
 
     if live and not has_terminal():
         raise HipscopeError("--live needs a terminal. Record without it, and open the folder from another terminal.")
+    if keep_last > max_size * LOGS_SHARE:
+        raise HipscopeError("--keep-last must stay under three quarters of --max-size. Raise --max-size.")
     with nullcontext(output) if output else _new_folder(program[0]) as capture:
-        recorder = Recorder(program, capture, layer=Layer(layer), limit_bytes=max_size, saves_code=not no_code)
+        recorder = Recorder(
+            program,
+            capture,
+            layer=Layer(layer),
+            limit_bytes=max_size,
+            saves_code=not no_code,
+            keep_last_bytes=keep_last,
+        )
         _say(recorder.notice)
         with recorder.signals.installed():
             if live:

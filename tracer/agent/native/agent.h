@@ -1,20 +1,21 @@
 /* The library that `hipscope record` preloads. It needs libc alone, and is for x86-64 Linux, as ROCm is.
- *
  * Each file uses only those above it. A test forbids cycles.
  *
  *   map.c, modules.c   a hash table; which module holds an address or defines a name
- *   sink.c      the process's log file, which the runtime and this library share
- *   stdio.c     takes the runtime's log, Tensile's dump and ROCm's last words into the sink
- *   python.c, sites.c   places in the program's Python and native code
- *   hooks.c     stands between the program and any ROCm function
+ *   folder.c      the recording's folder, and the room that is left in it
+ *   survivors.c   the records that outlast the cuts of --keep-last
+ *   sink.c        the process's file of records;  text.c, the records that are text
+ *   hooks.c       stands between the program and any function
+ *   runtime.c     decides between records and the runtime's log
+ *   stdio.c       takes that log, Tensile's dump and ROCm's last words into the sink
+ *   python.c, stacks.c      where in the program a call comes from
  *   metadata.c, kernels.c   where a kernel's arguments lie; which kernel of which code object an address is
- *   timing.c, hsa.c     when packets ran; packets on their way to the GPU
- *   process.c   how the process started and ended, and its crash
- *   blas.c, hip.c, roctx.c   which functions, and what is recorded of each
- *   sdk.c       the rocprofiler-sdk tool
- *   dlsym.c     gives the hooks to those who look a function up
+ *   timing.c, queues.c, roctx.c, sdk.c   GPU times, through ROCr's table or rocprofiler-sdk; markers
+ *   packets.c     kernels on their way to the GPU, and those given to a graph
+ *   calls.c       records a call, as its prototype says. ../wrappers.py writes a hook for each
+ *   process.c     how the process started and ended, and its crash
+ *   dlsym.c       gives the hooks to those who look a function up
  *
- * A record is one line: `hipscope PID THREAD NANOSECONDS KIND key=value ...`. tracer/readers/agent.py lists them.
  * Nothing here waits for the GPU or orders its work, which would hide the races that hipscope looks for.
  */
 #pragma once
@@ -26,6 +27,7 @@
 
 #define EXPORT __attribute__((visibility("default")))
 #define HIDDEN __attribute__((visibility("hidden")))
+#define PRINTF __attribute__((format(printf, 1, 2)))
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_ACQUIRE)
@@ -33,9 +35,46 @@
 
 typedef unsigned long word;
 
+/* A record is a head and a payload of whole words. tracer/storage/records.py has the same kinds. */
+enum kind {
+    TEXT = 1,   /* a line */
+    DEFINITION, /* what a number in other records stands for: fields, a line each */
+    CALL,       /* value: the function. Its stack in 4 bytes, then the operands of its prototype */
+    RETURN,     /* value: the status. What it returned through pointers */
+    DISPATCH,   /* value: the kernel. A `struct dispatch`, then its arguments */
+    NODE,       /* value: the kernel. The node's handle, then the arguments that the program gave it */
+    RAN,        /* time: the start on the GPU. A `struct ticket`, then the end */
+};
+struct head {
+    word time_ns : 59, kind : 5;
+    uint32_t value : 24, depth : 8; /* the thread is inside `depth` calls */
+    uint16_t thread, words;
+};
+struct ticket { uint32_t index, queue; }; /* names a packet */
+struct dispatch {
+    uint32_t index;
+    uint16_t queue, block[3];
+    uint32_t groups[3], shared_bytes, scratch_bytes;
+};
+
+/* map.c: from a key other than 0 to a pointer. Its user does the locking. */
+struct map {
+    struct map_slot { word key; void *value; } *slots;
+    size_t capacity, count;
+};
+void *map_get(const struct map *map, word key);
+void map_put(struct map *map, word key, void *value); /* NULL takes the key out */
+word digest(const void *data, size_t size);           /* never 0 */
+static inline word mixed(word hash, word piece)
+{
+    unsigned __int128 product = (unsigned __int128)(hash ^ piece) * 0x9e3779b97f4a7c15ul;
+    return (product >> 64 ^ product) + hash;
+}
+
 /* modules.c */
 struct module { const char *path; word bias; };
 struct module module_at(word address); /* its path is NULL outside any module */
+bool is_own_code(word address);
 typedef void *symbol_finder(void *library, const char *name);
 symbol_finder *real_dlsym(void);
 void *next_symbol(const char *name); /* the definition that this library hides, or NULL */
@@ -45,109 +84,148 @@ void *next_symbol(const char *name); /* the definition that this library hides, 
     if (!next) next = next_symbol(#function); \
     next; })
 
-/* sink.c */
+/* folder.c */
 const char *recording_folder(void); /* NULL if this process is not being recorded */
+word keep_last_bytes(void);         /* 0 if all is kept */
 word now_ns(void);
-void sink_write(const char *lines, size_t length);
-void record(const char *format, ...) __attribute__((format(printf, 1, 2)));
-/* Written at once, and even past the size limit: for how the process ends. */
-void record_last(const char *format, ...) __attribute__((format(printf, 1, 2)));
-void record_arguments(const char *head, const char *arguments); /* for a record of any length */
+bool may_grow_to(word size_bytes);
+void *map_file(const char *path, int flags, size_t size);
+bool claim_room(long size_bytes); /* false once --max-size is reached. A negative size gives room back */
+void save_file(const char *name, const void *data, size_t size); /* if there is room to spare */
+
+/* survivors.c. Only under the sink's lock. */
+struct survivor {
+    struct survivor *previous, *next, *partner; /* the call of a return */
+    struct head head;
+    word payload[];
+};
+extern struct survivor *oldest_survivor;
+struct survivor *add_survivor(struct head head, const void *payload);
+void drop_survivor(struct survivor *survivor);
+void name_survivor(word key, struct survivor *survivor); /* drops the one that had the key. It may be NULL */
+void forget_survivors(void);
+
+/* sink.c */
+enum { LARGEST_RECORD = 48 << 10 };
+enum keeping {
+    PASSING,
+    SURVIVING, /* also kept in memory, under --keep-last */
+    LAST,      /* written at once, and even past the size limit: for how the process ends */
+};
+extern THREAD_LOCAL uint8_t call_depth;
+extern int sink_generation; /* changes in a forked child, whose file has no definitions yet */
+bool sink_enter(void);      /* if true, the lock is held until sink_leave */
+void sink_leave(void);
+struct survivor *sink_append(struct head head, const void *payload, size_t size, enum keeping keeping);
+void emit(struct head head, const void *payload, size_t size, enum keeping keeping); /* all three in one */
+void sink_flush(void);
 void sink_write_through(void);
 void abandon_write(void); /* by a thread that a signal handler took out of one, and that will not go back */
-void sink_flush(void);
-void save_file(const char *name, const void *data, size_t size); /* in the folder, if there is room to spare */
-const char *one_line(const char *text, char *buffer, size_t capacity);
-extern THREAD_LOCAL bool is_programs_thread; /* it has called a hook, so it is not one of the runtime's own */
-extern word background_writes;               /* by the others */
+#define HEAD(its_kind, its_value) ((struct head){.time_ns = now_ns(), .kind = its_kind, .value = its_value})
 
 /* A constructor could not arrange this: those of ROCm's libraries run first, and may already write. */
 #define WHEN_SINK_OPENS(function) \
     static void (*opener_##function)(void) __attribute__((used, section("openers"))) = function;
 
-/* stdio.c */
-void flush_tensile_dump(void);
+/* text.c. What is rare is a line, `hipscope PID THREAD NANOSECONDS KIND key=value ...`: see readers/agent.py. */
+void write_lines(const char *lines, size_t length);
+void record(const char *format, ...) PRINTF;
+void record_fact(const char *format, ...) PRINTF; /* SURVIVING */
+void record_last(const char *format, ...) PRINTF; /* LAST */
+void define(const char *format, ...) PRINTF;      /* see readers/recording/definitions.py */
+const char *one_line(const char *text, char *buffer, size_t capacity);
 
 /* hooks.c */
 enum { FORWARDED_WORDS = 32 };
 struct call;
 struct hook {
     const char *name;
-    void *stub, *real;
+    void *stub;
     void (*before)(struct call *), (*after)(struct call *);
+    const struct prototype *prototype;
+    void *real;
+    int defined_in; /* a sink_generation */
+    word unrecorded_calls;
 };
 struct call {
-    const struct hook *hook;
-    const word *args; /* in the order of the integer registers, then the stack */
-    word caller, result;
+    struct hook *hook;
+    word *args;        /* in the order of the integer registers, then the stack */
+    word *return_slot; /* where on the stack its return address lies */
+    void *instead;     /* `before` may name another function to call */
+    word result;
+    enum { UNRECORDED, ROUTINE, RECORDED } state;
+    struct survivor *survivor;
 };
+extern struct hook __start_hooks[] HIDDEN, __stop_hooks[] HIDDEN;
 static inline bool succeeded(const struct call *call) { return (int)call->result == 0; }
+struct hook *hook_named(const char *name);
 void *real_function(struct hook *hook); /* NULL if no library has it */
 
-#define HOOK(name, before, after) \
-    extern char stub_##name[] HIDDEN; \
-    struct hook hook_##name __attribute__((used, section("hooks"), aligned(8))) = { \
-        #name, stub_##name, NULL, before, after}; \
-    __asm__(".pushsection .text\n.globl " #name ", stub_" #name "\n.hidden stub_" #name "\n" \
-            ".type " #name ", @function\n" #name ":\nstub_" #name ":\n" \
-            "lea hook_" #name "(%rip), %r11\njmp enter_hook\n.popsection");
+/* Exports `function`. The rest initialises its `struct hook` from `before` on, and either function may be NULL. */
+#define HOOK(function, ...) \
+    extern char stub_##function[] HIDDEN; \
+    struct hook hook_##function __attribute__((used, section("hooks"), aligned(8))) = { \
+        .name = #function, stub_##function, __VA_ARGS__}; \
+    __asm__(".pushsection .text\n.globl " #function ", stub_" #function "\n.hidden stub_" #function "\n" \
+            ".type " #function ", @function\n" #function ":\nstub_" #function ":\n" \
+            "lea hook_" #function "(%rip), %r11\njmp enter_hook\n.popsection");
 
-/* blas.c */
-extern THREAD_LOCAL int library_depth; /* how many library calls this thread is inside */
+/* runtime.c */
+bool records_hip_calls(word runtime_address); /* before each; the first settles it */
+void runtime_opens_log(word runtime_address);
+bool describe_runtime(void); /* after a call that succeeded. False if the runtime has yet to start */
+extern THREAD_LOCAL bool is_programs_thread; /* it has called ROCm, so it is not one of the runtime's own */
+extern word background_lines;                /* that the others have logged */
+bool runtime_logs_calls(void);
 
-/* roctx.c. In the order of rocprofiler-sdk's numbers for them. */
-enum marker { MARK, PUSH, POP, START, STOP };
-extern THREAD_LOCAL bool in_marker_hook;
-void record_marker(enum marker kind, const char *text, word range);
+/* stdio.c */
+void flush_tensile_dump(void);
 
-/* sites.c */
-word call_site(word return_address); /* the program's own, if a ROCm library lies between */
-
-/* python.c */
-struct python_place {
-    word address;     /* of the instruction */
-    const char *file; /* NULL if this thread runs no Python */
-    const void *code;
-    int offset;
+/* python.c. A frame stands still while its thread is in a call. */
+struct python_frame {
+    word key; /* of its instruction */
+    const char *file, *function;
+    int line;
 };
-struct python_place python_place(void); /* the innermost outside installed packages, if there is one */
-int python_line(struct python_place place);
+const void *innermost_python_frame(void); /* NULL if this thread runs no Python */
+word python_digest(const void *frame);    /* of it and its callers */
+struct python_frame next_python_frame(const void **frame); /* without a file after the last */
+bool is_interpreter(word address);
 
-/* map.c: from a key other than 0 to a pointer. Its user does the locking. */
-struct map {
-    struct map_slot { word key; void *value; } *slots;
-    size_t capacity, count;
-};
-void *map_get(const struct map *map, word key);
-void map_put(struct map *map, word key, void *value);
-word digest(const void *data, size_t size); /* never 0 */
+/* stacks.c. `written_at` is 0, or where a launch was written that comes from a generated stub. */
+uint32_t stack_of(const word *return_slot, word written_at);
 
 /* metadata.c */
 enum { LARGEST_BLOCK = 32 << 10 };
 struct kernel {
     struct kernel *next;
     char *symbol;
-    word code;                   /* the digest of its code object */
+    word code;                   /* the digest of its code object, or 0 if that is unknown */
     uint32_t count, block_bytes; /* of the program's own arguments */
     struct argument { uint32_t offset, size; word is_pointer; char *name; } *arguments;
+    uint32_t number; /* in the records, from its first use */
+    word function;   /* that the program last launched it by */
 };
 struct kernel *kernels_in(const void *elf, size_t size); /* a list, by `next` */
 size_t name_length(const char *symbol);                  /* without `.kd` */
 
 /* kernels.c */
 struct kernel *kernel_at(word kernel_object);
-/* NULL if kernels with different arguments have the name. If several with the same have, it has a `next`. */
-struct kernel *kernel_named(const char *symbol);
-/* From a table of pointers to the values, or else from a packed block. The caller frees the text. */
-char *describe_arguments(const struct kernel *kernel, void *const *values, const void *block, size_t block_size);
+void bind_function(word function, struct kernel *kernel);
+struct kernel *kernel_of(word function); /* which the runtime has accepted */
+uint32_t kernel_number(struct kernel *kernel);
 
-/* hsa.c */
+/* timing.c */
 struct packet { /* an AQL kernel dispatch packet. Every kind has its header and signal in these places */
-    uint16_t header, setup, workgroup[3], reserved;
-    uint32_t grid[3], private_bytes, group_bytes;
+    uint16_t header, setup, block[3], reserved;
+    union {
+        uint32_t items[3];
+        struct { uint32_t count_x; uint16_t count_y, count_z; uint8_t size[3]; } clusters; /* in a vendor packet */
+    };
+    uint32_t scratch_bytes, shared_bytes;
     word kernel_object, kernarg, reserved2, signal;
 };
-struct hsa_table;
+struct hsa_queue { uint32_t type, features; struct packet *ring; word doorbell; uint32_t size, reserved; word id; };
 extern struct hsa_functions {
     int (*system_info)(int attribute, void *value);
     int (*signal_create)(long value, uint32_t consumer_count, const void *consumers, word attributes, word *signal);
@@ -156,18 +234,52 @@ extern struct hsa_functions {
     void (*signal_store)(word signal, long value);
     int (*dispatch_time)(word agent, word signal, word ticks[2]);
 } hsa;
-void attach_to_hsa(struct hsa_table *table, bool under_sdk);
-word take_packet_number(void); /* of the next dispatch that this thread is submitting */
-
-/* sdk.c */
-void *sdk_entry_point(void); /* NULL where the SDK is not to be used */
-
-/* timing.c */
 struct timer;
 struct timer *new_timer(word agent);
-void time_packet(struct timer *timer, struct packet *packet, word number);
+void time_packet(struct timer *timer, struct packet *packet, struct ticket ticket);
+void record_times(struct ticket ticket, word start_ns, word end_ns);
 void signal_is_reused(word signal);
 void collect_times(void);
 void start_timing(void);
 void stop_timing(void);
 void abandon_timing(void); /* as abandon_write */
+
+/* queues.c */
+bool is_dispatch(const struct packet *packet);
+extern bool sdk_takes_times;
+
+/* roctx.c. In the order of rocprofiler-sdk's numbers for them. */
+enum marker { MARK, PUSH, POP, START, STOP };
+extern THREAD_LOCAL bool in_marker_hook;
+void record_marker(enum marker kind, const char *text, word range);
+
+/* sdk.c */
+void *sdk_entry_point(void);               /* NULL where the SDK is not to be used */
+void announce_to_sdk(struct ticket ticket); /* a dispatch that this thread is about to ring the doorbell for */
+void end_announcement(void);
+
+/* packets.c */
+struct launch { word function; void *const *values, *const *extra; };
+void begin_hip_call(struct launch launch); /* with no function for any other call */
+void end_hip_call(bool has_succeeded);
+void record_node(word node, struct launch launch);
+
+/* calls.c. A position counts the words of `args` from 1, and 0 is none. */
+struct operand {
+    uint8_t position, size;
+    int8_t offset; /* in what the word points to; or one of these */
+};
+enum { IN_PLACE = -1, AS_TEXT = -2 };
+struct prototype {
+    const char *domain, *roles;
+    const struct operand *operands; /* up to one without a position */
+    uint8_t made, pitch;            /* pointers to results */
+    uint8_t function, values, extra, node_parameters;
+    enum { ALWAYS, IF_FAILED, NEVER } is_recorded;
+    enum { NO_CHANGE, BIRTH, SETTING, SECOND_SETTING, DEATH } life; /* of the object at `object`, or else the one made */
+    uint8_t object;
+    void (*also)(struct call *); /* after the call */
+};
+void enter_call(struct call *call), leave_call(struct call *call);
+void configured(struct call *call), copied_batch(struct call *call), gave_function(struct call *call);
+void read_last_error(struct call *call);

@@ -4,19 +4,6 @@
 #include <dlfcn.h>
 #include <string.h>
 
-extern struct hook __start_hooks[] HIDDEN;
-extern struct hook __stop_hooks[] HIDDEN;
-
-static struct hook *hook_named(const char *name)
-{
-    if (strncmp(name, "hip", 3) != 0 && strncmp(name, "roc", 3) != 0 && strncmp(name, "hsa", 3) != 0)
-        return NULL;
-    for (struct hook *hook = __start_hooks; hook < __stop_hooks; hook++)
-        if (strcmp(hook->name, name) == 0)
-            return hook;
-    return NULL;
-}
-
 static void *find_hooked_symbol(void *library, const char *name)
 {
     struct hook *hook = hook_named(name);

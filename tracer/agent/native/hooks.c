@@ -11,6 +11,14 @@
 
 enum { PAGE_BYTES = 4096 };
 
+struct hook *hook_named(const char *name)
+{
+    for (struct hook *hook = __start_hooks; hook < __stop_hooks; hook++)
+        if (*hook->name == *name && strcmp(hook->name, name) == 0)
+            return hook;
+    return NULL;
+}
+
 void *real_function(struct hook *hook)
 {
     void *real = LOAD(hook->real);
@@ -57,7 +65,6 @@ __attribute__((used)) word forward(PARAMETERS)
 {
     struct hook *hook = entered_hook;
     int error = errno;
-    is_programs_thread = true;
     any_function *real = real_function(hook);
     if (!real) {
         if (strncmp(hook->name, "roctx", 5) == 0) /* a program that linked ROCTx weakly has found the stub */
@@ -67,11 +74,11 @@ __attribute__((used)) word forward(PARAMETERS)
     }
     word args[FORWARDED_WORDS] = {a, b, c, d, e, f};
     copy_stack(args + 6, &stack);
-    struct call call = {hook, args, (word)__builtin_return_address(0), 0};
-    flush_tensile_dump();
+    struct call call = {.hook = hook, .args = args, .return_slot = (word *)__builtin_frame_address(0) + 1};
     if (hook->before)
         hook->before(&call);
     errno = error;
+    real = call.instead ?: real;
     call.result = real(a, b, c, d, e, f, x0, x1, x2, x3, x4, x5, x6, x7, *(struct stack_words *)(args + 6));
     error = errno;
     if (hook->after)

@@ -12,6 +12,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct map by_name;    /* the latest of the kernels with a name, which leads to the others */
 static struct map by_object;  /* a kernel is never freed */
 static struct map by_handle;  /* of a reader or an executable, the digest of its code; of a symbol, its kernel */
+static struct map by_function;
 static struct map known_code; /* a set of digests */
 
 static void *get(const struct map *map, word key)
@@ -50,7 +51,7 @@ static void made_reader(struct call *call)
 {
     const void *elf = (const void *)call->args[0];
     size_t size = call->args[1];
-    if (!succeeded(call) || !recording_folder())
+    if (!succeeded(call) || !recording_folder() || runtime_logs_calls())
         return;
     word code = digest(elf, size);
     if (!get(&known_code, code)) {
@@ -96,32 +97,87 @@ static bool have_same_arguments(const struct kernel *one, const struct kernel *o
     return one->count == other->count;
 }
 
-struct kernel *kernel_named(const char *symbol)
+/* ---- The functions that a program launches by. A launch shows which kernel one is. ---- */
+
+void bind_function(word function, struct kernel *kernel)
 {
-    struct kernel *kernel = namesakes(symbol);
-    for (const struct kernel *other = kernel; other; other = other->next)
-        if (!have_same_arguments(kernel, other))
-            return NULL;
+    if (LOAD(kernel->function) != function) {
+        put(&by_function, function, kernel);
+        STORE(kernel->function, function);
+    }
+}
+
+/* Their handles may come back as other functions. */
+static void unloaded_code(struct call *call)
+{
+    (void)call;
+    pthread_mutex_lock(&lock);
+    for (size_t i = 0; i < by_function.capacity; i++)
+        if (by_function.slots[i].value)
+            STORE(((struct kernel *)by_function.slots[i].value)->function, 0);
+    free(by_function.slots);
+    by_function = (struct map){0};
+    pthread_mutex_unlock(&lock);
+}
+
+HOOK(hsa_executable_destroy, NULL, unloaded_code)
+
+const char *hipKernelNameRef(word function);
+const char *hipKernelNameRefByPtr(word host_function, word stream);
+
+/* A compiled kernel is named by an address in its module, and a loaded one by a handle on the heap. */
+static const char *symbol_of(word function)
+{
+    if (module_at(function).path)
+        return NEXT(hipKernelNameRefByPtr) ? NEXT(hipKernelNameRefByPtr)(function, 0) : NULL;
+    return NEXT(hipKernelNameRef) ? NEXT(hipKernelNameRef)(function) : NULL;
+}
+
+/* If several kernels have the name, this stands for what they have in common. */
+static struct kernel *kernel_named(const char *symbol)
+{
+    struct kernel *first = namesakes(symbol), *common;
+    if (first && !first->next)
+        return first;
+    bool agree = first != NULL;
+    for (const struct kernel *other = first; other; other = other->next)
+        agree &= have_same_arguments(first, other);
+    if ((common = calloc(1, sizeof *common)) && agree)
+        *common = (struct kernel){.count = first->count, .block_bytes = first->block_bytes, .arguments = first->arguments};
+    return common && (common->symbol = strdup(symbol)) ? common : NULL;
+}
+
+struct kernel *kernel_of(word function)
+{
+    struct kernel *kernel = get(&by_function, function);
+    const char *symbol = kernel ? NULL : symbol_of(function);
+    if (symbol && (kernel = kernel_named(symbol)))
+        put(&by_function, function, kernel);
     return kernel;
 }
 
-/* `OFFSET:BYTES` for each, with commas between, and `*` in place of the colon for a pointer. */
-char *describe_arguments(const struct kernel *kernel, void *const *values, const void *block, size_t block_size)
+/* ---- In the records. ---- */
+
+static void define_kernel(const struct kernel *kernel, uint32_t number)
 {
-    size_t capacity = 1;
-    for (uint32_t i = 0; i < kernel->count; i++)
-        capacity += 2 * kernel->arguments[i].size + sizeof ",32768:";
-    char *text = calloc(1, capacity), *end = text;
-    for (uint32_t i = 0; text && i < kernel->count; i++) {
-        struct argument argument = kernel->arguments[i];
-        if (!values && argument.offset + argument.size > block_size)
-            break;
-        const uint8_t *bytes = values ? values[i] : (const uint8_t *)block + argument.offset;
-        end += sprintf(end, "%s%u%c", i ? "," : "", argument.offset, argument.is_pointer ? '*' : ':');
-        for (uint32_t j = 0; bytes && j < argument.size; j++) {
-            *end++ = "0123456789abcdef"[bytes[j] >> 4];
-            *end++ = "0123456789abcdef"[bytes[j] & 15];
-        }
+    char *arguments = NULL, name[128];
+    size_t size;
+    FILE *text = open_memstream(&arguments, &size);
+    for (const struct argument *each = kernel->arguments; text && each < kernel->arguments + kernel->count; each++)
+        fprintf(text, "\n%u %u %lu %s", each->offset, each->size, each->is_pointer, one_line(each->name, name, sizeof name));
+    if (text && fclose(text) == 0)
+        define("kernel\n%u\n%016lx\n%.*s%s", number, kernel->code, (int)strcspn(kernel->symbol, "\n"), kernel->symbol, arguments);
+    free(arguments);
+}
+
+/* Two threads may both define it, each with a number of its own. */
+uint32_t kernel_number(struct kernel *kernel)
+{
+    static uint32_t count;
+    uint32_t number = LOAD(kernel->number);
+    if (!number) {
+        define_kernel(kernel, number = __atomic_add_fetch(&count, 1, __ATOMIC_RELAXED));
+        STORE(kernel->number, number);
     }
-    return text;
+    return number;
 }

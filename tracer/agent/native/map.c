@@ -16,11 +16,15 @@ static struct map_slot *slot_for(const struct map *map, word key)
 
 static bool grow(struct map *map)
 {
-    struct map larger = {.capacity = map->capacity ? 2 * map->capacity : 256, .count = map->count};
+    struct map larger = {.capacity = 256};
+    for (size_t i = 0; i < map->capacity; i++)
+        larger.count += map->slots[i].value != NULL;
+    while (larger.capacity < 4 * larger.count)
+        larger.capacity *= 2;
     if (!(larger.slots = calloc(larger.capacity, sizeof *larger.slots)))
         return false;
     for (size_t i = 0; i < map->capacity; i++)
-        if (map->slots[i].key)
+        if (map->slots[i].value)
             *slot_for(&larger, map->slots[i].key) = map->slots[i];
     free(map->slots);
     *map = larger;
@@ -31,17 +35,11 @@ void *map_get(const struct map *map, word key) { return map->capacity ? slot_for
 
 void map_put(struct map *map, word key, void *value)
 {
-    if (!key || (2 * map->count >= map->capacity && !grow(map)))
+    if (!key || (!value && !map_get(map, key)) || (2 * map->count >= map->capacity && !grow(map)))
         return;
     struct map_slot *slot = slot_for(map, key);
     map->count += !slot->key;
     *slot = (struct map_slot){key, value};
-}
-
-static word mixed(word hash, word piece)
-{
-    unsigned __int128 product = (unsigned __int128)(hash ^ piece) * 0x9e3779b97f4a7c15ul;
-    return (product >> 64 ^ product) + hash;
 }
 
 word digest(const void *data, size_t size)

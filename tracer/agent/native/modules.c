@@ -52,6 +52,8 @@ struct module module_at(word address)
 }
 #endif
 
+bool is_own_code(word address) { return module_at(address).path == module_at((word)is_own_code).path; }
+
 symbol_finder *real_dlsym(void)
 {
     static symbol_finder *real;
@@ -72,17 +74,20 @@ static int take_module(struct dl_phdr_info *module, size_t size, void *data)
     return search->skip-- == 0 && (search->path = strdup(module->dlpi_name));
 }
 
-/* A library opened with RTLD_LOCAL, as Python opens all of them, is out of RTLD_NEXT's reach. */
+/* A library opened with RTLD_LOCAL, as Python opens all of them, is out of RTLD_NEXT's reach.
+ * One that is preloaded ahead of this library is passed over: it would only call here again. */
 static void *find_in_any_module(const char *name)
 {
+    bool is_behind = false;
     for (size_t index = 1;; index++) {
         struct nth_module search = {index, NULL};
         if (!dl_iterate_phdr(take_module, &search))
             return NULL;
-        void *library = dlopen(search.path, RTLD_LAZY | RTLD_NOLOAD);
+        void *library = is_behind ? dlopen(search.path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
         void *symbol = library ? real_dlsym()(library, name) : NULL;
+        is_behind |= strcmp(search.path, module_at((word)next_symbol).path) == 0;
         free(search.path);
-        if (symbol && module_at((word)symbol).bias != module_at((word)next_symbol).bias)
+        if (symbol && !is_own_code((word)symbol))
             return symbol; /* the library stays open, because the address is kept */
         if (library)
             dlclose(library);

@@ -1,4 +1,4 @@
-/* The start and the end of a process. One that never uses ROCm gets no log, and keeps its signal handlers. */
+/* The start and the end of a process. One that never uses ROCm gets no file, and keeps its signal handlers. */
 #include "agent.h"
 
 #include <dlfcn.h>
@@ -24,7 +24,7 @@ static void record_frame(word address)
 {
     Dl_info found = {0};
     struct module module = module_at(address);
-    if (module.bias == module_at((word)record_frame).bias && module.path)
+    if (is_own_code(address))
         return;
     dladdr((void *)address, &found);
     record_last("frame at=%lx offset=%lx symbol=%.300s text=%.300s", address, address - module.bias,
@@ -106,14 +106,14 @@ static void abandon_locks(void)
     abandon_timing();
 }
 
-/* ROCm 7.2 retires commands on a thread that nothing waits for at exit. Recording makes that thread lag, and it then
+/* ROCm 7.2 retires commands on a thread that nothing waits for at exit. Logging makes that thread lag, and it then
  * crashes on what the destructors have freed. So it gets time to fall silent first. */
 static void let_runtime_settle(void)
 {
-    for (int round = 0; getpid() == watched_pid && round < MOST_SETTLING_ROUNDS; round++) {
-        word before = LOAD(background_writes);
+    for (int round = 0; runtime_logs_calls() && getpid() == watched_pid && round < MOST_SETTLING_ROUNDS; round++) {
+        word before = LOAD(background_lines);
         nanosleep(&(struct timespec){0, SETTLING_ROUND_NS}, NULL);
-        if (LOAD(background_writes) == before)
+        if (LOAD(background_lines) == before)
             return;
     }
 }
@@ -129,6 +129,13 @@ static void before_exit(void *unused)
 extern int __cxa_thread_atexit_impl(void (*)(void *), void *, void *module) __attribute__((visibility("default")));
 extern char __dso_handle HIDDEN;
 
+static void record_counts(void)
+{
+    for (const struct hook *hook = __start_hooks; hook < __stop_hooks; hook++)
+        if (hook->unrecorded_calls)
+            record("count name=%s number=%lu", hook->name, hook->unrecorded_calls);
+}
+
 static void on_process_exit(int status, void *unused)
 {
     (void)unused;
@@ -136,6 +143,7 @@ static void on_process_exit(int status, void *unused)
         return;
     abandon_locks();
     stop_timing();
+    record_counts();
     sink_write_through();
     record_last("exit status=%d", status & 0xff);
 }
@@ -163,7 +171,7 @@ static void record_command(void)
     for (ssize_t i = 0; i < length; i++)
         words[i] = words[i] ? words[i] : ' ';
     words[length] = 0;
-    record("start text=%s", one_line(words, line, sizeof line));
+    record_fact("start text=%s", one_line(words, line, sizeof line));
 }
 
 /* These can differ between the processes of a job. The launcher records the variables that they share. */
@@ -174,10 +182,10 @@ static void record_variables(void)
     char value[512];
     for (size_t i = 0; i < COUNT(names); i++)
         if (getenv(names[i]))
-            record("variable name=%s text=%s", names[i], one_line(getenv(names[i]), value, sizeof value));
+            record_fact("variable name=%s text=%s", names[i], one_line(getenv(names[i]), value, sizeof value));
     for (size_t i = 0; i < COUNT(ranks); i++)
         if (getenv(ranks[i])) {
-            record("rank number=%d", atoi(getenv(ranks[i])));
+            record_fact("rank number=%d", atoi(getenv(ranks[i])));
             break;
         }
 }

@@ -1,4 +1,4 @@
-/* The line of Python that a call comes from. Callers release the GIL, and taking it could deadlock, so the
+/* The lines of Python that a call comes from. Callers release the GIL, and taking it could deadlock, so the
  * interpreter's frames are read directly. They are this thread's own, and stand still while it is here. */
 #include "agent.h"
 
@@ -27,7 +27,7 @@ static const struct offsets {
     {0x30d, 0, 72, 0, 8, 56, 200, 40},
     {0x30e, 0, 72, 0, 8, 56, 208, 40},
 };
-enum { OBJECT_TYPE = 8, CODE_FILE = 112, STRING_STATE = 32, COMPACT_ASCII = 0x60, REFERENCE_TAGS = 3, MOST_FRAMES = 200 };
+enum { OBJECT_TYPE = 8, CODE_FILE = 112, CODE_NAME = 128, STRING_STATE = 32, COMPACT_ASCII = 0x60, REFERENCE_TAGS = 3 };
 
 static const struct offsets *running_version(void)
 {
@@ -37,40 +37,58 @@ static const struct offsets *running_version(void)
     return NULL;
 }
 
-/* The check of the type also turns away the free-threaded builds, whose objects have a longer header. */
-static struct python_place place_of(const char *frame, const struct offsets *at)
-{
-    const char *code = (const char *)((word)FIELD(frame, at->code) & ~(word)REFERENCE_TAGS);
-    if (!code || FIELD(code, OBJECT_TYPE) != PyCode_Type)
-        return (struct python_place){0};
-    const char *file = FIELD(code, CODE_FILE), *instruction = FIELD(frame, at->instruction);
-    if ((file[STRING_STATE] & COMPACT_ASCII) != COMPACT_ASCII || strcmp(file + at->characters, "<shim>") == 0)
-        return (struct python_place){0};
-    return (struct python_place){(word)instruction, file + at->characters, code, instruction - code - at->bytecode};
-}
-
-static bool is_installed(const char *file)
-{
-    return strstr(file, "/lib/python3") || strstr(file, "/site-packages/") || strncmp(file, "<frozen", 7) == 0;
-}
-
-struct python_place python_place(void)
+/* An interpreter that ends frees the frames of its daemon threads, which may still be making calls. */
+const void *innermost_python_frame(void)
 {
     const struct offsets *at = running_version();
-    /* An interpreter that ends frees the frames of its daemon threads, which may still be making calls. */
     const char *frame = at && Py_IsInitialized() ? PyGILState_GetThisThreadState() : NULL;
     if (frame && at->c_frame)
         frame = FIELD(frame, at->c_frame);
-    frame = frame ? FIELD(frame, at->frame) : NULL;
-    struct python_place innermost = {0};
-    for (int depth = 0; frame && depth < MOST_FRAMES; depth++, frame = FIELD(frame, at->previous)) {
-        struct python_place place = place_of(frame, at);
-        /* The outermost frame may be only the script that pip wrote to start a package. */
-        if (place.file && !is_installed(place.file) && !strstr(place.file, "/bin/"))
-            return place;
-        innermost = innermost.file ? innermost : place;
-    }
-    return innermost;
+    return frame ? FIELD(frame, at->frame) : NULL;
 }
 
-int python_line(struct python_place place) { return PyCode_Addr2Line(place.code, place.offset); }
+/* The check of the type also turns away the free-threaded builds, whose objects have a longer header. */
+static const char *code_of(const char *frame, const struct offsets *at)
+{
+    const char *code = (const char *)((word)FIELD(frame, at->code) & ~(word)REFERENCE_TAGS);
+    return code && FIELD(code, OBJECT_TYPE) == PyCode_Type ? code : NULL;
+}
+
+/* Code is freed, and other code takes its address. */
+static word key_of(const char *frame, const char *code, const struct offsets *at)
+{
+    return (word)FIELD(frame, at->instruction) + ((word)FIELD(code, CODE_FILE) << 20) + ((word)FIELD(code, CODE_NAME) << 40);
+}
+
+word python_digest(const void *innermost)
+{
+    const struct offsets *at = innermost ? running_version() : NULL;
+    word hash = 1;
+    for (const char *frame = innermost, *code; frame; frame = FIELD(frame, at->previous))
+        if ((code = code_of(frame, at)))
+            hash = mixed(hash, key_of(frame, code, at));
+    return hash;
+}
+
+static const char *ascii(const char *string, const struct offsets *at)
+{
+    return (string[STRING_STATE] & COMPACT_ASCII) == COMPACT_ASCII ? string + at->characters : NULL;
+}
+
+struct python_frame next_python_frame(const void **next)
+{
+    const struct offsets *at = running_version();
+    for (const char *frame; (frame = *next);) {
+        const char *code = code_of(frame, at), *file = code ? ascii(FIELD(code, CODE_FILE), at) : NULL;
+        *next = FIELD(frame, at->previous);
+        if (file && strcmp(file, "<shim>") != 0)
+            return (struct python_frame){key_of(frame, code, at) | 1ul << 63, file, ascii(FIELD(code, CODE_NAME), at),
+                                         PyCode_Addr2Line(code, FIELD(frame, at->instruction) - code - at->bytecode)};
+    }
+    return (struct python_frame){0};
+}
+
+bool is_interpreter(word address)
+{
+    return innermost_python_frame() && module_at(address).path == module_at((word)PyCode_Type).path;
+}

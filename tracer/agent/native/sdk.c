@@ -2,16 +2,17 @@
  * rocprofiler_configure and loads the SDK, which then reports each dispatch and marker. */
 #include "agent.h"
 
+#include <dlfcn.h>
+#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { MARKER_CORE_API = 7, KERNEL_DISPATCH = 12 };
 enum { ENQUEUE = 1, COMPLETE = 2 };
 enum { PHASE_ENTER = 1, PHASE_EXIT = 2 };
-enum { HSA_TABLE = 1 };
+enum { HSA_TABLE = 1, MOST_ANNOUNCED = 1 << 14 };
 
 /* The callback's record is passed by value and has no size. SDK 1.0 put a field in before this part, and the
  * version does not settle it for 0.6, so `event_of` looks. Both layouts lie on the stack. */
@@ -23,7 +24,7 @@ struct event {
 };
 struct callback_record { word context, thread, internal_id, external_id, rest[4]; };
 
-struct dispatch { word size, start_ns, end_ns, info_size, agent, queue, kernel, number; };
+struct kernel_dispatch { word size, start_ns, end_ns, info_size, agent, queue, kernel, number; };
 struct marker_call { word size, argument; /* the result is the last word */ };
 
 typedef void callback(struct callback_record, word *per_event, void *kind);
@@ -37,6 +38,7 @@ int rocprofiler_configure_callback_tracing_service(word context, int kind, const
 
 static uint32_t sdk_version;
 static long to_monotonic_ns;
+static pthread_key_t announced_key;
 
 static struct event event_of(const struct callback_record *record, word kind)
 {
@@ -47,18 +49,45 @@ static struct event event_of(const struct callback_record *record, word kind)
     return sdk_version >= 10000 || new.kind == kind ? new : old;
 }
 
-/* ENQUEUE comes on the launching thread, inside the packet handler of hsa.c if the SDK's queue allows one. */
-static void on_dispatch(struct callback_record callback_record, word *number, void *kind)
+/* ENQUEUE comes inside the doorbell, for each dispatch in the order of its queue. */
+static THREAD_LOCAL struct { size_t count, taken; struct ticket tickets[MOST_ANNOUNCED]; } *announced;
+
+void announce_to_sdk(struct ticket ticket)
 {
-    static word unseen = 1ul << 48;
+    static THREAD_LOCAL bool has_tried;
+    if (sdk_takes_times && !has_tried && (has_tried = true))
+        pthread_setspecific(announced_key, announced = calloc(1, sizeof *announced));
+    if (announced && announced->count < MOST_ANNOUNCED)
+        announced->tickets[announced->count++] = ticket;
+}
+
+void end_announcement(void)
+{
+    if (announced)
+        announced->count = announced->taken = 0;
+}
+
+static void free_announced(void *tickets)
+{
+    announced = NULL;
+    free(tickets);
+}
+
+static void on_dispatch(struct callback_record callback_record, word *per_event, void *kind)
+{
+    enum { IS_KNOWN = 1 << 16 }; /* above the bits of a queue */
     struct event event = event_of(&callback_record, (word)kind);
-    const struct dispatch *dispatch = event.payload;
-    if (event.operation == ENQUEUE && event.phase == PHASE_ENTER && !(*number = take_packet_number())) {
-        *number = __atomic_add_fetch(&unseen, 1, __ATOMIC_RELAXED);
-        record("packet number=%lu", *number);
-    } else if (event.operation == COMPLETE)
-        record("ran number=%lu start=%lu end=%lu", *number, dispatch->start_ns + to_monotonic_ns,
-               dispatch->end_ns + to_monotonic_ns);
+    const struct kernel_dispatch *dispatch = event.payload;
+    struct ticket *ticket = (struct ticket *)per_event;
+    if (event.operation == ENQUEUE && event.phase == PHASE_ENTER) {
+        *ticket = (struct ticket){0};
+        if (announced && announced->taken < announced->count) {
+            *ticket = announced->tickets[announced->taken++];
+            ticket->queue |= IS_KNOWN;
+        }
+    } else if (event.operation == COMPLETE && ticket->queue & IS_KNOWN)
+        record_times((struct ticket){ticket->index, ticket->queue ^ IS_KNOWN}, dispatch->start_ns + to_monotonic_ns,
+                     dispatch->end_ns + to_monotonic_ns);
 }
 
 static void on_marker(struct callback_record callback_record, word *unused, void *kind)
@@ -76,9 +105,11 @@ static void on_marker(struct callback_record callback_record, word *unused, void
 
 static void on_table(int type, word version, word instance, void **tables, word count, void *data)
 {
-    (void)version, (void)instance, (void)data;
-    if (type == HSA_TABLE && count)
-        attach_to_hsa(tables[0], true);
+    (void)version, (void)instance, (void)tables, (void)data;
+    if (type == HSA_TABLE && count && !sdk_takes_times) {
+        sdk_takes_times = pthread_key_create(&announced_key, free_announced) == 0;
+        record_fact("layer name=sdk");
+    }
 }
 
 static int trace(word context, word kind, callback *function)
@@ -125,12 +156,19 @@ static bool sdk_will_load(void)
         return true;
     const char *hook = module_at((word)next_symbol("rocprofiler_register_library_api_table")).path;
     const char *slash = hook ? strrchr(hook, '/') : NULL;
-    char path[PATH_MAX];
-    return slash && snprintf(path, sizeof path, "%.*s/librocprofiler-sdk.so", (int)(slash - hook), hook) > 0 &&
-           access(path, R_OK) == 0;
+    char pattern[PATH_MAX];
+    glob_t found;
+    /* TheRock's packages keep only the name with the version. */
+    if (!slash || snprintf(pattern, sizeof pattern, "%.*s/librocprofiler-sdk.so*", (int)(slash - hook), hook) <= 0 ||
+        glob(pattern, 0, NULL, &found) != 0)
+        return false;
+    /* The hook looks for the plain name alone, so the other is loaded for it. */
+    bool loads = strcmp(strrchr(found.gl_pathv[0], '.'), ".so") == 0 || dlopen(found.gl_pathv[0], RTLD_LAZY | RTLD_GLOBAL);
+    globfree(&found);
+    return loads;
 }
 
-/* So the entry point is not exported. hooks.c gives this answer to dlsym, by which both libraries look for it. */
+/* So the entry point is not exported. dlsym.c gives this answer to dlsym, by which both libraries look for it. */
 void *sdk_entry_point(void)
 {
     const char *tools = getenv("HSA_TOOLS_LIB"); /* names this library if the GPU's side is to be recorded */

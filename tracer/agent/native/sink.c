@@ -1,66 +1,200 @@
-/* One log file per process. A system call per line would cost more than the launch it describes, so lines gather
- * in a small mapped file beside the log. That survives SIGKILL, and tracer/storage/pending.py recovers it. */
+/* One file of records per process, in one order across its threads. A system call for each would cost more than the
+ * launch that it describes, so they gather in a small mapped file, which survives SIGKILL, and go on as a block.
+ * tracer/storage/records.py reads both. */
 #include "agent.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
-#include <time.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-enum { PENDING_BYTES = 128 << 10, LAST_WORDS_BYTES = 32 << 10, RECORD_BYTES = 2048 };
+enum { BLOCK_BYTES = 64 << 10, LAST_WORDS_BYTES = 32 << 10, PIECES = 8 };
 
+struct fill { uint32_t count, words; } __attribute__((aligned(8)));
+struct block { /* its heads follow, and then their payloads */
+    char magic[8];
+    struct fill fill;
+    uint32_t pid, holds_survivors;
+    word checksum;
+};
 struct pending {
-    word log_offset, length; /* `text` belongs at this offset of the log */
-    char text[PENDING_BYTES + LAST_WORDS_BYTES];
+    word file_offset; /* where the block belongs */
+    struct block block;
+    struct head heads[BLOCK_BYTES / sizeof(struct head) + 256];
+    word payloads[(BLOCK_BYTES + LAST_WORDS_BYTES) / sizeof(word)];
 };
 
 static pthread_mutex_t lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP; /* only its owner can unlock it */
 static THREAD_LOCAL bool holds_lock;
 static enum { UNOPENED, OPEN, CUT, FAILED } state;
 static bool write_through;
-static char log_path[PATH_MAX];
+static char path[PATH_MAX];
 static struct pending *pending;
-static long *bytes_left; /* shared by all processes of the run; NULL without a limit */
-static int pid;
-word background_writes;
-THREAD_LOCAL bool is_programs_thread;
+static word block_bytes;
+static word piece_bytes, piece_start, piece_count; /* under --keep-last */
+static struct map thread_numbers;
+static THREAD_LOCAL uint16_t thread_number;
+THREAD_LOCAL uint8_t call_depth;
+int sink_generation = 1;
 extern void (*__start_openers[])(void) HIDDEN, (*__stop_openers[])(void) HIDDEN;
 
-/* Read once: programs clear their environment, and some write their title over it. */
-const char *recording_folder(void)
+static word size_of(struct fill fill) { return fill.count * sizeof(struct head) + fill.words * sizeof(word); }
+
+static void publish(struct fill fill) { __atomic_store(&pending->block.fill, &fill, __ATOMIC_RELEASE); }
+
+/* Returns the copy of the payload. Zeros pad it to `head.words`. */
+static word *add(struct head head, const void *payload, size_t size)
 {
-    static char folder[PATH_MAX - NAME_MAX];
-    if (!*folder) {
-        const char *named = getenv("HIPSCOPE_FOLDER");
-        if (!named || !*named || strlen(named) >= sizeof folder)
-            return NULL;
-        strcpy(folder, named);
+    struct fill fill = pending->block.fill;
+    word *copy = pending->payloads + fill.words;
+    if (fill.count == COUNT(pending->heads) || head.words > COUNT(pending->payloads) - fill.words)
+        return NULL;
+    pending->heads[fill.count] = head;
+    if (head.words)
+        copy[head.words - 1] = 0;
+    memcpy(copy, payload, size);
+    publish((struct fill){fill.count + 1, fill.words + head.words});
+    return copy;
+}
+
+/* ---- The file. It is not kept open: a program may close descriptors it does not know, and reuse their numbers. ---- */
+
+static word sum(const void *data, size_t size)
+{
+    word total = 0;
+    for (const word __attribute__((may_alias)) *each = data; size; size -= sizeof *each)
+        total += *each++;
+    return total;
+}
+
+static int write_all(int file, const void *data, size_t size, word offset)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t written = pwrite(file, (const char *)data + done, size - done, offset + done);
+        if (written < 0 && errno != EINTR)
+            return errno;
+        done += written > 0 ? written : 0;
     }
-    return folder;
+    return 0;
 }
 
-word now_ns(void)
+static int write_block(void)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1000000000ul + time.tv_nsec;
+    struct block *block = &pending->block;
+    size_t heads = block->fill.count * sizeof(struct head), payloads = block->fill.words * sizeof(word);
+    word start = pending->file_offset, middle = start + sizeof *block + heads;
+    if (!may_grow_to(middle + payloads))
+        return EFBIG;
+    int file = open(path, O_WRONLY | O_CLOEXEC);
+    if (file < 0)
+        return errno;
+    block->checksum = sum(pending->heads, heads) + sum(pending->payloads, payloads);
+    int error = write_all(file, block, middle - start, start) ?: write_all(file, pending->payloads, payloads, middle);
+    if (error && ftruncate(file, start) != 0)
+        error = errno;
+    close(file);
+    if (!error) {
+        publish((struct fill){0});
+        STORE(pending->file_offset, middle + payloads);
+    }
+    return error;
 }
 
-const char *one_line(const char *text, char *buffer, size_t capacity)
+/* What the file has so far stays true: it loses its end, never a piece in the middle. */
+static void cut(const char *reason)
 {
-    size_t length = 0;
-    for (; text && text[length] && length + 1 < capacity; length++)
-        buffer[length] = (unsigned char)text[length] < ' ' ? ' ' : text[length];
-    buffer[length] = 0;
+    char line[256];
+    size_t length = snprintf(line, sizeof line, "hipscope %u 0 %lu cut text=%s", pending->block.pid, now_ns(), reason);
+    add((struct head){.kind = TEXT, .words = length / sizeof(word) + 1}, line, length);
+    state = CUT;
+}
+
+static void write_pending(void)
+{
+    word size_bytes = sizeof pending->block + size_of(pending->block.fill);
+    int error = pending->block.fill.count ? write_block() : 0;
+    if (state == OPEN && (error || !claim_room(size_bytes)))
+        cut(error ? strerror(error) : "--max-size was reached");
+}
+
+static int create(const char *name)
+{
+    int file = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    return file < 0 || close(file) != 0 ? errno : 0;
+}
+
+static const char *hidden_path(char *buffer, const char *suffix, word number)
+{
+    int length = sprintf(buffer, "%s/.%s.%s", recording_folder(), strrchr(path, '/') + 1, suffix);
+    if (number)
+        sprintf(buffer + length, "%lu", number);
     return buffer;
+}
+
+/* ---- --keep-last. The file is moved aside, and a new one starts with the survivors. So any piece can be the first. ---- */
+
+static void write_survivors(void)
+{
+    pending->block.holds_survivors = true;
+    for (struct survivor *each = oldest_survivor; each && state == OPEN; each = each->next) {
+        if (size_of(pending->block.fill) + each->head.words * sizeof(word) >= BLOCK_BYTES)
+            write_pending();
+        add(each->head, each->payload, each->head.words * sizeof(word));
+    }
+    write_pending();
+    pending->block.holds_survivors = false;
+}
+
+static void start_piece(void)
+{
+    char piece[PATH_MAX];
+    struct stat oldest;
+    int error = rename(path, hidden_path(piece, "", piece_count + 1)) != 0 ? errno : create(path);
+    if (error) {
+        rename(piece, path);
+        return cut(strerror(error));
+    }
+    STORE(pending->file_offset, 0);
+    write_survivors();
+    piece_start = pending->file_offset;
+    if (++piece_count >= PIECES && stat(hidden_path(piece, "", piece_count + 1 - PIECES), &oldest) == 0 && !unlink(piece))
+        claim_room(-oldest.st_size);
+}
+
+static void flush(void)
+{
+    if (!pending || !pending->block.fill.count)
+        return;
+    int error = errno, cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    write_pending();
+    if (state == OPEN && piece_bytes && pending->file_offset - piece_start + block_bytes > piece_bytes)
+        start_piece();
+    pthread_setcancelstate(cancel_state, NULL);
+    errno = error;
+}
+
+/* ---- Opening. ---- */
+
+static bool open_files(void)
+{
+    char hidden[PATH_MAX];
+    int error = EEXIST;
+    for (int attempt = 0; error == EEXIST; attempt++) { /* a pid comes round again after exec, and on another node */
+        snprintf(path, sizeof path, attempt ? "%s/hip_%d-%d.rec" : "%s/hip_%d.rec", recording_folder(), getpid(), attempt);
+        error = create(path);
+    }
+    if (error || !(pending = map_file(hidden_path(hidden, "pending", 0), O_CREAT, sizeof *pending)))
+        return false;
+    pending->block = (struct block){"\x89hsrec\n\1", .pid = getpid()};
+    claim_room(sizeof *pending + BLOCK_BYTES); /* a block is counted only once it is written */
+    piece_bytes = keep_last_bytes() / PIECES;
+    block_bytes = piece_bytes && piece_bytes / 4 < BLOCK_BYTES ? piece_bytes / 4 : BLOCK_BYTES;
+    return true;
 }
 
 static void take_lock(void)
@@ -69,134 +203,28 @@ static void take_lock(void)
     pthread_mutex_lock(&lock);
 }
 
-static void release_lock(void)
+void sink_leave(void)
 {
     pthread_mutex_unlock(&lock);
     holds_lock = false;
 }
 
-/* A write that was broken off is made again, to the same place in the log. */
-void abandon_write(void) { release_lock(); }
-
-static size_t prefix(char *line, size_t capacity)
-{
-    return snprintf(line, capacity, "hipscope %d %lx %lu ", pid ? pid : getpid(), (word)pthread_self(), now_ns());
-}
-
-static void append(const char *text, size_t length)
-{
-    if (length <= sizeof pending->text - pending->length) {
-        memcpy(pending->text + pending->length, text, length);
-        STORE(pending->length, pending->length + length);
-    }
-}
-
-/* A write past `ulimit -f` would end the program with SIGXFSZ. */
-static bool may_grow_to(word size_bytes)
-{
-    struct rlimit limit;
-    return getrlimit(RLIMIT_FSIZE, &limit) != 0 || size_bytes <= limit.rlim_cur;
-}
-
-/* The file is not kept open: a program may close descriptors it does not know, and reuse their numbers. */
-static int write_pending(void)
-{
-    if (!may_grow_to(pending->log_offset + pending->length))
-        return EFBIG;
-    int file = open(log_path, O_WRONLY | O_CLOEXEC), error = file < 0 ? errno : 0;
-    for (size_t done = 0; !error && done < pending->length;) {
-        ssize_t written = pwrite(file, pending->text + done, pending->length - done, pending->log_offset + done);
-        if (written >= 0)
-            done += written;
-        else if (errno != EINTR)
-            error = errno;
-    }
-    if (file >= 0) {
-        if (error && ftruncate(file, pending->log_offset) != 0)
-            error = errno;
-        close(file);
-    }
-    if (!error) {
-        word end = pending->log_offset + pending->length;
-        STORE(pending->length, 0);
-        STORE(pending->log_offset, end);
-    }
-    return error;
-}
-
-/* What the log has so far stays true: it loses its end, never a piece in the middle. */
-static void cut(const char *reason)
-{
-    char line[256];
-    size_t length = prefix(line, sizeof line);
-    length += snprintf(line + length, sizeof line - length, "cut text=%s\n", reason);
-    append(line, length);
-    state = CUT;
-}
-
-static void flush(void)
-{
-    int error = pending && pending->length ? write_pending() : 0;
-    if (error && state == OPEN)
-        cut(strerror(error));
-}
-
-void sink_flush(void)
-{
-    take_lock();
-    flush();
-    release_lock();
-}
-
-/* The space is claimed first, or a full disk would show as SIGBUS. The lock lasts as long as the mapping, and
- * tells the launcher that this process still writes. */
-static void *map_file(const char *path, int flags, size_t size)
-{
-    int file = open(path, O_RDWR | O_CLOEXEC | flags, 0666);
-    if (file < 0)
-        return NULL;
-    flock(file, LOCK_EX | LOCK_NB);
-    void *memory = posix_fallocate(file, 0, size) == 0 ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
-                                                       : MAP_FAILED;
-    close(file);
-    return memory == MAP_FAILED ? NULL : memory;
-}
-
-/* A pid comes round again after exec, and on another node. */
-static bool create_log(const char *folder)
-{
-    for (int attempt = 0;; attempt++) {
-        snprintf(log_path, sizeof log_path, attempt ? "%s/hip_%d-%d.log" : "%s/hip_%d.log", folder, pid, attempt);
-        int file = open(log_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-        if (file >= 0 || errno != EEXIST)
-            return file >= 0 && close(file) == 0;
-    }
-}
-
-static bool open_files(const char *folder)
-{
-    char path[PATH_MAX + 16];
-    pid = getpid();
-    if (!may_grow_to(sizeof *pending) || !create_log(folder))
-        return false;
-    snprintf(path, sizeof path, "%s/.%s.pending", folder, strrchr(log_path, '/') + 1);
-    pending = map_file(path, O_CREAT, sizeof *pending);
-    snprintf(path, sizeof path, "%s/.bytes-left", folder);
-    bytes_left = bytes_left ? bytes_left : map_file(path, 0, sizeof *bytes_left);
-    if (bytes_left)
-        __atomic_sub_fetch(bytes_left, sizeof *pending, __ATOMIC_RELAXED);
-    return pending != NULL;
-}
+/* A write that was broken off is made again, to the same place in the file. */
+void abandon_write(void) { sink_leave(); }
 
 static void open_sink(void)
 {
+    int error = errno, cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     take_lock();
-    bool first = state == UNOPENED, opened = first && recording_folder() && open_files(recording_folder());
+    bool first = state == UNOPENED, opened = first && recording_folder() && open_files();
     if (first)
         STORE(state, opened ? OPEN : FAILED);
-    release_lock();
+    sink_leave();
     for (void (**step)(void) = __start_openers; opened && step < __stop_openers; step++)
         (*step)();
+    pthread_setcancelstate(cancel_state, NULL);
+    errno = error;
 }
 
 static void forget_parent(void)
@@ -204,100 +232,71 @@ static void forget_parent(void)
     if (pending)
         munmap(pending, sizeof *pending);
     pending = NULL;
-    pid = 0;
     state = UNOPENED;
     write_through = false;
+    piece_start = piece_count = thread_number = 0;
+    thread_numbers = (struct map){0};
+    forget_survivors();
+    sink_generation++;
     lock = (pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
 }
 
-__attribute__((constructor)) static void prepare(void)
-{
-    recording_folder();
-    pthread_atfork(NULL, NULL, forget_parent);
-}
+__attribute__((constructor)) static void prepare(void) { pthread_atfork(NULL, NULL, forget_parent); }
 
-/* Records come first, so a file gets at most half of the room that is left. Other processes may save the same one. */
-void save_file(const char *name, const void *data, size_t size)
+/* ---- Writing. ---- */
+
+/* glibc uses the ids of ended threads again, so there are never many. */
+static void number_thread(void)
 {
-    char path[PATH_MAX], draft[PATH_MAX + 16];
-    snprintf(path, sizeof path, "%s/%s", recording_folder(), name);
-    snprintf(draft, sizeof draft, "%s-%lu", path, now_ns());
-    bool has_room = bytes_left && (long)size <= LOAD(*bytes_left) / 2 && may_grow_to(size);
-    int file = has_room && access(path, F_OK) != 0 ? open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666) : -1;
-    if (file < 0)
+    char text[64];
+    if ((thread_number = (word)map_get(&thread_numbers, pthread_self())))
         return;
-    bool is_whole = write(file, data, size) == (ssize_t)size;
-    if (close(file) == 0 && is_whole && rename(draft, path) == 0)
-        __atomic_sub_fetch(bytes_left, size, __ATOMIC_RELAXED);
-    else
-        unlink(draft);
+    thread_number = thread_numbers.count % UINT16_MAX + 1;
+    map_put(&thread_numbers, pthread_self(), (void *)(word)thread_number);
+    size_t length = sprintf(text, "thread\n%u\n%lu", thread_number, (word)pthread_self());
+    sink_append(HEAD(DEFINITION, 0), text, length, SURVIVING);
 }
 
-static void write_locked(const char *lines, size_t length, bool last)
+bool sink_enter(void)
 {
-    if (state == OPEN && pending->length + length > PENDING_BYTES)
-        flush();
-    if (state == OPEN && !last && bytes_left && __atomic_sub_fetch(bytes_left, length, __ATOMIC_RELAXED) < 0)
-        cut("--max-size was reached");
-    if (state == OPEN || (state == CUT && last))
-        append(lines, length);
-    if (last || write_through)
-        flush();
-}
-
-static void write_lines(const char *lines, size_t length, bool last)
-{
-    if (holds_lock) /* a signal handler has interrupted this very function */
-        return;
-    int error = errno, cancel_state;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    if (holds_lock) /* a signal handler has interrupted a write */
+        return false;
     if (LOAD(state) == UNOPENED)
         open_sink();
     take_lock();
-    write_locked(lines, length, last);
-    STORE(background_writes, background_writes + !is_programs_thread);
-    release_lock();
-    pthread_setcancelstate(cancel_state, NULL);
-    errno = error;
+    if (!thread_number)
+        number_thread();
+    return true;
 }
 
-void sink_write(const char *lines, size_t length) { write_lines(lines, length, false); }
-
-void sink_write_through(void) { write_through = true; }
-
-static void write_record(const char *format, va_list values, bool last)
+struct survivor *sink_append(struct head head, const void *payload, size_t size, enum keeping keeping)
 {
-    char line[RECORD_BYTES];
-    size_t length = prefix(line, sizeof line);
-    length += vsnprintf(line + length, sizeof line - length, format, values);
-    length = length < sizeof line ? length : sizeof line - 1;
-    line[length++] = '\n';
-    write_lines(line, length, last);
+    size = size < LARGEST_RECORD ? size : LARGEST_RECORD;
+    head.words = (size + sizeof(word) - 1) / sizeof(word);
+    head.thread = thread_number;
+    head.depth = call_depth;
+    if (state == OPEN && size_of(pending->block.fill) + sizeof head + size > block_bytes)
+        flush();
+    word *copy = state == OPEN || (state == CUT && keeping == LAST) ? add(head, payload, size) : NULL;
+    struct survivor *survivor = copy && piece_bytes && keeping == SURVIVING ? add_survivor(head, copy) : NULL;
+    if (keeping == LAST || write_through)
+        flush();
+    return survivor;
 }
 
-void record(const char *format, ...)
+void emit(struct head head, const void *payload, size_t size, enum keeping keeping)
 {
-    va_list values;
-    va_start(values, format);
-    write_record(format, values, false);
-    va_end(values);
-}
-
-void record_last(const char *format, ...)
-{
-    va_list values;
-    va_start(values, format);
-    write_record(format, values, true);
-    va_end(values);
-}
-
-void record_arguments(const char *head, const char *arguments)
-{
-    char start[128], *line;
-    prefix(start, sizeof start);
-    int length = asprintf(&line, "%s%s%s%s\n", start, head, arguments ? " args=" : "", arguments ? arguments : "");
-    if (length > 0) {
-        sink_write(line, length);
-        free(line);
+    if (sink_enter()) {
+        sink_append(head, payload, size, keeping);
+        sink_leave();
     }
 }
+
+void sink_flush(void)
+{
+    take_lock();
+    flush();
+    sink_leave();
+}
+
+void sink_write_through(void) { write_through = true; }

@@ -21,11 +21,13 @@ __attribute__((constructor)) static void find_libc(void) { libc_fopen(), libc_fo
 
 /* ---- The runtime's log. ---- */
 
-static ssize_t write_runtime_log(void *unused, const char *lines, size_t length)
+static ssize_t write_runtime_log(void *is_compilers, const char *lines, size_t length)
 {
-    (void)unused;
+    if (is_compilers && !STARTS_WITH(lines, length, ":1:") && !STARTS_WITH(lines, length, ":0:"))
+        return length;
     flush_tensile_dump();
-    sink_write(lines, length);
+    write_lines(lines, length);
+    STORE(background_lines, background_lines + !is_programs_thread);
     if (STARTS_WITH(lines, length, ":0:")) /* level 0 goes to stderr when logging is off */
         dprintf(STDERR_FILENO, "%.*s", (int)length, lines);
     return length;
@@ -39,21 +41,26 @@ static int seek_runtime_log(void *unused, off64_t *position, int whence)
     return 0;
 }
 
+/* `FOLDER/runtime_PID`. Up to ROCm 5.3 it has no pid. */
 static bool is_runtime_log(const char *path, const char *mode)
 {
-    static const char name[] = "/runtime";
     const char *folder = recording_folder();
-    return folder && path && *mode != 'r' && strncmp(path, folder, strlen(folder)) == 0 &&
-           strncmp(path + strlen(folder), name, strlen(name)) == 0;
+    if (!folder || !path || *mode == 'r' || strncmp(path, folder, strlen(folder)) != 0)
+        return false;
+    char name[32];
+    snprintf(name, sizeof name, "/runtime_%d", getpid());
+    return strcmp(path + strlen(folder), name) == 0 || strcmp(path + strlen(folder), "/runtime") == 0;
 }
 
 static FILE *open_runtime_log(word caller)
 {
-    FILE *log = fopencookie(NULL, "w", (cookie_io_functions_t){.write = write_runtime_log, .seek = seek_runtime_log});
+    /* hiprtc has a log of its own, which it opens in every call. Only its errors are kept, and not the source. */
+    void *is_compilers = strstr(module_at(caller).path ?: "", "libhiprtc");
+    FILE *log = fopencookie(is_compilers, "w", (cookie_io_functions_t){.write = write_runtime_log, .seek = seek_runtime_log});
     if (log)
         setvbuf(log, NULL, _IOLBF, 0);
-    struct module runtime = module_at(caller);
-    record("runtime text=%s", runtime.path ? runtime.path : "");
+    if (!is_compilers)
+        runtime_opens_log(caller);
     return log;
 }
 
@@ -136,7 +143,7 @@ void flush_tensile_dump(void)
     if (!last)
         return;
     size_t whole_lines = last + 1 - dump->text;
-    sink_write(dump->text, whole_lines);
+    write_lines(dump->text, whole_lines);
     memmove(dump->text, last + 1, dump->length -= whole_lines);
 }
 
@@ -166,23 +173,13 @@ EXPORT int putc(int character, FILE *stream)
 
 /* ---- Last words. They are copied, and still reach stderr. ---- */
 
-static void copy_message(const char *text, size_t length)
-{
-    char *line;
-    int size = asprintf(&line, "%.*s%s", (int)length, text, length && text[length - 1] == '\n' ? "" : "\n");
-    if (size > 0) {
-        sink_write(line, size);
-        free(line);
-    }
-}
-
 EXPORT size_t fwrite(const void *data, size_t size, size_t count, FILE *stream)
 {
     size_t length = size * count;
     if (take_tensile_text(stream, data, length))
         return count;
     if (memmem(data, length < 16 ? length : 16, "rocBLAS error", 13) && has_tensile(CALLER))
-        copy_message(data, length);
+        write_lines(data, length);
     return libc_fwrite()(data, size, count, stream);
 }
 
@@ -197,7 +194,7 @@ static void copy_from_rocr(FILE *stream, word caller, const char *format, va_lis
     va_copy(copy, values);
     vsnprintf(text, sizeof text, format, copy);
     va_end(copy);
-    copy_message(text, strlen(text));
+    write_lines(text, strlen(text));
 }
 
 EXPORT int fprintf(FILE *stream, const char *format, ...)

@@ -9,7 +9,8 @@ enum { SYSTEM_TIMESTAMP = 2, SYSTEM_TIMESTAMP_FREQUENCY = 3, SIGNAL_WITHOUT_INTE
 
 struct flight {
     struct flight *next;
-    word signal, agent, number;
+    word signal, agent;
+    struct ticket ticket;
 };
 
 /* One per queue, whose packets mostly finish in the order that they came in. */
@@ -19,7 +20,7 @@ struct timer {
     struct flight *oldest, **end;
 };
 
-struct hsa_functions hsa; /* hsa.c fills it in */
+struct hsa_functions hsa; /* queues.c fills it in */
 static pthread_mutex_t lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP; /* only its owner can unlock it */
 static struct timer *timers;
 static struct flight *spares;       /* with signals of ours, to lend again */
@@ -69,14 +70,19 @@ struct timer *new_timer(word agent)
     return timer;
 }
 
+void record_times(struct ticket ticket, word start_ns, word end_ns)
+{
+    struct { struct ticket ticket; word end_ns; } payload = {ticket, end_ns};
+    emit((struct head){.time_ns = start_ns, .kind = RAN}, &payload, sizeof payload, PASSING);
+}
+
 static bool record_if_done(const struct flight *flight)
 {
     word ticks[2];
     if (hsa.signal_load(flight->signal) > 0)
         return false;
     if (hsa.dispatch_time(flight->agent, flight->signal, ticks) == 0 && ticks[0] && ticks[0] <= ticks[1])
-        record("ran number=%lu start=%lu end=%lu", flight->number, nanoseconds(ticks[0]) + to_monotonic_ns,
-               nanoseconds(ticks[1]) + to_monotonic_ns);
+        record_times(flight->ticket, nanoseconds(ticks[0]) + to_monotonic_ns, nanoseconds(ticks[1]) + to_monotonic_ns);
     return true;
 }
 
@@ -115,17 +121,17 @@ static struct flight *take_spare(void)
     return flight;
 }
 
-void time_packet(struct timer *timer, struct packet *packet, word number)
+void time_packet(struct timer *timer, struct packet *packet, struct ticket ticket)
 {
     struct flight *flight;
     pthread_mutex_lock(&lock);
     if (!stopped && packet->signal && (flight = malloc(sizeof *flight))) {
-        *flight = (struct flight){runtime_own, packet->signal, timer->agent, number};
+        *flight = (struct flight){runtime_own, packet->signal, timer->agent, ticket};
         STORE(runtime_own, flight);
     } else if (!stopped && !packet->signal) {
         collect_lent(timer);
         if ((flight = take_spare())) {
-            *flight = (struct flight){NULL, flight->signal, timer->agent, number};
+            *flight = (struct flight){NULL, flight->signal, timer->agent, ticket};
             packet->signal = flight->signal;
             *timer->end = flight;
             timer->end = &flight->next;

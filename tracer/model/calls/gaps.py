@@ -7,6 +7,7 @@ from hipscope.tracer.model.calls.operations import is_action, operations
 from hipscope.tracer.model.calls.processes import messages, processes
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.rocm.calls import Action
+from hipscope.tracer.tables.agent import RECORDED_GAPS
 
 _MARKS = (
     r"^(?:--|\.\.\.|…|\[\.\.\.\]|<snip>)$|\[repeated \d+x across cluster\]"
@@ -42,7 +43,8 @@ def gaps(run: Run) -> pl.DataFrame:
         | (is_action(Action.SYNC_EVENT) & lacks_event)
         | _lost_its_return(run)
     )
-    return pl.concat([marked.select("process", "id"), torn.select("process", "id")]).sort("id")
+    stated = run.recorded(RECORDED_GAPS).collect()
+    return pl.concat(rows.select("process", "id") for rows in (marked, torn, stated)).sort("id")
 
 
 def _lost_its_return(run: Run) -> pl.Expr:

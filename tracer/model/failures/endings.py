@@ -64,6 +64,7 @@ class How(Enum):
     STOPPED = auto()
     """From outside, as one does with a program that hangs."""
     EXITED = auto()
+    RUNNING = auto()
     UNKNOWN = auto()
 
 
@@ -84,6 +85,8 @@ class Ending:
 def ending(run: Run, process: int, after: int) -> Ending:
     """From the recording if there is one, else from what was printed after the event `after`."""
     facts = process_row(run, process)
+    if facts["running_at_ns"]:
+        return Ending(How.RUNNING)
     if facts["signal"]:
         return Ending(How.CRASHED if facts["signal"] in CRASH_SIGNALS else How.STOPPED, facts["signal"])
     if facts["ending"] == "exited":
@@ -151,7 +154,7 @@ class OpenCall:
     call: Row
     ending: Ending
     waited_ns: int
-    """How long the process went on logging after the entry."""
+    """How long the process went on logging after the entry, or has been running since."""
 
 
 @per_run
@@ -173,8 +176,9 @@ def open_calls(run: Run) -> list[OpenCall]:
         ended = ending(run, call["process"], call["id"])
         if ended.how is How.CRASHED and _crashed_outside_hip(run, call["process"]):
             ended = replace(ended, how=How.CRASHED_ELSEWHERE)
-        if ended.how is How.CRASHED or not call["may_log_no_return"]:
-            waited_ns = call["last_ns"] - call["start_ns"] if call["start_ns"] else 0
+        if ended.how in (How.CRASHED, How.RUNNING) or not call["may_log_no_return"]:
+            last_ns = process_row(run, call["process"])["running_at_ns"] or call["last_ns"]
+            waited_ns = last_ns - call["start_ns"] if call["start_ns"] else 0
             found.append(OpenCall(call, ended, waited_ns))
     return found
 

@@ -42,7 +42,7 @@ def _with_replayed_nodes(run: Run, rows: pl.LazyFrame) -> pl.LazyFrame:
         .join(nodes, on=["version", "kernel", "nth"], how="left")
         .with_columns(
             launch=pl.when("exact_args").then("id").otherwise(pl.coalesce("node", "id")),
-            given=pl.coalesce("node", "id"),
+            given=pl.coalesce("node", pl.when(pl.col("exact_args") & pl.col("certain")).then("version"), "id"),
             guessed=guessed | (pl.col("node").is_not_null() & ~pl.col("certain")),
         )
     )

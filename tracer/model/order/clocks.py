@@ -110,7 +110,7 @@ def _steps(waits: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
     zero = pl.lit(0)
     first_stream, first_tick, second_stream, second_tick = pairs.columns
     uses = waits.lazy().group_by("waited", "upto").len()
-    kinds = [
+    kinds: list[tuple[pl.LazyFrame, list[pl.Expr | str]]] = [
         (waits.lazy(), ["at", pl.lit(_WAIT), "waiter", "waited", "upto", zero]),
         (uses, ["upto", pl.lit(_SNAPSHOT), "waited", zero, zero, "len"]),
         (

@@ -7,7 +7,7 @@ import polars as pl
 from hipscope.tracer.base.numbers import decimal, pointer, workgroups
 from hipscope.tracer.rocm.calls import LEGACY_STREAM, NULL_STREAM, PER_THREAD_STREAM, ROLES
 
-_POINTERS = {
+POINTER_COLUMNS = {
     "stream": "stream_address",
     "event": "event_address",
     "stop": "stop_event_address",
@@ -15,7 +15,7 @@ _POINTERS = {
     "dst": "dst",
     "src": "src",
 }
-_NUMBERS = {
+NUMBER_COLUMNS = {
     "size": "size_bytes",
     "rows": "rows",
     "layers": "layers",
@@ -23,7 +23,8 @@ _NUMBERS = {
     "device": "device",
     "shared": "shared_bytes",
 }
-_TRIPLES = {"grid": ["gx", "gy", "gz"], "block": ["bx", "by", "bz"], "extent": ["size", "rows", "layers"]}
+TRIPLES = {"grid": ["gx", "gy", "gz"], "block": ["bx", "by", "bz"], "extent": ["size", "rows", "layers"]}
+_READ = {*POINTER_COLUMNS, *NUMBER_COLUMNS, "+null", *(kind + axis for kind in "gib" for axis in "xyz")}
 
 
 def operands(calls: pl.DataFrame) -> pl.DataFrame:
@@ -42,16 +43,16 @@ def operands(calls: pl.DataFrame) -> pl.DataFrame:
 @cache
 def _positions(name: str) -> dict[str, int]:
     """The axes of a grid are `gx`, `gy` and `gz`, or `ix` and so on if it counts work-items."""
-    roles = [part for role in ROLES[name] for part in _TRIPLES.get(role, [role])]
-    return {role: position for position, role in enumerate(roles) if role != "_"}
+    roles = [part for role in ROLES[name] for part in TRIPLES.get(role, [role])]
+    return {role: position for position, role in enumerate(roles) if role in _READ}
 
 
 def _typed(roles: set[str]) -> list[pl.Expr]:
     def text(role: str) -> pl.Expr:
         return pl.col("args").list.get(pl.col(role), null_on_oob=True) if role in roles else pl.lit(None, pl.String)
 
-    columns = [pointer(text(role)).alias(name) for role, name in _POINTERS.items() if role in roles]
-    columns += [decimal(text(role)).alias(name) for role, name in _NUMBERS.items() if role in roles]
+    columns = [pointer(text(role)).alias(name) for role, name in POINTER_COLUMNS.items() if role in roles]
+    columns += [decimal(text(role)).alias(name) for role, name in NUMBER_COLUMNS.items() if role in roles]
     if "+null" in roles:
         columns.append(pl.col("+null").is_not_null().alias("on_null_stream"))
     if "bx" in roles:

@@ -14,9 +14,9 @@ from hipscope.tracer.tables.shows import Shows
 class TextSource:
     """One text file being read. An event's id is its line number."""
 
-    def __init__(self, part: Part, name: str) -> None:
+    def __init__(self, part: Part, name: str, format: str = "text log") -> None:
         self._part = part
-        self._number = part.add_source(name, "text log", has_lines=True)
+        self._number = part.add_source(name, format, has_lines=True)
         self.about = part.sources[self._number]
         self.processes = Processes()
 

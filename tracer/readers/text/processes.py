@@ -47,3 +47,14 @@ class Processes:
         schema = {"process": pl.Int64, "label": pl.String, "pid": pl.Int64, "shows": pl.Int64}
         frame = pl.DataFrame(rows, schema, orient="row")
         return frame.with_columns(rank=rank_in(pl.col("label"))) if frame["label"].count() else frame
+
+
+class OneProcess(Processes):
+    """For a file that is known to be all of one."""
+
+    def __init__(self, pid: int | None) -> None:
+        super().__init__()
+        self.number("", pid)
+
+    def assign(self, lines: pl.DataFrame) -> pl.Series:
+        return pl.zeros(len(lines), pl.Int64, eager=True).alias("process")

@@ -4,25 +4,33 @@ from hipscope.tracer.base.prose import sentences
 from hipscope.tracer.model.calls.processes import Process, process_row, users_of_rocm
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rules.rule import Remedy
+from hipscope.tracer.tables.agent import CALL_NOTES
 from hipscope.tracer.tables.gemm import BLAS_LINES, TENSILE_DUMPS
 from hipscope.tracer.tables.shows import Shows
 
 _RECORD = "Run the program under `hipscope record`."
 _WHOLE_LOG = "Give hipscope the whole log, unedited, or run the program under `hipscope record`."
 _DIRECT_DISPATCH = "On Linux, leave AMD_DIRECT_DISPATCH unset: at 0, kernels are logged apart from their launches."
-_ALL_LAYERS = "Record without --layer. `hipscope doctor` shows which layers work on this machine."
+_WITH_LIBRARY = "Record with the preloaded library. `hipscope doctor` shows whether it works on this machine."
 
 
 def advice(run: Run, remedy: Remedy) -> str:
     users = users_of_rocm(run)
     is_apart = any(Shows.KERNELS_APART in process.shows for process in users)
     if users and all(process.is_recorded for process in users):
-        return _DIRECT_DISPATCH if is_apart else _ALL_LAYERS
+        return _DIRECT_DISPATCH if is_apart else _for_a_recording(run, users, remedy)
     if remedy is Remedy.WHOLE_LOG:
         return _WHOLE_LOG
     missing = [] if remedy is Remedy.RECORDING else _unset_variables(run, remedy)
     rerun = f"Rerun with {' '.join(missing)}, or under `hipscope record`." if missing else _RECORD
     return sentences(rerun, _DIRECT_DISPATCH if is_apart and remedy is Remedy.FULL_LOG else None)
+
+
+def _for_a_recording(run: Run, users: list[Process], remedy: Remedy) -> str:
+    if remedy is Remedy.WHOLE_LOG and not all(process.has_start for process in users):
+        return "Without --keep-last, a recording keeps the start."
+    had_library = run.has(CALL_NOTES) or all(Shows.RECORDS in process.shows for process in users)
+    return "" if had_library else _WITH_LIBRARY
 
 
 def _unset_variables(run: Run, remedy: Remedy) -> list[str]:

@@ -1,0 +1,213 @@
+/* Records a call as its prototype says: its operands and its stack as it is entered, and its results as it returns. */
+#include "agent.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+enum { MOST_OPEN_CALLS = 16, MOST_OPERAND_BYTES = 256, LONGEST_TEXT = 4096 };
+
+/* By `call_depth`. */
+static THREAD_LOCAL struct open_call { const word *return_slot; uint32_t stack; bool is_hip; } open_calls[MOST_OPEN_CALLS];
+static THREAD_LOCAL word configured_at;
+static THREAD_LOCAL bool has_unread_error;
+static bool has_succeeded_once;
+
+static word argument(const struct call *call, int position) { return position ? call->args[position - 1] : 0; }
+
+static word pointed_to(const struct call *call, int position)
+{
+    return argument(call, position) ? *(const word *)argument(call, position) : 0;
+}
+
+static bool is_hip(const struct call *call) { return strcmp(call->hook->prototype->domain, "hip") == 0; }
+
+/* ---- The two records. ---- */
+
+static word text_number(const char *text)
+{
+    static word recent[1024]; /* a text that has dropped out is merely defined again */
+    char line[LONGEST_TEXT];
+    word number = mixed(digest(line, strlen(one_line(text, line, sizeof line))), sink_generation);
+    if (__atomic_exchange_n(&recent[number % COUNT(recent)], number, __ATOMIC_RELAXED) != number)
+        define("text\n%lu\n%s", number, line);
+    return number;
+}
+
+static void copy_operand(uint8_t *copy, const struct call *call, struct operand operand)
+{
+    word value = argument(call, operand.position), number;
+    if (operand.offset == IN_PLACE)
+        memcpy(copy, &call->args[operand.position - 1], operand.size);
+    else if (operand.offset == AS_TEXT)
+        number = text_number((const char *)value), memcpy(copy, &number, sizeof number);
+    else if (value)
+        memcpy(copy, (const uint8_t *)value + operand.offset, operand.size);
+    else
+        memset(copy, 0, operand.size);
+}
+
+static uint32_t function_number(struct hook *hook)
+{
+    if (LOAD(hook->defined_in) != sink_generation) {
+        define("function\n%td\n%s\n%s\n%s", hook - __start_hooks, hook->name, hook->prototype->domain, hook->prototype->roles);
+        STORE(hook->defined_in, sink_generation);
+    }
+    return hook - __start_hooks;
+}
+
+/* A call inside a library's has the stack of the outermost. */
+static void record_entry(struct call *call)
+{
+    const struct prototype *prototype = call->hook->prototype;
+    uint32_t stack = call_depth ? open_calls[0].stack : stack_of(call->return_slot, prototype->values ? configured_at : 0);
+    uint8_t payload[MOST_OPERAND_BYTES], *end = mempcpy(payload, &stack, sizeof stack);
+    for (const struct operand *operand = prototype->operands; operand->position; end += operand++->size)
+        copy_operand(end, call, *operand);
+    uint32_t function = function_number(call->hook);
+    struct head head = HEAD(CALL, function);
+    if (sink_enter()) {
+        call->survivor = sink_append(head, payload, end - payload, SURVIVING);
+        sink_leave();
+    }
+    open_calls[call_depth++] = (struct open_call){call->return_slot, stack, is_hip(call)};
+    configured_at = prototype->values ? 0 : configured_at;
+}
+
+/* A birth or a setting survives with its return, until the object dies or is set again. */
+static void settle_survivors(const struct call *call, struct survivor *returned)
+{
+    const struct prototype *prototype = call->hook->prototype;
+    word object = prototype->object ? argument(call, prototype->object) : succeeded(call) ? pointed_to(call, prototype->made) : 0;
+    bool lasts = returned && succeeded(call) && prototype->life != NO_CHANGE;
+    if (lasts && prototype->life != DEATH) {
+        returned->partner = call->survivor;
+        return name_survivor(object * DEATH + prototype->life, returned);
+    }
+    for (word life = BIRTH; lasts && life < DEATH; life++)
+        name_survivor(object * DEATH + life, NULL);
+    drop_survivor(returned);
+    drop_survivor(call->survivor);
+}
+
+static void record_return(struct call *call)
+{
+    const struct prototype *prototype = call->hook->prototype;
+    size_t count = succeeded(call) ? !!prototype->made + !!prototype->pitch : 0;
+    word results[] = {count ? pointed_to(call, prototype->made) : 0, count ? pointed_to(call, prototype->pitch) : 0};
+    struct head head = HEAD(RETURN, call->result);
+    while (call_depth && open_calls[--call_depth].return_slot != call->return_slot) {}
+    if (sink_enter()) {
+        struct survivor *returned = sink_append(head, results, count * sizeof(word), call->survivor ? SURVIVING : PASSING);
+        if (call->survivor)
+            settle_survivors(call, returned);
+        sink_leave();
+    }
+}
+
+/* ---- The hooks. ---- */
+
+static struct launch launch_of(const struct call *call)
+{
+    const struct prototype *prototype = call->hook->prototype;
+    return (struct launch){argument(call, prototype->function), (void *const *)argument(call, prototype->values),
+                           (void *const *)argument(call, prototype->extra)};
+}
+
+/* The runtime's calls to itself are left out. A routine call is only counted, once the runtime has started. */
+void enter_call(struct call *call)
+{
+    const struct prototype *prototype = call->hook->prototype;
+    is_programs_thread = true;
+    flush_tensile_dump();
+    while (call_depth && open_calls[call_depth - 1].return_slot <= call->return_slot) /* left by an exception */
+        call_depth--;
+    bool is_runtimes = is_hip(call);
+    if (is_runtimes && !records_hip_calls((word)call->hook->real))
+        return;
+    if (call_depth == MOST_OPEN_CALLS || (call_depth && open_calls[call_depth - 1].is_hip))
+        return;
+    if (prototype->is_recorded == NEVER || (prototype->is_recorded == IF_FAILED && LOAD(has_succeeded_once))) {
+        call->state = ROUTINE;
+        return;
+    }
+    call->state = RECORDED;
+    record_entry(call);
+    if (is_runtimes)
+        begin_hip_call(launch_of(call));
+}
+
+static void record_node_parameters(const struct call *call)
+{
+    const struct prototype *prototype = call->hook->prototype;
+    const struct { uint32_t block[3]; void *const *extra; word function; uint32_t grid[3]; void *const *values; } *given =
+        (const void *)argument(call, prototype->node_parameters); /* hipKernelNodeParams */
+    word node = prototype->made ? pointed_to(call, prototype->made) : argument(call, prototype->node_parameters - 1);
+    record_node(node, (struct launch){given->function, given->values, given->extra});
+}
+
+static void leave_hip_call(struct call *call)
+{
+    end_hip_call(succeeded(call));
+    has_unread_error |= !succeeded(call);
+    if (!succeeded(call))
+        return;
+    if (call->hook->prototype->node_parameters)
+        record_node_parameters(call);
+    if (!LOAD(has_succeeded_once))
+        STORE(has_succeeded_once, describe_runtime());
+}
+
+static void record_whole_call(struct call *call)
+{
+    record_entry(call);
+    record_return(call);
+}
+
+void leave_call(struct call *call)
+{
+    const struct prototype *prototype = call->hook->prototype;
+    if (call->state == RECORDED) {
+        is_hip(call) ? leave_hip_call(call) : flush_tensile_dump();
+        record_return(call);
+    } else if (call->state == ROUTINE && prototype->is_recorded == IF_FAILED && !succeeded(call))
+        record_whole_call(call);
+    else if (call->state == ROUTINE)
+        call->hook->unrecorded_calls++; /* threads may lose a count, which is cheaper than an atomic one */
+    if (prototype->also && call->state != UNRECORDED)
+        prototype->also(call);
+}
+
+/* ---- What a prototype cannot say. ---- */
+
+/* kernel<<<...>>> pushes its configuration where it is written, and launches from a generated stub. */
+void configured(struct call *call) { configured_at = *call->return_slot; }
+
+/* Whether a program has cleared an error tells a probe from an oversight, even if a later call had hidden it. */
+void read_last_error(struct call *call)
+{
+    if (has_unread_error && call->state == ROUTINE && succeeded(call))
+        record_whole_call(call);
+    has_unread_error = false;
+}
+
+/* The call's own record has the first copy. Each of the others gets one like it. */
+void copied_batch(struct call *call)
+{
+    enum { ARRAYS = 3, COUNT_POSITION = 4 };
+    for (word left = argument(call, COUNT_POSITION); succeeded(call) && left > 1; left--) {
+        for (int array = 0; array < ARRAYS; array++)
+            call->args[array] += sizeof(word);
+        record_whole_call(call);
+    }
+}
+
+/* hipGetProcAddress */
+void gave_function(struct call *call)
+{
+    Dl_info found;
+    void **function = (void **)call->args[1];
+    bool is_named = succeeded(call) && function && dladdr(*function, &found) && found.dli_sname;
+    struct hook *hook = is_named ? hook_named(found.dli_sname) : NULL;
+    if (hook && real_function(hook) == *function)
+        *function = hook->stub;
+}

@@ -1,0 +1,1 @@
+"""Reads the binary records that `hipscope record` leaves for each process."""
