@@ -4,11 +4,11 @@ import zipfile
 import polars as pl
 import pytest
 
+from hipscope.tracer.base.zstd import zstd
 from hipscope.tracer.check.engine import check
 from hipscope.tracer.export.redaction import redacted
 from hipscope.tracer.export.scrubbing import Scrubber, names_in
 from hipscope.tracer.loading import open_run
-from hipscope.tracer.storage.zstd import zstd
 from tests.support import CAPTURES, SHARED
 from tests.support.hiplog import HipLog
 

@@ -16,8 +16,9 @@ HIPSCOPE = Path(sysconfig.get_path("scripts"), "hipscope")
 TIMEOUT_S = 600
 
 
-def _nullgpu(*arguments: str | Path) -> str:
-    result = subprocess.run([HERE / "nullgpu", *arguments], capture_output=True, text=True, timeout=TIMEOUT_S)
+def _nullgpu(*arguments: str | Path, **variables: str) -> str:
+    command, environment = [HERE / "nullgpu", *arguments], os.environ | variables
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=TIMEOUT_S)
     if result.returncode != 0:
         raise RuntimeError(f"nullgpu {' '.join(map(str, arguments))} failed:\n{result.stderr}")
     return result.stdout
@@ -73,6 +74,12 @@ class Stack:
     @property
     def python_variables(self) -> dict[str, str]:
         return {"PYTHONHOME": sys.base_prefix, "PYTHONPATH": f"{HERE.parents[1]}:{sysconfig.get_path('purelib')}"}
+
+    def device_code(self, source: Path, target: str, *options: str) -> Path:
+        """Compiles only the kernels, into a bundle beside `source`. The rig need not be able to play the target."""
+        bundle = source.with_name(f"{source.stem}-{target}.co")
+        _nullgpu("hipcc", self.name, source, "--cuda-device-only", "-c", "-o", bundle, *options, NULLGPU_ARCHS=target)
+        return bundle
 
     def shim(self, name: str) -> Path:
         """Builds shims/NAME.c."""

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
+from hipscope.tracer.base.zstd import zstd
 from hipscope.tracer.check.engine import check
 from hipscope.tracer.loading import open_run
 from hipscope.tracer.query.catalog import TABLES, table
-from hipscope.tracer.storage.zstd import zstd
 from tests.support import profiles
 from tests.support.profiles import BUFFER, COPY, GEMM, LAUNCHES, PID, SCALE, T0, kineto_event, rows
 

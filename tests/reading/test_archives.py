@@ -10,8 +10,8 @@ import zipfile
 
 import pytest
 
+from hipscope.tracer.base.expansion import ExpansionLimit
 from hipscope.tracer.readers import archives
-from hipscope.tracer.storage.expansion import ExpansionLimit
 from tests.support.hiplog import HipLog
 from tests.support.programs import pipeline
 

@@ -12,12 +12,12 @@ import threading
 
 import pytest
 
+from hipscope.tracer.base.zstd import zstd
 from hipscope.tracer.check.engine import check
 from hipscope.tracer.loading import open_run
 from hipscope.tracer.query.catalog import table
 from hipscope.tracer.readers import inputs
 from hipscope.tracer.readers.text import decoding
-from hipscope.tracer.storage.zstd import zstd
 from tests.support.hiplog import HipLog
 from tests.support.programs import pipeline
 

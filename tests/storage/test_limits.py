@@ -11,7 +11,7 @@ from functools import partial
 import polars as pl
 import pytest
 
-from hipscope.tracer.storage.zstd import zstd
+from hipscope.tracer.base.zstd import zstd
 from tests.support.command import capped
 from tests.support.programs import pipeline
 

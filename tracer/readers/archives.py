@@ -9,10 +9,10 @@ from pathlib import Path, PureWindowsPath
 from typing import IO
 
 from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.base.expansion import BUNDLE
 from hipscope.tracer.readers.forms import TAR, ZIP, form_of
 from hipscope.tracer.readers.inputs import Input
 from hipscope.tracer.storage.bundle import MOST_MEMBERS, UNREADABLE_ZIP, is_plain_member
-from hipscope.tracer.storage.expansion import BUNDLE
 
 _LONGEST_NAME_BYTES = 1000
 _LONGEST_STEP_BYTES = 255

@@ -14,9 +14,9 @@ from pathlib import Path
 from types import ModuleType
 
 from hipscope.tracer.base.errors import HipscopeError
-from hipscope.tracer.storage.expansion import COMPRESSED_FILE
+from hipscope.tracer.base.expansion import COMPRESSED_FILE
+from hipscope.tracer.base.zstd import zstd
 from hipscope.tracer.storage.part import Part
-from hipscope.tracer.storage.zstd import zstd
 
 _HEAD_BYTES = 1 << 16
 _READ_BYTES = 1 << 18

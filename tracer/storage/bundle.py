@@ -14,10 +14,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.base.expansion import BUNDLE
 from hipscope.tracer.storage.capture import CHECKSUMS, LARGEST_MANIFEST_BYTES, Capture, read_capture, write_capture
 from hipscope.tracer.storage.capture_folder import MANIFEST
 from hipscope.tracer.storage.code import DIGEST
-from hipscope.tracer.storage.expansion import BUNDLE
 from hipscope.tracer.storage.part import Part
 
 MOST_MEMBERS = 50_000

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from hipscope.tracer.base.errors import HipscopeError
-from hipscope.tracer.storage.expansion import COMPRESSED_FILE
-from hipscope.tracer.storage.zstd import zstd
+from hipscope.tracer.base.expansion import COMPRESSED_FILE
+from hipscope.tracer.base.zstd import zstd
 
 DIGEST = "[0-9a-f]{16}"
 SAVED_CODE = ".code"

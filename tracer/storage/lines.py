@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hipscope.tracer.base.errors import HipscopeError
-from hipscope.tracer.storage.zstd import zstd
+from hipscope.tracer.base.zstd import zstd
 
 _FRAME_BYTES = 1 << 20
 _MOST_FRAME_LINES = _FRAME_BYTES + 1

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import polars as pl
 
+from hipscope.tracer.base.expansion import CAPTURE_TABLES
 from hipscope.tracer.storage.arrow_layout import unpacked_bytes
-from hipscope.tracer.storage.expansion import CAPTURE_TABLES
 from hipscope.tracer.storage.part import Part
 from hipscope.tracer.tables import events
 from hipscope.tracer.tables.declared import DECLARED

@@ -18,3 +18,4 @@ _LOG_TIMES = 500  # real logs shrink by up to about 100 times
 COMPRESSED_FILE = ExpansionLimit(_LOG_TIMES, free_bytes=64 << 20)
 BUNDLE = ExpansionLimit(_LOG_TIMES, free_bytes=256 << 20)
 CAPTURE_TABLES = ExpansionLimit(2000, free_bytes=512 << 20)
+OFFLOAD_BUNDLE = ExpansionLimit(1000, free_bytes=64 << 20)

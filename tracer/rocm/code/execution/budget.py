@@ -1,0 +1,26 @@
+"""How much work execution may do. It is counted and not timed, so that the same input gives the same report."""
+
+import math
+from dataclasses import dataclass
+
+
+class OverBudget(Exception):
+    pass
+
+
+@dataclass
+class Budget:
+    left: float = math.inf
+    """In units of about a microsecond."""
+    whole: "Budget | None" = None
+    """What it is a share of."""
+
+    def share(self, most: float) -> "Budget":
+        return Budget(self.left if math.isinf(self.left) else min(most, self.left), self)
+
+    def spend(self, work: float) -> None:
+        self.left -= work
+        if self.whole:
+            self.whole.spend(work)
+        if self.left < 0:
+            raise OverBudget

@@ -1,0 +1,1 @@
+"""Finds and reads code objects, which may come from strangers."""

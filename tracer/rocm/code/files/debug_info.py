@@ -1,0 +1,125 @@
+"""Source lines, and the names of arguments and members, from the DWARF of code built with `-g`."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+from pathlib import PurePosixPath
+
+from elftools.dwarf.die import DIE
+from elftools.dwarf.dwarfinfo import DWARFInfo
+
+from hipscope.tracer.rocm.code.files.code_objects import CodeObject
+from hipscope.tracer.rocm.code.files.damage import reading
+from hipscope.tracer.rocm.code.kernel import Argument, Interface
+
+MOST_DEBUG_BYTES = 8 << 20
+_MOST_MEMBERS = 256
+_DEEPEST_TYPE = 16
+_ALIASES = {"DW_TAG_typedef", "DW_TAG_const_type", "DW_TAG_volatile_type", "DW_TAG_restrict_type"}
+_POINTERS = {"DW_TAG_pointer_type", "DW_TAG_reference_type"}
+
+
+class DebugInfo:
+    def __init__(self, code: CodeObject) -> None:
+        self._elf = code.elf
+
+    def line(self, address: int) -> str:
+        addresses, lines = self._lines
+        return lines[row - 1] if (row := bisect_right(addresses, address)) else ""
+
+    def named(self, interface: Interface) -> tuple[Interface, dict[int, Argument]]:
+        """With its arguments' names and types; and the pointers in its structs, by offset."""
+        with reading("its debug information"):
+            function = next((die for code, die in self._functions if interface.entry in code), None)
+            children = function.iter_children() if function else ()
+            parameters = [child for child in children if child.tag == "DW_TAG_formal_parameter"]
+            if len(parameters) != len(interface.explicit_arguments):
+                return interface, {}
+            named = {}
+            members: dict[int, Argument] = {}
+            for argument, parameter in zip(interface.explicit_arguments, parameters, strict=True):
+                name, kind = _name(parameter) or argument.name, _type(parameter)
+                named[argument] = replace(argument, name=name, type=_spelled(kind))
+                if not argument.is_pointer:
+                    inside = islice(_pointers_in(kind, argument.offset, name), _MOST_MEMBERS)
+                    members |= {member.offset: member for member in inside if member}
+        return replace(interface, arguments=tuple(named.get(one, one) for one in interface.arguments)), members
+
+    @cached_property
+    def _dwarf(self) -> DWARFInfo | None:
+        sections = [section for section in self._elf.iter_sections() if section.name.startswith(".debug_")]
+        is_small = 0 < sum(section.data_size for section in sections) <= MOST_DEBUG_BYTES
+        return self._elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False) if is_small else None
+
+    @cached_property
+    def _lines(self) -> tuple[list[int], list[str]]:
+        with reading("its debug information"):
+            rows = sorted(_line_rows(self._dwarf), key=lambda row: (row[0], bool(row[1]))) if self._dwarf else []
+        return [address for address, _ in rows], [line for _, line in rows]
+
+    @cached_property
+    def _functions(self) -> list[tuple[range, DIE]]:
+        units = self._dwarf.iter_CUs() if self._dwarf else ()
+        defined = (die for unit in units for die in unit.iter_DIEs() if die.tag == "DW_TAG_subprogram")
+        bounds = ((_value(die, "DW_AT_low_pc"), _value(die, "DW_AT_high_pc"), die) for die in defined)
+        return [(range(start, start + size_bytes), die) for start, size_bytes, die in bounds if size_bytes]
+
+
+def _line_rows(dwarf: DWARFInfo) -> Iterator[tuple[int, str]]:
+    for program in filter(None, map(dwarf.line_program_for_CU, dwarf.iter_CUs())):
+        files: Sequence[str] = [
+            PurePosixPath(file.name.decode(errors="replace")).name for file in program["file_entry"]
+        ]
+        first_file = 0 if program["version"] >= 5 else 1
+        for state in filter(None, (entry.state for entry in program.get_entries())):
+            has_line = state.line and not state.end_sequence
+            yield state.address, f"{files[state.file - first_file]}:{state.line}" if has_line else ""
+
+
+def _value(die: DIE, attribute: str) -> int:
+    return int(die.attributes[attribute].value) if attribute in die.attributes else 0
+
+
+def _declaration(die: DIE) -> DIE:
+    origin = "DW_AT_abstract_origin"
+    return die.get_DIE_from_attribute(origin) if origin in die.attributes else die
+
+
+def _name(die: DIE) -> str:
+    name = _declaration(die).attributes.get("DW_AT_name")
+    return name.value.decode(errors="replace") if name else ""
+
+
+def _type(die: DIE) -> DIE | None:
+    declared = _declaration(die)
+    return declared.get_DIE_from_attribute("DW_AT_type") if "DW_AT_type" in declared.attributes else None
+
+
+def _spelled(kind: DIE | None, depth: int = 0) -> str:
+    if kind is None or depth > _DEEPEST_TYPE:
+        return "void"
+    if _name(kind) or kind.tag not in _POINTERS | _ALIASES:
+        return _name(kind)
+    inner = _spelled(_type(kind), depth + 1)
+    return f"{inner}*" if kind.tag in _POINTERS else f"{inner} const" if kind.tag == "DW_TAG_const_type" else inner
+
+
+def _pointers_in(kind: DIE | None, offset: int, path: str, depth: int = 0) -> Iterator[Argument | None]:
+    """None for each member that is no pointer, so that the caller can bound the work."""
+    if kind is None or depth > _DEEPEST_TYPE:
+        yield None
+    elif kind.tag in _POINTERS:
+        yield Argument(offset, 8, "global_buffer", path, _spelled(kind))
+    elif kind.tag in _ALIASES:
+        yield from _pointers_in(_type(kind), offset, path, depth + 1)
+    elif kind.tag == "DW_TAG_array_type" and (element := _type(kind)) and element.tag in _POINTERS:
+        for index in range(sum(_value(bound, "DW_AT_count") for bound in islice(kind.iter_children(), 1))):
+            yield from _pointers_in(element, offset + 8 * index, f"{path}[{index}]", depth + 1)
+    else:
+        yield None
+        for member in kind.iter_children():
+            if member.tag in ("DW_TAG_member", "DW_TAG_inheritance") and "DW_AT_declaration" not in member.attributes:
+                at = offset + _value(member, "DW_AT_data_member_location")
+                yield from _pointers_in(_type(member), at, ".".join(filter(None, (path, _name(member)))), depth + 1)
