@@ -2,7 +2,7 @@ import pytest
 
 from hipscope.tracer.rules.workspace_overrun import RULE
 from tests.support.rules import outcome_in
-from tests.support.tensile import WORKSPACE, classic, legacy, lite, matmul_line, reduction
+from tests.support.tensile import SYNCHRONIZER, WORKSPACE, D, classic, legacy, lite, matmul_line, reduction
 
 REQUESTED = 4_194_304
 
@@ -58,3 +58,11 @@ def test_a_roomy_workspace_does_not_keep_slices_apart(log, ldc, titles):
     log.print(matmul_line(4096, 16, 2048, 128 << 20))
     log.print(legacy(ldc=ldc, ldd=8192).dump())
     assert [finding.title for finding in outcome_in(log.run(), RULE).findings] == titles
+
+
+@pytest.mark.parametrize("tokens", ["GSUAMB_SK0", "GSUAMBSK_SK0"])
+@pytest.mark.parametrize(("synchronizer", "overruns"), [(0, 1), (SYNCHRONIZER, 0)])
+def test_an_adaptive_kernel_without_a_synchronizer_stores_every_slice(log, tokens, synchronizer, overruns):
+    log.malloc(3 * 256 * 32 * 4, address=WORKSPACE)
+    lite(slices=4, tokens=tokens).having(dstD=D, Synchronizer=synchronizer).launch(log)
+    assert len(outcome_in(log.run(), RULE).findings) == overruns

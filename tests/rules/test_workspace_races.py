@@ -3,8 +3,10 @@
 import pytest
 
 from hipscope.tracer.check.engine import check
+from hipscope.tracer.model.access.accesses import accesses
 from tests.support.hiplog import HipLog, Value
 from tests.support.racing import verdicts
+from tests.support.tensile import SYNCHRONIZER, WORKSPACE, lite
 
 DOT = "void rocblas_dot_kernel_reduce<512, 4, float, float>(int, float*, float*)"
 TRSM = "void rocblas_copy_matrix_trsm<128, 8, float, float*, float*>(float*, float*)"
@@ -71,3 +73,20 @@ def test_rocblas_own_log_gives_at_most_a_note(tmp_path, routine, expected):
         log.print(f"rocblas_set_stream,{stream},atomics_allowed")
         log.print(f"rocblas_{routine},1048576,0x7f6199800000,1,0x7f6199200000,1,atomics_allowed")
     assert [(finding.severity, finding.rule) for finding in log.findings()] == expected
+
+
+@pytest.mark.parametrize(
+    ("groups", "assignment", "used"),
+    [
+        (8, {"MagicShiftItersPerTile": 6}, []),
+        (3, {"MagicShiftItersPerTile": 6}, [WORKSPACE, SYNCHRONIZER]),
+        (3, {"TotalItems": 8, "SKTiles": 0}, [SYNCHRONIZER]),
+        (8, {"TotalItems": 10, "SKTiles": 2}, [WORKSPACE, SYNCHRONIZER]),
+        (8, {"MagicShiftItersPerTile": 1 << 30}, [SYNCHRONIZER]),
+    ],
+)
+def test_what_stream_k_shares_depends_on_how_its_work_is_assigned(log, groups, assignment, used):
+    kernel = lite(tokens="GSUAMB_SK3").on(groups, 1, 1)
+    kernel.having(AddressWS=WORKSPACE, AddressFlags=SYNCHRONIZER, ItersPerTile=64, **assignment).launch(log)
+    given = accesses(log.run())["address"]
+    assert [address for address in (WORKSPACE, SYNCHRONIZER) if address in given] == used

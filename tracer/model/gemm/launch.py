@@ -92,6 +92,9 @@ class Launch:
             return Sums.UNKNOWN
         if self.split.slices == 1:
             return Sums.UNSPLIT
+        # An adaptive kernel has the code for both ways, whatever its name says, and the host chooses for each launch.
+        if self.fields.get("output") and self.fields.get("synchronizer") == 0 and not self.name.always_splits:
+            return Sums.BUFFERS
         if self.name.always_splits or self.name.has("GSUAMBSK") or self.fields.get("output"):
             return Sums.ONE_KERNEL
         # Some classic kernels that are named GSUAMB add straight into D, so their name alone proves nothing.

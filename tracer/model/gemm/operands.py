@@ -8,7 +8,7 @@ import polars as pl
 from hipscope.tracer.model.gemm.launch import Launch, Sums
 from hipscope.tracer.model.gemm.launches import launches
 from hipscope.tracer.model.run import Run
-from hipscope.tracer.rocm.tensile.arguments import Fields
+from hipscope.tracer.rocm.tensile.arguments import Fields, queued_shared_tiles
 from hipscope.tracer.rocm.tensile.names import KernelRole, type_bytes
 from hipscope.tracer.tables.events import KERNEL_ARGS
 
@@ -63,9 +63,8 @@ def _of_main(launch: Launch) -> Iterator[Operand]:
         if fields.get("beta") and sums is not Sums.ATOMIC:
             yield _matrix(launch, "c", _OF_D, types and types.d)
         yield from _vectors(launch)
-    if _shares_tiles(launch):
-        yield Operand("workspace", fields.get("scratch", 0), True)
-        yield Operand("workspace" if launch.name.is_classic else "synchronizer", fields.get("flags", 0), True)
+    if launch.is_stream_k:
+        yield from _of_stream_k(launch)
 
 
 def _input_shapes(transposes: str | None) -> tuple[_Shape | None, _Shape | None]:
@@ -91,9 +90,18 @@ def _vectors(launch: Launch) -> Iterator[Operand]:
             yield Operand(role, launch.fields[field], False)
 
 
-def _shares_tiles(launch: Launch) -> bool:
-    """Stream-K needs its workspace and flags only if its grid does not divide the tiles."""
-    if not (launch.is_stream_k and launch.sizes and launch.tile and launch.groups and launch.groups[0]):
+def _of_stream_k(launch: Launch) -> Iterator[Operand]:
+    """Workgroups that share a tile use the workspace and the flags. A queue of work has its counters in the flags."""
+    shared = queued_shared_tiles(launch.fields)
+    shares_tiles = _has_uneven_grid(launch) if shared is None else shared > 0
+    if shares_tiles:
+        yield Operand("workspace", launch.fields.get("scratch", 0), True)
+    if shares_tiles or shared is not None:
+        yield Operand("workspace" if launch.name.is_classic else "synchronizer", launch.fields.get("flags", 0), True)
+
+
+def _has_uneven_grid(launch: Launch) -> bool:
+    if not (launch.sizes and launch.tile and launch.groups and launch.groups[0]):
         return False
     return bool(launch.fields.get("scratch")) and launch.tile.total(*launch.sizes) % launch.groups[0] != 0
 

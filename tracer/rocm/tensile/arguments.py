@@ -37,6 +37,8 @@ _HEADER = ("gemm_count", "internal", "internal1", "groups")
 # `gemm_count` has the number of problems in its low bits, and above them how the operands are passed.
 _COUNT_BITS = 30
 _IN_A_TABLE, _IN_USER_MEMORY, _AS_POINTER_ARRAYS = 1, 2, 3
+# A hybrid stream-K kernel has the labels of a static one. With this bit, the rest of that argument counts shared tiles.
+_DYNAMIC_MODE = 1 << 30
 
 # Each field's spellings: in a dump, in a custom call's dump, and in the code object, which is what HIP logs.
 _NARROW = {
@@ -52,6 +54,8 @@ _NARROW = {
     "tiles_n": "problemNumGroupTiles1 NumWorkGroups1",
     "split_k": "gsu GSU",
     "stream_k": "itersPerTile ItersPerTile skGrid SKGrid",
+    "queued_items": "TotalItems",
+    "stream_k_mode": "SKTiles SKTiles|ModeBit MagicShiftItersPerTile",
     "persistent": "gridNumWorkGroups0 GridNumWorkGroups0 PersistentGrid ComputeUnits",
     "packed": "magicNumberSizeI magicNumberSizeJ magicNumberSizeK MagicNumberSizeI MagicNumberSizeJ MagicNumberSizeK",
     "batch_mode": "batchMode",
@@ -116,6 +120,12 @@ def is_grouped(fields: Fields) -> bool:
 
 def has_pointer_arrays(fields: Fields) -> bool:
     return "pointer_arrays" in fields or _passing(fields) == _AS_POINTER_ARRAYS
+
+
+def queued_shared_tiles(fields: Fields) -> int | None:
+    """How many tiles are split, if stream-K takes its work from a queue. None if the work is assigned statically."""
+    mode = fields.get("stream_k_mode", 0)
+    return mode % _DYNAMIC_MODE if "queued_items" in fields or mode & _DYNAMIC_MODE else None
 
 
 def _passing(fields: Fields) -> int:
