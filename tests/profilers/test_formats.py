@@ -83,8 +83,26 @@ def test_a_result_has_the_name_that_a_log_would_give(result, status, tmp_path):
     assert set(rows("calls", path)["status"]) == {status}
 
 
-def test_kineto_on_the_sdk_swaps_grid_and_block(tmp_path):
+def test_early_kineto_on_the_sdk_swaps_grid_and_block(tmp_path):
     assert kernels(profiles.kineto(tmp_path, sdk=True)) == KERNELS
+
+
+@pytest.mark.parametrize(
+    ("call", "grid", "groups"),
+    [("hipLaunchKernel", 1024, 1024), ("hipModuleLaunchKernel", 4, 4), ("hipExtModuleLaunchKernel", 1024, 4)],
+)
+def test_later_kineto_gives_the_grid_in_the_unit_of_the_call(tmp_path, call, grid, groups):
+    shape = {"grid": [grid, 1, 1], "block": [256, 1, 1], "correlation": 1}
+    events = [
+        kineto_event("cuda_runtime", call, 1_000, 2_000, **shape),
+        kineto_event("kernel", "k", 3_000, 4_000, **shape),
+    ]
+    path = profiles.kineto_file(tmp_path / "trace.json", events, **{"rocprofiler-sdk_version": 1.3})
+    assert rows("dispatches", path)["groups_x", "block_x"].rows() == [(groups, 256)]
+
+
+def test_rocpd_with_a_minor_version_is_read(tmp_path):
+    assert kernels(profiles.rocpd(tmp_path, version="3.0.4")) == KERNELS
 
 
 def test_kineto_states_rank_version_and_its_base_time(tmp_path):

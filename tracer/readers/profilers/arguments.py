@@ -5,13 +5,12 @@ import polars as pl
 from hipscope.tracer.base.numbers import decimal, hexadecimal, workgroups
 from hipscope.tracer.readers.profilers.profile import Profile
 from hipscope.tracer.readers.runtime.operands import adjusted
-from hipscope.tracer.rocm.calls import ROLES, Action, action_of, base_name
+from hipscope.tracer.rocm.calls import LAUNCHES_BY_ITEMS, ROLES, Action, action_of, base_name
 
 _IS = r"(?: ?= ?|\()"
 _ARGS, _NAME, _ACTION = pl.col("args"), pl.col("name"), pl.col("action")
 _ON_NULL_STREAM = [name for name, roles in ROLES.items() if "+null" in roles]
 _TAKES_A_STREAM = [name for name, roles in ROLES.items() if "stream" in roles]
-_LAUNCHES_BY_ITEMS = [name for name, roles in ROLES.items() if "ix" in roles]
 _ALIGNMENT_BYTES = 256
 
 
@@ -69,7 +68,7 @@ def _shape() -> list[pl.Expr]:
         letter = axis.upper()
         grid = _dim3("numBlocks|gridDim|grid", axis).fill_null(_number(f"(?:gridDim|globalWorkSize){letter}"))
         block = _dim3("dimBlocks|blockDimX?|block", axis).fill_null(_number(f"(?:blockDim|localWorkSize){letter}"))
-        groups = pl.when(_NAME.is_in(_LAUNCHES_BY_ITEMS)).then(workgroups(grid, block)).otherwise(grid)
+        groups = pl.when(_NAME.is_in(LAUNCHES_BY_ITEMS)).then(workgroups(grid, block)).otherwise(grid)
         # A launch that the profiler could not describe has zeros.
         is_known = _does(Action.LAUNCH) & (block > 0)
         shape += (

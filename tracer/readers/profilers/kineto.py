@@ -6,6 +6,7 @@ import polars as pl
 
 from hipscope.tracer.readers.profilers.frames import Batches, columns, frame, integer
 from hipscope.tracer.readers.profilers.profile import COPY_KINDS, Profile, RecordKind, direction
+from hipscope.tracer.rocm.calls import LAUNCHES_BY_ITEMS
 
 _SDK_KEY = "rocprofiler-sdk_version"
 HEADER_KEYS = {_SDK_KEY, "baseTimeNanoseconds", "deviceProperties", "distributedInfo", "hip_runtime_version"}
@@ -85,7 +86,9 @@ class Kineto:
         profile.shows_results = True
         profile.add(RecordKind.CALLS, hip_calls.with_columns(domain=pl.lit("hip")))
         # With roctracer a kernel only repeats its call's numbers, whose unit depends on the call.
-        profile.add(RecordKind.KERNELS, _with_sdk_shape(kernels, hip_calls) if _SDK_KEY in self._header else kernels)
+        if _SDK_KEY in self._header:
+            kernels = _with_sdk_shape(kernels, hip_calls, str(self._header[_SDK_KEY]))
+        profile.add(RecordKind.KERNELS, kernels)
         profile.add(RecordKind.COPIES, copies.with_columns(direction=direction(pl.col("name"))))
         profile.add(RecordKind.MARKERS, markers)
         self._describe_process(profile)
@@ -118,20 +121,17 @@ def _place(event: _Event, args: _Event) -> tuple[Any, Any, Any]:
     return args.get("device", event["pid"]), args.get("stream", event["tid"]), _correlation(args)
 
 
-def _with_sdk_shape(kernels: pl.DataFrame, calls: pl.DataFrame) -> pl.DataFrame:
-    """The one build that has been seen swaps grid and block and counts work-items. The values tell if this one does."""
+def _with_sdk_shape(kernels: pl.DataFrame, calls: pl.DataFrame, sdk_version: str) -> pl.DataFrame:
+    """`grid` has the unit of the launching call. A build on SDK 1.0 swapped it with `block`, and counted items."""
     grid, block = ([pl.col(f"{name}_{axis}") for axis in "xyz"] for name in ("grid", "block"))
-
-    def divides(small: list[pl.Expr], large: list[pl.Expr]) -> pl.Expr:
-        return pl.all_horizontal(many % few == 0 for few, many in zip(small, large, strict=True))
-
     is_impossible = (block[0] * block[1] * block[2] > _MOST_THREADS_PER_BLOCK).any()
-    if kernels.select(is_impossible | divides(grid, block).all()).item():
+    fits_swapped = pl.all_horizontal(items % threads == 0 for threads, items in zip(grid, block, strict=True)).all()
+    if kernels.select(is_impossible | (fits_swapped & (sdk_version == "1.0"))).item():
         grid, block = block, grid
         counts_items = pl.lit(True)
     else:
-        by_items = calls.filter(pl.col("name").str.contains("ExtModule"))["correlation"].implode()
-        counts_items = divides(block, grid).all().over(pl.col("correlation").is_in(by_items))
+        by_items = calls.filter(pl.col("name").is_in(LAUNCHES_BY_ITEMS))["correlation"]
+        counts_items = pl.col("correlation").is_in(by_items.implode())
     return kernels.with_columns(
         column
         for axis, size, threads in zip("xyz", grid, block, strict=True)
