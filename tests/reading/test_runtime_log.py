@@ -165,10 +165,14 @@ def test_the_size_of_chunks_changes_nothing(log, monkeypatch):
         log.leave("hipLaunchKernel")
     log.thread -= 1
     log.leave("hipStreamSynchronize")
+    log.enter("hipLaunchKernelExC")
+    log.say("NullStream 0x55877dab9010, wait 1", level=5)
+    log.say("Command (KernelExecution) enqueued: 0x55877ddb0440 to queue: 0x55877dab9010", level=5)
+    log.leave("hipLaunchKernelExC")
 
     def everything():
         run = log.run()
-        return {name: table(run, name).collect() for name in TABLES}
+        return {name: table(run, name, internal=True).collect() for name in TABLES}
 
     whole = everything()
     assert whole["calls"].select(pl.col("status").null_count()).item() == 0
@@ -205,3 +209,22 @@ def test_without_thread_ids_a_return_goes_to_the_launch_that_showed_its_kernel(t
     log.kernel("other")
     log.leave("hipLaunchKernel")
     assert rows(log.run(), "dispatches", "kernel", "stream") == [("one", 1), ("other", 2)]
+
+
+def test_a_replay_has_its_grid_from_a_vendor_packet_and_its_barriers_are_no_kernels(log):
+    log.enter("hipGraphLaunch", "0x55f013360100", log.handle("stream", 0))
+    log.say("Graph ShaderName : smooth(float*), device id : 0", level=5)
+    log.say(PACKET.replace("grid=[{}]", "cluster_count=[8, 3, 1], cluster_size=[2, 1, 1]").format("64, 1, 1"), level=5)
+    for barrier in ("completion barrier", "cross dep barrier", "batch barrier", "vendor barrier value"):
+        log.say(f"Graph ShaderName : [Graph {barrier}], device id : 0", level=5)
+    log.leave("hipGraphLaunch")
+    assert rows(log.run(), "dispatches", "kernel", "groups_x", "groups_y", "block_x") == [("smooth(float*)", 16, 3, 64)]
+
+
+@pytest.mark.parametrize(
+    ("hip", "rocm"), [("7.14", "7.14"), ("7.15", "10.0"), ("7.18", "10.3"), ("7.19", "10.3 or later")]
+)
+def test_the_release_is_the_one_that_contains_the_hip_version(log, hip, rocm):
+    log.say(f"HIP Version: {hip}.60850.1, Direct Dispatch: 1")
+    log.sync()
+    assert str(processes(log.run())[0].releases) == rocm

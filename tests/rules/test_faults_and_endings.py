@@ -242,3 +242,24 @@ def test_a_wait_that_a_capture_refuses_without_a_return_is_no_hang(tmp_path):
     log.enter("hipDeviceSynchronize")
     log.call("hipStreamEndCapture", log.handle("stream", stream), 0, status="hipErrorStreamCaptureInvalidated")
     assert [finding.rule for finding in log.alarms()] == ["capture-violation"]
+
+
+@pytest.mark.parametrize(("hip", "is_idle"), [("7.2", True), ("7.15", True), ("7.15", False)])
+def test_a_fault_that_overtook_the_log_comes_after_the_calls_that_led_to_it(log, hip, is_idle):
+    log.say(f"HIP Version: {hip}.60850.1, Direct Dispatch: 1")
+    data = log.malloc(MIB)
+    log.launch(SCALE, data)
+    if is_idle:
+        log.sync()
+    fault(log, data)
+    log.free(data)
+    log.launch(SCALE, data)
+    assert [(finding.rule, finding.confidence) for finding in log.alarms()] == [("use-after-free", "proven")]
+
+
+@pytest.mark.parametrize(("hip", "is_advised"), [("7.2", False), ("7.13", True)])
+def test_a_rerun_keeps_the_log_in_step_where_it_would_be_late(log, hip, is_advised):
+    log.say(f"HIP Version: {hip}.60850.1, Direct Dispatch: 1")
+    fault(log, 0x7F0000000000)
+    (finding,) = log.alarms()
+    assert ("AMD_LOG_ASYNC=0" in finding.reproduce) == is_advised

@@ -11,7 +11,7 @@ from hipscope.tracer.model.failures.failed_calls import Failure, FailureKind, fi
 from hipscope.tracer.model.failures.faults import BAD_ADDRESS_CODES, QUEUE_ABORT, faults
 from hipscope.tracer.model.failures.waves import TRAPPED_WAVE, stopped_waves
 from hipscope.tracer.model.objects import naming
-from hipscope.tracer.model.order.in_flight import moment_of
+from hipscope.tracer.model.order.in_flight import moment_of_fault
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.notices import GPU_RESET, SCHEDULER_STUCK, STOPPED_WAVE
 from hipscope.tracer.rocm.statuses import hsa_status_in, with_hsa_number
@@ -159,7 +159,7 @@ def _moment(run: Run, process: int, lines: list[Line], failure: Failure | None) 
         return failure.event, failure.returned_at
     first = lines[0] if lines else failure and failure.report
     assert first
-    return first.event, moment_of(run, process, first.event, first.source)
+    return first.event, moment_of_fault(run, process, first.event, first.source)
 
 
 def _assertion(line: Line, aborts: list[Line]) -> _Cause:

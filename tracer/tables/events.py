@@ -82,6 +82,7 @@ CALLS = Table(
         Column("end_id", Holds.EVENT, "The place of its return in the order of ids", internal=True),
         Column("end_line", Holds.INTEGER, "The line of its return", internal=True),
         Column("stream_address", Holds.ADDRESS, "0 for the null stream, 1 legacy, 2 per-thread", internal=True),
+        Column("queue_address", Holds.ADDRESS, "Of work that logs no stream, its queue; 0 for null", internal=True),
         Column("event_address", Holds.ADDRESS, "The event; of two, the start event", internal=True),
         Column("stop_event_address", Holds.ADDRESS, "The second event", internal=True),
         Column("handle_address", Holds.ADDRESS, "The library handle", internal=True),

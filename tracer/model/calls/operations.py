@@ -7,13 +7,15 @@ import polars as pl
 from hipscope.tracer.model.calls.processes import Process, processes
 from hipscope.tracer.model.calls.streams import StreamTracker
 from hipscope.tracer.model.run import Run, per_run
-from hipscope.tracer.rocm.calls import ACTIONS, SUCCESS, Action, action_of, names_of
+from hipscope.tracer.rocm.calls import LEGACY_STREAM, NULL_STREAM, SUCCESS, Action, action_of, names_of
+from hipscope.tracer.rocm.other_calls import may_be_work_or_wait
 from hipscope.tracer.tables.events import CALLS
 from hipscope.tracer.tables.objects import STREAMS
 
 _COLUMNS = (
     *("id", "end_id", "process", "thread", "name", "stream_address", "event_address", "stop_event_address"),
     *("object_address", "created", "dst", "src", "size_bytes", "row_bytes", "flags", "device", "source", "line"),
+    "queue_address",
 )
 _ISSUING = (Action.LAUNCH, Action.COPY, Action.FILL, Action.LAUNCH_GRAPH, Action.INSTANTIATE)
 
@@ -51,6 +53,7 @@ def _tracked(run: Run) -> _Tracked:
     tracked, streams = [], []
     for (number,), own in calls.partition_by("process", as_dict=True).items():
         tracker = StreamTracker(_tells_devices(processes(run)[number], own))
+        own = _with_unlogged_streams(processes(run)[number], own)
         tracked.append(own.with_columns(tracker.track(own)))
         streams.append(tracker.table().with_columns(process=pl.lit(number, pl.Int64)))
     unknown = pl.lit(None, pl.Int64)
@@ -61,12 +64,15 @@ def _tracked(run: Run) -> _Tracked:
 
 
 def _modelled_calls(run: Run) -> pl.DataFrame:
+    names = run.recorded(CALLS).filter(domain="hip").select(pl.col("name").unique()).collect()["name"].drop_nulls()
+    known = names_of(*Action)
+    unknown = [name for name in set(names) - set(known) if may_be_work_or_wait(name)]
     calls = (
         run.recorded(CALLS)
-        .filter(pl.col("name").is_in(names_of(*set(ACTIONS.values()))))
+        .filter(pl.col("name").is_in(known + unknown))
         .select(
             *_COLUMNS,
-            action=action_of(pl.col("name")),
+            action=action_of(pl.col("name")).fill_null(int(Action.UNKNOWN)),
             returned=pl.col("status").is_not_null(),
             failed=(pl.col("status") != SUCCESS).fill_null(False),
         )
@@ -82,6 +88,20 @@ def _modelled_calls(run: Run) -> pl.DataFrame:
     # Of two overlapping queries, either may be the one that succeeded.
     is_query = is_action(Action.SYNC_EVENT, Action.SYNC_STREAM)
     return calls.with_columns(guessed=guessed).with_columns(pl.col("failed") & ~(pl.col("guessed") & is_query))
+
+
+def _with_unlogged_streams(process: Process, calls: pl.DataFrame) -> pl.DataFrame:
+    """Work that logs no stream is on the one that its queue stands for, or on the null stream if there is no other."""
+    stream, queue, creates = pl.col("stream_address"), pl.col("queue_address"), is_action(Action.CREATE_STREAM)
+    handles = pl.when(creates).then("created").otherwise(stream).unique().implode()
+    is_alone = ~(creates | (stream > LEGACY_STREAM)).any() & process.is_whole & process.logs_calls
+    found = (
+        pl.when(queue.is_in(handles) | (queue == NULL_STREAM))
+        .then(queue)
+        .when(is_alone & is_action(Action.LAUNCH, Action.COPY, Action.FILL))
+        .then(NULL_STREAM)
+    )
+    return calls.with_columns(stream.fill_null(found))
 
 
 def _tells_devices(process: Process, calls: pl.DataFrame) -> bool:

@@ -11,10 +11,14 @@ from hipscope.tracer.tables.events import MESSAGES, PROCESSES
 from hipscope.tracer.tables.shows import USE_OF_ROCM, Shows
 
 Release = tuple[int, int, int]
+FIRST_ASYNCHRONOUS_LOG: Release = (7, 13, 0)
+"""From this release the log is written a little late unless `AMD_LOG_ASYNC=0`, and other output can overtake it."""
 
 _TRACED = Shows.ERRORS | Shows.UNEDITED  # with only the first, the runtime has logged something
 _OLDEST: Release = (0, 0, 0)
 _NEWEST: Release = (99, 99, 99)
+# Up to 7.14, HIP has the number of its ROCm release.
+_BY_HIP_VERSION = {(7, 15): (10, 0), (7, 16): (10, 1), (7, 17): (10, 2), (7, 18): (10, 3)}
 _BY_PREFIX: dict[str, tuple[Release, Release]] = {
     "4.5": (_OLDEST, (4, 99, 99)),
     "5.0": ((5, 0, 0), (5, 6, 99)),
@@ -101,6 +105,11 @@ class Process:
         return self.has_start and not self.is_mixed
 
     @property
+    def has_late_log(self) -> bool:
+        """Its release writes the log late by default. The recorder turns that off."""
+        return not (self.releases.may_be_before(*FIRST_ASYNCHRONOUS_LOG) or self.is_recorded)
+
+    @property
     def name(self) -> str:
         if self.rank is not None:
             return f"rank {self.rank}"
@@ -145,8 +154,7 @@ def users_of_rocm(run: Run) -> list[Process]:
 def _releases(row: Row) -> Releases:
     releases = Releases()
     if stated := re.match(r"(\d{1,2})\.(\d{1,2})", str(row["hip_version"])):
-        major, minor = int(stated[1]), int(stated[2])
-        releases = Releases((major, minor, 0), (major, minor, 99))
+        releases = _containing_hip(int(stated[1]), int(stated[2]))
     if row["prefix_style"] in _BY_PREFIX:
         releases = releases.narrowed(*_BY_PREFIX[row["prefix_style"]])
     elif row["log_level"] == 3:  # earlier releases put thread ids on every level
@@ -156,3 +164,10 @@ def _releases(row: Row) -> Releases:
     if patches := _BY_GRAPH_LAUNCH_LINE.get(row["graph_launch_line"]):
         releases = releases.narrowed(*patches)
     return releases
+
+
+def _containing_hip(major: int, minor: int) -> Releases:
+    if (major, minor) > max(_BY_HIP_VERSION):
+        return Releases(oldest=(*max(_BY_HIP_VERSION.values()), 0))
+    release = _BY_HIP_VERSION.get((major, minor), (major, minor))
+    return Releases((*release, 0), (*release, 99))

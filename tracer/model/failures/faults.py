@@ -10,7 +10,7 @@ from hipscope.tracer.model.failures.error_lines import Line, by_process, matchin
 from hipscope.tracer.model.failures.failed_calls import Failure, FailureKind, first_failures
 from hipscope.tracer.model.failures.waves import BAD_ADDRESS_WAVE
 from hipscope.tracer.model.objects.memory import allocations
-from hipscope.tracer.model.order.in_flight import moment_of
+from hipscope.tracer.model.order.in_flight import moment_of_fault
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.rocm.notices import MEMORY_FAULT
 from hipscope.tracer.rocm.statuses import hsa_status_in
@@ -60,7 +60,7 @@ def faults(run: Run) -> list[Fault]:
         address = next((_signed(match[1]) for line in lines if (match := _ADDRESS.search(line.text))), None)
         process = _owner(run, lines, address)
         failure = failed.pop(process, None)
-        at = moment_of(run, process, lines[0].event, lines[0].source)
+        at = moment_of_fault(run, process, lines[0].event, lines[0].source)
         if failure and failure.name:
             at = min(at, failure.returned_at)
         found.append(Fault(process, lines[0].event, at, address, tuple(lines), failure))
@@ -68,7 +68,7 @@ def faults(run: Run) -> list[Fault]:
         if failure.name:
             found.append(Fault(process, failure.event, failure.returned_at, None, (), failure))
         elif failure.report and not told:
-            at = moment_of(run, process, failure.event, failure.report.source)
+            at = moment_of_fault(run, process, failure.event, failure.report.source)
             found.append(Fault(process, failure.event, at, None, (), failure))
     return found
 

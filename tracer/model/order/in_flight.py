@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from hipscope.tracer.model.calls.lookup import END_OF_RUN
+from hipscope.tracer.model.calls.lookup import END_OF_RUN, find_event
+from hipscope.tracer.model.calls.processes import processes
 from hipscope.tracer.model.objects.work import dispatches
 from hipscope.tracer.model.order.clocks import finished_at
 from hipscope.tracer.model.run import Run, per_run
@@ -24,6 +25,20 @@ def in_flight(run: Run, process: int, at: int) -> pl.DataFrame:
         return unfinished
     # A kernel whose launch call was cut off has no stream, so no wait is seen to cover it. Later ones are likelier.
     return unfinished.filter(pl.col("stream").is_not_null() | (pl.col("id") > on_a_stream["id"][-1]))
+
+
+def moment_of_fault(run: Run, process: int, event: int, source: int) -> int:
+    """As `moment_of`, for a line that ends the use of the GPU.
+
+    A line that does not go through a late log can overtake the calls that led to it. Whatever the release, it has done
+    so if no kernel is running and one is yet to come.
+    """
+    at = moment_of(run, process, event, source)
+    if find_event(run, event).get("origin") == "runtime":
+        return at
+    may_be_early = processes(run)[process].has_late_log or in_flight(run, process, at).is_empty()
+    later = dispatches(run).filter(pl.col("id") > at, process=process)
+    return END_OF_RUN if may_be_early and len(later) else at
 
 
 def moment_of(run: Run, process: int, event: int, source: int) -> int:

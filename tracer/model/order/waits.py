@@ -1,6 +1,6 @@
 """HIP's ordering rules: turns one process's calls into waits between its streams and the host.
 
-A call's id is its *tick*: its place in the order of its stream. Where the release or the kind of a pointer is
+A call's id is its *tick*: its place in the order of its stream. Where the release, a stream or a pointer is
 unknown, the wait is assumed, since a wait too many can hide a race but never invents one.
 """
 
@@ -13,12 +13,12 @@ import polars as pl
 from hipscope.tracer.model.calls.operations import is_action, logged_streams, operations
 from hipscope.tracer.model.calls.processes import Releases, processes
 from hipscope.tracer.model.calls.streams import StreamKind
-from hipscope.tracer.model.objects.memory import allocations, resolve
+from hipscope.tracer.model.objects.memory import allocations
+from hipscope.tracer.model.order.blocking import with_blocking
 from hipscope.tracer.model.run import Run, per_run
-from hipscope.tracer.rocm.calls import Action
+from hipscope.tracer.rocm.calls import NULL_STREAM, Action
 
 HOST = -1
-_STAGED_BYTES = 1 << 20
 _WORK = (Action.LAUNCH, Action.COPY, Action.FILL, Action.OTHER_WORK, Action.LAUNCH_GRAPH)
 
 
@@ -49,8 +49,11 @@ WAIT_SCHEMA = {name: pl.String if name == "cause" else pl.Int64 for name in Wait
 
 class _Call(NamedTuple):
     id: int
+    name: str
     action: int
     stream: int | None
+    stream_address: int | None
+    object_address: int | None
     device: int | None
     event_address: int | None
     stop_event_address: int | None
@@ -61,7 +64,10 @@ class _Call(NamedTuple):
     returned: bool
     alone: bool
     """No other call was entered before it returned."""
-    blocks_host: bool
+    blocks_host: bool | None
+    """None if it may."""
+    owner: int | None
+    """The device whose memory it frees."""
 
 
 @per_run
@@ -79,49 +85,17 @@ def waits(run: Run) -> dict[int, pl.DataFrame]:
 
 
 def _prepared(run: Run, calls: pl.DataFrame, releases: Releases) -> pl.DataFrame:
-    dst, src = resolve(run, calls, "dst"), resolve(run, calls, "src")
     blocks = allocations(run).filter(kind="pool").select(id="created", block="address")
-    calls = calls.with_columns(
-        dst_kind=pl.when(dst["freed"].is_null()).then(dst["buffer_kind"]),
-        src_kind=pl.when(src["freed"].is_null()).then(src["buffer_kind"]),
-        dst_offset=dst["buffer_offset"],
-    ).join(blocks, on="id", how="left", maintain_order="left")
+    calls = with_blocking(run, calls, releases).join(blocks, on="id", how="left", maintain_order="left")
     done = pl.when(~pl.col("guessed")).then("end_id").fill_null(pl.col("id") + 1)
-    return calls.select(
-        *("id", "action", "stream", "device", "event_address", "stop_event_address"),
+    # hipFreeAsync logs no return for memory that is no pool's.
+    went_on = is_action(Action.POOL_FREE) & ~pl.col("thread").is_last_distinct()
+    return calls.with_columns(
         block=pl.coalesce("block", "dst"),
         done=done,
-        returned="returned",
+        returned=pl.col("returned") | went_on,
         alone=(pl.col("id").shift(-1) >= done).fill_null(True),
-        blocks_host=_blocks_host(releases).fill_null(True),
-    )
-
-
-def _blocks_host(releases: Releases) -> pl.Expr:
-    """Whether a copy, fill or free makes the host wait. The pointers' real kinds decide, not the `kind` argument."""
-    dst, src = pl.col("dst_kind").fill_null("pageable"), pl.col("src_kind").fill_null("pageable")
-    on_device = ["device", "pool"]
-    is_async = pl.col("name").str.contains("Async", literal=True)
-    is_local = dst.is_in(on_device) & src.is_in(on_device) & (pl.col("device").n_unique() == 1)
-    is_local &= ~pl.col("name").str.contains("Peer", literal=True) & pl.col("device").is_not_null()
-    is_staged = (dst != "pageable") & (pl.col("size_bytes") <= _STAGED_BYTES) & (not releases.may_be_before(6, 4))
-    async_copy_waits = (
-        (dst == "pageable")
-        | ((src == "pageable") & ~is_staged)
-        | ((dst == "pinned") & (src == "pinned") & releases.may_be_from(6, 4))
-    )
-    fills_whole_buffer = dst.is_in(on_device) & (pl.col("dst_offset") == 0)
-    return (
-        pl.when(is_action(Action.COPY))
-        .then(pl.when(is_async).then(async_copy_waits).otherwise(~is_local | releases.may_be_before(5, 6)))
-        .when(is_action(Action.FILL))
-        .then(~is_async & (~fills_whole_buffer | releases.may_be_before(5, 4)))
-        .when(is_action(Action.FREE))
-        .then((pl.col("dst") != 0) & ((dst != "pool") | releases.may_be_before(7, 0)))
-        .when(is_action(Action.POOL_FREE))
-        .then(dst == "device")
-        .otherwise(False)
-    )
+    ).select(_Call._fields)
 
 
 class _Rules:
@@ -129,12 +103,15 @@ class _Rules:
         self.waits: list[tuple[int, int, int, int, int, str]] = []
         self._releases = releases
         self._device = dict(streams.select("stream", "device").iter_rows())
+        self._has_several_devices = streams["device"].drop_nulls().n_unique() > 1
         self._null = set(streams.filter(kind=StreamKind.NULL)["stream"])
         self._blocking = set(streams.filter(pl.col("kind") != StreamKind.NON_BLOCKING)["stream"]) - self._null
         self._last: dict[int, int] = {}
         """Each stream's latest tick."""
         self._unsynced: set[int] = set()
         """Streams given something since the host last waited for them."""
+        self._assumed: dict[int, int] = {}
+        """By stream, the latest tick that the host is assumed to have waited for."""
         self._ahead: dict[int, set[int]] = {null: set() for null in self._null}
         """By null stream, the blocking streams given something since it last waited for them."""
         self._seen: dict[tuple[int, int], int] = {}
@@ -163,10 +140,14 @@ class _Rules:
             for event in (call.event_address, call.stop_event_address):
                 if record := self._records.get(event):
                     self._add(call.done, HOST, *record, call, _host_cause(call))
+        elif call.action in (*_WORK, Action.UNKNOWN_WAIT, Action.UNKNOWN):
+            self._unplaced(call)
+        elif call.action == Action.SYNC_DEVICE and call.object_address:  # no log says which streams a context has
+            self._sync_device(call, None, is_sure=False)
         elif call.action in (Action.SYNC_DEVICE, Action.RESET_DEVICE):
             self._sync_device(call, call.device)
-        elif call.action == Action.FREE and call.blocks_host:
-            self._sync_device(call, None)
+        elif call.action == Action.FREE and call.blocks_host is not False:
+            self._free(call)
         elif call.action in (Action.CREATE_EVENT, Action.DESTROY_EVENT):
             record = self._records.pop(call.event_address, None)
             if record and self._releases.may_be_before(5, 0):
@@ -201,8 +182,8 @@ class _Rules:
         self._enqueue(call, stream)
         if call.stop_event_address:
             self._records[call.stop_event_address] = stream, call.id
-        if call.blocks_host:
-            self._host_waits(call, stream)
+        if call.blocks_host is not False:
+            self._host_waits(call, stream, is_sure=bool(call.blocks_host))
 
     def _unknown_wait(self, call: _Call, stream: int) -> None:
         """A wait on memory or a semaphore may be for any stream."""
@@ -222,8 +203,8 @@ class _Rules:
 
     def _pool_free(self, call: _Call, stream: int) -> None:
         self._enqueue(call, stream)
-        if call.blocks_host:
-            self._sync_device(call, None)
+        if call.blocks_host is not False:
+            self._free(call)
         elif call.block:
             self._freed_blocks[call.block] = stream, call.id
 
@@ -239,7 +220,7 @@ class _Rules:
 
     def _sync_stream(self, call: _Call, stream: int) -> None:
         also: set[int] = set()
-        if stream in self._null:
+        if call.stream_address == NULL_STREAM:  # the same stream by the name `hipStreamLegacy` waits only for itself
             also = self._blocking
         elif stream in self._blocking and self._releases.may_be_before(6, 0):
             also = self._null
@@ -247,17 +228,36 @@ class _Rules:
             if self._shares_device(other, self._device[stream]):
                 self._host_waits(call, other)
 
-    def _sync_device(self, call: _Call, device: int | None) -> None:
+    def _free(self, call: _Call) -> None:
+        """It waits for the device that owns the memory. Up to ROCm 5.2 it waited for some streams of the others too."""
+        is_owner_known = call.owner is not None or not self._has_several_devices
+        self._sync_device(call, call.owner, is_sure=is_owner_known and bool(call.blocks_host))
+        if self._releases.may_be_before(5, 3):
+            self._sync_device(call, None, is_sure=False)
+
+    def _unplaced(self, call: _Call) -> None:
+        """Work on an unknown stream may order others: if it waits, or is on the null stream or a blocking one."""
+        if call.action not in _WORK or call.blocks_host is not False or "MultiDevice" in call.name:
+            self._sync_device(call, None, is_sure=False)
+        elif self._blocking:
+            for stream in sorted((self._blocking | self._null) & self._unsynced):
+                self._host_waits(call, stream, is_sure=False)
+
+    def _sync_device(self, call: _Call, device: int | None, *, is_sure: bool = True) -> None:
         for stream in sorted(self._unsynced):
             if self._shares_device(stream, device):
-                self._host_waits(call, stream)
+                self._host_waits(call, stream, is_sure=is_sure)
 
-    def _host_waits(self, call: _Call, stream: int) -> None:
-        if stream in self._unsynced:
-            self._add(call.done, HOST, stream, self._last[stream], call, _host_cause(call))
-            # While this thread waits, another may wait too and be the first to return.
-            if call.returned and call.alone:
-                self._unsynced.discard(stream)
+    def _host_waits(self, call: _Call, stream: int, *, is_sure: bool = True) -> None:
+        if stream not in self._unsynced or (not is_sure and self._assumed.get(stream) == self._last[stream]):
+            return
+        cause = _host_cause(call) if is_sure else WaitCause.ASSUMED
+        self._add(call.done, HOST, stream, self._last[stream], call, cause)
+        # While this thread waits, another may wait too and be the first to return.
+        if call.alone and cause is WaitCause.HOST:
+            self._unsynced.discard(stream)
+        elif call.alone:
+            self._assumed[stream] = self._last[stream]
 
 
 def _host_cause(call: _Call) -> WaitCause:

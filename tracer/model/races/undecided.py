@@ -36,7 +36,10 @@ _SIDES = ("first", "second")
 _COLUMNS = ("process", *(f"{side}_{name}" for side in _SIDES for name in ("stream", "tick", "name")), "why")
 _WORK = (Action.LAUNCH, Action.COPY, Action.FILL, Action.LAUNCH_GRAPH, Action.POOL_FREE)
 _NO_STREAM = -2
-"""Stands for an unknown stream. Only the host's waits order it after anything, and nothing is ordered after it."""
+"""It and the numbers below stand for unknown streams, a new one each time if the process has several.
+
+Only the host's waits order such a stream after anything, and nothing is ordered after it.
+"""
 
 
 @per_run
@@ -61,7 +64,9 @@ def _work(run: Run) -> pl.DataFrame:
     calls = operations(run).filter(is_action(*_WORK), ~pl.col("failed"), pl.col("stream_capture").is_null())
     own = dispatches(run).filter(pl.col("graph").is_null(), ~is_runtime_kernel(pl.col("kernel")))
     named = calls.join(own.select("kernel", id="tick").unique("id"), on="id", how="left")
-    stream = pl.col("stream").fill_null(_NO_STREAM)
+    has_several = operations(run).group_by("process").agg(several=pl.col("stream").drop_nulls().n_unique() > 1)
+    stream = pl.col("stream").fill_null(_NO_STREAM - pl.col("id") * pl.col("several"))
+    named = named.join(has_several, on="process")
     return named.select("process", stream, tick="id", name=pl.coalesce("kernel", "name")).sort("process", "tick")
 
 
@@ -69,7 +74,7 @@ def _beside_unseen(run: Run, work: pl.DataFrame) -> pl.DataFrame:
     """Work whose buffers are not all known may conflict with any other."""
     unseen = unseen_accesses(run).select("tick", "why", unseen_name="name")
     rows = work.join(unseen, on="tick", how="left", maintain_order="left").with_columns(
-        pl.col("why").fill_null(pl.when(pl.col("stream") == _NO_STREAM).then(Open.STREAM)),
+        pl.col("why").fill_null(pl.when(pl.col("stream") <= _NO_STREAM).then(Open.STREAM)),
         name=pl.coalesce("unseen_name", "name"),
     )
     pairs = nearest_pairs(rows, ["process"], "tick", [(pl.col("why").is_not_null(), pl.lit(True))])

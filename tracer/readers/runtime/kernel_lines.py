@@ -62,17 +62,17 @@ def packets(lines: pl.DataFrame) -> pl.DataFrame:
 
 
 def _shapes(lines: pl.DataFrame) -> pl.DataFrame:
-    """A packet's `grid` counts work-items."""
-    items, block = pl.col("items"), pl.col("block")
+    """A packet's `grid` counts work-items. A vendor packet has none, and counts clusters of workgroups."""
+    names = ("grid", "workgroup", "cluster_count", "cluster_size")
+    triples = {name: between(_TEXT, f"{name}=[", "]").str.splitn(",", 3) for name in names}
     shape = {}
     for index, axis in enumerate("xyz"):
-        size = decimal(block.struct[index].str.strip_chars_start())
-        shape[f"block_{axis}"] = size
-        shape[f"groups_{axis}"] = workgroups(decimal(items.struct[index].str.strip_chars_start()), size)
-    return lines.with_columns(
-        items=between(_TEXT, "grid=[", "]").str.splitn(",", 3),
-        block=between(_TEXT, "workgroup=[", "]").str.splitn(",", 3),
-    ).select(
+        items, block, clusters, cluster = (
+            decimal(pl.col(name).struct[index].str.strip_chars_start()) for name in triples
+        )
+        shape[f"block_{axis}"] = block
+        shape[f"groups_{axis}"] = workgroups(items, block).fill_null(clusters * cluster)
+    return lines.with_columns(**triples).select(
         **shape,
         queue=hexadecimal(between(_TEXT, "HWq=", ",")),
         scratch_bytes=decimal(between(_TEXT, "private_seg_size=", ",")),

@@ -8,7 +8,7 @@ from hipscope.tracer.rocm.calls import Action, names_of
 from hipscope.tracer.rocm.kernel_names import INIT_HEAP, RUNTIME_KERNEL
 
 # What a line is. These are plain integers because they are a column's values, and are compared for every call.
-ENTRY, RETURN, SHADER, PACKET, ARGUMENT, MESSAGE, CHATTER = range(7)
+ENTRY, RETURN, SHADER, PACKET, ARGUMENT, MESSAGE, QUEUE, CHATTER = range(8)
 
 _LAUNCHES = frozenset(names_of(Action.LAUNCH))
 _ISSUERS = frozenset(

@@ -5,6 +5,7 @@ import polars as pl
 from hipscope.tracer.readers.runtime import prefix
 from hipscope.tracer.readers.runtime.facts import Facts
 from hipscope.tracer.readers.runtime.nesting import PACKET, RETURN, SHADER, Nesting
+from hipscope.tracer.readers.runtime.queues import lacks_stream, with_queues
 from hipscope.tracer.readers.runtime.records import Records
 from hipscope.tracer.readers.text.context import TextSource
 from hipscope.tracer.rocm.calls import NEVER_LOG_A_RETURN, Action, names_of
@@ -64,6 +65,8 @@ class RuntimeReader:
         self._add_arguments(arguments, shaders)
         self._add_messages(placed(records.messages), returns.filter(_OWNER.is_null()))
         self._calls = _with_returns(calls, returns)
+        if len(records.queues) and lacks_stream(self._calls).any():
+            self._calls = with_queues(self._calls, placed(records.queues))
         self._kernels = _with_packets(kernels, packets)
         self._release(self._nesting.unfinished())
 

@@ -7,8 +7,8 @@ import polars as pl
 
 from hipscope.tracer.base.numbers import pointer
 from hipscope.tracer.base.strings import after, before, codes
-from hipscope.tracer.readers.runtime import kernel_lines, prefix
-from hipscope.tracer.readers.runtime.nesting import ARGUMENT, CHATTER, ENTRY, MESSAGE, PACKET, RETURN, SHADER
+from hipscope.tracer.readers.runtime import kernel_lines, prefix, queues
+from hipscope.tracer.readers.runtime.nesting import ARGUMENT, CHATTER, ENTRY, MESSAGE, PACKET, QUEUE, RETURN, SHADER
 from hipscope.tracer.readers.runtime.operands import operands
 from hipscope.tracer.rocm.calls import NEVER_LOG_A_RETURN, SUCCESS, Action, names_of
 from hipscope.tracer.rocm.kernels import is_runtime_kernel
@@ -21,7 +21,7 @@ _INFO_LEVEL = 3  # those below are errors and warnings
 _CHATTER_LINE = (
     r"^(?:[Cc]ommand |KernargSegmentByteSize|[SH]Wq=|Barrier|Set Handler|Handler: |Signal = |Check HW event|HSA "
     r"|[Qq]ueue marker|Marker queued|All commands finished|No HW event|HW Event not|[Ww]aiting (?:for event|on null)"
-    r"|[Ee]vent 0x|No command await|NullStream|finish\(\)|Last copy mask|Query copy engine|Searching for code"
+    r"|[Ee]vent 0x|No command await|finish\(\)|Last copy mask|Query copy engine|Searching for code"
     r"|Using [Nn]ative code|bundleEntryId|offload bundle|ihip\w+ \(|\w+: Returned hipSuccess|$)"
 )
 
@@ -39,6 +39,7 @@ class Records:
     shaders: pl.DataFrame
     packets: pl.DataFrame
     arguments: pl.DataFrame
+    queues: pl.DataFrame
     messages: pl.DataFrame
     nested: pl.DataFrame
     """Entries, returns, shaders and packets together: `kind`, `name`, and for those `settled` here, their `owner`."""
@@ -78,6 +79,7 @@ def parse(lines: pl.DataFrame) -> Records:
         shaders=shaders,
         packets=packets,
         arguments=of_kind(ARGUMENT, kernel_lines.arguments),
+        queues=of_kind(QUEUE, queues.parsed),
         messages=of_kind(MESSAGE, lambda own: own.select("text"), "head"),
         nested=_settled(_in_line_order(entries, returns, shaders, packets)),
     )
@@ -95,12 +97,16 @@ def _kind() -> pl.Expr:
         .then(MESSAGE)
         .when(_TEXT.str.contains(r"^Arg[0-9]+:.*="))
         .then(ARGUMENT)
+        .when(_TEXT.str.starts_with("Graph ShaderName : [Graph "))  # a barrier between a graph's kernels
+        .then(CHATTER)
         .when(_TEXT.str.contains(r"^(?:ShaderName|Graph shader name|Graph ShaderName|kernel) : "))
         .then(SHADER)
         .when(_TEXT.str.contains(r"^(?:[SH]Wq=.{0,90})?Dispatch Header = "))
         .then(PACKET)
         .when(_TEXT.str.contains(r"^_*hip[A-Za-z0-9_]+: Returned [A-Za-z]+$"))
         .then(RETURN)
+        .when(_TEXT.str.contains(queues.LINE))
+        .then(QUEUE)
         .when(_TEXT.str.contains(_CHATTER_LINE) & (prefix.level(pl.col("head")) >= _INFO_LEVEL))
         .then(CHATTER)
         .otherwise(MESSAGE)

@@ -8,7 +8,7 @@ import polars as pl
 from hipscope.tracer.base.findings import Evidence
 from hipscope.tracer.base.prose import in_quotes, listed, sentences
 from hipscope.tracer.model.calls.lookup import Row, end_of, find_event
-from hipscope.tracer.model.calls.processes import process_row, processes
+from hipscope.tracer.model.calls.processes import FIRST_ASYNCHRONOUS_LOG, process_row, processes
 from hipscope.tracer.model.failures.endings import How, last_call, open_calls
 from hipscope.tracer.model.failures.error_lines import Line
 from hipscope.tracer.model.failures.failed_calls import Failure, FailureKind, failures
@@ -26,7 +26,8 @@ _MOST_FRAMES = 6
 def rerun(run: Run, process: int, settings: str = "") -> str:
     """Level 5 is the one level that shows arguments and packets in every release."""
     command = process_row(run, process)["command"] or "./app"
-    return " ".join(filter(None, ("AMD_LOG_LEVEL=5", settings, command, ">run.log 2>&1")))
+    in_step = "AMD_LOG_ASYNC=0" if processes(run)[process].releases.may_be_from(*FIRST_ASYNCHRONOUS_LOG) else None
+    return " ".join(filter(None, ("AMD_LOG_LEVEL=5", settings, in_step, command, ">run.log 2>&1")))
 
 
 def rerun_if_unlogged(run: Run, process: int) -> str | None:

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from hipscope.tracer.base.prose import sentences
+from hipscope.tracer.base.prose import listed, sentences
 from hipscope.tracer.model.access.unseen import Unseen
 from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.order.unmodelled import overtaking_launches, unknown_calls
 from hipscope.tracer.model.races.branches import replays_with_open_branches
 from hipscope.tracer.model.races.undecided import Open, undecided_pairs
 from hipscope.tracer.model.run import Run, per_run
@@ -34,7 +35,18 @@ _REASONS: dict[int, tuple[str, Remedy | None]] = {
 
 @per_run
 def race_lacks(run: Run) -> list[Lack]:
-    return [*_of_pairs(run), *_of_graphs(run)]
+    return [*_of_calls(run), *_of_pairs(run), *_of_graphs(run)]
+
+
+def _of_calls(run: Run) -> Iterator[Lack]:
+    if len(unknown := unknown_calls(run)):
+        names = listed(unknown["name"])
+        yield Lack(f"This version of hipscope does not know {names}, which may be work on a stream or a wait.")
+    if len(overtaking := overtaking_launches(run)):
+        yield Lack(
+            f"With hipExtAnyOrderLaunch, {naming.counted(len(overtaking), 'kernel')} may overlap earlier work on the "
+            f"same stream, and those pairs were not compared. The first is from {call_named(run, overtaking['id'][0])}."
+        )
 
 
 def _of_pairs(run: Run) -> Iterator[Lack]:
