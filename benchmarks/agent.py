@@ -114,10 +114,12 @@ def _long_run(stack: Stack, library: Path) -> None:
         folder, capture, log = (Path(scratch, name) for name in ("recording", "capture", "log"))
         folder.mkdir()
         stack.run(MILLION_LAUNCHES, recording_variables(stack.variables() | INSTANT, folder, Layer.GPU, library))
-        stack.run(MILLION_LAUNCHES, INSTANT | {"AMD_LOG_LEVEL": "4", "AMD_LOG_LEVEL_FILE": str(log)})
+        with log.open("wb") as file:  # the runtime would empty a file of its own at 2 GiB
+            variables = stack.variables() | INSTANT | {"AMD_LOG_LEVEL": "4"}
+            subprocess.run(stack.command(MILLION_LAUNCHES), env=variables, stdout=file, stderr=file, check=True)
         packing = measure([HIPSCOPE, "import", folder, "-o", capture]).cpu_seconds
         checking = measure([HIPSCOPE, "check", capture]).cpu_seconds
-        of_log = measure([HIPSCOPE, "check", *Path(scratch).glob("log*")]).cpu_seconds
+        of_log = measure([HIPSCOPE, "check", log]).cpu_seconds
     print(f"\nA million launches, in CPU seconds: {packing:.1f} to pack and {checking:.1f} to check.")
     print(f"That is {(packing + checking) / of_log:.2f}× the {of_log:.1f} to check their level 4 log.")
 

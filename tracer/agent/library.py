@@ -25,7 +25,7 @@ FLAGS = ("-O2", "-std=gnu11", "-shared", "-fPIC", "-fvisibility=hidden", "-fasyn
 _LINKING = ("-ldl", "-pthread", "-Wl,-z,now", "-static-libgcc")
 _NAME = "libhipscope.so"  # the library knows itself by this
 _LEARNT = "hip-functions.txt"
-HIP_FUNCTION = re.compile(r"\bhip[A-Z]\w*", re.ASCII)
+_HIP_FUNCTION = re.compile(r"\bhip[A-Z]\w*", re.ASCII)
 _COMPILERS = ("cc", "gcc", "clang", "amdclang", "/opt/rocm/llvm/bin/clang")
 
 
@@ -55,7 +55,7 @@ def learn_functions(names: Iterable[str]) -> None:
 
 def _learnt_functions() -> list[str]:
     try:
-        return sorted(set(HIP_FUNCTION.findall((user_cache_path("hipscope") / _LEARNT).read_text("latin-1"))))
+        return sorted(set(_HIP_FUNCTION.findall((user_cache_path("hipscope") / _LEARNT).read_text("latin-1"))))
     except OSError:
         return []
 

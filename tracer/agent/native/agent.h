@@ -276,7 +276,7 @@ struct prototype {
     uint8_t made, pitch;            /* pointers to results */
     uint8_t function, values, extra, node_parameters;
     enum { ALWAYS, IF_FAILED, NEVER } is_recorded;
-    enum { NO_CHANGE, BIRTH, SETTING, SECOND_SETTING, DEATH } life; /* of the object at `object`, or else the one made */
+    enum { NO_CHANGE, BIRTH, SETTING, SECOND_SETTING, DEATH } life; /* of `object`, or else of what is made */
     uint8_t object;
     void (*also)(struct call *); /* after the call */
 };

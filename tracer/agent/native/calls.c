@@ -6,8 +6,9 @@
 
 enum { MOST_OPEN_CALLS = 16, MOST_OPERAND_BYTES = 256, LONGEST_TEXT = 4096 };
 
-/* By `call_depth`. */
-static THREAD_LOCAL struct open_call { const word *return_slot; uint32_t stack; bool is_hip; } open_calls[MOST_OPEN_CALLS];
+struct open_call { const word *return_slot; uint32_t stack; bool is_hip; };
+
+static THREAD_LOCAL struct open_call open_calls[MOST_OPEN_CALLS]; /* by `call_depth` */
 static THREAD_LOCAL word configured_at;
 static THREAD_LOCAL bool has_unread_error;
 static bool has_succeeded_once;
@@ -25,10 +26,15 @@ static bool is_hip(const struct call *call) { return strcmp(call->hook->prototyp
 
 static word text_number(const char *text)
 {
-    static word recent[1024]; /* a text that has dropped out is merely defined again */
+    static struct map defined; /* under the sink's lock */
     char line[LONGEST_TEXT];
     word number = mixed(digest(line, strlen(one_line(text, line, sizeof line))), sink_generation);
-    if (__atomic_exchange_n(&recent[number % COUNT(recent)], number, __ATOMIC_RELAXED) != number)
+    if (!sink_enter())
+        return number;
+    bool is_new = !map_get(&defined, number);
+    map_put(&defined, number, &defined);
+    sink_leave();
+    if (is_new)
         define("text\n%lu\n%s", number, line);
     return number;
 }
@@ -49,7 +55,8 @@ static void copy_operand(uint8_t *copy, const struct call *call, struct operand 
 static uint32_t function_number(struct hook *hook)
 {
     if (LOAD(hook->defined_in) != sink_generation) {
-        define("function\n%td\n%s\n%s\n%s", hook - __start_hooks, hook->name, hook->prototype->domain, hook->prototype->roles);
+        define("function\n%td\n%s\n%s\n%s", hook - __start_hooks, hook->name, hook->prototype->domain,
+               hook->prototype->roles);
         STORE(hook->defined_in, sink_generation);
     }
     return hook - __start_hooks;
@@ -59,7 +66,8 @@ static uint32_t function_number(struct hook *hook)
 static void record_entry(struct call *call)
 {
     const struct prototype *prototype = call->hook->prototype;
-    uint32_t stack = call_depth ? open_calls[0].stack : stack_of(call->return_slot, prototype->values ? configured_at : 0);
+    word written_at = prototype->values ? configured_at : 0;
+    uint32_t stack = call_depth ? open_calls[0].stack : stack_of(call->return_slot, written_at);
     uint8_t payload[MOST_OPERAND_BYTES], *end = mempcpy(payload, &stack, sizeof stack);
     for (const struct operand *operand = prototype->operands; operand->position; end += operand++->size)
         copy_operand(end, call, *operand);
@@ -70,14 +78,15 @@ static void record_entry(struct call *call)
         sink_leave();
     }
     open_calls[call_depth++] = (struct open_call){call->return_slot, stack, is_hip(call)};
-    configured_at = prototype->values ? 0 : configured_at;
+    if (written_at)
+        configured_at = 0;
 }
 
 /* A birth or a setting survives with its return, until the object dies or is set again. */
-static void settle_survivors(const struct call *call, struct survivor *returned)
+static void settle_survivors(const struct call *call, struct survivor *returned, word made)
 {
     const struct prototype *prototype = call->hook->prototype;
-    word object = prototype->object ? argument(call, prototype->object) : succeeded(call) ? pointed_to(call, prototype->made) : 0;
+    word object = prototype->object ? argument(call, prototype->object) : made;
     bool lasts = returned && succeeded(call) && prototype->life != NO_CHANGE;
     if (lasts && prototype->life != DEATH) {
         returned->partner = call->survivor;
@@ -97,9 +106,10 @@ static void record_return(struct call *call)
     struct head head = HEAD(RETURN, call->result);
     while (call_depth && open_calls[--call_depth].return_slot != call->return_slot) {}
     if (sink_enter()) {
-        struct survivor *returned = sink_append(head, results, count * sizeof(word), call->survivor ? SURVIVING : PASSING);
+        enum keeping keeping = call->survivor ? SURVIVING : PASSING;
+        struct survivor *returned = sink_append(head, results, count * sizeof(word), keeping);
         if (call->survivor)
-            settle_survivors(call, returned);
+            settle_survivors(call, returned, results[0]);
         sink_leave();
     }
 }
@@ -139,8 +149,13 @@ void enter_call(struct call *call)
 static void record_node_parameters(const struct call *call)
 {
     const struct prototype *prototype = call->hook->prototype;
-    const struct { uint32_t block[3]; void *const *extra; word function; uint32_t grid[3]; void *const *values; } *given =
-        (const void *)argument(call, prototype->node_parameters); /* hipKernelNodeParams */
+    const struct { /* hipKernelNodeParams */
+        uint32_t block[3];
+        void *const *extra;
+        word function;
+        uint32_t grid[3];
+        void *const *values;
+    } *given = (const void *)argument(call, prototype->node_parameters);
     word node = prototype->made ? pointed_to(call, prototype->made) : argument(call, prototype->node_parameters - 1);
     record_node(node, (struct launch){given->function, given->values, given->extra});
 }
@@ -167,7 +182,9 @@ void leave_call(struct call *call)
 {
     const struct prototype *prototype = call->hook->prototype;
     if (call->state == RECORDED) {
-        is_hip(call) ? leave_hip_call(call) : flush_tensile_dump();
+        flush_tensile_dump();
+        if (is_hip(call))
+            leave_hip_call(call);
         record_return(call);
     } else if (call->state == ROUTINE && prototype->is_recorded == IF_FAILED && !succeeded(call))
         record_whole_call(call);

@@ -143,7 +143,8 @@ static struct kernel *kernel_named(const char *symbol)
     for (const struct kernel *other = first; other; other = other->next)
         agree &= have_same_arguments(first, other);
     if ((common = calloc(1, sizeof *common)) && agree)
-        *common = (struct kernel){.count = first->count, .block_bytes = first->block_bytes, .arguments = first->arguments};
+        *common = (struct kernel){.count = first->count, .block_bytes = first->block_bytes,
+                                  .arguments = first->arguments};
     return common && (common->symbol = strdup(symbol)) ? common : NULL;
 }
 
@@ -164,9 +165,11 @@ static void define_kernel(const struct kernel *kernel, uint32_t number)
     size_t size;
     FILE *text = open_memstream(&arguments, &size);
     for (const struct argument *each = kernel->arguments; text && each < kernel->arguments + kernel->count; each++)
-        fprintf(text, "\n%u %u %lu %s", each->offset, each->size, each->is_pointer, one_line(each->name, name, sizeof name));
+        fprintf(text, "\n%u %u %lu %s", each->offset, each->size, each->is_pointer,
+                one_line(each->name, name, sizeof name));
     if (text && fclose(text) == 0)
-        define("kernel\n%u\n%016lx\n%.*s%s", number, kernel->code, (int)strcspn(kernel->symbol, "\n"), kernel->symbol, arguments);
+        define("kernel\n%u\n%016lx\n%.*s%s", number, kernel->code, (int)strcspn(kernel->symbol, "\n"),
+               kernel->symbol, arguments);
     free(arguments);
 }
 

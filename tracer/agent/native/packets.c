@@ -50,7 +50,8 @@ void record_node(word node, struct launch given)
         return;
     word payload[2 + kernel->block_bytes / sizeof(word)];
     payload[0] = node;
-    size_t size = sizeof node + (copy_given_arguments((uint8_t *)(payload + 1), kernel, given) ? kernel->block_bytes : 0);
+    bool has_arguments = copy_given_arguments((uint8_t *)(payload + 1), kernel, given);
+    size_t size = sizeof node + (has_arguments ? kernel->block_bytes : 0);
     emit(HEAD(NODE, kernel_number(kernel)), payload, size, PASSING);
 }
 
@@ -81,7 +82,8 @@ static void define_queue(const struct hsa_queue *queue)
 static bool is_runtimes(const struct kernel *kernel) { return strncmp(kernel->symbol, "__amd_rocclr_", 13) == 0; }
 
 /* A launch's own arguments are taken from the call, which saves reading them back across the bus. */
-static void record_dispatch(const struct hsa_queue *queue, word index, const struct packet *packet, struct kernel *kernel)
+static void record_dispatch(const struct hsa_queue *queue, word index, const struct packet *packet,
+                            struct kernel *kernel)
 {
     size_t size = sizeof(struct dispatch) + (kernel ? kernel->block_bytes : 0);
     struct dispatch payload[size / sizeof(struct dispatch) + 1];

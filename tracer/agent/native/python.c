@@ -57,7 +57,8 @@ static const char *code_of(const char *frame, const struct offsets *at)
 /* Code is freed, and other code takes its address. */
 static word key_of(const char *frame, const char *code, const struct offsets *at)
 {
-    return (word)FIELD(frame, at->instruction) + ((word)FIELD(code, CODE_FILE) << 20) + ((word)FIELD(code, CODE_NAME) << 40);
+    return (word)FIELD(frame, at->instruction) + ((word)FIELD(code, CODE_FILE) << 20) +
+           ((word)FIELD(code, CODE_NAME) << 40);
 }
 
 word python_digest(const void *innermost)

@@ -13,7 +13,8 @@ struct hsa_table {
 /* Byte offsets in the two tables of hsa_api_trace.h. Each only grows while its major version stays. */
 enum { SYSTEM_INFO = 32, QUEUE_CREATE = 72, QUEUE_DESTROY = 88, SIGNAL_DESTROY = 320, SIGNAL_LOAD = 336,
        SIGNAL_SILENT_STORE = 832 };
-enum { ENABLE_PROFILING = 32, DISPATCH_TIME = 48, SIGNAL_CREATE = 280, INTERCEPT_CREATE = 312, INTERCEPT_REGISTER = 320 };
+enum { ENABLE_PROFILING = 32, DISPATCH_TIME = 48, SIGNAL_CREATE = 280, INTERCEPT_CREATE = 312,
+       INTERCEPT_REGISTER = 320 };
 #define ENTRY(table, offset) (*(void **)((char *)(table) + (offset)))
 
 enum { VENDOR_PACKET = 0, KERNEL_DISPATCH = 2, VENDOR_DISPATCH = 3, COOPERATIVE_QUEUE = 2 };
@@ -90,7 +91,8 @@ int hsa_amd_queue_cu_set_mask(struct hsa_queue *queue, uint32_t count, const uin
 static int create_described_queue(word agent, struct queue_description *wanted, uint32_t count)
 {
     enum { KNOWN_VERSION = 1, COMPUTE = 0 };
-    bool is_plain = count == 1 && wanted && wanted->version == KNOWN_VERSION && wanted->engine == COMPUTE && !wanted->flags;
+    bool is_plain = count == 1 && wanted && wanted->version == KNOWN_VERSION && wanted->engine == COMPUTE &&
+                    !wanted->flags;
     if (!is_plain || !real.intercept_create || wanted->type == COOPERATIVE_QUEUE ||
         create_queue(agent, wanted->size_bytes / sizeof(struct packet), wanted->type, wanted->on_error, wanted->data,
                      wanted->scratch_bytes, UINT32_MAX, &wanted->queue) != 0)

@@ -49,8 +49,9 @@ static bool has_unknown_functions(word runtime_address)
             names = (const char *)entry->d_un.d_ptr;
         else if (entry->d_tag == DT_STRSZ)
             size = entry->d_un.d_val;
-    for (const char *name = names; name < names + size; name += strlen(name) + 1)
-        if (strncmp(name, "hip", 3) == 0 && isupper(name[3]) && !hook_named(name) && real_dlsym()(module, name)) {
+    void *library = dlopen(found.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+    for (const char *name = names; library && name < names + size; name += strlen(name) + 1)
+        if (strncmp(name, "hip", 3) == 0 && isupper(name[3]) && !hook_named(name) && real_dlsym()(library, name)) {
             record_fact("unknown name=%s", name);
             has_any = true;
         }
@@ -62,7 +63,8 @@ static bool is_before_5_7(word runtime_address)
 {
     char path[PATH_MAX];
     const char *name = realpath(module_at(runtime_address).path ?: "", path) ? strrchr(path, '/') + 1 : "";
-    return strstr(name, "amdhip64") && !next_symbol("hipGetDevicePropertiesR0600") && strverscmp(name, "libamdhip64.so.5.7") < 0;
+    return strstr(name, "amdhip64") && !next_symbol("hipGetDevicePropertiesR0600") &&
+           strverscmp(name, "libamdhip64.so.5.7") < 0;
 }
 
 static const char *reason_for_log(word runtime_address)

@@ -163,7 +163,8 @@ static bool sdk_will_load(void)
         glob(pattern, 0, NULL, &found) != 0)
         return false;
     /* The hook looks for the plain name alone, so the other is loaded for it. */
-    bool loads = strcmp(strrchr(found.gl_pathv[0], '.'), ".so") == 0 || dlopen(found.gl_pathv[0], RTLD_LAZY | RTLD_GLOBAL);
+    const char *path = found.gl_pathv[0];
+    bool loads = strcmp(strrchr(path, '.'), ".so") == 0 || dlopen(path, RTLD_LAZY | RTLD_GLOBAL);
     globfree(&found);
     return loads;
 }
@@ -172,5 +173,6 @@ static bool sdk_will_load(void)
 void *sdk_entry_point(void)
 {
     const char *tools = getenv("HSA_TOOLS_LIB"); /* names this library if the GPU's side is to be recorded */
-    return recording_folder() && tools && strstr(tools, "libhipscope") && sdk_will_load() ? rocprofiler_configure : NULL;
+    bool is_wanted = recording_folder() && tools && strstr(tools, "libhipscope");
+    return is_wanted && sdk_will_load() ? rocprofiler_configure : NULL;
 }

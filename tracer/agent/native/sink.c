@@ -61,7 +61,7 @@ static word *add(struct head head, const void *payload, size_t size)
     return copy;
 }
 
-/* ---- The file. It is not kept open: a program may close descriptors it does not know, and reuse their numbers. ---- */
+/* ---- The file. It is not kept open: a program may close descriptors that it does not know. ---- */
 
 static word sum(const void *data, size_t size)
 {
@@ -135,7 +135,7 @@ static const char *hidden_path(char *buffer, const char *suffix, word number)
     return buffer;
 }
 
-/* ---- --keep-last. The file is moved aside, and a new one starts with the survivors. So any piece can be the first. ---- */
+/* ---- --keep-last. The file is moved aside. A new one starts with the survivors, so any can be the first. ---- */
 
 static void write_survivors(void)
 {
@@ -161,7 +161,9 @@ static void start_piece(void)
     STORE(pending->file_offset, 0);
     write_survivors();
     piece_start = pending->file_offset;
-    if (++piece_count >= PIECES && stat(hidden_path(piece, "", piece_count + 1 - PIECES), &oldest) == 0 && !unlink(piece))
+    if (++piece_count < PIECES)
+        return;
+    if (stat(hidden_path(piece, "", piece_count + 1 - PIECES), &oldest) == 0 && unlink(piece) == 0)
         claim_room(-oldest.st_size);
 }
 
@@ -185,7 +187,8 @@ static bool open_files(void)
     char hidden[PATH_MAX];
     int error = EEXIST;
     for (int attempt = 0; error == EEXIST; attempt++) { /* a pid comes round again after exec, and on another node */
-        snprintf(path, sizeof path, attempt ? "%s/hip_%d-%d.rec" : "%s/hip_%d.rec", recording_folder(), getpid(), attempt);
+        const char *format = attempt ? "%s/hip_%d-%d.rec" : "%s/hip_%d.rec";
+        snprintf(path, sizeof path, format, recording_folder(), getpid(), attempt);
         error = create(path);
     }
     if (error || !(pending = map_file(hidden_path(hidden, "pending", 0), O_CREAT, sizeof *pending)))

@@ -56,7 +56,8 @@ static FILE *open_runtime_log(word caller)
 {
     /* hiprtc has a log of its own, which it opens in every call. Only its errors are kept, and not the source. */
     void *is_compilers = strstr(module_at(caller).path ?: "", "libhiprtc");
-    FILE *log = fopencookie(is_compilers, "w", (cookie_io_functions_t){.write = write_runtime_log, .seek = seek_runtime_log});
+    cookie_io_functions_t functions = {.write = write_runtime_log, .seek = seek_runtime_log};
+    FILE *log = fopencookie(is_compilers, "w", functions);
     if (log)
         setvbuf(log, NULL, _IOLBF, 0);
     if (!is_compilers)
