@@ -25,7 +25,9 @@ _OTHER_PROTOTYPES = {
     **dict.fromkeys(("hipDeviceEnablePeerAccess", "hipDeviceDisablePeerAccess", "hipSetDeviceFlags"), "i"),
     "hipDeviceSetLimit": "i n",
     "hipFuncSetAttribute": "_ i i",
-    **dict.fromkeys(("__hipRegisterFatBinary", "__hipPushCallConfiguration"), "_"),
+    "__hipPushCallConfiguration": "_",
+    # The runtime may read its settings in these, before any call that is recorded.
+    **dict.fromkeys(("__hipRegisterFatBinary", "hiprtcVersion", "hiprtcCreateProgram", "hiprtcLinkCreate"), "_"),
 }
 _CPP_NAMES = {
     "hipExtModuleLaunchKernel": "_Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_"
@@ -39,7 +41,7 @@ _ROUTINE = re.compile(
     r"|(?:Runtime|Driver)GetVersion)"
 )
 _WITHOUT_STATUS = re.compile(
-    r"__hip\w+|hip(?:GetError(?:Name|String)|ApiName|GetCmdName|KernelNameRef\w*|GetStreamDeviceId|CreateChannelDesc"
+    r"__hip\w+|hiprtc\w+|hip(?:GetError(?:Name|String)|ApiName|GetCmdName|KernelNameRef\w*|GetStreamDeviceId|CreateChannelDesc"
     r"|RegisterTracerCallback)"
 )
 _ALSO = {

@@ -1,5 +1,4 @@
 // Two modules, compiled at run time, whose kernels have one name and different arguments.
-// options: -lhiprtc
 #include <hip/hiprtc.h>
 
 #include "common.h"

@@ -171,7 +171,7 @@ void *real_function(struct hook *hook); /* NULL if no library has it */
             "lea hook_" #function "(%rip), %r11\njmp enter_hook\n.popsection");
 
 /* runtime.c */
-bool records_hip_calls(word runtime_address); /* before each; the first settles it */
+bool records_hip_calls(void); /* before each; the first settles it */
 void runtime_opens_log(word runtime_address);
 bool describe_runtime(void); /* after a call that succeeded. False if the runtime has yet to start */
 extern THREAD_LOCAL bool is_programs_thread; /* it has called ROCm, so it is not one of the runtime's own */

@@ -132,7 +132,7 @@ void enter_call(struct call *call)
     while (call_depth && open_calls[call_depth - 1].return_slot <= call->return_slot) /* left by an exception */
         call_depth--;
     bool is_runtimes = is_hip(call);
-    if (is_runtimes && !records_hip_calls((word)call->hook->real))
+    if (is_runtimes && !records_hip_calls())
         return;
     if (call_depth == MOST_OPEN_CALLS || (call_depth && open_calls[call_depth - 1].is_hip))
         return;

@@ -77,9 +77,10 @@ static const char *reason_for_log(word runtime_address)
     return has_unknown_functions(runtime_address) ? "the runtime has functions that are new to hipscope" : NULL;
 }
 
-bool records_hip_calls(word runtime_address)
+bool records_hip_calls(void)
 {
-    if (LOAD(source) == UNDECIDED && recording_folder()) {
+    word runtime_address = LOAD(source) == UNDECIDED && recording_folder() ? (word)next_symbol("hipMalloc") : 0;
+    if (runtime_address) {
         const char *reason = reason_for_log(runtime_address); /* it takes the loader's lock */
         pthread_mutex_lock(&lock);
         if (source == UNDECIDED) {
