@@ -11,7 +11,7 @@ from hipscope.tracer.tables.shows import Shows
 _RECORD = "Run the program under `hipscope record`."
 _WHOLE_LOG = "Give hipscope the whole log, unedited, or run the program under `hipscope record`."
 _DIRECT_DISPATCH = "On Linux, leave AMD_DIRECT_DISPATCH unset: at 0, kernels are logged apart from their launches."
-_WITH_LIBRARY = "Record with the preloaded library. `hipscope doctor` shows whether it works on this machine."
+_WITH_LIBRARY = "Record with the preloaded library, which `--layer logs` leaves out. See `hipscope doctor`."
 
 
 def advice(run: Run, remedy: Remedy) -> str:
