@@ -4,12 +4,16 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain
 
 import polars as pl
 
 from hipscope.tracer.readers.agent import AgentReader
 from hipscope.tracer.readers.blas.libraries import LibraryReader
 from hipscope.tracer.readers.blas.tensile import TensileReader
+from hipscope.tracer.readers.broken.edges import edge_of
+from hipscope.tracer.readers.broken.marks import MARKS, Tally, with_malformed
+from hipscope.tracer.readers.broken.mending import Chunk, follows_broken_lines, mended, surrounded
 from hipscope.tracer.readers.inputs import Input, Progress
 from hipscope.tracer.readers.runtime.prefix import split_runtime_lines
 from hipscope.tracer.readers.runtime.reader import RuntimeReader
@@ -28,6 +32,9 @@ from hipscope.tracer.tables.events import MESSAGES, PROCESSES
 LINE_READERS: tuple[type[LineReader], ...] = (AgentReader, TensileReader, LibraryReader)
 _OF_ROCM = "|".join(f"(?:{pattern})" for pattern in (for_polars(NOTICES), *(kind.signature for kind in LINE_READERS)))
 _KNOWN = f"{_OF_ROCM}|{for_polars(CUDA_WORDING)}"
+# What ROCm prints on a line of its own, and never within one of the runtime's.
+_FRESH_LINE = "|".join(("Memory access fault|HW Exception", *(f"(?:{kind.signature})" for kind in LINE_READERS)))
+_PIECE_BYTES = 1 << 19
 _MOST_THREADS = 4  # each holds a chunk, and one thread assembles them all
 
 
@@ -37,35 +44,34 @@ class _Parsed:
     """The chunk's text, compressed, in pieces with their numbers of lines."""
     runtime: Records | None
     others: pl.DataFrame
+    marks: pl.DataFrame
 
 
 def read_text(inputs: tuple[Input, ...], part: Part, progress: Progress) -> None:
     (file,) = inputs
-    reader = _TextReader(part, TextSource(part, file.name))
-    on_damage = reader.source.about.damage.append
-    blocks = decoding.as_utf8(file.blocks(on_damage, progress), file.head)
-    chunks = decoding.chunks(blocks, on_damage, decoding.CHUNK_BYTES)
-    for parsed in _parsed_ahead(without_json(chunks, b"".join(decoding.as_utf8([file.head], file.head)))):
-        reader.read(parsed)
-    reader.finish()
+    source = TextSource(part, file.name)
+    read_lines(source, part, file.blocks(source.about.damage.append, progress), file.head)
 
 
-def read_lines(source: TextSource, part: Part, blocks: Iterable[bytes]) -> None:
-    """For the text that another kind of file holds."""
+def read_lines(source: TextSource, part: Part, blocks: Iterable[bytes], head: bytes = b"\n") -> None:
+    """Also for the text that another kind of file holds. `head` is how the blocks begin."""
     reader = _TextReader(part, source)
-    for parsed in _parsed_ahead(decoding.chunks(decoding.as_utf8(blocks, b"\n"), source.about.damage.append)):
+    size_bytes = min(_PIECE_BYTES, decoding.CHUNK_BYTES)
+    texts = decoding.chunks(decoding.as_utf8(blocks, head), source.about.damage.append, size_bytes)
+    texts = without_json(texts, b"".join(decoding.as_utf8([head], head)))
+    for parsed in _parsed_ahead(surrounded(chain.from_iterable(map(pieces, texts)), decoding.CHUNK_BYTES)):
         reader.read(parsed)
     reader.finish()
 
 
-def _parsed_ahead(chunks: Iterable[bytes]) -> Iterator[_Parsed]:
+def _parsed_ahead(chunks: Iterable[Chunk]) -> Iterator[_Parsed]:
     """Parses the next few chunks on other threads while the caller assembles this one."""
     threads = min(pl.thread_pool_size(), _MOST_THREADS)
     ahead: deque[Future[_Parsed]] = deque()
     first_line = 1
     with ThreadPoolExecutor(threads) as pool:
         for chunk in chunks:
-            counted = [(piece, line_count(piece)) for piece in pieces(chunk)]
+            counted = _counted(chunk.pieces)
             ahead.append(pool.submit(_parse, chunk, counted, first_line))
             first_line += sum(count for _, count in counted)
             if len(ahead) > threads:
@@ -74,12 +80,29 @@ def _parsed_ahead(chunks: Iterable[bytes]) -> Iterator[_Parsed]:
             yield ahead.popleft().result()
 
 
-def _parse(chunk: bytes, counted: list[tuple[bytes, int]], first_line: int) -> _Parsed:
-    runtime, others = split_runtime_lines(with_prefixes(decoding.split_lines(chunk, first_line)))
+def _counted(texts: Iterable[bytes]) -> list[tuple[bytes, int]]:
+    return [(text, line_count(text)) for text in texts]
+
+
+def _parse(chunk: Chunk, counted: list[tuple[bytes, int]], first_line: int) -> _Parsed:
+    """A tear shows only in parsing, so such a chunk is parsed twice."""
+    lines = decoding.split_lines(b"".join(chunk.pieces), first_line)
+    records, others = _records_and_others(lines)
+    marks = MARKS.to_frame()
+    if (records and len(records.malformed)) or edge_of(lines["text"]) or follows_broken_lines(chunk):
+        text, marks = mended(chunk, first_line, _FRESH_LINE)
+        is_lost = pl.col("line").is_in(marks.filter(~pl.col("is_whole"))["line"].implode())
+        lines = decoding.split_lines(text, first_line).with_columns(pl.col("torn") | is_lost)
+        records, others = _records_and_others(lines)
+        marks, counted = with_malformed(marks, records.malformed) if records else marks, _counted(pieces(text))
+    return _Parsed([(pack(piece), count) for piece, count in counted], records, others, marks)
+
+
+def _records_and_others(lines: pl.DataFrame) -> tuple[Records | None, pl.DataFrame]:
+    runtime, others = split_runtime_lines(with_prefixes(lines))
     if not others.is_empty():
         others = unwrap(others.lazy()).with_columns(known=pl.col("text").str.contains(_KNOWN)).collect()
-    frames = [(pack(piece), count) for piece, count in counted]
-    return _Parsed(frames, None if runtime.is_empty() else parse(runtime), others)
+    return None if runtime.is_empty() else parse(runtime), others
 
 
 class _TextReader:
@@ -89,6 +112,7 @@ class _TextReader:
         self._part = part
         self._runtime = RuntimeReader(self.source)
         self._vendor = Vendor()
+        self._broken = Tally(self.source)
         self._awake: dict[type[LineReader], LineReader] = {}
 
     def read(self, chunk: _Parsed) -> None:
@@ -102,6 +126,8 @@ class _TextReader:
         senders = _senders(chunk)
         process = self.source.processes.assign(senders)
         self._recognise(chunk)
+        if not chunk.marks.is_empty():
+            self._broken.add(chunk.marks, senders.select("line", process))
         if chunk.runtime:
             self._runtime.read(chunk.runtime, process.filter(senders["from_runtime"]))
         if not chunk.others.is_empty():
@@ -133,6 +159,7 @@ class _TextReader:
         if not about.recognised and (sign := self._vendor.sign_of_nvidia):
             about.damage.append(f'It says "{sign}", so it is from an NVIDIA GPU. Use compute-sanitizer for those.')
         self._runtime.finish()
+        self._broken.finish()
         for reader in self._awake.values():
             reader.finish()
         processes = self.source.processes.table()

@@ -18,6 +18,7 @@ class Remedy(Enum):
     FULL_LOG = auto()
     GEMM_LOG = auto()
     WHOLE_LOG = auto()
+    OWN_FILE = auto()
     RECORDING = auto()
 
 

@@ -7,7 +7,9 @@ from hipscope.tracer.model.calls.operations import is_action, operations
 from hipscope.tracer.model.calls.processes import messages, processes
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.rocm.calls import Action
+from hipscope.tracer.rocm.log_prefix import USUAL_HEAD
 from hipscope.tracer.tables.agent import RECORDED_GAPS
+from hipscope.tracer.tables.breakage import BROKEN_LINES
 
 _MARKS = (
     r"^(?:--|\.\.\.|…|\[\.\.\.\]|<snip>)$|\[repeated \d+x across cluster\]"
@@ -44,7 +46,23 @@ def gaps(run: Run) -> pl.DataFrame:
         | _lost_its_return(run)
     )
     stated = run.recorded(RECORDED_GAPS).collect()
-    return pl.concat(rows.select("process", "id") for rows in (marked, torn, stated)).sort("id")
+    found = (marked, torn, stated, _telling_broken_lines(run))
+    return pl.concat(rows.select("process", "id") for rows in found).sort("id")
+
+
+@per_run
+def broken_lines(run: Run) -> pl.DataFrame:
+    return run.recorded(BROKEN_LINES).collect()
+
+
+def _telling_broken_lines(run: Run) -> pl.DataFrame:
+    """The broken lines, but for those that are seen to tell of no call, buffer or kernel, such as a packet's."""
+    broken = broken_lines(run)
+    if broken.is_empty():
+        return broken
+    text = pl.col("text")
+    is_other = text.str.contains("^[A-Z]") & ~text.str.contains(f"^(?:Pool|Arg|ShaderName|Graph)|{USUAL_HEAD}")
+    return broken.join(messages(run).filter(is_other, origin="runtime"), on="id", how="anti")
 
 
 def _lost_its_return(run: Run) -> pl.Expr:

@@ -9,6 +9,7 @@ from enum import Enum, auto
 
 import polars as pl
 
+from hipscope.tracer.model.calls.gaps import has_gap
 from hipscope.tracer.model.calls.lookup import Row
 from hipscope.tracer.model.calls.processes import processes
 from hipscope.tracer.model.failures.endings import LAST_ERROR_READERS, aborts_after
@@ -259,7 +260,7 @@ def _is_one_try(run: Run, failure: Failure) -> bool:
     if isas := failure.cause(WRONG_ISA):
         return len(set(re.findall(r"gfx\w+", isas[0]))) == 1
     arguments = failure.call["args"] or ""
-    if re.search(TENSILE_OBJECT, arguments):
+    if re.search(TENSILE_OBJECT, arguments) or has_gap(run, failure.process, failure.event):
         return True
     later = run.recorded(CALLS).filter(
         pl.col("id") > failure.event, process=failure.process, name=failure.name, status=SUCCESS

@@ -10,6 +10,7 @@ from hipscope.tracer.base.strings import after, before, codes
 from hipscope.tracer.readers.runtime import kernel_lines, prefix, queues
 from hipscope.tracer.readers.runtime.nesting import ARGUMENT, CHATTER, ENTRY, MESSAGE, PACKET, QUEUE, RETURN, SHADER
 from hipscope.tracer.readers.runtime.operands import operands
+from hipscope.tracer.readers.runtime.wholeness import malformed
 from hipscope.tracer.rocm.calls import NEVER_LOG_A_RETURN, SUCCESS, Action, names_of
 from hipscope.tracer.rocm.kernels import is_runtime_kernel
 
@@ -43,6 +44,8 @@ class Records:
     messages: pl.DataFrame
     nested: pl.DataFrame
     """Entries, returns, shaders and packets together: `kind`, `name`, and for those `settled` here, their `owner`."""
+    malformed: pl.Series
+    """The lines that are taken as `torn` because of their text."""
 
 
 def parse(lines: pl.DataFrame) -> Records:
@@ -52,7 +55,9 @@ def parse(lines: pl.DataFrame) -> Records:
     """
     body = (codes(lines["label"]).cast(pl.Int64) * len(lines) + codes(lines["rest"])) * 2 + lines["torn"]
     lines = lines.with_columns(body=body)
-    bodies = prefix.with_message(lines.filter(body.is_first_distinct()).drop("line")).with_columns(kind=_kind())
+    bodies = prefix.with_message(lines.filter(body.is_first_distinct()).drop("line"))
+    bodies = bodies.with_columns(is_malformed=malformed(bodies["text"]) & ~bodies["torn"])
+    bodies = bodies.with_columns(pl.col("torn") | pl.col("is_malformed")).with_columns(kind=_kind())
     senders = bodies.group_by("label", "who", maintain_order=True).agg(level=prefix.level(pl.col("head")).max())
     senders = senders.with_columns(prefix.ids(pl.col("who"))).with_row_index("sender")
     bodies = bodies.join(senders, on=["label", "who"], nulls_equal=True)
@@ -82,6 +87,7 @@ def parse(lines: pl.DataFrame) -> Records:
         queues=of_kind(QUEUE, queues.parsed),
         messages=of_kind(MESSAGE, lambda own: own.select("text"), "head"),
         nested=_settled(_in_line_order(entries, returns, shaders, packets)),
+        malformed=lines["line"].filter(lines["body"].is_in(bodies.filter("is_malformed")["body"].implode())),
     )
 
 

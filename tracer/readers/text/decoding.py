@@ -18,7 +18,7 @@ def as_utf8(blocks: Iterable[bytes], head: bytes) -> Iterator[bytes]:
     """Valid UTF-8 without NULs, which a file emptied under its writer begins with."""
     ends_lines_with_cr = b"\n" not in head and head.count(b"\r") > 1
     for text in codecs.iterdecode(blocks, encoding_of(head), "replace"):
-        yield (text.replace("\r", "\n") if ends_lines_with_cr else text).replace("\0", "").encode()
+        yield (text.replace("\r", "\n") if ends_lines_with_cr else text).encode().replace(b"\0", b"")
 
 
 def chunks(blocks: Iterable[bytes], on_damage: Callable[[str], None], size_bytes: int = CHUNK_BYTES) -> Iterator[bytes]:

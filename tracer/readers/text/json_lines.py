@@ -2,16 +2,25 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterator
 
 _HOLDS_TEXT = re.compile(rb'^[ \t\x1e]*(?:\{.*)?"(?:log|MESSAGE)"\s*:', re.MULTILINE)
 # On one line, or spread over indented ones. `journalctl -o json-seq` puts \x1e first.
 _RECORD = re.compile(rb"^[ \t\x1e]*(\{.*\}|\{\r?\n(?:[ \t]+[^ \t{].*\n)*+[ \t]*\})[ \t\r,]*$", re.MULTILINE)
 
 
-def without_json(chunks: Iterable[bytes], head: bytes) -> Iterable[bytes]:
+def without_json(chunks: Iterator[bytes], head: bytes) -> Iterator[bytes]:
     """Each line keeps its number. `head` is the beginning of the text."""
-    return (_RECORD.sub(_text, chunk) for chunk in chunks) if _HOLDS_TEXT.search(head) else chunks
+    return (_RECORD.sub(_text, text) for text in _whole_records(chunks)) if _HOLDS_TEXT.search(head) else chunks
+
+
+def _whole_records(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    begun = b""
+    for chunk in chunks:
+        end = chunk.rfind(b"\n{") + 1 or len(chunk)
+        yield begun + chunk[:end]
+        begun = chunk[end:]
+    yield begun
 
 
 def _text(found: re.Match[bytes]) -> bytes:

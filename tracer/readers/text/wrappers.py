@@ -17,14 +17,14 @@ _QUOTE = r"> ?"
 
 _NAMING = (_TORCHRUN, _OPEN_MPI, _MPICH, _RAY_OR_VLLM, _COMPOSE, _POD, _SRUN)
 _ANONYMOUS = (_GITHUB_STEP, _TIME, _QUOTE)
-_WRAPPERS = rf"^(?:{'|'.join((*_ANONYMOUS, f'(?:{_SYSLOG_TIME}|{_TIME}){_SYSLOG_UNIT}', *_NAMING))})+"
+WRAPPERS = rf"(?:{'|'.join((*_ANONYMOUS, f'(?:{_SYSLOG_TIME}|{_TIME}){_SYSLOG_UNIT}', *_NAMING))})+"
 _WHEN = rf"{_GITHUB_STEP}|{_TIME}|{_SYSLOG_TIME}|^(?:{_QUOTE})+|<std(?:err|out)>"
 _RANK = r"rank=(\d+)|\[\d+,(\d+)\]|\[[A-Za-z_]*(\d+)\]|^(\d+)$"
 
 
 def unwrap(lines: pl.LazyFrame) -> pl.LazyFrame:
     """Takes the prefixes off `text`, and adds `label`: what of them names a process, or the empty string."""
-    prefix = pl.col("text").str.extract(_WRAPPERS, 0).fill_null("")
+    prefix = pl.col("text").str.extract(f"^{WRAPPERS}", 0).fill_null("")
     return lines.with_columns(label=prefix).with_columns(
         pl.col("text").str.strip_prefix(pl.col("label")),
         pl.col("label").str.replace_all(_WHEN, "").str.strip_chars(" :|"),

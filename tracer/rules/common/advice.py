@@ -10,6 +10,10 @@ from hipscope.tracer.tables.shows import Shows
 
 _RECORD = "Run the program under `hipscope record`."
 _WHOLE_LOG = "Give hipscope the whole log, unedited, or run the program under `hipscope record`."
+_OWN_FILE = (
+    "Have each process write a file of its own, with AMD_LOG_LEVEL_FILE=run.log or under `hipscope record`, "
+    "and give hipscope those files as they are."
+)
 _DIRECT_DISPATCH = "On Linux, leave AMD_DIRECT_DISPATCH unset: at 0, kernels are logged apart from their launches."
 _WITH_LIBRARY = "Record with the preloaded library, which `--layer logs` leaves out. See `hipscope doctor`."
 
@@ -21,6 +25,8 @@ def advice(run: Run, remedy: Remedy) -> str:
         return _DIRECT_DISPATCH if is_apart else _for_a_recording(run, users, remedy)
     if remedy is Remedy.WHOLE_LOG:
         return _WHOLE_LOG
+    if remedy is Remedy.OWN_FILE:
+        return _OWN_FILE
     missing = [] if remedy is Remedy.RECORDING else _unset_variables(run, remedy)
     rerun = f"Rerun with {' '.join(missing)}, or under `hipscope record`." if missing else _RECORD
     return sentences(rerun, _DIRECT_DISPATCH if is_apart and remedy is Remedy.FULL_LOG else None)

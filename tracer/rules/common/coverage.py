@@ -2,10 +2,11 @@
 
 from hipscope.tracer.base.findings import Status
 from hipscope.tracer.model.access.unseen import Unseen, unshown_launches
-from hipscope.tracer.model.calls.gaps import gaps
+from hipscope.tracer.model.calls.gaps import broken_lines, gaps
 from hipscope.tracer.model.calls.processes import processes, users_of_rocm
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.rules.rule import Lack, Remedy
+from hipscope.tracer.tables.breakage import Breakage
 from hipscope.tracer.tables.shows import Shows
 
 STDERR = Shows.OUTPUT | Shows.ERRORS
@@ -34,6 +35,8 @@ _CUT = Lack("Recording stopped before the program did. Give it more disk space, 
 def unmet(run: Run, needs: Shows) -> list[Lack]:
     """The gravest thing that the run lacks of `needs`, if anything."""
     users = users_of_rocm(run)
+    if needs & ~Shows.ENDING and (broken := _broken(run)):
+        return [broken]
     for need in needs & Shows(sum(_WITHOUT)):
         if not any(need in process.shows for process in users):
             return [_WITHOUT[need]]
@@ -54,6 +57,14 @@ def unmet(run: Run, needs: Shows) -> list[Lack]:
 def nothing_to_check(why: str) -> Lack:
     """For a rule whose field is empty in this run. It has left nothing undecided, but does not count as a check."""
     return Lack(why, status=Status.RAN)
+
+
+@per_run
+def _broken(run: Run) -> Lack | None:
+    """Any line may have told of a fault, and with whole ones the log may lack nothing else."""
+    causes = set(broken_lines(run)["breakage"])
+    lacks = (Lack(f"Lines of the log are {one.phrase}.", Remedy.OWN_FILE) for one in Breakage if one in causes)
+    return next(lacks, None)
 
 
 @per_run
