@@ -166,13 +166,15 @@ class _Tangle:
         return text
 
     def rows(self) -> pl.DataFrame:
-        """Free pieces stay on their line, behind a mark that keeps them from reading as a launcher's prefix."""
+        """Free text stays on its line. A mark keeps another line's piece from reading as a launcher's prefix."""
         left: dict[int, str] = {}
         for text, line, is_free in zip(self._pieces.texts, self._pieces.lines, self._pieces.is_free, strict=True):
             if is_free:
                 left[line] = left.get(line, "") + text
         rows = [(left.get(line), False, True) for line in range(self._count)]
         for line, (text, is_touched, is_whole) in self._placed.items():
-            rows[line] = (f"…{left[line]}… {text}" if line in left else text, is_touched, is_whole)
+            before = left.get(line, "")
+            is_piece = (before and is_touched) or len(before) >= _PIECE_LENGTH
+            rows[line] = (f"…{before}… {text}" if is_piece else before + text, is_touched, is_whole)
         schema = {"text": pl.String, "is_touched": pl.Boolean, "is_whole": pl.Boolean}
         return pl.DataFrame(rows, schema, orient="row").with_columns(pl.col("text").str.strip_suffix("\n"))
