@@ -69,6 +69,11 @@ def test_a_redacted_bundle_still_quotes_its_evidence(private, hipscope, tmp_path
         ("in /home/ada now", "in …/[name] now"),
         ("/opt/rocm/lib/rocblas/library/T.dat", "…/rocblas/library/T.dat"),
         ("ada@node7.example.org on node7", "[name]@[name] on [name]"),
+        ("from 2001:db8::7 to [fe80::1%ib0]:22", "from [address] to [[address]%ib0]:22"),
+        ("fd12:0:0:1:0:0:0:A, FD00::", "[address], [address]"),
+        ("void face::add<cafe::bad>(), 12:30:45, 0000:c4:00.0", None),
+        ("Tensile host: No devices found. No more", None),
+        ("Memory Fault Error [host: helios, GPU index: 0]", "Memory Fault Error [host: [name], GPU index: 0]"),
         ("Gfx Major/Minor/Stepping: 9/0/10", None),
         ("Unable to open /dev/kfd, start/end = 1 / 2, libMIOpen.so.1.0.60201", None),
     ],
@@ -76,6 +81,26 @@ def test_a_redacted_bundle_still_quotes_its_evidence(private, hipscope, tmp_path
 def test_scrubbing(text, expected):
     texts = pl.Series([text])
     assert Scrubber(names_in([texts])).scrubbed(texts).item() == (expected or text)
+
+
+@pytest.mark.parametrize(
+    "prefix", ["helios: ", "gpu-7: ", "[prterun-helios-100629@1,0]<stderr>: ", "[1,0][helios:4242]<stderr>: "]
+)
+def test_only_what_is_known_to_be_safe_stays_beside_an_error(log, hipscope, tmp_path, prefix):
+    log.call("hipModuleLoad", "0x7ffc9370a910", "gpu-7.co" if "gpu" in prefix else "helios.co")
+    log.say("hiprtcCreateProgram ( 0x7ffc9370a910, #define MOONSHOT 1")
+    log.call("hipMalloc", "0x7ffc9370a910", 1 << 40, status="hipErrorOutOfMemory")
+    log.print("patient 90210 of Zoë: HIP out of memory. Tried to allocate 1024.00 GiB in moonshot.py for 2001:db8::7")
+    log.print("rocBLAS error: Could not initialize Tensile host: No devices found")
+    log.say("hipFree: Returned hipSpassword hunter2")
+    log.lines = [prefix + line for line in log.lines]
+    result = hipscope("export", log.save(), "--to", "bundle", "-o", tmp_path / "out", "--redact")
+    assert "findings" not in result.err
+    left = everything_in(tmp_path / "out").lower()
+    secrets = ("helios", "gpu-7", "patient", "90210", "zo\\xc3", "moonshot", "db8", "hunter2")
+    assert [secret for secret in secrets if secret in left] == []
+    assert "hip out of memory. tried to allocate 1024.00 gib" in left
+    assert "tensile host: no devices found" in left
 
 
 def test_ranks_named_only_by_their_files_stay_apart(tmp_path):
@@ -100,7 +125,8 @@ def reference_inputs():
     faulty = (path for path in SHARED.glob("recorded/*/*/about.txt") if not path.read_text().startswith("verdict: ok"))
     one_of_each = {path.read_text().partition("\n")[0]: path.parent for path in sorted(faulty, reverse=True)}
     logs = [sorted(folder.glob("*.log*")) for folder in one_of_each.values()]
-    logs += ([path] for path in sorted(SHARED.glob("field/*.log")) if not path.name.startswith("ok-"))
+    pasted = sorted([*SHARED.glob("field/*.log"), *SHARED.glob("cases/reports/*")])
+    logs += ([path] for path in pasted if not path.name.startswith(("ok-", "collective-", "never-written")))
     return [pytest.param(paths, marks=pytest.mark.shared, id="/".join(paths[0].parts[-2:])) for paths in logs]
 
 

@@ -77,6 +77,8 @@ VARIANTS = {
     "indented": prefixed("    "),
     "torchrun": prefixed("[default3]:"),
     "open mpi": prefixed("[1,3]<stderr>:"),
+    "open mpi 5": prefixed("[prterun-node7-100629@1,3][node7:4242]<stderr>: "),
+    "pdsh": prefixed("node7: "),
     "mpich": prefixed("[3] "),
     "srun": prefixed(" 3: "),
     "ray": prefixed("\x1b[36m(Actor pid=123, ip=10.0.0.2)\x1b[0m "),

@@ -9,9 +9,11 @@ from pathlib import Path
 import polars as pl
 
 from hipscope.tracer.base.errors import HipscopeError
+from hipscope.tracer.base.strings import map_distinct
 from hipscope.tracer.check.engine import check
 from hipscope.tracer.check.settings import Settings
-from hipscope.tracer.export.scrubbing import REMOVED, Scrubber, names_in, telling_words
+from hipscope.tracer.export.scrubbing import Scrubber, names_in
+from hipscope.tracer.export.vocabulary import REMOVED, safe_words, telling_words
 from hipscope.tracer.link.processes import PID_IN_NAME, link_processes
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.readers.runtime.prefix import split_runtime_lines
@@ -20,7 +22,8 @@ from hipscope.tracer.readers.text.wrappers import unwrap
 from hipscope.tracer.rocm import log_prefix
 from hipscope.tracer.storage.lines import line_count
 from hipscope.tracer.storage.part import Part, Source
-from hipscope.tracer.tables.events import MARKERS, MESSAGES, PROCESSES
+from hipscope.tracer.tables.breakage import BROKEN_LINES
+from hipscope.tracer.tables.events import CALLS, MARKERS, MESSAGES, PROCESSES
 
 ABOUT = "Redacted: folders, host and user names and the program's own output were removed."
 _FRAMEWORK_MARKER = r"^(?:aten|c10d|nccl|rccl):{1,2}\w+$"
@@ -89,6 +92,7 @@ def _identities(processes: dict[int, int], linked: pl.DataFrame) -> pl.DataFrame
 
 
 def _copy_tables(part: Part, copy: Part, scrubber: Scrubber, identities: pl.DataFrame) -> None:
+    is_broken = _is_broken(part)
     for name, rows in _batches(part):
         text = pl.col("text")
         if name.endswith(PROCESSES.name):
@@ -96,10 +100,25 @@ def _copy_tables(part: Part, copy: Part, scrubber: Scrubber, identities: pl.Data
         if name == PROCESSES.name:
             rows = rows.drop("rank", "pid", strict=False).join(identities, on="process", maintain_order="left")
         elif name == MESSAGES.name:
-            rows = rows.with_columns(text=pl.when(origin="unknown").then(telling_words(text)).otherwise(text))
+            rows = _safe_messages(rows, is_broken)
+        elif name == CALLS.name and "args" in rows.columns:
+            rows = rows.with_columns(pl.when(pl.col("name") != "hiprtcCreateProgram").then("args"))
         elif name == MARKERS.name and "text" in rows.columns:
             rows = rows.with_columns(text=pl.when(text.str.contains(_FRAMEWORK_MARKER)).then(text).fill_null(REMOVED))
         copy.add_batch(name, rows.with_columns(map(scrubber.scrubbed, rows.select(pl.col(pl.String)))))
+
+
+def _is_broken(part: Part) -> pl.Expr:
+    """Such a line of the runtime's may end in the program's words."""
+    lines = part.scan(BROKEN_LINES)
+    return pl.lit(False) if lines is None else pl.col("id").is_in(lines.select("id").collect()["id"].implode())
+
+
+def _safe_messages(rows: pl.DataFrame, is_broken: pl.Expr) -> pl.DataFrame:
+    text = pl.col("text")
+    of_errors = rows.select(pl.when((pl.col("origin") == "rocm") | is_broken).then(text)).to_series()
+    output = pl.when(origin="unknown").then(telling_words(text))
+    return rows.with_columns(text=pl.coalesce(output, map_distinct(of_errors, safe_words, pl.String), text))
 
 
 def _copy_sources(part: Part, copy: Part, scrubber: Scrubber, first_number: int) -> None:
@@ -122,7 +141,8 @@ def _replaced_lines(copy: Part) -> pl.DataFrame:
     """The lines that are messages or markers, with what is left of them in those tables."""
     found = [pl.LazyFrame(schema={"source": pl.Int64, "line": pl.Int64, "left": pl.String})]
     if (messages := copy.scan(MESSAGES)) is not None:
-        found.append(messages.filter(pl.col("origin") != "runtime").select("source", "line", left="text"))
+        is_replaced = (pl.col("origin") != "runtime") | _is_broken(copy)
+        found.append(messages.filter(is_replaced).select("source", "line", left="text"))
     if (markers := copy.scan(MARKERS)) is not None:
         found.append(markers.select("source", "line", left="text"))
     return pl.concat(found).drop_nulls().unique(["source", "line"]).sort("source", "line").collect()

@@ -8,13 +8,8 @@ from contextlib import suppress
 
 import polars as pl
 
-from hipscope.tracer.model.calls.gaps import TELLS_OF_GAP
-from hipscope.tracer.model.failures.endings import TELLS_OF_ENDING
-from hipscope.tracer.model.failures.gpus import TELLS_OF_GPUS
-from hipscope.tracer.model.failures.library_calls import TELLS_OF_LIBRARY
-from hipscope.tracer.model.failures.waves import TELLS_OF_WAVES
-
-REMOVED = "[removed]"
+from hipscope.tracer.export.vocabulary import REMOVED
+from hipscope.tracer.rocm.log_prefix import USUAL_HEAD
 
 _ENDS_A_STEP = r"""\s/\\"'`,;:=<>\[\]|*"""
 _STEP = rf"[^{_ENDS_A_STEP}()]+"
@@ -34,9 +29,14 @@ _FOLDERS = (
 # These have slashes and name nobody, and rules or readers need them. Meanwhile their slashes are a private character.
 _KEPT = ("/dev/kfd", "Major/Minor/Stepping", *(f"{name}/library/" for name in ("rocblas", "hipblaslt", "hipsparselt")))
 _SLASH = "\ue000"
-_IP_ADDRESS = r"(^|[^\w.-])\d{1,3}\.\d{1,3}\.\d{1,3}\.\d{1,3}(\.?(?:$|[^\w.]))"
+_GROUP = "[0-9a-f]{1,4}"
+# A shortened one is told from a C++ name by its first group, which is that of a global, local or link-local address.
+_SHORT_IPV6 = rf"(?:[23][0-9a-f]{{2}}|f[cd][0-9a-f]|fe8)[0-9a-f](?::{_GROUP})*::(?:{_GROUP}(?::{_GROUP})*)?"
+_IPV6 = rf"(?i:{_GROUP}(?::{_GROUP}){{7}}|{_SHORT_IPV6})"
+_IP_ADDRESS = rf"(^|[^\w.-])(?:\d{{1,3}}(?:\.\d{{1,3}}){{3}}|{_IPV6})(\.?(?:$|[^\w.]))"
 
 _NAME = r"([A-Za-z][\w.-]*\w)"
+_KEY = r"(?i:\b(?:host|hostname|node|nodename|user|username|logname))\x22?"
 _NAMING = (
     rf"[/\\](?:home\d*|[Uu]sers?|u|scratch|people)[/\\]+{_NAME}",
     rf"{_NAME}@[A-Za-z]",
@@ -44,7 +44,10 @@ _NAMING = (
     rf"{_NAME}:\d+:\d+ \[\d+\] [NR]CCL",
     rf"\[{_NAME}:\d+(?::\d+:\d+)?\]",
     rf"(?:[A-Z][a-z]{{2}} [ \d]\d \d\d:\d\d:\d\d\S*|\d\dT[\d:.+Z-]+) {_NAME} (?:[^\s\[]+\[\d+\]|kernel):",
-    rf"(?i:\b(?:host|hostname|node|nodename|user|username|logname))\x22? *[=:] *\x22?{_NAME}",
+    rf"{_KEY} *= *\x22?{_NAME}",
+    rf"{_KEY} *: *\x22?{_NAME}(?:$|[^\w .-]| +\w+[=:])",  # not the first word of a sentence
+    rf"^{_NAME}: {USUAL_HEAD}",  # pdsh
+    rf"\[(?:prterun|mpirun|mpiexec)-{_NAME}-\d+@",
     rf"(?:srun: error:|slurmstepd.* ON|on (?:node|host)) {_NAME}",
     rf"\[pod/{_NAME}",
 )
@@ -56,21 +59,9 @@ _COMMON = frozenset(
 )
 _MOST_NAMES = 20_000
 
-# What rules read in lines that are not otherwise known to be ROCm's. The rest of such a line goes.
-_TELLING = "|".join(
-    (
-        TELLS_OF_ENDING,
-        TELLS_OF_GAP,
-        TELLS_OF_GPUS,
-        TELLS_OF_LIBRARY,
-        TELLS_OF_WAVES,
-        r"grid=\[[\d, ]+\], workgroup=\[[\d, ]+\]|(?:private|group)_seg_size=\d+",
-        r"List of available TensileLibrary Files|/?TensileLibrary\w*gfx\w+\.\w+",
-        r"\bgfx[0-9a-f]{3,4}\b",  # the end of a line that a pager wrapped
-    )
-)
-# The agent's records that hold the command line, a variable or a marker.
-_AGENT_TEXT = r"^(hipscope \d+ [0-9a-f]+ \d+ (?:start|variable|mark|push|begin) (?:.*? )?text=).*"
+# The agent's records that hold the command line, a variable or a marker, and the first line of a kernel's source.
+_AGENT_TEXT = r"^hipscope \d+ [0-9a-f]+ \d+ (?:start|variable|mark|push|begin) (?:.*? )?text="
+_FREE_TEXT = rf"({_AGENT_TEXT}|hiprtcCreateProgram \( ).*"
 
 
 def names_in(texts: Iterable[pl.Series]) -> set[str]:
@@ -100,7 +91,7 @@ class Scrubber:
 
     def scrubbed(self, text: pl.Series) -> pl.Series:
         """Most lines need nothing, so the patterns run only on those that may."""
-        needs = text.str.contains(r"[/\\]|\d\.\d+\.\d+\.\d|^hipscope ")
+        needs = text.str.contains(r"[/\\]|\d\.\d+\.\d+\.\d|[0-9a-fA-F]::|(?::[0-9a-fA-F]+){7}|^hipscope |hiprtcCreate")
         if self._names:
             needs |= text.str.contains_any(self._names)
         if not needs.any():
@@ -109,7 +100,7 @@ class Scrubber:
         return text.clone().scatter(places, self._changed(text.gather(places)))
 
     def _changed(self, text: pl.Series) -> pl.Series:
-        text = text.str.replace(_AGENT_TEXT, "${1}" + REMOVED)
+        text = text.str.replace(_FREE_TEXT, "${1}" + REMOVED)
         text = text.str.replace_many(list(_KEPT), [kept.replace("/", _SLASH) for kept in _KEPT])
         for pattern in _FOLDERS:
             text = text.str.replace_all(pattern, "${1}…" + _SLASH + "${2}")
@@ -118,8 +109,3 @@ class Scrubber:
             if self._names:
                 text = text.str.replace_all(self._name_pattern, "${1}[name]${2}")
         return text.str.replace_all(_SLASH, "/", literal=True)
-
-
-def telling_words(output: pl.Expr) -> pl.Expr:
-    """Of a line of program output, only the fixed phrases that a rule reads."""
-    return output.str.extract_all(_TELLING).list.join(" ").replace("", REMOVED)

@@ -3,7 +3,7 @@
 import polars as pl
 
 _TORCHRUN = r"\[[A-Za-z_]+\d+\]:"
-_OPEN_MPI = r"\[\d+,\d+\]<std(?:err|out)>:"
+_OPEN_MPI = r"\[[\w.@-]+,\d+\](?:\[[\w.-]+:\w+\])?<std(?:err|out)>: ?"  # release 5 may name the host
 _MPICH = r"\[\d+\] "
 _SRUN = r" *\d+: "
 _RAY_OR_VLLM = r"\([A-Za-z_][^()]* pid=\d+[^()]*\) "
@@ -19,7 +19,7 @@ _NAMING = (_TORCHRUN, _OPEN_MPI, _MPICH, _RAY_OR_VLLM, _COMPOSE, _POD, _SRUN)
 _ANONYMOUS = (_GITHUB_STEP, _TIME, _QUOTE)
 WRAPPERS = rf"(?:{'|'.join((*_ANONYMOUS, f'(?:{_SYSLOG_TIME}|{_TIME}){_SYSLOG_UNIT}', *_NAMING))})+"
 _WHEN = rf"{_GITHUB_STEP}|{_TIME}|{_SYSLOG_TIME}|^(?:{_QUOTE})+|<std(?:err|out)>"
-_RANK = r"rank=(\d+)|\[\d+,(\d+)\]|\[[A-Za-z_]*(\d+)\]|^(\d+)$"
+_RANK = r"rank=(\d+)|\[[\w.@-]+,(\d+)\]|\[[A-Za-z_]*(\d+)\]|^(\d+)$"
 
 
 def unwrap(lines: pl.LazyFrame) -> pl.LazyFrame:
