@@ -30,6 +30,7 @@ _TELLING = "|".join(
 )
 # The names of ROCm's own things, and of kernels.
 _NAMES = (
+    r"(?:(?<=build failed\. Source: )|(?<=\), source file: ))\w+\.(?:cpp|cl|s)\b",  # of MIOpen's kernels
     LIBRARY_CALL,
     ROCM_LIBRARY_STATUS,
     CUDA_LIBRARY_STATUS,
