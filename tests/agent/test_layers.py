@@ -14,7 +14,7 @@ from tests.agent.test_truth import assert_agrees_with_truth
 
 pytestmark = pytest.mark.nullgpu
 
-ROUTINE = r"^__hip|^hip(?:GetDevice|DeviceGetAttribute|GetLastError|PeekAtLastError|StreamIsCapturing|PointerGet)"
+ROUTINE = r"^__hip|LastError$|^hip(?:GetDevice|DeviceGetAttribute|StreamIsCapturing|PointerGet)"
 
 
 def outline(recorded):
@@ -46,7 +46,8 @@ def test_queues_that_are_made_as_in_rocm_10(record):
     assert_agrees_with_truth(record("smoke", shim="described_queues"))
 
 
-def test_a_layer_that_delivers_nothing_is_named(record):
+def test_a_layer_that_delivers_nothing_is_named(record, monkeypatch):
+    monkeypatch.delenv("NULLGPU_SHIMS", raising=False)
     recorded = record("graph_args captured", shim="unseen_queues")
     assert "gpu layer delivered nothing" in recorded.result.stderr
     kernels = dispatches(recorded.run)

@@ -23,7 +23,7 @@ class Diagnosis:
 
 def diagnose() -> list[Diagnosis]:
     found = probe()
-    runtime = Path(found.runtime) if found.runtime else find_runtime()
+    runtime = find_runtime(found)
     library = _library()
     return [
         _driver(found),
@@ -36,7 +36,9 @@ def diagnose() -> list[Diagnosis]:
     ]
 
 
-def find_runtime() -> Path | None:
+def find_runtime(probed: Probe) -> Path | None:
+    if probed.runtime:
+        return Path(probed.runtime)
     rocm = os.environ.get("ROCM_PATH") or os.environ.get("ROCM_HOME") or "/opt/rocm"
     folders = [*os.environ.get("LD_LIBRARY_PATH", "").split(":"), f"{rocm}/lib", "/usr/lib/x86_64-linux-gnu"]
     for folder in filter(None, [*folders, "/usr/lib64"]):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hipscope.tracer.agent.doctor import Diagnosis, find_runtime
+from hipscope.tracer.agent.probe import probe
 from hipscope.tracer.agent.recorder import Recorder, ending_of
 from hipscope.tracer.agent.trials import race_script
 from hipscope.tracer.agent.variables import Layer
@@ -23,7 +24,7 @@ _REPORT = "Please report it, with the output of `hipscope doctor --test`."
 
 
 def try_recording() -> Iterator[Diagnosis]:
-    if (runtime := find_runtime()) is None:
+    if (runtime := find_runtime(probe())) is None:
         yield Diagnosis(_SUBJECT, False, "Not tested, since no HIP runtime was found.")
         return
     with tempfile.TemporaryDirectory(prefix="hipscope-") as scratch, Path(os.devnull).open("rb+") as nothing:
