@@ -29,7 +29,9 @@ def outline(recorded):
 @pytest.mark.parametrize(
     "workload", ["smoke", "potrf_null_stream bug 128", "graph_args captured", "use_after_free bug"]
 )
-def test_records_and_the_log_give_the_same(record, workload):
+def test_records_and_the_log_give_the_same(nullgpu, record, workload):
+    if "free" in workload and nullgpu.release < (6, 4):
+        pytest.skip("this log leaves out a kernel's freed pointers, so records find more")
     recorded, logged = (outline(record(workload, options=["--layer", layer])) for layer in ("library", "logs"))
     assert recorded == logged
 
