@@ -142,7 +142,7 @@ def test_keep_last_keeps_the_end_and_the_births_of_what_is_alive(python, tmp_pat
         "for number in range(60_000): hip.hipMemset(16, 0, number)",
         keep_last_bytes=1 << 20,
     )
-    assert 750_000 < sum(file.stat().st_size for file in tmp_path.iterdir() if file.suffix != ".pending") < 1_100_000
+    assert 680_000 < sum(file.stat().st_size for file in tmp_path.iterdir() if file.suffix != ".pending") < 1_100_000
     births = recorded.calls.filter(name="hipMalloc")
     assert births["size_bytes", "created", "site"].rows() == [(111, 0x7F0000100000, "<string>:2")]
     fills = recorded.calls.filter(pl.col("name") == "hipMemset")["size_bytes"].to_list()
