@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from hipscope.tracer.base.errors import HipscopeError, NothingRecognised
-from hipscope.tracer.model.run import Run
+from hipscope.tracer.model.run import USUAL_CODE, CodeOptions, Run
 from hipscope.tracer.readers.archives import is_archive, unpack
 from hipscope.tracer.readers.forms import form_of
 from hipscope.tracer.readers.inputs import Input, Progress, ReadTask
@@ -80,6 +80,7 @@ def open_run(
     *,
     growing: bool = False,
     folder: Path | None = None,
+    code_options: CodeOptions = USUAL_CODE,
 ) -> Run:
     """Reads logs, profiler files, captures and folders of them as one run. `-` is standard input.
 
@@ -105,7 +106,7 @@ def open_run(
         ) from error
     if not growing:
         _require_something(parts, found.files)
-    run = Run(parts, about="\n".join(found.about), growing=growing)
+    run = Run(parts, about="\n".join(found.about), growing=growing, code_options=code_options)
     run.keep_alive.append(found.scratch)
     return run
 
@@ -127,9 +128,16 @@ def save_capture(
     return problems_of(parts)
 
 
-def fill_capture(folder: Path, files: Sequence[Input], on_progress: OnProgress | None, about: str) -> None:
-    """Makes the empty `folder` a capture of `files`, whatever they hold."""
-    write_capture(_read(_Found(files=list(files)), on_progress, partial(_read_into_capture, folder)), folder, about)
+def fill_capture(
+    folder: Path, files: Sequence[Input], on_progress: OnProgress | None, about: str, rocm_folders: Sequence[Path]
+) -> None:
+    """Makes the empty `folder` a capture of a recording's `files`. `rocm_folders` may have a disassembler."""
+    parts = _read(_Found(files=list(files)), on_progress, partial(_read_into_capture, folder))
+    if any(part.code for part in parts):
+        from hipscope.tracer.link.code import keep_launched_kernels
+
+        keep_launched_kernels(parts, rocm_folders)
+    write_capture(parts, folder, about)
 
 
 def _read(found: _Found, on_progress: OnProgress | None, read: Callable[[int, ReadTask, Progress], Part]) -> list[Part]:

@@ -6,7 +6,7 @@ from hipscope.tracer.rocm.code.execution.budget import Budget
 from hipscope.tracer.rocm.code.execution.launches import Part, launch_of
 from hipscope.tracer.rocm.code.execution.program import Program
 from hipscope.tracer.rocm.code.footprints import OVER_BUDGET, Reach
-from hipscope.tracer.rocm.code.kernel import Mode
+from hipscope.tracer.rocm.code.kernel import Mode, UnreadableCode
 from hipscope.tracer.rocm.code.running import footprints
 from hipscope.tracer.rocm.code.search import groups_near, witness_among
 from hipscope.tracer.rocm.code.spans import Spans
@@ -96,10 +96,13 @@ def test_an_opcode_without_a_rule_loses_its_result_and_invents_nothing():
     assert not found.possible
 
 
-def test_bytes_that_are_no_instruction_leave_a_gap_in_both_passes():
-    code = assembled(f"{START}{STORE}unknown")
-    assert code.gap == footprint(code).gap == "it has an instruction that is not known"
-    assert all(point.is_indirect and point.pointers == (0, 8) for point in code.points.values())
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [("unknown", "not known"), ("s_swappc_b64 s[30:31], s[4:5]", "through a pointer"), ("s_setpc_b64 s[4:5]", "jumps")],
+)
+def test_code_that_cannot_be_followed_is_refused(line, reason):
+    with pytest.raises(UnreadableCode, match=reason):
+        assembled(f"{START}{STORE}{line}")
 
 
 def test_an_endless_loop_stops_at_the_budget_and_keeps_what_it_saw():
@@ -122,7 +125,7 @@ def test_launches_that_run_side_by_side_keep_their_own_bytes():
         f"{START}s_load_dword s8, s[0:1], 0x10\nv_cmpx_gt_u32 vcc, s8, v0\ns_cbranch_execz END\n{STORE}END:", "ppi"
     )
     launches = [launched(code, A, base, count, groups=(3, 1, 1)) for base, count in ((B, 150), (A, 0), (B, 7))]
-    found = footprints(Program(code), [Part(one, one.corners) for one in launches], Budget())
+    found = footprints(Program(code), [Part(one, one.numbered(range(3))) for one in launches], Budget())
     assert [[list(reach.sure) for reach in one.reaches.values()] for one in found] == [
         [[(B, B + 600)]],
         [],

@@ -167,8 +167,7 @@ class Recorder:
         ended = [log for log in logs if not has_writer(log)]
         kept = {name: self._variables[name] for name in KEPT if name in self._variables}
         ending = Ending(self.command, self._program.pid, status, kept)
-        for notice in finish_logs(ended, ending, self._keeper.cut, wants_times=self._layer is Layer.GPU):
-            notify(notice)
+        rocm_folders = finish_logs(ended, ending, self._keeper.cut, notify, wants_times=self._layer is Layer.GPU)
         # Listed again, since a child in the background may have begun one meanwhile.
         if running := [recording.pid_of(log) or 0 for log in recording.logs_in(self.folder) if log not in ended]:
             notify(f"Still running, and still being recorded: {_processes(running)}.")
@@ -177,7 +176,7 @@ class Recorder:
             notify(f"It left {_processes(children)} in the background, which has not used HIP and is not recorded.")
         command = shlex.join([*(f"{name}={value}" for name, value in kept.items()), *self.command])
         room_bytes = self._limit_bytes - sum(map(stored_bytes, logs))
-        recording.seal(self.folder, logs, f"`{command}` {ending_of(status)}.", room_bytes)
+        recording.seal(self.folder, logs, f"`{command}` {ending_of(status)}.", room_bytes, rocm_folders)
 
 
 def _free_bytes(folder: Path) -> int:

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -63,26 +63,29 @@ class Ending:
     variables: Mapping[str, str]
 
 
-def finish_logs(logs: list[Path], ending: Ending, runtime_log_cut: str | None, *, wants_times: bool) -> Iterator[str]:
-    """For those whose processes have ended. Yields what the user should know."""
+def finish_logs(
+    logs: list[Path], ending: Ending, runtime_log_cut: str | None, notify: Callable[[str], None], *, wants_times: bool
+) -> list[Path]:
+    """For those whose processes have ended. Returns the folders of the runtimes that they used."""
     for log in logs:
         complete(log)
         if cut := (_NO_START if not log.stat().st_size else None) if holds_records(log) else runtime_log_cut:
             add_records(log, [f"cut text={cut}"])
     notes = {log: read_notes(log) for log in logs}
     if reasons := sorted(filter(None, {runtime_log_cut, *(each.cut for each in notes.values())})):
-        yield f"Recording stopped early ({', '.join(reasons)}). The rest was not checked."
+        notify(f"Recording stopped early ({', '.join(reasons)}). The rest was not checked.")
     kinds = {kind for each in notes.values() for kind in each.kinds}
     if wants_times and ending.status == 0 and Kind.DISPATCH in kinds and Kind.RAN not in kinds:
-        yield "The gpu layer delivered nothing on this ROCm, so kernels have no GPU times. No check needs them."
+        notify("The gpu layer delivered nothing on this ROCm, so kernels have no GPU times. No check needs them.")
     if unknown := {name for each in notes.values() for name in each.unknown_functions}:
         learn_functions(unknown)
-        yield "This runtime has functions that hipscope did not know. It knows them now, so record again to get more."
+        notify("This runtime has functions that hipscope did not know. It knows them now, so record again to get more.")
     # Only the program's own status is known here. Its children record theirs, unless they are killed.
     if own := [log for log in logs if pid_of(log) in (ending.pid, None)]:
         end = f"end status={ending.status}" if ending.status >= 0 else f"end signal={-ending.status}"
         add_records(own[-1], [f"start text={shlex.join(ending.command)}", end])
     add_details(notes, ending.variables, ending.pid)
+    return sorted({each.runtime.resolve().parent for each in notes.values() if each.runtime})
 
 
 def read_notes(log: Path) -> Notes:

@@ -10,6 +10,7 @@ import polars as pl
 
 from hipscope.tracer.browse.events import Event
 from hipscope.tracer.browse.integers import integers
+from hipscope.tracer.model.access.code.kernels import code_of
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.objects.handles import handles
 from hipscope.tracer.model.objects.memory import allocations
@@ -63,9 +64,13 @@ def kernel_arguments(run: Run, event: Event, launch: int) -> list[Argument]:
     rows = table.slice(first, min(bisect_right(launches, launch) - first, _MOST_ARGUMENTS))
     declared = parameters(event.name)
     found = pointees(run, event, {value for value in rows["value"] if (value or 0) >= _LOWEST_POINTER})
+    code = code_of(run, launch)
+    described = dict(enumerate(code.interface.explicit_arguments)) if code else {}
     decoded = []
     for position, name, size_bytes, value, data, is_pointer in rows.iter_rows():
         parameter = declared[position] if position is not None and 0 <= position < len(declared) else None
+        if own := described.get(position):
+            name, parameter = name or own.name, parameter or (Parameter(own.type) if own.type else None)
         is_number = parameter is not None and parameter.size_bytes and not parameter.is_pointer
         name, type_ = name or f"arg {position}", parameter.type if parameter else ""
         if data or value is None:

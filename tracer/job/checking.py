@@ -72,7 +72,7 @@ def _may_be_one_files_fault(error: BaseException) -> bool:
 
 
 def _as_one_run(paths: Sequence[StrPath], settings: Settings, on_progress: OnProgress | None) -> Examination:
-    return examine(open_run(paths, on_progress), settings)
+    return examine(open_run(paths, on_progress, code_options=settings.code_options), settings)
 
 
 @contextmanager

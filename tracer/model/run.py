@@ -2,14 +2,15 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import wraps
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import polars as pl
 
 from hipscope.tracer.link.linked_tables import LinkedTables
 from hipscope.tracer.link.steps import link
-from hipscope.tracer.storage.code import unpacked_code
 from hipscope.tracer.storage.part import Part
 from hipscope.tracer.storage.record_lines import with_records_shown
 from hipscope.tracer.tables.schema import Table
@@ -18,8 +19,22 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
+@dataclass(frozen=True)
+class CodeOptions:
+    binaries: tuple[Path, ...] = ()
+    """Programs and libraries that have the code of kernels for which the input has none."""
+    is_thorough: bool = False
+    """Kernels' code is run for as long as it takes."""
+
+
+USUAL_CODE = CodeOptions()
+
+
 class Run:
-    def __init__(self, parts: Sequence[Part], *, about: str = "", growing: bool = False) -> None:
+    def __init__(
+        self, parts: Sequence[Part], *, about: str = "", growing: bool = False, code_options: CodeOptions = USUAL_CODE
+    ) -> None:
+        self.code_options = code_options
         self.parts = tuple(parts)
         self.sources = tuple(with_records_shown(source, part) for part in parts for source in part.sources)
         self.about = about
@@ -38,10 +53,6 @@ class Run:
     def has(self, table: Table) -> bool:
         """False if the recorded table is sure to be empty."""
         return _linked(self).has(table)
-
-    def code(self, digest: str) -> bytes | None:
-        """The ELF image that the column `code` names, if it was kept."""
-        return next((unpacked_code(part.code[digest]) for part in self.parts if digest in part.code), None)
 
     def line(self, source: int, line: int) -> str:
         """One line as it is in the source, or the empty string."""

@@ -7,6 +7,8 @@ import polars as pl
 from hipscope.tracer.base.errors import HipscopeError
 from hipscope.tracer.check.engine import check
 from hipscope.tracer.check.settings import DEFAULTS, Settings
+from hipscope.tracer.model.access.code.names import with_argument_names
+from hipscope.tracer.model.access.table import access_table
 from hipscope.tracer.model.calls.operations import operations
 from hipscope.tracer.model.calls.processes import messages, process_table
 from hipscope.tracer.model.gemm.table import gemms
@@ -42,7 +44,7 @@ def _calls(run: Run) -> pl.LazyFrame:
 
 @per_run
 def _kernel_args(run: Run) -> pl.DataFrame:
-    rows = run.recorded(events.KERNEL_ARGS).sort("launch", "position").collect()
+    rows = with_argument_names(run, run.recorded(events.KERNEL_ARGS).sort("launch", "position").collect())
     could_point = pl.col("size_bytes").fill_null(8) == 8
     pointers = rows.select("process", "launch", address=pl.when(could_point).then("value"))
     return rows.with_columns(resolve(run, pointers, at="launch").select("buffer", "buffer_offset"))
@@ -73,6 +75,7 @@ _BUILDERS: dict[Table, Callable[[Run], pl.DataFrame | pl.LazyFrame]] = {
     events.KERNEL_ARGS: _kernel_args,
     events.COPIES: copies,
     objects.ALLOCATIONS: allocations,
+    objects.ACCESSES: access_table,
     objects.STREAMS: streams,
     objects.HANDLES: handles,
     objects.GRAPHS: lambda run: graphs(run).table,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 _ADDRESSES = ("object", "stream", "event", "stop", "handle", "dst", "src", "_", "made", "pitch", "node")
 FORMATS = {
     **dict.fromkeys(_ADDRESSES, "q"),
-    **dict.fromkeys(("size", "rows", "layers", "n", "text"), "Q"),
+    **dict.fromkeys(("size", "rows", "layers", "dpitch", "spitch", "n", "text"), "Q"),
     **dict.fromkeys(("gx", "gy", "gz", "ix", "iy", "iz", "bx", "by", "bz", "shared", "flags"), "I"),
     **dict.fromkeys(("device", "i", "kind"), "i"),
     **dict.fromkeys(("grid", "block"), "3I"),
@@ -21,6 +21,7 @@ FORMATS = {
 
     object        the function, graph or context that is acted on
     gx, ix, bx    workgroups, work-items and the size of a workgroup along an axis
+    dpitch        the distance between the rows at `dst`, and `spitch` at `src`
     _, n, i       any other pointer, size_t or int. `kind` is a hipMemcpyKind, and `text` a string
     made, pitch   pointers to results. `node` points to hipKernelNodeParams
 """

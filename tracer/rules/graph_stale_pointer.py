@@ -5,14 +5,17 @@ import polars as pl
 from hipscope.tracer.base.findings import Confidence, Evidence, Finding, MemoryPicture, Severity
 from hipscope.tracer.base.prose import sentences
 from hipscope.tracer.model.access.accesses import accesses
+from hipscope.tracer.model.access.bounds import with_bounds
 from hipscope.tracer.model.access.terms import ACCESS
 from hipscope.tracer.model.calls.lookup import Row
 from hipscope.tracer.model.failures.endings import open_calls
+from hipscope.tracer.model.misuse.uses import Use, with_uses
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.objects.graphs import graphs
 from hipscope.tracer.model.objects.memory import allocations, resolve
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rules.common import coverage, dangling, failing
+from hipscope.tracer.rules.common.witnesses import argument_named, first_witness, surety
 from hipscope.tracer.rules.rule import Lack, Remedy, Results, Rule
 from hipscope.tracer.tables.events import CALLS
 from hipscope.tracer.tables.shows import Shows
@@ -24,33 +27,40 @@ def _check(run: Run) -> Results:
         yield coverage.nothing_to_check("The run launches no graph.")
     if launches.is_empty() or not allocations(run)["destroyed"].count():
         return
-    yield from (_finding(run, use) for use in dangling.first_of_each(_stale_uses(run, launches), "graph", "buffer"))
+    replays = launches.drop_nulls("version").select("graph", "version", event="call")
+    stale = with_uses(run, _stale_pointers(run, replays))
+    yield from (_finding(run, use) for use in dangling.first_of_each(_replayed(stale, replays), "graph", "buffer"))
     yield from coverage.unmet(run, Shows.ARGUMENTS)
+    yield from dangling.undecided(stale)
     if launches["version"].has_nulls() or not launches["certain"].all():
         yield Lack("The log does not show what some graphs hold.", Remedy.RECORDING)
 
 
-def _stale_uses(run: Run, launches: pl.DataFrame) -> pl.DataFrame:
-    """Pairs the pointers of each version of a graph with all its replays: before 6.2 a replay omits a freed one."""
-    replays = launches.drop_nulls("version").select("graph", "version", event="call")
+def _stale_pointers(run: Run, replays: pl.DataFrame) -> pl.DataFrame:
+    """Those of each version of a graph whose buffers are freed before its last replay, as rows of `with_bounds`."""
     held = (
         accesses(run)
         .filter(~ACCESS.is_lookalike)
-        .select("process", "name", "is_kernel", "position", "address", "since", event="tick")
-        .join(replays, on="event")
-        .group_by("process", "version", "name", "is_kernel", "position", "address")
-        .agg(pl.col("since").min())
+        .drop("event", "buffer", "buffer_offset", "buffer_kind", "segment", "freed")
+        .join(replays, left_on="tick", right_on="event")
+        .sort("since", "position", maintain_order=True)
+        .unique(["version", "name", "is_kernel", "position", "address", "shape"], keep="first", maintain_order=True)
+        .drop("graph")
     )
     held = held.hstack(resolve(run, held, at="since"))
     # A copy's pointer into what was once a buffer may be the host's own by now.
     held = held.filter(pl.col("is_kernel") | (pl.col("freed").is_null() & ~pl.lit(_edits_copies(run))))
     ends = allocations(run).select("process", "buffer", "destroyed").drop_nulls()
-    first = (
-        held.join(ends, on=["process", "buffer"]).sort("since", "position").unique(["version", "buffer"], keep="first")
-    )
     last_replay = replays.group_by("version").agg(last=pl.col("event").max())
-    first = first.join(last_replay, on="version").filter(pl.col("destroyed") < pl.col("last"))
-    first = first.sort("destroyed").filter(pl.int_range(pl.len()).over("process") < dangling.MOST_FINDINGS)
+    ended = held.join(ends, on=["process", "buffer"]).join(last_replay, on="version")
+    return with_bounds(run, ended.filter(pl.col("destroyed") < pl.col("last")))
+
+
+def _replayed(stale: pl.DataFrame, replays: pl.DataFrame) -> pl.DataFrame:
+    """Pairs the pointers that are used with all replays of their version: before 6.2 a replay omits a freed one."""
+    used = stale.filter(pl.col("use") >= Use.POSSIBLE).sort(pl.col("use") == Use.POSSIBLE, "since", "position")
+    first = used.unique(["version", "buffer"], keep="first").sort("destroyed")
+    first = first.filter(pl.int_range(pl.len()).over("process") < dangling.MOST_FINDINGS)
     return first.join(replays, on="version").filter(pl.col("destroyed") < pl.col("event"))
 
 
@@ -67,21 +77,24 @@ def _finding(run: Run, use: Row) -> Finding:
     fault = None if heir else dangling.fault_after(run, use["event"], buffer)
     name = naming.kernel(use["name"])
     node = f"argument {use['position']} of {name}" if use["is_kernel"] else f"a pointer of its {name} node"
+    named = f"{argument_named(run, use)} of {name}" if use["is_kernel"] else node
+    is_proven = use["use"] == Use.SURE and not heir and surety(run, use)[0] is Confidence.PROVEN
     pointer = naming.pointer(run, process, use["address"], use["buffer"])
     is_open = any(one.call["id"] == use["event"] for one in open_calls(run))
     return Finding(
         rule="graph-stale-pointer",
-        severity=Severity.WARNING if heir else Severity.ERROR,
-        confidence=Confidence.PROVEN if fault else Confidence.LIKELY,
+        severity=Severity.WARNING if heir or (use["use"] == Use.POSSIBLE and not fault) else Severity.ERROR,
+        confidence=Confidence.PROVEN if fault or is_proven else Confidence.LIKELY,
         title=f"Graph {use['graph']} was replayed after buf {use['buffer']}, which it uses, was freed",
-        subject=node,
+        subject=named,
         explanation=sentences(
-            f"A graph keeps the pointers that it was built with, and this one holds {pointer} as {node}.",
+            f"A graph keeps the pointers that it was built with, and this one holds {pointer} as {named}.",
             dangling.life_of(run, buffer),
             f"Then {failing.call_named(run, use['event'])} replayed the graph.",
+            first_witness(run, use) if use["use"] == Use.SURE else None,
             f"By then buf {heir} had the same address, so the graph uses that: right only by luck of the allocator."
             if heir
-            else dangling.effect(fault),
+            else dangling.effect(fault, use["use"]),
             "That launch never returned, as when it crashes." if is_open else None,
         ),
         fix="Keep the buffer as long as the graph. After reallocating it, capture again or update the node.",

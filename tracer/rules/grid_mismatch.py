@@ -18,6 +18,7 @@ from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.tensile.names import KernelRole
 from hipscope.tracer.rules.common import gemm_findings as shared
+from hipscope.tracer.rules.common.short_grids import check_short_grids
 from hipscope.tracer.rules.rule import Remedy, Results, Rule
 from hipscope.tracer.tables.shows import Shows
 
@@ -49,6 +50,11 @@ _ARGUMENTS = {
 
 
 def _check(run: Run) -> Results:
+    yield from _of_gemms(run)
+    yield from check_short_grids(run, RULE.id)
+
+
+def _of_gemms(run: Run) -> Results:
     decoded = launches(run).decoded
     pictured = dict(enumerate(zip(decoded, expected_grids(run), strict=True)))
     inexact = [index for index, (launch, picture) in pictured.items() if _is_inexact(launch, picture)]

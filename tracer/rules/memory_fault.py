@@ -18,7 +18,7 @@ from hipscope.tracer.rocm.statuses import with_hsa_number
 from hipscope.tracer.rules.common import coverage, failing
 from hipscope.tracer.rules.common.fault_places import FaultPlace, argument_named, arguments_of, on_another_gpu, place_of
 from hipscope.tracer.rules.common.machine import FIRMWARE_FIX, with_override
-from hipscope.tracer.rules.common.suspects import suspects
+from hipscope.tracer.rules.common.suspects import narrowed_by_code, suspects
 from hipscope.tracer.rules.rule import Results, Rule
 
 _WITHOUT_CACHING = "PYTORCH_NO_HIP_MEMORY_CACHING=1"
@@ -51,6 +51,7 @@ def _with_refused_release(fault: Fault, finding: Finding) -> Finding:
 def _finding(run: Run, fault: Fault) -> Finding:
     waves = stopped_waves(run, fault.process, BAD_ADDRESS_WAVE)
     kernels = suspects(run, fault.process, fault.at, fault.lines, waves)
+    kernels = narrowed_by_code(run, kernels, fault.address)
     arguments, address = arguments_of(run, kernels.rows), fault.address
     place = _unplaced(run, fault, arguments) if address is None else place_of(run, fault, address, arguments)
     suspect = place.suspect or {}

@@ -19,6 +19,8 @@ class Remedy(Enum):
     GEMM_LOG = auto()
     WHOLE_LOG = auto()
     OWN_FILE = auto()
+    CODE = auto()
+    THOROUGH = auto()
     RECORDING = auto()
 
 

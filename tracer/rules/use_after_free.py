@@ -7,14 +7,16 @@ import polars as pl
 from hipscope.tracer.base.findings import Confidence, Evidence, Finding, MemoryPicture, Severity
 from hipscope.tracer.base.prose import sentences
 from hipscope.tracer.model.access.accesses import accesses
+from hipscope.tracer.model.access.bounds import with_bounds
 from hipscope.tracer.model.access.guesses import may_be_an_end
 from hipscope.tracer.model.access.missing_arguments import processes_omitting_freed_pointers, vanished_arguments
-from hipscope.tracer.model.access.terms import ACCESS
+from hipscope.tracer.model.access.terms import ACCESS, Basis
 from hipscope.tracer.model.calls.gaps import has_gap
 from hipscope.tracer.model.calls.lookup import Row, find_event
 from hipscope.tracer.model.calls.operations import is_action, operations
 from hipscope.tracer.model.calls.processes import processes
 from hipscope.tracer.model.failures.dead_handles import dead_handle_uses
+from hipscope.tracer.model.misuse.uses import Use, with_uses
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.objects.graphs import graphs
 from hipscope.tracer.model.objects.handles import handles
@@ -22,6 +24,7 @@ from hipscope.tracer.model.objects.memory import allocations, resolve
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.calls import Action
 from hipscope.tracer.rules.common import coverage, dangling, failing
+from hipscope.tracer.rules.common.witnesses import argument_named, first_witness, surety
 from hipscope.tracer.rules.rule import Lack, Results, Rule
 
 _KEEP_BUFFER = "Release the buffer after its last use, and update every copy of the pointer when it is allocated again."
@@ -35,7 +38,7 @@ def _check(run: Run) -> Results:
     if len(dead := dead_handle_uses(run)):
         yield from (_of_object(run, use) for use in dangling.first_of_each(dead, "kind", "destroyed"))
     if allocations(run)["destroyed"].count():
-        yield from filter(None, (_of_kernel(run, use) for use in _kernel_uses(run)))
+        yield from _of_kernels(run)
         yield from filter(None, (_of_call(run, use) for use in _call_uses(run)))
     if len(vanished := vanished_arguments(run)):
         yield from (_of_vanished(run, use) for use in dangling.first_of_each(vanished, "name", "position"))
@@ -43,13 +46,15 @@ def _check(run: Run) -> Results:
         yield Lack("Up to ROCm 6.3 the log leaves out a kernel's freed pointers. ROCm 6.4 and later print them.")
 
 
-def _kernel_uses(run: Run) -> list[Row]:
+def _of_kernels(run: Run) -> Results:
     stale = accesses(run).filter("is_kernel", pl.col("freed").is_not_null(), ~ACCESS.is_lookalike)
     if stale.is_empty():
-        return []
-    return dangling.first_of_each(
-        stale.filter(~pl.col("tick").is_in(graphs(run).launches["call"].implode())), "name", "position"
-    )
+        return
+    direct = stale.filter(~pl.col("tick").is_in(graphs(run).launches["call"].implode()))
+    uses = with_uses(run, with_bounds(run, direct))
+    firsts = dangling.first_of_each(uses.filter(pl.col("use") >= Use.POSSIBLE), "name", "position", "use")
+    yield from filter(None, (_of_kernel(run, use) for use in firsts))
+    yield from dangling.undecided(uses)
 
 
 def _call_uses(run: Run) -> list[Row]:
@@ -80,22 +85,27 @@ def _of_kernel(run: Run, use: Row) -> Finding | None:
     # The runtime itself disowns any other freed pointer, but goes on printing a pool's blocks.
     is_pooled = buffer["kind"] == "pool"
     is_doubtful = _may_be_reallocated(run, use)
-    if not fault and ((is_pooled and is_doubtful) or may_be_an_end(run, accesses(run), use)):
+    is_end = use["basis"] == Basis.GUESS and may_be_an_end(run, accesses(run), use)
+    if not fault and ((is_pooled and is_doubtful) or is_end):
         return None
     kernel, pointer = naming.kernel(use["name"]), naming.pointer(run, use["process"], use["address"], use["buffer"])
     owner = handles(run).filter(process=use["process"], buffer=use["buffer"])
     is_doubtful |= is_pooled and not processes(run)[use["process"]].is_whole
+    is_doubtful |= use["use"] == Use.POSSIBLE
+    is_proven = use["use"] == Use.SURE and not is_doubtful and surety(run, use)[0] is Confidence.PROVEN
+    argument = argument_named(run, use)
     return Finding(
         rule="use-after-free",
         severity=Severity.WARNING if is_doubtful and not fault else Severity.ERROR,
-        confidence=Confidence.PROVEN if fault else Confidence.LIKELY,
+        confidence=Confidence.PROVEN if fault or is_proven else Confidence.LIKELY,
         title=f"{kernel} was given buf {use['buffer']} after it was freed",
-        subject=f"argument {use['position']}   {naming.stream(run, use['process'], use['stream'])}",
+        subject=f"{argument}   {naming.stream(run, use['process'], use['stream'])}",
         explanation=sentences(
             dangling.life_of(run, buffer),
             f"It belonged to {owner['library'][0]} handle {owner['handle'][0]}." if len(owner) else None,
-            f"Then {failing.call_named(run, use['tick'])} gave {pointer} to {kernel} as argument {use['position']}.",
-            dangling.effect(fault),
+            f"Then {failing.call_named(run, use['tick'])} gave {pointer} to {kernel} as {argument}.",
+            first_witness(run, use) if use["use"] == Use.SURE else None,
+            dangling.effect(fault, use["use"]),
         ),
         fix=_KEEP_BUFFER,
         evidence=(

@@ -25,6 +25,10 @@ def saved_code(recording: Path, digest: str) -> bytes | None:
     return zstd.compress(path.read_bytes(), level=1) if is_saved else None
 
 
+def stored_bytes(stored: bytes | Path) -> int:
+    return stored.stat().st_size if isinstance(stored, Path) else len(stored)
+
+
 def unpacked_code(stored: bytes | Path) -> bytes:
     decompressor = zstd.ZstdDecompressor()
     try:

@@ -85,6 +85,10 @@ class Part:
             packed = path
         self.code[digest] = packed
 
+    def drop_code(self, digest: str) -> None:
+        if isinstance(packed := self.code.pop(digest), Path):
+            packed.unlink()
+
     def scan(self, table: Table) -> pl.LazyFrame | None:
         """The rows with all recorded columns, so a column declared after a capture was saved reads as null."""
         batches = self.batches.get(table.name)

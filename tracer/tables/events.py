@@ -12,7 +12,7 @@ _KERNEL = (
     Column("kernel", Holds.TEXT, "The kernel's name, demangled"),
     Column("symbol", Holds.TEXT, "The name as the source gave it, where that differs"),
 )
-CODE = Column("code", Holds.TEXT, "The digest of its code object: see `Run.code`", internal=True)
+CODE = Column("code", Holds.TEXT, "The digest of its code object", internal=True)
 _GPU_TIMES = (
     Column("start_ns", Holds.INTEGER, "When the GPU began it"),
     Column("end_ns", Holds.INTEGER, "When the GPU finished it"),
@@ -92,6 +92,9 @@ CALLS = Table(
         Column("src", Holds.ADDRESS, "Memory read", internal=True),
         Column("size_bytes", Holds.INTEGER, "Bytes copied, set, allocated or offered as workspace", internal=True),
         Column("row_bytes", Holds.INTEGER, "Of a 2D copy or fill, the contiguous bytes of a row", internal=True),
+        Column("dst_pitch_bytes", Holds.INTEGER, "How far apart its rows are written", internal=True),
+        Column("src_pitch_bytes", Holds.INTEGER, "How far apart they are read", internal=True),
+        Column("is_ragged", Holds.BOOLEAN, "A launch's last workgroups are smaller than the rest", internal=True),
         Column("flags", Holds.INTEGER, "The flags or mode argument", internal=True),
         Column("device", Holds.INTEGER, "The device that it selects or reports", internal=True),
         *(Column(column.name, column.holds, column.doc, internal=True) for column in LAUNCH_SHAPE),
@@ -157,6 +160,17 @@ GRAPH_NODES = Table(
     ),
 )
 
+KERNEL_CODE = Table(
+    "kernel_code",
+    "One row per launched kernel of each code object, with what is kept of its machine code.",
+    (
+        CODE,
+        _KERNEL[0],
+        Column("extract", Holds.TEXT, "Its `KernelCode`, as JSON"),
+        Column("problem", Holds.TEXT, "Why it has none"),
+    ),
+)
+
 KERNEL_ARGS = Table(
     "kernel_args",
     "One row per kernel argument. Join `launch` to `dispatches.launch`: the replays of a graph share their rows.",
@@ -165,6 +179,7 @@ KERNEL_ARGS = Table(
         PROCESS,
         Column("position", Holds.INTEGER, "Which argument, from 0"),
         Column("name", Holds.TEXT, "Its name, for kernels that have them"),
+        Column("type", Holds.TEXT, "Its type, for a kernel built with `-g`", derived=True),
         Column("size_bytes", Holds.INTEGER, "Its size"),
         Column("value", Holds.ADDRESS, "Its first 8 bytes as an integer. Up to ROCm 5.7 a narrow one has junk on top"),
         Column("data", Holds.TEXT, "Its bytes in memory order, in hex, if it is wider than 8"),

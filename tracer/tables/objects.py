@@ -55,6 +55,29 @@ ALLOCATIONS = Table(
     ),
 )
 
+ACCESSES = Table(
+    "accesses",
+    "One row per range of memory that a kernel, a copy, a fill or a pool's operation touches through one pointer.",
+    (
+        PROCESS,
+        Column("event", Holds.EVENT, "The dispatch, or the call"),
+        Column("stream", Holds.INTEGER, "Its row in `streams`"),
+        Column("name", Holds.TEXT, "The kernel or the function"),
+        Column("position", Holds.INTEGER, "Which of a kernel's arguments holds the pointer"),
+        Column("argument", Holds.TEXT, "The name of that argument or struct member, where the code has it"),
+        Column("direction", Holds.TEXT, "`read`, `write` or `atomic`"),
+        Column("buffer", Holds.INTEGER, "The row of `allocations` that the pointer is in. The range is cut to it"),
+        Column("buffer_offset", Holds.INTEGER, "How far into that buffer the range begins"),
+        Column("address", Holds.ADDRESS, "Its first byte, or else the pointer"),
+        Column("size_bytes", Holds.INTEGER, "Its size; null if only the pointer is known"),
+        Column("rows", Holds.INTEGER, "How often it repeats, as the columns of a submatrix do"),
+        Column("stride_bytes", Holds.INTEGER, "From one repeat to the next"),
+        Column("basis", Holds.TEXT, "How that is known: `call`, `gemm`, `workspace`, `code` or `guess`"),
+        Column("is_sure", Holds.BOOLEAN, "Every byte of it is touched, whatever the data"),
+        Column("is_complete", Holds.BOOLEAN, "The rows for this pointer and direction leave no byte out"),
+    ),
+)
+
 HANDLES = Table(
     "handles",
     "One row per rocBLAS or hipBLASLt handle and buffer that it owned: a workspace that moves adds a row.",

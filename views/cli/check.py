@@ -37,6 +37,15 @@ _rules_option = partial(click.option, multiple=True, metavar="RULES", callback=_
     help="Accept all findings into this file, and exit 0.",
 )
 @click.option(
+    "--binary",
+    "binaries",
+    type=_FILE,
+    multiple=True,
+    metavar="FILE",
+    help="Take the kernels' code from this program or library, for a log. Repeat it for several.",
+)
+@click.option("--thorough", is_flag=True, help="Run the kernels' code for as long as it takes, past the usual budget.")
+@click.option(
     "--jobs", type=click.IntRange(min=1), metavar="N", help="Check this many ranks at a time.  [default: by cores]"
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Check the ranks on this Dask cluster.")
@@ -49,6 +58,8 @@ def command(
     config: Path | None,
     baseline: Path | None,
     new_baseline: Path | None,
+    binaries: tuple[Path, ...],
+    thorough: bool,
     jobs: int | None,
     scheduler: str | None,
 ) -> int:
@@ -62,10 +73,12 @@ def command(
     from hipscope.tracer.check.settings.file import overridden, with_baseline
     from hipscope.tracer.job.checking import check_job
     from hipscope.tracer.model.objects.naming import counted
+    from hipscope.tracer.model.run import CodeOptions
     from hipscope.views.text import printable
 
     with stdout_kept_clean(), progress() as on_progress:
         settings = overridden(load_settings(config), select, ignore, baseline, fail_on)
+        settings = replace(settings, code_options=CodeOptions(tuple(map(Path.absolute, binaries)), thorough))
         if new_baseline:
             require_replaceable(new_baseline)
         settings = replace(settings, fail_on=None) if new_baseline else with_baseline(settings)

@@ -43,7 +43,7 @@ def try_recording() -> Iterator[Diagnosis]:
 
 def _layers(run: Run, why_not: str) -> Iterator[Diagnosis]:
     kernels = dispatches(run)
-    has_code = any(map(run.code, kernels["code"].drop_nulls().unique()))
+    has_code = kernels["code"].count() > 0
     has_sites = run.recorded(CALLS).collect()["site"].count() > 0
     for subject, has_delivered, what in (
         ("Layer library", has_sites and has_code, "calls with their stacks, and kernels with their arguments and code"),

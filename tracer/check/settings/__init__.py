@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from hipscope.tracer.base.findings import Severity
 from hipscope.tracer.check.registry import builtin_rules, in_report_order, is_among
 from hipscope.tracer.check.settings.baseline import Entry
+from hipscope.tracer.model.run import USUAL_CODE, CodeOptions
 from hipscope.tracer.rules.rule import Rule
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class Settings:
     expectations: tuple["Expectation", ...] = ()
     plugins: tuple[Rule, ...] = ()
     """Rules beside our own. They go to workers with the rest, so they must pickle."""
+    code_options: CodeOptions = USUAL_CODE
 
     @property
     def rules(self) -> tuple[Rule, ...]:

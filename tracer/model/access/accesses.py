@@ -26,6 +26,7 @@ _ACCESS_SCHEMA = pl.Schema(
         "position": pl.Int64(),
         "address": pl.Int64(),
         "size_bytes": pl.Int64(),
+        **dict.fromkeys(("rows", "stride_bytes", "layers", "layer_bytes", "shape", "offset"), pl.Int64()),
         "direction": pl.Int8(),
         "basis": pl.Int8(),
         "origin": pl.Int8(),
@@ -42,6 +43,8 @@ def accesses(run: Run) -> pl.DataFrame:
     - `event`: the dispatch, or the call of a copy, fill, pool operation or graph launch. `name`: its kernel or call.
     - `launch`, `position`: the argument in `kernel_args`, for a kernel.
     - `size_bytes`: the bytes certainly touched from `address`. Null if only the pointer is known.
+    - `rows`, `stride_bytes`, `layers`, `layer_bytes`: how that range repeats. Null unless that is all that it touches.
+    - `shape`, `offset`: if its bytes can be had from code, that of `shapes`, and the pointer's place in the arguments.
     - `direction`, `basis`: a `Direction` and a `Basis`. `origin`: the kernel's `Origin`.
     - `role`: `workspace`, `synchronizer`, a GEMM operand's letter, or null.
     - `since`: when the program gave the pointer. Before `tick` in a graph's replay.
@@ -87,14 +90,16 @@ def _of_calls(run: Run) -> list[pl.LazyFrame]:
     calls = operations(run).lazy().filter(~pl.col("failed"))
     size_bytes = pl.coalesce("row_bytes", "size_bytes")
     moves = calls.filter(is_action(Action.COPY, Action.FILL), size_bytes > 0).with_columns(
-        size_bytes=size_bytes, since="id"
+        size_bytes=size_bytes, rows=pl.col("size_bytes") // size_bytes, since="id"
     )
     direct = moves.filter(pl.col("stream_capture").is_null()).with_columns(tick="id", event="id")
-    captured = moves.select("name", "dst", "src", "size_bytes", "since", builder="id")
+    captured = moves.select(
+        "name", "dst", "src", "size_bytes", "rows", "since", pl.col("^.*_pitch_bytes$"), builder="id"
+    )
     replayed = _replays(run).join(builders_with_unedited_moves(run).lazy(), on="version").join(captured, on="builder")
     work = pl.concat([direct, replayed], how="diagonal")
     ways = {"src": Direction.READ, "dst": Direction.WRITE}
-    sides = [work.with_columns(address=side, direction=direction.column) for side, direction in ways.items()]
+    sides = [_side(work, side).with_columns(direction=direction.column) for side, direction in ways.items()]
 
     # ROCm 5.2 does not log which block a pool gives. In a whole log, any other buffer's creation would be there.
     whole = [process.number for process in processes(run).values() if process.is_whole]
@@ -103,4 +108,16 @@ def _of_calls(run: Run) -> list[pl.LazyFrame]:
     lifetime = pl.concat([blocks.select("address", "size_bytes", id=end) for end in ("created", "destroyed")])
     pooled = calls.filter(is_action(Action.POOL_ALLOCATE, Action.POOL_FREE)).drop("size_bytes").join(lifetime, on="id")
     pooled = pooled.with_columns(tick="id", event="id", since="id", direction=Direction.WRITE.column)
-    return [part.with_columns(is_kernel=False, basis=Basis.CALL.column) for part in (*sides, pooled)]
+    pooled = pooled.with_columns(rows=pl.when(pl.col("size_bytes") > 0).then(1))
+    return [part.with_columns(is_kernel=False, basis=Basis.CALL.column, layers=1) for part in (*sides, pooled)]
+
+
+def _side(moves: pl.LazyFrame, side: str) -> pl.LazyFrame:
+    rows, pitch = pl.col("rows"), pl.col(f"{side}_pitch_bytes")
+    is_unbroken = (rows == 1) | (pitch == pl.col("size_bytes"))
+    return moves.with_columns(
+        address=side,
+        size_bytes=pl.when(is_unbroken).then(rows * pl.col("size_bytes")).otherwise("size_bytes"),
+        rows=pl.when(is_unbroken).then(1).when(pitch > 0).then(rows),
+        stride_bytes=pitch,
+    )

@@ -7,8 +7,13 @@ from typing import Any
 
 import polars as pl
 
+from hipscope.tracer.rocm.code.kernel import Mode
+
 BUFFER = ("process", "buffer")
 PLACE = (*BUFFER, "address")
+SEGMENT = ("process", "segment")
+SPOT = (*SEGMENT, "address")
+"""One byte of memory, through whichever buffer it is reached."""
 _POOL_VERBS = {"hipMallocAsync": "allocates", "hipMallocFromPoolAsync": "allocates", "hipFreeAsync": "frees"}
 
 
@@ -16,10 +21,20 @@ class Direction(IntEnum):
     READ = auto()
     UNKNOWN = auto()
     WRITE = auto()
+    ATOMIC = auto()
+    """It writes, but only through atomic operations."""
 
     @property
     def column(self) -> pl.Expr:
         return pl.lit(int(self), pl.Int8)
+
+
+DIRECTION_OF_MODE = {
+    Mode.READ: Direction.READ,
+    Mode.POLL: Direction.READ,
+    Mode.WRITE: Direction.WRITE,
+    Mode.ATOMIC: Direction.ATOMIC,
+}
 
 
 class Basis(IntEnum):
@@ -29,6 +44,8 @@ class Basis(IntEnum):
     """It is an operand of a matrix product whose arguments were understood."""
     WORKSPACE = auto()
     """It is a library's workspace, which a kernel is given in order to write it."""
+    CODE = auto()
+    """The kernel's machine code may go through the pointer in that direction. Whether it does is for `bytes` to say."""
     GUESS = auto()
     """It is a kernel's pointer, and the rest comes from `guesses`."""
     LOOKALIKE = auto()
@@ -55,7 +72,11 @@ class AccessColumns:
 
     @property
     def writes(self) -> pl.Expr:
-        return self["direction"] == Direction.WRITE
+        return self["direction"] >= Direction.WRITE
+
+    @property
+    def is_atomic(self) -> pl.Expr:
+        return self["direction"] == Direction.ATOMIC
 
     @property
     def may_write(self) -> pl.Expr:
@@ -68,12 +89,26 @@ class AccessColumns:
 
     @property
     def surely_writes(self) -> pl.Expr:
-        return self.writes & ~self.is_guess
+        return self.writes & ~self.is_guess & ~self.is_from_code
 
     @property
     def is_exact(self) -> pl.Expr:
         """It touches just the bytes of its range, and all of them."""
         return self["basis"] == Basis.CALL
+
+    @property
+    def is_one_range(self) -> pl.Expr:
+        """It touches all the bytes of its range, and no others."""
+        return ((self["rows"] == 1) & (self["layers"] == 1)).fill_null(False)
+
+    @property
+    def has_bytes(self) -> pl.Expr:
+        """Its bytes are stated, or can be worked out from code."""
+        return self["rows"].is_not_null() | self["shape"].is_not_null()
+
+    @property
+    def is_from_code(self) -> pl.Expr:
+        return self["basis"] == Basis.CODE
 
     @property
     def is_guess(self) -> pl.Expr:
@@ -92,4 +127,5 @@ def verb(access: Mapping[str, Any]) -> str:
     if access["basis"] == Basis.LOOKALIKE:
         return "may use"
     verbs = {Direction.READ: "reads", Direction.UNKNOWN: "uses", Direction.WRITE: "writes"}
+    verbs[Direction.ATOMIC] = "atomically updates"
     return _POOL_VERBS.get(access["name"]) or verbs[access["direction"]]

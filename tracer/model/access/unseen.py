@@ -6,6 +6,8 @@ from enum import IntEnum, auto
 import polars as pl
 
 from hipscope.tracer.model.access.accesses import kernels_run
+from hipscope.tracer.model.access.code.indirect import indirect_launches
+from hipscope.tracer.model.access.code.kernels import codes
 from hipscope.tracer.model.calls.operations import is_action, operations
 from hipscope.tracer.model.calls.processes import processes
 from hipscope.tracer.model.gemm.launches import launches
@@ -48,7 +50,16 @@ _IS_DONE = ~pl.col("failed") & pl.col("stream_capture").is_null()
 @per_run
 def unseen_accesses(run: Run) -> pl.DataFrame:
     """`process`, `tick`, `name` (the kernel or the call) and `why`, an `Unseen`: the first reason for each tick."""
-    found = [unshown_launches(run).lazy(), *_of_arguments(run), *_of_moves(run)]
+    return _unseen(run, indirect_launches(run))
+
+
+def unseen_writes(run: Run) -> pl.DataFrame:
+    """The same, without the kernels whose code only reads through pointers from memory."""
+    return _unseen(run, indirect_launches(run).filter("may_write"))
+
+
+def _unseen(run: Run, indirect: pl.DataFrame) -> pl.DataFrame:
+    found = [unshown_launches(run).lazy(), *_of_arguments(run, indirect["launch"]), *_of_moves(run)]
     return pl.concat(found).sort("why", "tick").unique("tick", keep="first", maintain_order=True).collect()
 
 
@@ -89,7 +100,7 @@ def _launches_without_kernels(run: Run) -> pl.LazyFrame:
     return launched.join(shown, on="tick", how="anti")
 
 
-def _of_arguments(run: Run) -> Iterator[pl.LazyFrame]:
+def _of_arguments(run: Run, indirect: pl.Series) -> Iterator[pl.LazyFrame]:
     known = kernels(run).filter(~is_origin(Origin.RUNTIME))
     ran = kernels_run(run).join(known.lazy(), left_on="name", right_on="kernel")
     yield _because(Unseen.LIBRARY, ran.filter(is_origin(Origin.COLLECTIVE)))
@@ -110,7 +121,9 @@ def _of_arguments(run: Run) -> Iterator[pl.LazyFrame]:
     yield _because(Unseen.STRUCT, given.filter(is_struct))
 
     with_tables = [name for name, _, one in declared if one.pointee and one.pointee.is_pointer]
-    takes_table = pl.col("name").is_in(with_tables)
+    has_code = pl.col("launch").is_in(codes(run).launches["launch"].implode())
+    is_indirect = pl.col("launch").is_in(indirect.implode()) & ~is_origin(Origin.TENSILE)
+    takes_table = is_indirect | (pl.col("name").is_in(with_tables) & ~has_code)
     if (gemms := launches(run)).decoded:
         batched = [index for index, one in enumerate(gemms.decoded) if one.has_pointer_arrays or one.is_grouped]
         takes_table |= pl.col("launch").is_in(gemms.rows.filter(pl.col("decoded").is_in(batched))["launch"].implode())

@@ -24,7 +24,9 @@ def with_handle_workspaces(run: Run, rows: pl.DataFrame) -> pl.DataFrame:
         .with_columns(
             role=pl.when(in_workspace).then(pl.lit("workspace")).otherwise("role"),
             direction=pl.when(is_written).then(Direction.WRITE.column).otherwise("direction"),
-            basis=pl.when(is_written & ACCESS.is_guess).then(Basis.WORKSPACE.column).otherwise("basis"),
+            basis=pl.when(is_written & (ACCESS.is_guess | ACCESS.is_from_code))
+            .then(Basis.WORKSPACE.column)
+            .otherwise("basis"),
         )
         .drop("owned", "lent", "lent_bytes")
     )
@@ -48,6 +50,7 @@ def as_borrowed(run: Run, rows: pl.DataFrame) -> pl.DataFrame:
     is_clearing = pl.col("name").str.starts_with("hipMemset") & (pl.col("buffer_offset") == 0) & holds_counters
     # Of a workspace that the program lends, the log shows only the places that kernels known to need one are given.
     is_lent = (pl.col("role") == "workspace").any().over(PLACE) & is_origin(Origin.BLAS, Origin.TENSILE)
+    is_scratch = pl.col("role").is_in(["workspace", "synchronizer"]).fill_null(False) & pl.col("is_kernel")
     return (
         rows.join(owned, on=BUFFER, how="left", maintain_order="left")
         .filter(~is_clearing.fill_null(False))
@@ -60,5 +63,6 @@ def as_borrowed(run: Run, rows: pl.DataFrame) -> pl.DataFrame:
             .then(pl.lit("workspace"))
             .otherwise("role")
         )
+        .with_columns(pl.when(~is_scratch).then(pl.col("rows", "shape")).name.keep())
         .drop("library", "workspace")
     )

@@ -15,7 +15,7 @@ from hipscope.tracer.tables.objects import STREAMS
 _COLUMNS = (
     *("id", "end_id", "process", "thread", "name", "stream_address", "event_address", "stop_event_address"),
     *("object_address", "created", "dst", "src", "size_bytes", "row_bytes", "flags", "device", "source", "line"),
-    "queue_address",
+    *("dst_pitch_bytes", "src_pitch_bytes", "queue_address"),
 )
 _ISSUING = (Action.LAUNCH, Action.COPY, Action.FILL, Action.LAUNCH_GRAPH, Action.INSTANTIATE)
 

@@ -21,7 +21,7 @@ _POINTERS = {
     "role": pl.String,
     "address": pl.Int64,
     "is_written": pl.Boolean,
-    "size_bytes": pl.Int64,
+    **dict.fromkeys(("size_bytes", "rows", "stride_bytes", "layers", "layer_bytes"), pl.Int64),
 }
 
 
@@ -31,6 +31,11 @@ class Operand(NamedTuple):
     is_written: bool
     size_bytes: int | None = None
     """Only if every byte of it is touched. A matrix with gaps may interleave with another."""
+    rows: int | None = None
+    stride_bytes: int | None = None
+    layers: int | None = None
+    layer_bytes: int | None = None
+    """How that range repeats: for each column, and for each matrix of the batch."""
 
 
 def operands(launch: Launch) -> list[Operand] | None:
@@ -119,21 +124,29 @@ def _matrix(launch: Launch, matrix: str, shape: _Shape | None, type_name: str | 
     start = _start(launch, matrix, element_bytes)
     if launch.has_pointer_arrays:
         return Operand(matrix.upper(), start, False)
-    size_bytes = None
-    if shape and element_bytes and launch.name.has_plain_matrices:
-        size_bytes = _unbroken_elements(launch.fields, matrix, shape) * element_bytes or None
-    return Operand(matrix.upper(), start, matrix == "d", size_bytes)
+    layout = _layout(launch.fields, matrix, shape) if shape and launch.name.has_plain_matrices else None
+    if not layout or not element_bytes:
+        return Operand(matrix.upper(), start, matrix == "d")
+    size, rows, stride, layers, layer = layout
+    operand = Operand(matrix.upper(), start, matrix == "d", size * element_bytes)
+    if stride is None or layer is None or (rows * stride + layers * layer) * element_bytes >= _ADDRESS_LIMIT:
+        return operand
+    return operand._replace(
+        rows=rows, stride_bytes=stride * element_bytes, layers=layers, layer_bytes=layer * element_bytes
+    )
 
 
-def _unbroken_elements(fields: Fields, matrix: str, shape: _Shape) -> int:
-    """Up to the first gap: a column, a matrix or the whole batch. 0 if the sizes are not shown."""
-    rows, columns = fields.get(shape[0]), fields.get(shape[1])
-    if rows is None or columns is None:
-        return 0
-    if fields.get(f"ld{matrix}") != rows:
-        return rows
-    is_packed_batch = fields.get(f"stride_{matrix}") == rows * columns
-    return rows * columns * (fields.get("batch", 1) if is_packed_batch else 1)
+def _layout(fields: Fields, matrix: str, shape: _Shape) -> tuple[int, int, int | None, int, int | None] | None:
+    """In elements: what comes before the first gap, and the counts and strides with which that repeats."""
+    size, columns, batch = fields.get(shape[0]), fields.get(shape[1]), fields.get("batch", 1)
+    if not size or not columns or not batch:
+        return None
+    stride, layer = fields.get(f"ld{matrix}"), fields.get(f"stride_{matrix}") if batch > 1 else 0
+    if stride == size or columns == 1:
+        size, columns, stride = size * columns, 1, 0
+        if layer == size:
+            size, batch = size * batch, 1
+    return size, columns, stride, 1 if layer == 0 else batch, layer
 
 
 def gemm_pointers(run: Run) -> tuple[pl.Series, pl.DataFrame] | None:

@@ -27,8 +27,13 @@ class Ordering:
 
     def ordered(self, pairs: pl.DataFrame) -> pl.Series:
         """For each row of (stream, tick, later stream, later tick): is the first finished before the second starts?"""
-        answers = _sweep(self.waits, pairs).answers if len(pairs) else []
-        return pl.Series("ordered", answers, dtype=pl.Boolean)
+        first_stream, first_tick, second_stream, _ = pairs.get_columns()
+        is_ordered = (first_tick <= self.finished_before(pairs)) | (first_stream == second_stream)
+        return is_ordered.alias("ordered")
+
+    def finished_before(self, pairs: pl.DataFrame) -> pl.Series:
+        """For the same rows: the latest tick of the first stream that is finished before the second starts, or 0."""
+        return pl.Series("finished", _sweep(self.waits, pairs).answers if len(pairs) else [], dtype=pl.Int64)
 
     @cached_property
     def finished(self) -> pl.DataFrame:
@@ -66,8 +71,8 @@ class Ordering:
 
 
 class _Swept(NamedTuple):
-    answers: list[bool]
-    """For each pair, whether it is ordered."""
+    answers: list[int]
+    """For each pair, as `finished_before` gives them."""
     host_steps: list[tuple[int, int, int]]
     """Each step of the host's clock, as (at, stream, upto)."""
 
@@ -77,16 +82,14 @@ def _sweep(waits: pl.DataFrame, pairs: pl.DataFrame) -> _Swept:
 
     The host's clock holds for every later point, so streams' clocks leave out what it covers and stay small.
     """
-    answers, host_steps = swept = _Swept([False] * len(pairs), [])
+    answers, host_steps = swept = _Swept([0] * len(pairs), [])
     host: Clock = {}
     clocks: dict[int, Clock] = {}
     snapshots: dict[tuple[int, int], tuple[Clock, int]] = {}  # with how many waits have yet to use each
     nothing: Clock = {}
     for at, step, stream, other, upto, number in _steps(waits, pairs).iter_rows():
         if step == _QUESTION:
-            answers[number] = stream == other or upto <= max(
-                host.get(other, 0), clocks.get(stream, nothing).get(other, 0)
-            )
+            answers[number] = max(host.get(other, 0), clocks.get(stream, nothing).get(other, 0))
         elif step == _SNAPSHOT:
             snapshots[stream, at] = clocks.get(stream, nothing), number
         else:

@@ -15,12 +15,11 @@ import polars as pl
 
 from hipscope.tracer.model.access.accesses import accesses
 from hipscope.tracer.model.access.guesses import places_spanned
-from hipscope.tracer.model.access.terms import ACCESS
+from hipscope.tracer.model.access.terms import ACCESS, SEGMENT, SPOT
 from hipscope.tracer.model.access.unseen import unseen_accesses
 from hipscope.tracer.model.calls.operations import is_action, operations
 from hipscope.tracer.model.objects.graphs import graphs
 from hipscope.tracer.model.objects.work import dispatches
-from hipscope.tracer.model.races.pairs import SEGMENT, SPOT
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.calls import Action
 from hipscope.tracer.rocm.kernels import Origin, is_from
@@ -32,6 +31,7 @@ _MOST_STEPS = 5000
 _CHANGES_EDGES = r"^hip(?:StreamUpdateCaptureDependencies|GraphAddDependencies|GraphDestroyNode)"
 _START = pl.max_horizontal("address", "address_right")
 _MEET = (pl.min_horizontal("end", "end_right") > _START) & ~pl.col("is_lookalike") & ~pl.col("is_lookalike_right")
+_HAVE_BYTES = pl.col("has_bytes") & pl.col("has_bytes_right")
 
 
 @dataclass(frozen=True)
@@ -75,11 +75,10 @@ def replays_with_open_branches(run: Run) -> pl.Series:
 
 
 def _is_decided(run: Run, replay: int, nodes: list[_Node]) -> bool:
-    """Whether the unordered nodes that may write in one range of memory all have exact ranges, or are seen to meet."""
+    """Whether the unordered nodes that may write in one range of memory all have bytes, or are seen to meet."""
     if (matched := _matched(run, replay, nodes)) is None:
         return False
-    is_exact = pl.col("is_exact") & pl.col("is_exact_right")
-    return _in_one_segment(*matched).filter(~is_exact, ~_MEET).collect().is_empty()
+    return _in_one_segment(*matched).filter(~_HAVE_BYTES, ~_MEET).collect().is_empty()
 
 
 def unordered_branches(run: Run, first_access: int) -> Branches | None:
@@ -205,10 +204,10 @@ def _of_replay(run: Run, replay: int, nodes: list[_Node], first_access: int) -> 
     rows, unordered = matched[0].with_columns(pl.col("access") + first_access), matched[1]
     pairs = (
         _in_one_segment(pl.concat([rows, places_spanned(run, rows)]), unordered)
-        .filter(_MEET)
+        .filter(_MEET | _HAVE_BYTES)
         .group_by(*SEGMENT, first="access", second="access_right")
-        .agg(address=_START.min())
-        .select(*SPOT, "first", "second", may_be_signalled=False, replay=pl.lit(replay, pl.Int64))
+        .agg(address=_START.min(), is_placed=_MEET.any())
+        .select(*SPOT, "first", "second", "is_placed", may_be_signalled=False, replay=pl.lit(replay, pl.Int64))
         .sort("second", "first")
         .collect()
     )
@@ -218,7 +217,7 @@ def _of_replay(run: Run, replay: int, nodes: list[_Node], first_access: int) -> 
 def _in_one_segment(rows: pl.DataFrame, unordered: list[tuple[int, int]]) -> pl.LazyFrame:
     """The accesses of unordered nodes side by side, where one may write."""
     end = pl.col("address") + pl.col("size_bytes").fill_null(1)
-    terms = {"reads": ACCESS.reads, "is_exact": ACCESS.is_exact, "is_lookalike": ACCESS.is_lookalike}
+    terms = {"reads": ACCESS.reads, "has_bytes": ACCESS.has_bytes, "is_lookalike": ACCESS.is_lookalike}
     ranges = rows.lazy().select(*SPOT, "key", "access", end=end, **terms)
     return (
         pl.LazyFrame(unordered, {"key": pl.Int64, "other": pl.Int64}, orient="row")

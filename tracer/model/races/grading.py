@@ -12,8 +12,9 @@ from hipscope.tracer.model.calls.gaps import gaps
 from hipscope.tracer.model.calls.operations import is_action, operations
 from hipscope.tracer.model.calls.processes import processes
 from hipscope.tracer.model.objects.graph_edits import streams_ordered_by_nodes
-from hipscope.tracer.model.races.branches import unordered_branches
-from hipscope.tracer.model.races.pairs import SEGMENT, contested, unordered_pairs
+from hipscope.tracer.model.races.flags import streams_waiting_for_flags
+from hipscope.tracer.model.races.judging import judged
+from hipscope.tracer.model.races.verdicts import Verdict
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.rocm.calls import Action
 
@@ -24,10 +25,14 @@ class Grade(IntEnum):
     """They meet only if a kernel with a thread for each element of the buffer uses them all."""
     GUESSED_WRITE = 2
     """That either side writes is a guess."""
-    KNOWN_WRITE = 3
+    DEPENDS_ON_DATA = 3
+    """One side's bytes do, and the other touches about all that it could."""
+    KNOWN_WRITE = 4
     """One side certainly writes. The other is a kernel, which is taken to use the pointer that it was given."""
-    PROVEN = 4
-    """Both ranges are exact."""
+    CONTAINED = 5
+    """One side surely touches the buffer, and the other all of it."""
+    PROVEN = 6
+    """Both surely touch one byte."""
 
 
 class Doubt(Enum):
@@ -36,38 +41,51 @@ class Doubt(Enum):
     MISSING_LINES = "Lines are missing from the log between the two, and the wait may be among them."
     MIXED_PROCESSES = "The log mixes processes or runs without telling them apart."
     WAITS_ON_VALUE = "One of the streams waits on a value in memory or a semaphore, which may order them."
+    FLAGS = "A kernel on one of the streams waits in a loop for a value in memory, which may order them."
     GRAPH_NODES = "One of the streams launches a graph whose event, host or wait nodes may order them."
     HOST_FUNCTION = "A host function runs after the first. They are ordered if the host waits for a signal from it."
     SAME_BYTES = "Both may well write the same bytes, which does no harm."
 
 
-DOUBTS: dict[str, str] = {doubt.name: doubt.value for doubt in (*Doubt, *guesses.AccessDoubt)}
+class DataDoubt(Enum):
+    """Why the code of two kernels does not show that they meet."""
+
+    BLIND = "A kernel takes addresses from data, which may keep it to other parts of the buffer."
+    CONDITIONAL = "Whether a kernel touches those bytes depends on data."
+
+
+DOUBTS: dict[str, str] = {doubt.name: doubt.value for doubt in (*Doubt, *DataDoubt, *guesses.AccessDoubt)}
+_VERDICT = pl.col("verdict")
+_GRADES = {Verdict.MEET: Grade.PROVEN, Verdict.CONTAINED: Grade.CONTAINED, Verdict.COVERED: Grade.DEPENDS_ON_DATA}
+_IS_GRADED = (_VERDICT > Verdict.BLIND) | (pl.col("is_placed") & _VERDICT.ne_missing(Verdict.UNKNOWN))
 
 
 @per_run
 def conflicts(run: Run) -> pl.DataFrame:
-    """The unordered pairs in order, with `grade` and `doubt` (a key of `DOUBTS`, for a pair that is only possible).
+    """The pairs of `judged` that do or may meet, with `grade` and `doubt` (a key of `DOUBTS`, if it is only possible).
 
-    The columns of `accesses` are there twice, as `first_…` and `second_…`. `buffer` is the one at the `address` where
-    they meet. A pair inside one graph has its launch as `replay`.
+    `buffer` is the one at the `address` where they meet.
     """
-    rows, pairs = contested(run), unordered_pairs(run).with_columns(replay=pl.lit(None, pl.Int64))
-    if branches := unordered_branches(run, len(rows)):
-        rows, pairs = pl.concat([rows, branches.rows]), pl.concat([pairs, branches.pairs])
-    if pairs.is_empty():
+    rows, pairs = judged(run)
+    if pairs.is_empty() or (pairs := pairs.filter(_IS_GRADED)).is_empty():
         return pairs
-    rows = rows.join(pairs.select(SEGMENT).unique(), on=SEGMENT, how="semi")
-    sources = operations(run).select(since="id", copied_from="src")
-    described = rows.join(sources, on="since", how="left").drop(*SEGMENT, "freed", "since")
-    for side in ("first", "second"):
-        named = described.select(pl.all().name.prefix(f"{side}_"))
-        pairs = pairs.join(named, left_on=side, right_on=f"{side}_access", maintain_order="left")
     buffer = pl.when(FIRST["address"] > SECOND["address"]).then(FIRST["buffer"]).otherwise(SECOND["buffer"])
-    pairs = guesses.weighed(run, accesses(run), rows, pairs.with_columns(buffer=buffer))
-    pairs = pairs.with_columns(doubt=pl.coalesce(_doubt(run, pairs), "doubt"))
+    pairs = pairs.with_columns(buffer=buffer)
+    doubts = {int(Verdict[doubt.name]): doubt.name for doubt in DataDoubt}
+    data_doubt = _VERDICT.replace_strict(doubts, default=None, return_dtype=pl.String)
+    found = [pairs.filter(_VERDICT.is_not_null()).with_columns(doubt=data_doubt, is_spanned=False)]
+    if len(guessed := pairs.filter(_VERDICT.is_null())):
+        found.append(guesses.weighed(run, accesses(run), rows, guessed))
+    pairs = pl.concat(found).sort("second", "first")
     grade = (
         pl.when(pl.col("doubt").is_not_null())
         .then(Grade.POSSIBLE)
+        .when(_VERDICT.is_not_null())
+        .then(
+            _VERDICT.replace_strict(
+                {int(key): int(own) for key, own in _GRADES.items()}, default=None, return_dtype=pl.Int32
+            )
+        )
         .when("is_spanned")
         .then(Grade.GUESSED_EXTENT)
         .when(FIRST.is_exact & SECOND.is_exact)
@@ -76,7 +94,7 @@ def conflicts(run: Run) -> pl.DataFrame:
         .then(Grade.KNOWN_WRITE)
         .otherwise(Grade.GUESSED_WRITE)
     )
-    return pairs.with_columns(grade=grade)
+    return pairs.with_columns(doubt=pl.coalesce(_doubt(run, pairs), "doubt")).with_columns(grade=grade)
 
 
 def _is_on(streams: pl.DataFrame) -> pl.Expr:
@@ -96,6 +114,7 @@ def _doubt(run: Run, pairs: pl.DataFrame) -> pl.Expr:
             Doubt.MISSING_LINES: pl.lit(gaps_before[0] != gaps_before[1]),
             Doubt.MIXED_PROCESSES: pl.col("process").is_in(mixed),
             Doubt.WAITS_ON_VALUE: _is_on(operations(run).filter(is_action(Action.UNKNOWN_WAIT))),
+            Doubt.FLAGS: _is_on(streams_waiting_for_flags(run)),
             Doubt.GRAPH_NODES: _is_on(streams_ordered_by_nodes(run)) & pl.col("replay").is_null(),
             Doubt.HOST_FUNCTION: pl.col("may_be_signalled"),
             Doubt.SAME_BYTES: both_write & (same_copy | both_fill),

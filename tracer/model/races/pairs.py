@@ -3,64 +3,45 @@
 import polars as pl
 
 from hipscope.tracer.base.ranges import points_within
-from hipscope.tracer.model.access.accesses import accesses
 from hipscope.tracer.model.access.guesses import places_spanned
-from hipscope.tracer.model.access.terms import ACCESS
-from hipscope.tracer.model.access.workspaces import as_borrowed
-from hipscope.tracer.model.calls.operations import is_action, operations
-from hipscope.tracer.model.order.clocks import Ordering, ordering
-from hipscope.tracer.model.order.waits import HOST
+from hipscope.tracer.model.access.terms import ACCESS, SEGMENT, SPOT
+from hipscope.tracer.model.order.clocks import ordering
+from hipscope.tracer.model.races.contested import contested, without_signals
 from hipscope.tracer.model.races.neighbours import nearest_pairs
+from hipscope.tracer.model.races.windows import pairs_with_bytes
 from hipscope.tracer.model.run import Run, per_run
-from hipscope.tracer.rocm.calls import Action
 
 # A large copy into a sub-allocator's segment covers every tensor that was ever there.
 _MOST_PLACES_PER_RANGE = 1024
-SEGMENT = ("process", "segment")
-SPOT = (*SEGMENT, "address")
-"""One byte of memory, through whichever buffer it is reached."""
 _PAIR_SCHEMA = dict.fromkeys((*SPOT, "first", "second"), pl.Int64)
-
-
-@per_run
-def contested(run: Run) -> pl.DataFrame:
-    """The accesses to buffers that several streams use, numbered as `access` in the order of their ticks."""
-    rows = accesses(run)
-    if rows["stream"].drop_nulls().n_unique() < 2:
-        return rows.clear().with_columns(access=pl.lit(0, pl.Int64))
-    live = rows.lazy().filter(pl.col("stream").is_not_null(), pl.col("buffer").is_not_null(), pl.col("freed").is_null())
-    shared = (
-        live.group_by(SEGMENT)
-        .agg(pl.col("stream").n_unique(), may_write=(~ACCESS.reads).any())
-        .filter(pl.col("stream") > 1, "may_write")
-    )
-    kept = live.join(shared, on=SEGMENT, how="semi", maintain_order="left").collect()
-    return as_borrowed(run, kept).with_columns(access=pl.int_range(pl.len(), dtype=pl.Int64))
 
 
 @per_run
 def unordered_pairs(run: Run) -> pl.DataFrame:
     """`first` and `second` (rows of `contested`), and the `process`, `segment` and `address` where they meet.
 
+    `is_placed`: their pointers or ranges meet there. Otherwise there is no `address`, and only their bytes can tell.
     `may_be_signalled`: the pair is ordered after all if a host function signals the host, which no log shows.
     """
     rows = contested(run)
-    found = [pl.DataFrame(schema={**_PAIR_SCHEMA, "may_be_signalled": pl.Boolean})]
+    found = [pl.DataFrame(schema={**_PAIR_SCHEMA, "is_placed": pl.Boolean, "may_be_signalled": pl.Boolean})]
     if rows.is_empty():
         return found[0]
-    host_functions = operations(run).filter(is_action(Action.HOST_FUNCTION))["id"]
-    is_signal = (pl.col("waiter") == HOST) & pl.col("call").is_in(host_functions.implode())
-    for (process,), pairs in _neighbours(_by_place(run, rows)).partition_by("process", as_dict=True).items():
+    placed = _neighbours(_by_place(run, rows)).with_columns(is_placed=True)
+    beside = pairs_with_bytes(run).pairs.with_columns(is_placed=False)
+    distinct = pl.concat([placed, beside], how="diagonal").unique(
+        ["first", "second"], keep="first", maintain_order=True
+    )
+    for (process,), pairs in distinct.partition_by("process", as_dict=True).items():
         points = pl.DataFrame(
             rows[name].gather(pairs[side]).alias(f"{side}_{name}")
             for side in ("first", "second")
             for name in ("stream", "tick")
         )
-        order = ordering(run, process)
-        with_signals = without_signals = order.ordered(points)
-        if len(shown := order.waits.filter(~is_signal)) < len(order.waits):
-            without_signals = Ordering(shown).ordered(points)
-        found.append(pairs.with_columns(may_be_signalled=with_signals).filter(~without_signals))
+        order, shown = ordering(run, process), without_signals(run, process)
+        with_signals = order.ordered(points)
+        is_ordered = with_signals if shown is order else shown.ordered(points)
+        found.append(pairs.with_columns(may_be_signalled=with_signals).filter(~is_ordered))
     return pl.concat(found).sort("second", "first")
 
 

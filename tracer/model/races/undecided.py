@@ -7,15 +7,18 @@ from enum import IntEnum, auto
 
 import polars as pl
 
-from hipscope.tracer.model.access.terms import ACCESS, FIRST, SECOND
+from hipscope.tracer.model.access.terms import ACCESS, FIRST, SECOND, SEGMENT
 from hipscope.tracer.model.access.unseen import Unseen, unseen_accesses
 from hipscope.tracer.model.calls.operations import is_action, operations
 from hipscope.tracer.model.objects.work import dispatches
 from hipscope.tracer.model.order.clocks import Ordering, ordering
 from hipscope.tracer.model.order.waits import WaitCause, waits
+from hipscope.tracer.model.races.contested import contested
 from hipscope.tracer.model.races.grading import Doubt, Grade, conflicts
+from hipscope.tracer.model.races.judging import judged
 from hipscope.tracer.model.races.neighbours import nearest_pairs
-from hipscope.tracer.model.races.pairs import SEGMENT, contested
+from hipscope.tracer.model.races.verdicts import Verdict
+from hipscope.tracer.model.races.windows import pairs_with_bytes
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.rocm.calls import Action
 from hipscope.tracer.rocm.kernels import is_runtime_kernel
@@ -30,6 +33,9 @@ class Open(IntEnum):
     LOOKALIKE = auto()
     DIRECTION = auto()
     EXTENT = auto()
+    DATA = auto()
+    """The code of one takes addresses or conditions from data."""
+    BUDGET = auto()
 
 
 _SIDES = ("first", "second")
@@ -52,6 +58,7 @@ def undecided_pairs(run: Run) -> pl.DataFrame:
     if work.select(pl.col("stream").n_unique().over("process").max()).item() in (None, 1):
         return pl.DataFrame(schema=_COLUMNS)
     found = [_unordered(run, pairs) for pairs in (_beside_unseen(run, work), _in_one_segment(run))]
+    found += _by_bytes(run)
     ticks = ["first_tick", "second_tick"]
     if len(graded := conflicts(run)):
         firm = graded.filter(pl.col("grade") > Grade.POSSIBLE)
@@ -87,20 +94,35 @@ def _in_one_segment(run: Run) -> pl.DataFrame:
     assuming = [number for number, own in waits(run).items() if (own["cause"] == WaitCause.ASSUMED).any()]
     is_open = (pl.col("address").n_unique() > 1) | ACCESS.is_lookalike.any() | pl.col("process").first().is_in(assuming)
     rows = contested(run).filter(is_open.over(SEGMENT)).sort(*SEGMENT, "access")
-    is_bounded = pl.col("size_bytes").is_not_null() & ACCESS.is_exact
+    has_bytes, is_assuming = ACCESS.has_bytes, pl.col("process").is_in(assuming)
     kinds = [
-        (~is_bounded & ~ACCESS.reads, pl.lit(True)),
-        (~is_bounded & ACCESS.reads, ~ACCESS.reads),
-        (is_bounded & ACCESS.writes, ~is_bounded | pl.col("process").is_in(assuming)),
+        (~has_bytes & ~ACCESS.reads, pl.lit(True)),
+        (~has_bytes & ACCESS.reads, ~ACCESS.reads),
+        (has_bytes & ACCESS.writes, ~has_bytes | is_assuming),
+        (has_bytes & ACCESS.reads, ~has_bytes & ~ACCESS.reads),
     ]
     pairs = _described(nearest_pairs(rows, SEGMENT, "access", kinds), rows.with_columns(number="access"))
     # A kernel is taken to reach only upwards from its pointer.
     is_apart = pl.any_horizontal(
-        low.is_exact & (low["address"] + low["size_bytes"] <= high["address"])
+        low.is_one_range & (low["address"] + low["size_bytes"] <= high["address"])
         for low, high in ((FIRST, SECOND), (SECOND, FIRST))
     )
-    why = pl.when(FIRST.is_lookalike | SECOND.is_lookalike).then(Open.LOOKALIKE).otherwise(Open.EXTENT)
-    return pairs.filter(~is_apart.fill_null(False)).with_columns(why=why.cast(pl.Int8)).select(_COLUMNS)
+    lookalike = pl.when(FIRST.is_lookalike | SECOND.is_lookalike).then(Open.LOOKALIKE)
+    why = lookalike.when(~FIRST.has_bytes | ~SECOND.has_bytes).then(Open.EXTENT)
+    return pairs.filter(~is_apart).with_columns(why=why.cast(pl.Int8)).select(_COLUMNS)
+
+
+def _by_bytes(run: Run) -> list[pl.DataFrame]:
+    """The pairs whose bytes were compared to no result, and those that were too many to compare."""
+    unlisted = pairs_with_bytes(run).unlisted.with_columns(number="access").sort(*SEGMENT, "access")
+    found = []
+    if len(unlisted):
+        pairs = nearest_pairs(unlisted, SEGMENT, "access", [(ACCESS.writes, pl.lit(True))])
+        found.append(_described(pairs, unlisted).with_columns(why=pl.lit(Open.BUDGET, pl.Int8)).select(_COLUMNS))
+    if len(pairs := judged(run).pairs):
+        why = pl.when(verdict=Verdict.UNKNOWN).then(Open.BUDGET).otherwise(Open.DATA).cast(pl.Int8)
+        found.append(pairs.filter(pl.col("verdict") <= Verdict.CONDITIONAL).with_columns(why=why).select(_COLUMNS))
+    return found
 
 
 def _described(pairs: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
@@ -110,7 +132,7 @@ def _described(pairs: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _unordered(run: Run, pairs: pl.DataFrame) -> pl.DataFrame:
-    """The pairs that no certain wait orders."""
+    """The pairs that no certain wait orders. One without a `why` is kept only if an assumed wait does."""
     found = [pairs.clear()]
     for (process,), own in pairs.partition_by("process", as_dict=True).items():
         points = own.select(f"{side}_{name}" for side in _SIDES for name in ("stream", "tick"))
@@ -119,7 +141,7 @@ def _unordered(run: Run, pairs: pl.DataFrame) -> pl.DataFrame:
         if len(sure := order.waits.filter(pl.col("cause") != WaitCause.ASSUMED)) < len(order.waits):
             is_sure = Ordering(sure).ordered(points)
         why = pl.when(is_ordered).then(pl.lit(Open.ASSUMED_WAIT, pl.Int8)).otherwise("why")
-        found.append(own.with_columns(why=why).filter(~is_sure))
+        found.append(own.with_columns(why=why).filter(~is_sure).drop_nulls("why"))
     return pl.concat(found)
 
 
@@ -128,6 +150,8 @@ def _doubtful(graded: pl.DataFrame) -> pl.DataFrame:
     why = (
         pl.when(pl.col("doubt").is_in([doubt.name for doubt in Doubt]))
         .then(Open.ASSUMED_WAIT)
+        .when(pl.col("verdict").is_not_null())
+        .then(Open.DATA)
         .when(FIRST.is_lookalike | SECOND.is_lookalike)
         .then(Open.LOOKALIKE)
         .when(~FIRST.writes & ~SECOND.writes)

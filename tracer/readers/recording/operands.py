@@ -21,7 +21,7 @@ _COLUMNS = {
 _SCHEMA = {
     **dict.fromkeys(("name", "domain", "args"), pl.String),
     **dict.fromkeys(_COLUMNS.values(), pl.Int64),
-    "on_null_stream": pl.Boolean,
+    **dict.fromkeys(("on_null_stream", "is_ragged"), pl.Boolean),
 }
 _COPY_KINDS = {
     0: "hipMemcpyHostToHost",
@@ -61,6 +61,7 @@ def _row(definitions: Definitions, function: Function | None, data: bytes) -> di
         "domain": function.domain,
         "args": None if "..." in function.roles else ", ".join(shown),
         "on_null_stream": NULL_STREAM_WORD in function.roles,
+        "is_ragged": any(values.get(f"i{axis}", 0) % (values.get(f"b{axis}") or 1) for axis in "xyz"),
         **dict(_columns(values)),
     }
 

@@ -19,6 +19,8 @@ NUMBER_COLUMNS = {
     "size": "size_bytes",
     "rows": "rows",
     "layers": "layers",
+    "dpitch": "dst_pitch_bytes",
+    "spitch": "src_pitch_bytes",
     "flags": "flags",
     "device": "device",
     "shared": "shared_bytes",
@@ -60,6 +62,8 @@ def _typed(roles: set[str]) -> list[pl.Expr]:
             block = decimal(text(f"b{axis}"))
             groups = decimal(text(f"g{axis}")).fill_null(workgroups(decimal(text(f"i{axis}")), block))
             columns += block.alias(f"block_{axis}"), groups.alias(f"groups_{axis}")
+        is_ragged = (decimal(text(f"i{axis}")) % decimal(text(f"b{axis}")) != 0 for axis in "xyz")
+        columns.append(pl.any_horizontal(is_ragged).alias("is_ragged"))
     return columns
 
 

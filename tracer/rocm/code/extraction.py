@@ -7,7 +7,7 @@ from hipscope.tracer.rocm.code.analysis.modes import modes_of
 from hipscope.tracer.rocm.code.analysis.rejoins import rejoins
 from hipscope.tracer.rocm.code.analysis.slicing import slice_of
 from hipscope.tracer.rocm.code.files.code_objects import CodeObject
-from hipscope.tracer.rocm.code.files.debug_info import DebugInfo
+from hipscope.tracer.rocm.code.files.debug_info import Allowance, DebugInfo
 from hipscope.tracer.rocm.code.files.decoding import listing_of
 from hipscope.tracer.rocm.code.files.disassembler import Disassembler
 from hipscope.tracer.rocm.code.flow import Flow
@@ -17,9 +17,9 @@ from hipscope.tracer.rocm.code.opcodes import ADDRESS
 
 
 class Extractor:
-    def __init__(self, code: CodeObject, disassembler: Disassembler) -> None:
+    def __init__(self, code: CodeObject, disassembler: Disassembler, allowance: Allowance | None = None) -> None:
         self._code, self._disassembler = code, disassembler
-        self._debug_info: DebugInfo | None = DebugInfo(code)
+        self._debug_info: DebugInfo | None = DebugInfo(code, allowance or Allowance())
 
     def kernel(self, symbol: str) -> KernelCode:
         interface = self._code.interface(symbol)
@@ -38,7 +38,8 @@ def analysed(lines: list[Line], interface: Interface) -> KernelCode:
     flow = Flow(lines, interface.entry, rejoins(lines, interface.lanes))
     modes = modes_of(flow, interface)
     kept = slice_of(flow, interface, modes)
-    return KernelCode(interface, modes.points, as_text(kept.lines), kept.deciding_words, gap=modes.gap)
+    waits = {"may_wait": modes.may_wait, "waits_on_global": modes.waits_on_global}
+    return KernelCode(interface, modes.points, as_text(kept.lines), kept.deciding_words, {}, {}, **waits)
 
 
 def _with_names(kernel: KernelCode, debug_info: DebugInfo) -> KernelCode:

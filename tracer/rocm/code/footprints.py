@@ -1,5 +1,6 @@
 """The bytes that some of a launch's workgroups touch."""
 
+import operator
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -20,15 +21,27 @@ class Reach(NamedTuple):
     is_blind: bool = False
     """They may also go to addresses that come from data."""
     is_surely_blind: bool = False
+    early: Spans = Spans.NONE
+    """Those of `sure` whose old contents are read before the workgroup has written anything."""
 
     @property
     def possible(self) -> Spans:
         return self.sure | self.unsure
 
+    def within(self, start: int, end: int) -> "Reach":
+        sure = self.sure.within(start, end)
+        early = sure if self.early is self.sure else self.early.within(start, end)
+        return self._replace(sure=sure, unsure=self.unsure.within(start, end), early=early)
+
     @staticmethod
     def union(reaches: Iterable["Reach"]) -> "Reach":
-        sure, unsure, is_blind, is_surely_blind = zip(Reach(), *reaches, strict=True)
-        return Reach(Spans.union(sure), Spans.union(unsure), any(is_blind), any(is_surely_blind))
+        parts = list(reaches)
+        if len(parts) == 1:
+            return parts[0]
+        sure, unsure, is_blind, is_surely_blind, early = zip(Reach(), *parts, strict=True)
+        all_sure = Spans.union(sure)
+        all_early = all_sure if all(map(operator.is_, sure, early)) else Spans.union(early)
+        return Reach(all_sure, Spans.union(unsure), any(is_blind), any(is_surely_blind), all_early)
 
 
 @dataclass(frozen=True, eq=False)

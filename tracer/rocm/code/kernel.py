@@ -92,6 +92,8 @@ class AccessPoint:
     """Its address may also be one that was loaded from memory, or whose origin was lost."""
     is_in_wait: bool = False
     """It reads in a loop what another party may change meanwhile, as a wait for a flag or a lock does."""
+    granule_bytes: int = 4
+    """A compiler may have widened a read up to a multiple of this."""
     line: str = field(default="", compare=False)
     """`file:line`, for code built with `-g`."""
 
@@ -109,5 +111,6 @@ class KernelCode:
     """By address, the words of the code object that it points at and that nothing can change."""
     members: dict[int, Argument] = field(default_factory=dict)
     """The pointers inside structs, by offset, for code built with `-g`."""
-    gap: str = ""
-    """Why the modes could not follow all of the code. Every point may then go through any pointer."""
+    may_wait: bool = False
+    """As `AccessPoint.is_in_wait` says, on any memory."""
+    waits_on_global: bool = False

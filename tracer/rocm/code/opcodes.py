@@ -58,6 +58,8 @@ class MemoryOpcode:
     size_bytes: int | None
     """None if it is not known."""
     is_signed: bool = False
+    is_exchange: bool = False
+    """It is an atomic that replaces the value, whatever that was."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,9 @@ def _memory_opcode(name: str) -> MemoryOpcode | None:
         return None
     space, verb, rest = match.groups()
     if verb == "atomic":
-        return MemoryOpcode(space, Mode.ATOMIC, 8 if rest.endswith(("x2", "64")) else 4)
+        return MemoryOpcode(
+            space, Mode.ATOMIC, 8 if rest.endswith(("x2", "64")) else 4, is_exchange=rest.startswith("swap")
+        )
     mode = Mode.READ if verb == "load" or (space == "image" and not verb) else Mode.WRITE
     sized = _SIZED.fullmatch(rest or "")
     return MemoryOpcode(space, mode, _SIZES.get(sized[2]) if sized else None, bool(sized and sized[1] in ("s", "i")))

@@ -30,3 +30,9 @@ _MACHINES = {
 }
 TARGETS = {number: name for names in _MACHINES.values() for number, name in names.items()}
 FAMILIES = {name: family for family, names in _MACHINES.items() for name in names.values()}
+
+
+def runs_on(target: str, gpu: str) -> bool:
+    """`gpu` may have its features after a colon."""
+    gpu = gpu.partition(":")[0]
+    return target == gpu or (target.endswith("-generic") and FAMILIES[target] is FAMILIES.get(gpu))

@@ -1,7 +1,9 @@
 """Words a remedy, for an input that may already be what the remedy would ask for."""
 
 from hipscope.tracer.base.prose import sentences
+from hipscope.tracer.model.access.code.kernels import codes
 from hipscope.tracer.model.calls.processes import Process, process_row, users_of_rocm
+from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rules.rule import Remedy
 from hipscope.tracer.tables.agent import CALL_NOTES
@@ -20,6 +22,10 @@ _WITH_LIBRARY = "Record with the preloaded library, which `--layer logs` leaves 
 
 def advice(run: Run, remedy: Remedy) -> str:
     users = users_of_rocm(run)
+    if remedy is Remedy.THOROUGH:
+        return "" if run.code_options.is_thorough else "`hipscope check --thorough` lifts the budget."
+    if remedy is Remedy.CODE:
+        return _for_code(run, users)
     is_apart = any(Shows.KERNELS_APART in process.shows for process in users)
     if users and all(process.is_recorded for process in users):
         return _DIRECT_DISPATCH if is_apart else _for_a_recording(run, users, remedy)
@@ -30,6 +36,15 @@ def advice(run: Run, remedy: Remedy) -> str:
     missing = [] if remedy is Remedy.RECORDING else _unset_variables(run, remedy)
     rerun = f"Rerun with {' '.join(missing)}, or under `hipscope record`." if missing else _RECORD
     return sentences(rerun, _DIRECT_DISPATCH if is_apart and remedy is Remedy.FULL_LOG else None)
+
+
+def _for_code(run: Run, users: list[Process]) -> str:
+    if problems := codes(run).problems:
+        name, why = min(problems.items())
+        return f"The code of {naming.kernel(name)} could not be read: {why}."
+    if all(Shows.RECORDS in process.shows for process in users):
+        return "" if codes(run).kernels else "Record without --no-code."
+    return "Run the program under `hipscope record`, or give `check` its kernels with --binary."
 
 
 def _for_a_recording(run: Run, users: list[Process], remedy: Remedy) -> str:

@@ -1,15 +1,20 @@
 """What `use-after-free` and `graph-stale-pointer` share."""
 
+from collections.abc import Iterator
+
 import polars as pl
 
 from hipscope.tracer.base.findings import Evidence
 from hipscope.tracer.model.calls.lookup import Row
 from hipscope.tracer.model.failures.endings import How, open_calls
 from hipscope.tracer.model.failures.faults import PAGE_BYTES, Fault, faults
+from hipscope.tracer.model.misuse.uses import Use
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rules.common import failing
 from hipscope.tracer.rules.common.buffers import buffer_described, buffer_row
+from hipscope.tracer.rules.common.code_coverage import kernels_named
+from hipscope.tracer.rules.rule import Lack, Remedy
 
 MOST_FINDINGS = 20
 
@@ -47,9 +52,18 @@ def fault_after(run: Run, event: int, buffer: Row) -> Fault | None:
     return None
 
 
-def effect(fault: Fault | None) -> str:
+def undecided(uses: pl.DataFrame) -> Iterator[Lack]:
+    """`uses` are of `with_uses`."""
+    if names := set(uses.filter(use=Use.NOT_SEEN)["name"]):
+        yield Lack(f"It is not known whether {kernels_named(names)} use a freed pointer.", Remedy.THOROUGH)
+
+
+def effect(fault: Fault | None, use: int | None = None) -> str:
     if fault is None:
-        return "If it uses the pointer, the GPU faults, or it touches whatever has taken the buffer's place."
+        effect = "the GPU faults, or it touches whatever has taken the buffer's place"
+        if use == Use.SURE:
+            return f"Its code uses the pointer, so {effect}."
+        return f"If {'the data makes it use' if use == Use.POSSIBLE else 'it uses'} the pointer, {effect}."
     return "The GPU then faulted" + ("." if fault.address is None else f" at {naming.address(fault.address)}, in it.")
 
 

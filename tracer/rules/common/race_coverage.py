@@ -27,9 +27,14 @@ _REASONS: dict[int, tuple[str, Remedy | None]] = {
     Unseen.GRAPH_MOVES: ("it is not known which copies and fills a graph runs", None),
     Open.STREAM: ("the stream of one is not shown", Remedy.FULL_LOG),
     Open.ASSUMED_WAIT: ("only a wait that is assumed orders them", None),
-    Open.LOOKALIKE: ("they share a buffer through the bytes of a struct", None),
-    Open.DIRECTION: ("they share a buffer, and it is not known whether either writes it", None),
-    Open.EXTENT: ("they share a buffer, and it is not known which bytes a kernel touches", None),
+    Open.LOOKALIKE: ("they share a buffer through the bytes of a struct", Remedy.CODE),
+    Open.DIRECTION: ("they share a buffer, and it is not known whether either writes it", Remedy.CODE),
+    Open.EXTENT: (
+        "they share a buffer, and it is not known which bytes a kernel touches",
+        Remedy.CODE,
+    ),
+    Open.DATA: ("they share a buffer, and which bytes a kernel touches depends on data", None),
+    Open.BUDGET: ("they share a buffer, and running all of their code would pass the budget", Remedy.THOROUGH),
 }
 
 

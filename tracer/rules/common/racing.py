@@ -9,6 +9,7 @@ import polars as pl
 
 from hipscope.tracer.base.findings import Confidence, Evidence, Finding, RacePicture, Reference, Severity
 from hipscope.tracer.base.prose import listed, sentences
+from hipscope.tracer.model.access.code.kernels import is_from_binary
 from hipscope.tracer.model.access.terms import verb
 from hipscope.tracer.model.calls.lookup import find_events
 from hipscope.tracer.model.calls.processes import processes
@@ -16,10 +17,13 @@ from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.objects.memory import allocations
 from hipscope.tracer.model.order.explain import Order, missing_wait, why_ordered
 from hipscope.tracer.model.races.grading import DOUBTS, Grade
+from hipscope.tracer.model.races.verdicts import Verdict
 from hipscope.tracer.model.run import Run
+from hipscope.tracer.rocm.code.kernel import Mode
 from hipscope.tracer.rules.common.race_causes import race_causes
 from hipscope.tracer.rules.common.race_coverage import race_lacks
 from hipscope.tracer.rules.common.released_keys import RELEASED_RACE_NOTES
+from hipscope.tracer.rules.common.witnesses import SAME_BUILD, argument_named, witnessed
 from hipscope.tracer.rules.rule import Results
 
 _MOST_CAUSES = 20
@@ -27,7 +31,9 @@ _NO_EDGE = "They are nodes of one graph, and no wait during the capture put an e
 _ASSUMED_OF_KERNELS = {
     Grade.GUESSED_EXTENT: "that a kernel with a thread for each element of a buffer uses them all",
     Grade.GUESSED_WRITE: "that a kernel writes through that pointer, which is not const",
+    Grade.DEPENDS_ON_DATA: "that the data makes a kernel touch some of the array that it is given",
     Grade.KNOWN_WRITE: "that a kernel uses the pointers it is given",
+    Grade.CONTAINED: "that the addresses which a kernel takes from data lie in the buffer",
 }
 
 
@@ -74,22 +80,31 @@ class Race:
     """The last operation on the first's stream that races with the second. A wait any earlier would not do."""
     is_recorded: bool
     """The agent wrote the log, so no line was lost. Any other log may have been through `grep`."""
+    is_from_binary: bool
+    in_code: str
+    """Which bytes the two share, and where in their kernels."""
     order: Order
     evidence: tuple[Evidence, ...]
 
     @property
     def _what_happened(self) -> str:
         first, second = self.first, self.second
-        return f"{first} {first.verb} {self.place}. Then {second} {second.verb} it. {' '.join(self.order.sentences)}"
+        happened = f"{first} {first.verb} {self.place}. Then {second} {second.verb} it."
+        return sentences(happened, self.in_code, *self.order.sentences)
+
+    @property
+    def _is_proven(self) -> bool:
+        return self.grade is Grade.PROVEN and self.is_recorded and not self.is_from_binary
 
     @property
     def _assumption(self) -> str:
         if self.doubt:
             return DOUBTS[self.doubt]
-        if self.grade is Grade.PROVEN and self.is_recorded:
+        if self._is_proven:
             return ""
         assumed = [
             _ASSUMED_OF_KERNELS.get(self.grade),
+            SAME_BUILD if self.is_from_binary else None,
             None if self.is_recorded else "that the log has every wait",
         ]
         unseen = "that the host does not order them unseen, as by polling memory"
@@ -115,8 +130,10 @@ class Race:
             Grade.POSSIBLE: (Severity.NOTE, Confidence.POSSIBLE),
             Grade.GUESSED_EXTENT: (Severity.WARNING, Confidence.LIKELY),
             Grade.GUESSED_WRITE: (Severity.WARNING, Confidence.LIKELY),
+            Grade.DEPENDS_ON_DATA: (Severity.WARNING, Confidence.LIKELY),
+            Grade.CONTAINED: (Severity.ERROR, Confidence.LIKELY),
             Grade.KNOWN_WRITE: (Severity.ERROR, Confidence.LIKELY),
-            Grade.PROVEN: (Severity.ERROR, Confidence.PROVEN if self.is_recorded else Confidence.LIKELY),
+            Grade.PROVEN: (Severity.ERROR, Confidence.PROVEN if self._is_proven else Confidence.LIKELY),
         }[self.grade]
         first, second = self.first, self.second
         names = " / ".join(sorted((first.name, second.name)))
@@ -187,7 +204,7 @@ def _race(run: Run, row: dict[str, Any]) -> Race:
         first=first,
         second=second,
         address=address,
-        size_bytes=min(ends) - address if ends else None,
+        size_bytes=row["shared_bytes"] or (min(ends) - address if ends and min(ends) > address else None),
         buffer=buffer,
         place=f"{naming.pointer(run, process, address, buffer)} ({naming.address(address)})",
         grade=Grade(row["grade"]),
@@ -198,13 +215,30 @@ def _race(run: Run, row: dict[str, Any]) -> Race:
         both_ways=row["both_ways"],
         wait_after=naming.kernel(row["wait_after"]),
         is_recorded=processes(run)[process].is_recorded,
+        is_from_binary=any(is_from_binary(run, row[f"{side}_launch"]) for side in ("first", "second")),
+        in_code=_in_code(run, row),
         order=order,
         evidence=tuple(evidence),
     )
 
 
+def _in_code(run: Run, row: dict[str, Any]) -> str:
+    sides = [_own(row, side) for side in ("first", "second")]
+    if row["verdict"] != Verdict.MEET or row["first_mode"] is None:
+        through = [
+            f"{naming.kernel(own['name'])} has it as {argument_named(run, own)}" for own in sides if own["shape"]
+        ]
+        return f"{listed(through)}." if through else ""
+    witnesses = (witnessed(run, own, [Mode(own["mode"])], row["address"]) for own in sides)
+    return sentences(f"They share at least {naming.counted(row['shared_bytes'], 'byte')}.", *witnesses)
+
+
+def _own(row: dict[str, Any], side: str) -> dict[str, Any]:
+    return {name.removeprefix(f"{side}_"): value for name, value in row.items() if name.startswith(f"{side}_")}
+
+
 def _side(run: Run, row: dict[str, Any], side: str, calls: dict[int, Any], parents: dict[int, Any]) -> RaceSide:
-    own = {name.removeprefix(f"{side}_"): value for name, value in row.items() if name.startswith(f"{side}_")}
+    own = _own(row, side)
     call = calls.get(own["tick"], {})
     parent = parents.get(call.get("parent") or 0, {})
     return RaceSide(

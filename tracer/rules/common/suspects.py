@@ -12,6 +12,7 @@ from hipscope.tracer.model.calls.lookup import Row, find_event
 from hipscope.tracer.model.calls.operations import operations
 from hipscope.tracer.model.failures.endings import WAITING_CALLS, has_start
 from hipscope.tracer.model.failures.error_lines import Line, matching
+from hipscope.tracer.model.failures.faults import PAGE_BYTES
 from hipscope.tracer.model.failures.waves import BAD_ADDRESS_WAVE, Instruction, Waves
 from hipscope.tracer.model.gemm.bench import reproducer
 from hipscope.tracer.model.objects import naming
@@ -22,6 +23,8 @@ from hipscope.tracer.rocm.kernel_names import readable
 from hipscope.tracer.rocm.kernels import Origin, is_from
 from hipscope.tracer.rocm.notices import packets_behind
 from hipscope.tracer.rules.common import failing
+from hipscope.tracer.rules.common.code_coverage import has_code
+from hipscope.tracer.rules.common.witnesses import witnessed
 from hipscope.tracer.tables.schema import BLOCK, GROUPS
 
 _MOST_EXAMINED = 256
@@ -47,6 +50,23 @@ class Suspects:
     @property
     def advice(self) -> str | None:
         return None if self.culprit and not self.may_be_unseen else _DEBUG_AGENT
+
+
+def narrowed_by_code(run: Run, found: Suspects, address: int | None) -> Suspects:
+    """To the first launch whose bytes reach the page of a fault's address."""
+    if address is None or found.rows.is_empty() or not has_code(run):
+        return found
+    from hipscope.tracer.model.misuse.touching import first_touching
+
+    page = address - address % PAGE_BYTES
+    if not (touch := first_touching(run, found.rows["id"], page, page + PAGE_BYTES)):
+        return found
+    access, mode, at = touch
+    rows = found.rows.filter(id=access["event"])
+    said = sentences(
+        f"By its code, {naming.kernel(access['name'])} touches that page.", witnessed(run, access, [mode], at)
+    )
+    return Suspects(rows, naming.kernel(access["name"]), said, _launches(rows))
 
 
 def suspects(run: Run, process: int, at: int, lines: Sequence[Line], waves: Waves | None = None) -> Suspects:

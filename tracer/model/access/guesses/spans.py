@@ -3,7 +3,7 @@
 import polars as pl
 
 from hipscope.tracer.model.access.guesses.extents import is_sliver, with_extents
-from hipscope.tracer.model.access.terms import BUFFER
+from hipscope.tracer.model.access.terms import ACCESS, BUFFER
 from hipscope.tracer.model.objects.memory import allocations
 from hipscope.tracer.model.run import Run
 
@@ -25,5 +25,5 @@ def places_spanned(run: Run, rows: pl.DataFrame) -> pl.DataFrame:
     )
     if parts.is_empty():
         return rows.clear()
-    kernels = with_extents(run, rows.filter("is_kernel").join(parts, on=BUFFER, how="semi"))
+    kernels = with_extents(run, rows.filter("is_kernel", ~ACCESS.has_bytes).join(parts, on=BUFFER, how="semi"))
     return kernels.filter("spans_buffer").drop("address").join(parts, on=BUFFER).select(rows.columns)

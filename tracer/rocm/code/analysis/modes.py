@@ -8,7 +8,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import filterfalse
 
-from hipscope.tracer.rocm.code.analysis.origins import ARGUMENTS, PRIVATE, RUNTIME, SHARED, Mark, OriginSpace
+from hipscope.tracer.rocm.code.analysis.origins import ARGUMENTS, GLOBAL, PRIVATE, RUNTIME, SHARED, Mark, OriginSpace
 from hipscope.tracer.rocm.code.analysis.tracing import Address, State, trace, trace_transfer
 from hipscope.tracer.rocm.code.flow import Flow, Order, Place
 from hipscope.tracer.rocm.code.instructions import Instruction, parse
@@ -22,35 +22,30 @@ _MOST_STEPS = 2_000_000
 class Modes:
     points: dict[int, AccessPoint]
     addresses: dict[int, Address]
-    """Also of the instructions that touch no buffer. Empty if there is a gap."""
-    gap: str = ""
+    """Also of the instructions that touch no buffer."""
+    may_wait: bool
+    waits_on_global: bool
 
 
 def modes_of(flow: Flow, interface: Interface) -> Modes:
-    walk, gap = _Walk(interface), ""
-    try:
-        walk.run(flow.start)
-    except UnreadableCode as error:
-        gap = str(error)
-    parsed = ((line.address, parse(line.text, interface.lanes)) for block in flow.blocks for line in block.lines)
-    points = {}
-    for at, one in parsed:
-        address = walk.addresses.get(at)
-        if one.transfer and gap and one.transfer.opcode.space != "scratch":
-            points[at] = AccessPoint(one.transfer.mode, tuple(walk.space.candidates), True, _may_wait(one, address))
-        elif one.transfer and address and (address.pointers or address.is_indirect):
-            is_in_wait = at in walk.repeated and _may_wait(one, address)
-            points[at] = AccessPoint(
-                one.transfer.mode, tuple(sorted(address.pointers)), address.is_indirect, is_in_wait
-            )
-    return Modes(points, {} if gap else dict(walk.addresses), gap)
+    walk = _Walk(interface)
+    walk.run(flow.start)
+    points, may_wait, waits_on_global = {}, False, False
+    for line in (line for block in flow.blocks for line in block.lines if line.address in walk.addresses):
+        one, address = parse(line.text, interface.lanes), walk.addresses[line.address]
+        is_in_wait = line.address in walk.repeated and _may_wait(one, address)
+        may_wait |= is_in_wait
+        waits_on_global |= is_in_wait and bool(address.bases & GLOBAL)
+        if (transfer := one.transfer) and (address.pointers or address.is_indirect):
+            granule_bytes = max(transfer.opcode.size_bytes or 0, 4) if transfer.opcode.space == "s" else 4
+            pointers = tuple(sorted(address.pointers))
+            points[line.address] = AccessPoint(transfer.mode, pointers, address.is_indirect, is_in_wait, granule_bytes)
+    return Modes(points, dict(walk.addresses), may_wait, waits_on_global)
 
 
-def _may_wait(one: Instruction, address: Address | None) -> bool:
+def _may_wait(one: Instruction, address: Address) -> bool:
     mode = one.transfer and one.transfer.mode
-    return mode is Mode.POLL or (
-        mode is Mode.ATOMIC and bool(one.results) and not (address and address.compares_loaded)
-    )
+    return mode is Mode.POLL or (mode is Mode.ATOMIC and bool(one.results) and not address.compares_loaded)
 
 
 class _Walk:

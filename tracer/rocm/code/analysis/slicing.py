@@ -60,7 +60,7 @@ def slice_of(flow: Flow, interface: Interface, modes: Modes) -> Slice:
         for effect, after in zip(own, reversed(live[:-1]), strict=True):
             loaded = _argument_words(effect, after, modes)
             words = None if words is None or loaded is None else words | loaded if loaded else words
-    return Slice(lines, None if words is None or modes.gap else frozenset(words))
+    return Slice(lines, None if words is None else frozenset(words))
 
 
 @lru_cache(maxsize=1 << 16)
@@ -78,7 +78,7 @@ def _effect(line: Line, interface: Interface, modes: Modes) -> _Effect:
     if not one.transfer:
         return _Effect(line, writes, reads, None)
     terms = _registers(frozenset(at for term in one.transfer.address for at in term.registers))
-    if modes.gap or (line.address in modes.addresses and modes.addresses[line.address].bases & PRIVATE):
+    if line.address in modes.addresses and modes.addresses[line.address].bases & PRIVATE:
         writes, reads = (writes | _THE_STACK, reads) if one.transfer.stored else (writes, reads | _THE_STACK)
     return _Effect(line, writes, reads, terms if line.address in modes.points else None)
 

@@ -18,9 +18,15 @@ class Budget:
     def share(self, most: float) -> "Budget":
         return Budget(self.left if math.isinf(self.left) else min(most, self.left), self)
 
+    def take(self, work: float) -> bool:
+        """Whether there was any left to do it with."""
+        had_some = self.left > 0
+        if had_some:
+            self.left -= work
+            if self.whole:
+                self.whole.take(work)
+        return had_some
+
     def spend(self, work: float) -> None:
-        self.left -= work
-        if self.whole:
-            self.whole.spend(work)
-        if self.left < 0:
+        if not self.take(work):
             raise OverBudget

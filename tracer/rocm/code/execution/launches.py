@@ -13,7 +13,6 @@ from hipscope.tracer.rocm.code.execution.formulas import Numbers
 from hipscope.tracer.rocm.code.kernel import KernelCode
 
 PACKET_BYTES = 64
-_CORNERS_AS_GOOD_AS_ALL = 4
 
 
 @dataclass(frozen=True)
@@ -31,11 +30,13 @@ class Launch:
     def group_count(self) -> int:
         return math.prod(self.groups)
 
+    @property
+    def thread_count(self) -> int:
+        return self.group_count * math.prod(self.block)
+
     @cached_property
     def corners(self) -> Numbers:
         """Workgroups are rows of x, y and z."""
-        if self.group_count <= _CORNERS_AS_GOOD_AS_ALL:
-            return self.numbered(range(self.group_count))
         return np.array(list(product(*(sorted({0, count - 1}) for count in self.groups))))
 
     def numbered(self, numbers: range) -> Numbers:

@@ -17,6 +17,7 @@ from hipscope.tracer.rocm.code.execution.waves import Waves
 from hipscope.tracer.rocm.code.execution.words import ALL_LANES, as_flags, as_lanes, either
 from hipscope.tracer.rocm.code.footprints import Reach
 from hipscope.tracer.rocm.code.instructions import Transfer
+from hipscope.tracer.rocm.code.kernel import Mode
 from hipscope.tracer.rocm.code.spans import Spans
 
 Key = TypeVar("Key", bound=Hashable)
@@ -47,7 +48,8 @@ class _Loose:
 
 @dataclass
 class _Channel:
-    sure: _Loose = field(default_factory=_Loose)
+    early: _Loose = field(default_factory=_Loose)
+    late: _Loose = field(default_factory=_Loose)
     unsure: _Loose = field(default_factory=_Loose)
     is_blind: Numbers = np.False_
     is_surely_blind: Numbers = np.False_
@@ -59,6 +61,7 @@ class Touches(Generic[Key]):
         self._batch, self._key, self._budget = batch, key, budget
         self._moves = np.uint64(batch.part * _PART) if batch.part[-1] else None
         self._channels: defaultdict[Key, _Channel] = defaultdict(_Channel)
+        self._has_written = False
 
     def add(self, address: int, waves: Waves, transfer: Transfer, found: Addresses | None) -> None:
         sure, possible, lanes = waves.sure_lanes, waves.possible_lanes, waves.lanes
@@ -74,19 +77,16 @@ class Touches(Generic[Key]):
             if transfer.opcode.space != "buffer":  # a descriptor may drop it
                 channel.is_surely_blind = channel.is_surely_blind | (unknown & sure != 0)
             sure, possible = sure & ~unknown, possible & ~unknown
+        overwrites = transfer.mode is Mode.WRITE or transfer.opcode.is_exchange
+        own = channel.late if self._has_written or overwrites else channel.early
+        self._has_written |= transfer.mode in (Mode.WRITE, Mode.ATOMIC)
         if found:
-            size = np.uint64(transfer.opcode.size_bytes or 0)
-            self._add(channel.sure, found.starts, size if found.sure_bytes is None else found.sure_bytes, sure, lanes)
-            if found.possible_bytes is not None and not is_same(found.possible_bytes, found.sure_bytes):
-                self._add(channel.unsure, found.starts, found.possible_bytes, possible, lanes)
+            size = np.uint64(transfer.opcode.size_bytes or 0) if found.sure_bytes is None else found.sure_bytes
+            self._add(own, found.starts, size, sure, lanes)
+            if found.possible_bytes is None or is_same(found.possible_bytes, size):
+                self._add(channel.unsure, found.starts, size, possible & ~sure, lanes)
             else:
-                self._add(
-                    channel.unsure,
-                    found.starts,
-                    size if found.sure_bytes is None else found.sure_bytes,
-                    possible & ~sure,
-                    lanes,
-                )
+                self._add(channel.unsure, found.starts, found.possible_bytes, possible, lanes)
 
     def _add(self, loose: _Loose, starts: Numbers, sizes: Numbers, chosen: Numbers, lanes: int) -> None:
         if not is_any(chosen):
@@ -106,9 +106,16 @@ class Touches(Generic[Key]):
     def reaches(self, part_count: int) -> Iterator[tuple[Key, list[Reach]]]:
         edges = np.arange(part_count + 1) * _PART
         for key, channel in self._channels.items():
-            sure, unsure = (_by_part(loose.spans(), edges) for loose in (channel.sure, channel.unsure))
+            kinds = (_by_part(loose.spans(), edges) for loose in (channel.early, channel.late, channel.unsure))
             blind, surely_blind = (self._parts_with(flags) for flags in (channel.is_blind, channel.is_surely_blind))
-            yield key, [Reach(sure[at], unsure[at], at in blind, at in surely_blind) for at in range(part_count)]
+            parts = enumerate(zip(*kinds, strict=True))
+            yield (
+                key,
+                [
+                    Reach(early | late, unsure, at in blind, at in surely_blind, early)
+                    for at, (early, late, unsure) in parts
+                ],
+            )
 
     def _parts_with(self, are_set: Numbers) -> set[int]:
         parts, flags = np.broadcast_arrays(self._batch.part, are_set)

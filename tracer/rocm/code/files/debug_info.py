@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import PurePosixPath
@@ -14,16 +14,28 @@ from hipscope.tracer.rocm.code.files.code_objects import CodeObject
 from hipscope.tracer.rocm.code.files.damage import reading
 from hipscope.tracer.rocm.code.kernel import Argument, Interface
 
-MOST_DEBUG_BYTES = 8 << 20
+_MOST_OTHER_BYTES = 64 << 20
 _MOST_MEMBERS = 256
 _DEEPEST_TYPE = 16
 _ALIASES = {"DW_TAG_typedef", "DW_TAG_const_type", "DW_TAG_volatile_type", "DW_TAG_restrict_type"}
 _POINTERS = {"DW_TAG_pointer_type", "DW_TAG_reference_type"}
 
 
+@dataclass
+class Allowance:
+    """How much more DWARF may be parsed, which is slow."""
+
+    left_bytes: int = 1 << 20
+
+    def take(self, size_bytes: int) -> bool:
+        fits = 0 < size_bytes <= self.left_bytes
+        self.left_bytes -= size_bytes * fits
+        return fits
+
+
 class DebugInfo:
-    def __init__(self, code: CodeObject) -> None:
-        self._elf = code.elf
+    def __init__(self, code: CodeObject, allowance: Allowance) -> None:
+        self._elf, self._allowance = code.elf, allowance
 
     def line(self, address: int) -> str:
         addresses, lines = self._lines
@@ -47,21 +59,22 @@ class DebugInfo:
                     members |= {member.offset: member for member in inside if member}
         return replace(interface, arguments=tuple(named.get(one, one) for one in interface.arguments)), members
 
-    @cached_property
-    def _dwarf(self) -> DWARFInfo | None:
-        sections = [section for section in self._elf.iter_sections() if section.name.startswith(".debug_")]
-        is_small = 0 < sum(section.data_size for section in sections) <= MOST_DEBUG_BYTES
-        return self._elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False) if is_small else None
+    def _dwarf_for(self, name: str) -> DWARFInfo | None:
+        sizes = {one.name: one.data_size for one in self._elf.iter_sections() if one.name.startswith(".debug_")}
+        if sum(sizes.values()) > _MOST_OTHER_BYTES or not self._allowance.take(sizes.get(name, 0)):
+            return None
+        return self._elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)  # type: ignore[no-any-return]
 
     @cached_property
     def _lines(self) -> tuple[list[int], list[str]]:
         with reading("its debug information"):
-            rows = sorted(_line_rows(self._dwarf), key=lambda row: (row[0], bool(row[1]))) if self._dwarf else []
+            dwarf = self._dwarf_for(".debug_line")
+            rows = sorted(_line_rows(dwarf), key=lambda row: (row[0], bool(row[1]))) if dwarf else []
         return [address for address, _ in rows], [line for _, line in rows]
 
     @cached_property
     def _functions(self) -> list[tuple[range, DIE]]:
-        units = self._dwarf.iter_CUs() if self._dwarf else ()
+        units = dwarf.iter_CUs() if (dwarf := self._dwarf_for(".debug_info")) else ()
         defined = (die for unit in units for die in unit.iter_DIEs() if die.tag == "DW_TAG_subprogram")
         bounds = ((_value(die, "DW_AT_low_pc"), _value(die, "DW_AT_high_pc"), die) for die in defined)
         return [(range(start, start + size_bytes), die) for start, size_bytes, die in bounds if size_bytes]

@@ -1,0 +1,1 @@
+"""What launches touch, from their kernels' machine code. Only `kernels` and `pointers` are loaded for a run without."""

@@ -1,0 +1,1 @@
+"""Bytes that a launch should not touch, or should and does not."""

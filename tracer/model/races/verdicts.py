@@ -1,0 +1,18 @@
+"""What the bytes of two accesses say of them."""
+
+from enum import IntEnum, auto
+
+
+class Verdict(IntEnum):
+    APART = auto()
+    UNKNOWN = auto()
+    """Not all of a grid was run."""
+    BLIND = auto()
+    """One takes addresses from data."""
+    CONDITIONAL = auto()
+    """They meet if the data says so."""
+    COVERED = auto()
+    """Which bytes one touches depends on data, but the other touches about all of those that it could."""
+    CONTAINED = auto()
+    """One surely touches the buffer somewhere, and the other all of it."""
+    MEET = auto()
