@@ -18,7 +18,8 @@ _PIECE_LENGTH = 128
 _START = re.compile(rf"{USUAL_HEAD} *(?:(?:\[pid: *)?([0-9]+) *(?:: \[)?tid)?")
 _DIGITS_ALIKE = str.maketrans("123456789abcdef", "0" * 15)
 _REACH_PIECES = 1024  # how far the rest is sought where no next line bounds it
-_MOST_CHOICES = 64
+_MOST_TRIED_PIECES = 64
+_MOST_TRIED_BEGINNINGS = 32  # and so the pieces of the longest message
 
 _Chain = tuple[int, ...]
 """The places of the pieces that follow a line's first."""
@@ -139,13 +140,17 @@ class _Tangle:
         return len(chains) == 1
 
     def _fitting(self, record: _Record) -> list[_Chain]:
-        """One for each distinct result."""
+        """Those with distinct results. Two are enough to tell that there is a choice."""
         begun: dict[str, _Chain] = {self._pieces.texts[record.start]: ()}
-        for place in islice(self._pieces.free_within(record), _REACH_PIECES):
-            for text, chain in list(islice(begun.items(), _MOST_CHOICES)):
+        ended: dict[str, _Chain] = {}
+        for place in islice(self._pieces.free_within(record), _MOST_TRIED_PIECES):
+            found = ended if self._pieces.ends_line(place) else begun
+            for text, chain in list(islice(begun.items(), _MOST_TRIED_BEGINNINGS)):
                 if (longer := text + self._pieces.texts[place]).translate(_DIGITS_ALIKE) in self._shapes:
-                    begun.setdefault(longer, (*chain, place))
-        return [chain for text, chain in begun.items() if text.endswith("\n")]
+                    found.setdefault(longer, (*chain, place))
+            if len(ended) > 1:
+                break
+        return list(ended.values())
 
     def place_beginning(self, record: _Record) -> None:
         """On a line that may hold its end, since each line has one event."""
