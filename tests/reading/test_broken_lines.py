@@ -130,6 +130,15 @@ def test_a_line_that_another_threads_output_broke_into_is_rejoined(run_of):
     assert sorted(stored(run)) == sorted([*text.splitlines(), "step 7"])
 
 
+@pytest.mark.parametrize("way", breaking.AT_A_WIDTH)
+def test_a_broken_leading_dimension_in_rocblass_trace_is_not_too_small(run_of, way):
+    gemm = "rocblas_sgemm,N,N,192,48,96,1,0x7f1a52420000,192,0x7f1a52420300,96,0,0x7f1a52508000,192,atomics_allowed\n"
+    text = "rocblas_set_stream,0x55c2d81f45c0,atomics_allowed\n" + gemm * 2
+    run = run_of(breaking.AT_A_WIDTH[way](text, gemm.index("96,0,") + 1))
+    assert alarms(check(run)) == set()
+    assert "at a fixed width" in run.sources[0].damage[0]
+
+
 def test_a_wrapped_name_in_tensiles_dump_is_rejoined(run_of):
     name = "Kernel Cijk_Ailk_Bljk_SB_MT128x96x16_" + "SN_" * 20 + "GSU16_WG64_4_1"
     text = f"{name}\n l(256, 1, 1) x g(64, 1, 1) = (16384, 1, 1)\n"
@@ -154,6 +163,31 @@ def test_the_report_names_the_cause_and_what_helps(run_of, damage, cause):
     assert "AMD_LOG_LEVEL_FILE" in reason
     assert not any("AMD_LOG_LEVEL=" in one.reason for one in report.checks)
     assert alarms(report) == set()
+
+
+def test_lines_of_one_length_in_a_torn_log_are_no_cut(run_of):
+    log = HipLog(None)
+    for at in range(3):
+        log.say("x" * 60, at=at)
+        log.lines[-1] = log.lines[-1][: breaking.WRITE_BYTES] + log.lines[0]
+    assert [sentence for sentence in run_of(log.text).sources[0].damage if "torn" not in sentence] == []
+
+
+def test_a_refused_launch_is_no_exception_though_its_reason_is_cut(log):
+    log.enter_launch()
+    log.say("Launch params (256, 1, 1) are larger than lau", level=1)
+    log.leave("hipLaunchKernel", "hipErrorLaunchFailure")
+    assert alarms(check(log.run())) == {"invalid-launch"}
+
+
+def test_without_pids_another_processs_argument_is_no_use_after_free(tmp_path):
+    log = HipLog(tmp_path / "run.log", "6.4 level 3")
+    log.say("Initializing HSA stack.")
+    log.free(buffer := log.malloc())
+    log.launch("k(float*)", buffer)
+    report = check(log.run())
+    assert alarms(report) == set()
+    assert {"use-after-free", "unfinished-call"} <= doubts(report)
 
 
 def test_a_log_cut_within_its_prefixes_is_refused_for_that(run_of):

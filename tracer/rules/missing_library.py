@@ -6,7 +6,7 @@ import polars as pl
 
 from hipscope.tracer.base.findings import Confidence, Evidence, Finding, Severity
 from hipscope.tracer.base.prose import in_quotes, listed, sentences
-from hipscope.tracer.model.calls.gaps import has_gap
+from hipscope.tracer.model.calls.gaps import is_unsure
 from hipscope.tracer.model.calls.operations import operations
 from hipscope.tracer.model.failures.error_lines import Line, by_process, matching, texts_after
 from hipscope.tracer.model.failures.failed_calls import failures
@@ -123,7 +123,7 @@ def _never_found(run: Run) -> list[Finding]:
     findings = []
     for process, thread, kernel, event, _ in missed.collect().rows():
         later = operations(run).filter(pl.col("id") > event, pl.col("thread").eq_missing(thread), process=process)
-        if len(later) and not has_gap(run, process, event):
+        if len(later) and not is_unsure(run, process, event):
             findings.append(_not_in_any_module(process, kernel, event))
     return findings
 

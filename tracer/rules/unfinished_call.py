@@ -17,7 +17,7 @@ from hipscope.tracer.model.order.in_flight import in_flight
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.calls import ACTIONS, Action
 from hipscope.tracer.rocm.kernels import Origin, is_from
-from hipscope.tracer.rules.common import failing
+from hipscope.tracer.rules.common import coverage, failing
 from hipscope.tracer.rules.rule import Lack, Results, Rule
 from hipscope.tracer.tables.shows import Shows
 
@@ -60,6 +60,7 @@ def _check(run: Run) -> Results:
     return [
         *(_finding(run, one) for one in kept if one.ending.exit_status != 0),
         *(_outside_hip(run, process) for process in sorted(outside) if processes(run)[process].logs_calls),
+        *coverage.mixed(run),
     ]
 
 

@@ -11,7 +11,7 @@ from hipscope.tracer.model.access.bounds import with_bounds
 from hipscope.tracer.model.access.guesses import may_be_an_end
 from hipscope.tracer.model.access.missing_arguments import processes_omitting_freed_pointers, vanished_arguments
 from hipscope.tracer.model.access.terms import ACCESS, Basis
-from hipscope.tracer.model.calls.gaps import has_gap
+from hipscope.tracer.model.calls.gaps import is_unsure
 from hipscope.tracer.model.calls.lookup import Row, find_event
 from hipscope.tracer.model.calls.operations import is_action, operations
 from hipscope.tracer.model.calls.processes import processes
@@ -76,7 +76,7 @@ def _may_be_reallocated(run: Run, use: Row) -> bool:
     between = operations(run).filter(pl.col("id").is_between(use["freed"], use["event"]), process=use["process"])
     asked = between.filter(is_action(Action.ALLOCATE, Action.POOL_ALLOCATE), ~pl.col("failed"))
     sized = allocations(run).drop_nulls("size_bytes")["created"].drop_nulls()
-    return not asked["id"].is_in(sized.implode()).all() or has_gap(run, use["process"], use["freed"], use["event"])
+    return not asked["id"].is_in(sized.implode()).all() or is_unsure(run, use["process"], use["freed"], use["event"])
 
 
 def _of_kernel(run: Run, use: Row) -> Finding | None:
@@ -94,9 +94,12 @@ def _of_kernel(run: Run, use: Row) -> Finding | None:
     is_doubtful |= use["use"] == Use.POSSIBLE
     is_proven = use["use"] == Use.SURE and not is_doubtful and surety(run, use)[0] is Confidence.PROVEN
     argument = argument_named(run, use)
+    unproven = Severity.WARNING if is_doubtful else Severity.ERROR
+    if processes(run)[use["process"]].is_mixed:  # the argument may be that of another process's launch
+        unproven = Severity.NOTE
     return Finding(
         rule="use-after-free",
-        severity=Severity.WARNING if is_doubtful and not fault else Severity.ERROR,
+        severity=Severity.ERROR if fault else unproven,
         confidence=Confidence.PROVEN if fault or is_proven else Confidence.LIKELY,
         title=f"{kernel} was given buf {use['buffer']} after it was freed",
         subject=f"{argument}   {naming.stream(run, use['process'], use['stream'])}",

@@ -78,3 +78,8 @@ def _lost_its_return(run: Run) -> pl.Expr:
 
 def has_gap(run: Run, process: int, after: int, before: int = END_OF_RUN) -> bool:
     return not gaps(run).filter(pl.col("process") == process, pl.col("id").is_between(after, before)).is_empty()
+
+
+def is_unsure(run: Run, process: int, after: int, before: int = END_OF_RUN) -> bool:
+    """Whether lines between the two events may be missing, or be another process's."""
+    return processes(run)[process].is_mixed or has_gap(run, process, after, before)

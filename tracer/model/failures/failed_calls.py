@@ -226,7 +226,7 @@ def _kind(run: Run, failure: Failure) -> FailureKind:
         return FailureKind.START
     if failure.cause(NO_HOSTCALL):
         return FailureKind.HOSTCALL
-    if failure.cause(OVER_BOUNDS) or failure.cause(TOO_MUCH_SCRATCH):
+    if failure.cause(r"Launch params \(") or failure.cause(TOO_MUCH_SCRATCH):  # the line may be cut
         return FailureKind.LAUNCH
     if failure.name and _is_expected(run, failure):
         return FailureKind.EXPECTED

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from hipscope.tracer.readers.broken.tears import is_torn
 from hipscope.tracer.readers.runtime.prefix import split_runtime_lines, with_message
 from hipscope.tracer.readers.runtime.wholeness import LONGEST_MESSAGE, unfinished
 from hipscope.tracer.readers.text.wrappers import WRAPPERS
@@ -9,9 +10,11 @@ from hipscope.tracer.tables.breakage import Breakage
 
 _TEXT = pl.col("text")
 _LENGTH = _TEXT.str.len_chars().cast(pl.Int64)
-_RUNTIME_START = r":[0-9]:[A-Za-z/ ]"
+_RUNTIME_START = r":[0-9]:(?:[A-Za-z/]|  )"
 _TENSILE_ARGUMENT = r"^\[[0-9]+\.\.[0-9]+\] "
-_OWN_START = f"{_RUNTIME_START}|^Kernel Cijk_|{_TENSILE_ARGUMENT}"
+_GEMM_TRACE = r"^rocblas_[a-z]*gemm\w*,"
+_GEMM_BENCH = r"^(?:\./)?rocblas-bench -f gemm"
+_OWN_START = f"{_RUNTIME_START}|^Kernel Cijk_|{_TENSILE_ARGUMENT}|{_GEMM_TRACE}|{_GEMM_BENCH}"
 _OPEN_BRACKET = rf"{_TENSILE_ARGUMENT}.*\([^)]*$"
 _PRINTED_AT = r":[0-9]:[^:]*(?::[0-9]+)?"
 _MOST_LONGER_LINES = 200  # such as the prose around a pasted log
@@ -21,7 +24,7 @@ _MOST_BLANKS = 3  # in a row within a message, which copying from a terminal str
 
 
 def edge_of(lines: pl.Series) -> int | None:
-    """The length of the longest lines of the runtime and Tensile, if they are seen to have been longer."""
+    """The length of the longest lines of the runtime, Tensile and rocBLAS, if they are seen to have been longer."""
     sizes = lines.str.len_bytes()
     places = (sizes >= (sizes.top_k(_MOST_LONGER_LINES).min() or 0)).arg_true()
     long = lines.gather(places)
@@ -32,13 +35,22 @@ def edge_of(lines: pl.Series) -> int | None:
     longest = long.filter(lengths == width)
     following = lines.shift(-1, fill_value="").gather(places.filter(lengths == width))
     is_name_wrapped = (longest.str.starts_with("Kernel ") & following.str.contains(r"^[A-Za-z0-9_]+$")).all()
-    return width if is_name_wrapped or _are_unfinished(longest) else None
+    return width if is_name_wrapped or _are_unfinished(longest) or _lack_their_end(longest, lines) else None
+
+
+def _lack_their_end(gemms: pl.Series, lines: pl.Series) -> bool:
+    """Old releases of rocBLAS end no line of their trace with the atomics mode."""
+    if (gemms.str.contains(_GEMM_BENCH) & ~gemms.str.contains("--ldc [0-9]+")).any():
+        return True
+    lacks_mode = gemms.str.contains(_GEMM_TRACE) & ~gemms.str.ends_with("_allowed")
+    return lacks_mode.sum() > 1 and lines.str.contains("atomics_", literal=True).any()
 
 
 def _are_unfinished(lines: pl.Series) -> bool:
+    lines = lines.gather_every(len(lines) // _MOST_LOOKED_AT + 1)
+    lines = lines.filter(~is_torn(lines))  # their lengths are alike too
     if len(lines) < 2:
         return False
-    lines = lines.gather_every(len(lines) // _MOST_LOOKED_AT + 1)
     if lines.str.extract(_PRINTED_AT, 0).n_unique() >= _LEAST_PLACES or lines.str.contains(_OPEN_BRACKET).any():
         return True
     runtime, others = split_runtime_lines(pl.DataFrame({"text": lines, "line": 0, "torn": False}))
@@ -54,7 +66,7 @@ def unwrapped(lines: pl.Series, width: int, fresh_line: str) -> pl.DataFrame:
     following = _TEXT.shift(-1).fill_null("")
     is_fresh = following.str.contains(f"^(?:{WRAPPERS})?{_RUNTIME_START}|{_TENSILE_ARGUMENT}|^(?:{fresh_line})")
     spare = width - _LENGTH
-    stripped_blanks = 0 if lines.str.ends_with(" ").any() else _MOST_BLANKS
+    stripped_blanks = 0 if lines.str.ends_with(" ").sum() > len(lines) / 100 else _MOST_BLANKS
     rows = lines.to_frame("text").with_columns(
         may_go_on=~is_fresh & (following != ""),
         at_edge=spare.is_between(0, stripped_blanks),

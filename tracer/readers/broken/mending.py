@@ -8,7 +8,7 @@ import polars as pl
 
 from hipscope.tracer.readers.broken.edges import edge_of, unwrapped
 from hipscope.tracer.readers.broken.marks import MARKS
-from hipscope.tracer.readers.broken.tears import untorn
+from hipscope.tracer.readers.broken.tears import is_torn, untorn
 from hipscope.tracer.readers.text.decoding import split_lines
 from hipscope.tracer.readers.text.wrappers import WRAPPERS
 from hipscope.tracer.rocm.log_prefix import USUAL_HEAD
@@ -43,11 +43,7 @@ def follows_broken_lines(chunk: Chunk) -> bool:
     if not chunk.before:
         return False
     lines = split_lines(chunk.before[-_LOOK_BACK_BYTES:], 1)["text"]
-    return _has_tear(lines) or edge_of(lines) is not None
-
-
-def _has_tear(lines: pl.Series) -> bool:
-    return lines.filter(lines.str.count_matches(" us: ", literal=True) > 1).str.contains(f".{USUAL_HEAD}").any()
+    return is_torn(lines).any() or edge_of(lines) is not None
 
 
 def mended(chunk: Chunk, first_line: int, fresh_line: str) -> tuple[bytes, pl.DataFrame]:
@@ -58,7 +54,7 @@ def mended(chunk: Chunk, first_line: int, fresh_line: str) -> tuple[bytes, pl.Da
         rows = unwrapped(lines, width, fresh_line)
     else:
         rows = lines.to_frame().with_columns(breakage=pl.lit(None, pl.String), is_whole=True)
-    if not width or (rows["is_whole"].all() and _has_tear(rows["text"])):  # a cut may have taken a piece
+    if not width or (rows["is_whole"].all() and is_torn(rows["text"]).any()):  # a cut may have taken a piece
         rows = _without_tears(rows)
     own = rows.slice(chunk.before.count(b"\n"), sum(map(line_count, chunk.pieces)))
     text = own["text"].fill_null("").str.join("\n").item() + "\n" * chunk.pieces[-1].endswith(b"\n")

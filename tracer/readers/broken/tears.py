@@ -64,12 +64,18 @@ class _Pieces:
         return self.texts[place].endswith("\n")
 
 
+def is_torn(lines: pl.Series) -> pl.Series:
+    """Those in which two of the runtime's begin."""
+    return lines.str.count_matches(" us: ", literal=True) > 1
+
+
 def untorn(lines: Sequence[str | None]) -> pl.DataFrame:
     """`text`, `is_touched` and `is_whole`, row for row. A rejoined line stands where it ended, and None stays."""
     tangle = _Tangle(lines)
-    doubtful = [record for record in tangle.records if not tangle.join_plain(record)]
-    for _ in range(2):  # each join narrows the choices of the others
-        doubtful = [record for record in doubtful if not (tangle.join_plain(record) or tangle.join_fitting(record))]
+    doubtful = tangle.records
+    # Each join narrows the choices of the others. After one that only fits, a last choice left proves nothing.
+    for join in (tangle.join_plain, tangle.join_plain, tangle.join_fitting, tangle.join_fitting):
+        doubtful = [record for record in doubtful if not join(record)]
     for record in doubtful:
         tangle.place_beginning(record)
     return tangle.rows()

@@ -67,10 +67,15 @@ def _broken(run: Run) -> Lack | None:
     return next(lacks, None)
 
 
+def mixed(run: Run) -> list[Lack]:
+    is_mixed = any(process.is_mixed for process in users_of_rocm(run))
+    return [Lack("The log mixes processes or runs, and has no pids to tell them apart.", Remedy.FULL_LOG)] * is_mixed
+
+
 @per_run
 def _lack_of_calls(run: Run) -> Lack | None:
-    if any(process.is_mixed for process in users_of_rocm(run)):
-        return Lack("The log mixes processes or runs, and has no pids to tell them apart.", Remedy.FULL_LOG)
+    if lacks := mixed(run):
+        return lacks[0]
     if not all(process.has_start for process in users_of_rocm(run)):
         return Lack("The log lacks the start of the run.", Remedy.WHOLE_LOG)
     return None if gaps(run).is_empty() else Lack("Lines are missing from the log.", Remedy.WHOLE_LOG)
