@@ -24,6 +24,7 @@ def _own_environment(tmp_path_factory):
     for kind in ("CACHE", "STATE", "DATA"):
         os.environ[f"XDG_{kind}_HOME"] = str(tmp_path_factory.mktemp(kind.lower()))
     os.environ["HIPSCOPE_TRACEBACK"] = "1"
+    os.environ["COLUMNS"] = "120"  # the workers of xdist inherit a width from readline
 
 
 @pytest.fixture(scope="session")
