@@ -87,6 +87,7 @@ def _sweep(waits: pl.DataFrame, pairs: pl.DataFrame) -> _Swept:
     clocks: dict[int, Clock] = {}
     snapshots: dict[tuple[int, int], tuple[Clock, int]] = {}  # with how many waits have yet to use each
     nothing: Clock = {}
+    changed_at: dict[int, int] = {}  # by clock
     for at, step, stream, other, upto, number in _steps(waits, pairs).iter_rows():
         if step == _QUESTION:
             answers[number] = max(host.get(other, 0), clocks.get(stream, nothing).get(other, 0))
@@ -96,6 +97,11 @@ def _sweep(waits: pl.DataFrame, pairs: pl.DataFrame) -> _Swept:
             learned, uses = snapshots.pop((other, upto))
             if uses > 1:
                 snapshots[other, upto] = learned, uses - 1
+            has_all = learned.get(stream, 0) >= changed_at.get(stream, 0)
+            if stream != HOST and has_all and changed_at.get(other, 0) > changed_at.get(HOST, 0):
+                # The other has followed this stream, as in a ring, and the host covers no more. So nothing is merged.
+                clocks[stream], changed_at[stream] = learned | {other: upto}, at
+                continue
             news = [(key, tick) for key, tick in (*learned.items(), (other, upto)) if tick > host.get(key, 0)]
             if stream == HOST:
                 host.update(news)
@@ -104,6 +110,8 @@ def _sweep(waits: pl.DataFrame, pairs: pl.DataFrame) -> _Swept:
                 clock = {key: tick for key, tick in clocks.get(stream, nothing).items() if tick > host.get(key, 0)}
                 clock.update((key, tick) for key, tick in news if tick > clock.get(key, 0))
                 clocks[stream] = clock
+            if news:
+                changed_at[stream] = at
     return swept
 
 
