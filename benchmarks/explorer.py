@@ -188,7 +188,7 @@ def _write_capture(capture: Path) -> int:
     for copy in range(copies):
         store.append(text)
         for table, rows in tables.items():
-            places = [c.name for c in table.columns if c.kind is Holds.EVENT or c.name in ("line", "end_line")]
+            places = [c.name for c in table.columns if c.holds is Holds.EVENT or c.name in ("line", "end_line")]
             moved = pl.col(name for name in places if name in rows.columns) + copy * lines
             part.add(table, rows.with_columns(moved, pl.selectors.ends_with("_ns") + copy * lines * 1000))
     write_capture([part], capture)

@@ -12,6 +12,7 @@ from pathlib import Path
 from hipscope.tracer.base.errors import HipscopeError, NothingRecognised
 from hipscope.tracer.model.run import USUAL_CODE, CodeOptions, Run
 from hipscope.tracer.readers.archives import is_archive, unpack
+from hipscope.tracer.readers.following import Follower
 from hipscope.tracer.readers.forms import form_of
 from hipscope.tracer.readers.inputs import Input, Progress, ReadTask
 from hipscope.tracer.readers.paths import STDIN, distinct_inputs, is_pipe, unpacked_bytes
@@ -81,15 +82,19 @@ def open_run(
     growing: bool = False,
     folder: Path | None = None,
     code_options: CodeOptions = USUAL_CODE,
+    follower: Follower | None = None,
 ) -> Run:
     """Reads logs, profiler files, captures and folders of them as one run. `-` is standard input.
 
-    Relative paths start from `folder`, if one is given, and keep their names.
+    Relative paths start from `folder`, if one is given, and keep their names. With a `follower`, only what is new
+    since its last run is read.
     """
     try:
         found = _find(paths, folder)
 
         def read(_index: int, task: ReadTask, progress: Progress) -> Part:
+            if follower and not any(map(found.is_spooled, task.inputs)):
+                return follower.read(task, progress, is_large=_is_large(task))
             if not _is_large(task):
                 return _read_into(None, task, progress)
             is_lasting = not growing and not any(
@@ -107,7 +112,7 @@ def open_run(
     if not growing:
         _require_something(parts, found.files)
     run = Run(parts, about="\n".join(found.about), growing=growing, code_options=code_options)
-    run.keep_alive.append(found.scratch)
+    run.keep_alive += found.scratch, follower
     return run
 
 

@@ -25,7 +25,7 @@ from hipscope.tracer.readers.text.json_lines import without_json
 from hipscope.tracer.readers.text.notices import Vendor, for_polars
 from hipscope.tracer.readers.text.wrappers import unwrap
 from hipscope.tracer.rocm.notices import CUDA_WORDING, NOTICES
-from hipscope.tracer.storage.lines import line_count, pack, pieces
+from hipscope.tracer.storage.lines import LineStore, line_count, pack, pieces
 from hipscope.tracer.storage.part import Part
 from hipscope.tracer.tables.events import MESSAGES, PROCESSES
 
@@ -55,20 +55,15 @@ def read_text(inputs: tuple[Input, ...], part: Part, progress: Progress) -> None
 
 def read_lines(source: TextSource, part: Part, blocks: Iterable[bytes], head: bytes = b"\n") -> None:
     """Also for the text that another kind of file holds. `head` is how the blocks begin."""
-    reader = _TextReader(part, source)
-    size_bytes = min(_PIECE_BYTES, decoding.CHUNK_BYTES)
-    texts = decoding.chunks(decoding.as_utf8(blocks, head), source.about.damage.append, size_bytes)
-    texts = without_json(texts, b"".join(decoding.as_utf8([head], head)))
-    for parsed in _parsed_ahead(surrounded(chain.from_iterable(map(pieces, texts)), decoding.CHUNK_BYTES)):
-        reader.read(parsed)
+    reader = TextReader(part, source, head)
+    reader.read(blocks)
     reader.finish()
 
 
-def _parsed_ahead(chunks: Iterable[Chunk]) -> Iterator[_Parsed]:
+def _parsed_ahead(chunks: Iterable[Chunk], first_line: int) -> Iterator[_Parsed]:
     """Parses the next few chunks on other threads while the caller assembles this one."""
     threads = min(pl.thread_pool_size(), _MOST_THREADS)
     ahead: deque[Future[_Parsed]] = deque()
-    first_line = 1
     with ThreadPoolExecutor(threads) as pool:
         for chunk in chunks:
             counted = _counted(chunk.pieces)
@@ -105,22 +100,36 @@ def _records_and_others(lines: pl.DataFrame) -> tuple[Records | None, pl.DataFra
     return None if runtime.is_empty() else parse(runtime), others
 
 
-class _TextReader:
-    def __init__(self, part: Part, source: TextSource) -> None:
+class TextReader:
+    """A deep copy of it goes on from the same place, which is how a growing log is read to its present end."""
+
+    def __init__(self, part: Part, source: TextSource, head: bytes) -> None:
         self.source = source
         self.source.about.recognised = False
-        self._part = part
+        self.part, self._head = part, head
         self._runtime = RuntimeReader(self.source)
         self._vendor = Vendor()
         self._broken = Tally(self.source)
         self._awake: dict[type[LineReader], LineReader] = {}
 
-    def read(self, chunk: _Parsed) -> None:
-        store = self.source.about.lines
+    def read(self, blocks: Iterable[bytes], before: bytes = b"", after: bytes = b"") -> None:
+        """The next lines of the file. Where they are not all of it, `before` and `after` are the bytes around them."""
+        store, size_bytes = self.source.about.lines, min(_PIECE_BYTES, decoding.CHUNK_BYTES)
         assert store is not None
+        texts = decoding.chunks(decoding.as_utf8(blocks, self._head), self.source.about.damage.append, size_bytes)
+        texts = without_json(texts, self._decoded(self._head))
+        own = chain.from_iterable(map(pieces, texts))
+        chunks = surrounded(own, decoding.CHUNK_BYTES, self._decoded(before), self._decoded(after))
+        for chunk in _parsed_ahead(chunks, store.count + 1):
+            self._assemble(chunk, store)
+
+    def _decoded(self, block: bytes) -> bytes:
+        return b"".join(decoding.as_utf8([block], self._head))
+
+    def _assemble(self, chunk: _Parsed, store: LineStore) -> None:
         for frame in chunk.frames:
             store.add_frame(*frame)
-        self._part.id_limit = store.count + 1
+        self.part.id_limit = store.count + 1
         if chunk.runtime is None and chunk.others.is_empty():
             return
         senders = _senders(chunk)

@@ -46,6 +46,8 @@ class LineStore:
     path: Path | None = None
     frames: list[Frame] = field(default_factory=list)
     count: int = 0
+    _memory_from: int | None = None
+    """The offset from which frames are in memory although there is a path."""
     _memory: bytearray = field(default_factory=bytearray, repr=False)
 
     def append(self, block: bytes) -> None:
@@ -54,14 +56,21 @@ class LineStore:
             self.add_frame(pack(piece), line_count(piece))
 
     def add_frame(self, packed: bytes, lines: int) -> None:
-        offset = self.frames[-1].offset + self.frames[-1].size_bytes if self.frames else 0
-        self.frames.append(Frame(self.count + 1, offset, len(packed)))
+        self.frames.append(Frame(self.count + 1, self._size_bytes, len(packed)))
         self.count += lines
-        if self.path is None:
+        if self.path is None or self._memory_from is not None:
             self._memory += packed
         else:
             with self.path.open("ab") as file:
                 file.write(packed)
+
+    def go_on_in_memory(self) -> None:
+        if self.path is not None:
+            self._memory_from = self._size_bytes
+
+    @property
+    def _size_bytes(self) -> int:
+        return self.frames[-1].offset + self.frames[-1].size_bytes if self.frames else 0
 
     def is_sound(self) -> bool:
         """Whether the frames follow each other and lie within the file, as a manifest only claims."""
@@ -79,8 +88,9 @@ class LineStore:
         return LineStore(path, list(self.frames), self.count)
 
     def _packed(self, frame: Frame) -> bytes:
-        if self.path is None:
-            return bytes(self._memory[frame.offset : frame.offset + frame.size_bytes])
+        start = frame.offset - (self._memory_from or 0)
+        if self.path is None or (self._memory_from is not None and start >= 0):
+            return bytes(self._memory[start : start + frame.size_bytes])
         with self.path.open("rb") as file:
             file.seek(frame.offset)
             return file.read(min(frame.size_bytes, _LARGEST_FRAME_BYTES))

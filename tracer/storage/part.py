@@ -78,6 +78,13 @@ class Part:
                 rows.write_ipc(path, compression="zstd")
             batches.append(path)
 
+    def go_on_in_memory(self) -> None:
+        """For a copy, whose folder the original still writes to."""
+        self.folder = None
+        for source in self.sources:
+            if source.lines:
+                source.lines.go_on_in_memory()
+
     def add_code(self, digest: str, packed: bytes | Path) -> None:
         if self.folder is not None:
             path = code_file(self.folder, digest)

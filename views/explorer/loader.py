@@ -1,4 +1,4 @@
-"""Reads the inputs on a thread, and when following reads them again whenever they have changed."""
+"""Reads the inputs on a thread, and when following reads what is new whenever they have changed."""
 
 import threading
 import time
@@ -12,11 +12,12 @@ from hipscope.tracer.base.errors import HipscopeError
 from hipscope.tracer.browse.merging import event_list
 from hipscope.tracer.check.engine import check
 from hipscope.tracer.loading import StrPath, open_run
+from hipscope.tracer.readers.following import Follower
 from hipscope.views.explorer.background import Cancelled
 from hipscope.views.explorer.snapshot import Snapshot
 
-_POLL_SECONDS = 0.25
-_REST_PER_SECOND_OF_WORK = 2
+_POLL_SECONDS = 0.1
+_REST_PER_SECOND_OF_WORK = 0.5  # leaves the keys, and the program that is followed, some of the processor
 
 
 class Listener(Protocol):
@@ -46,6 +47,7 @@ class Loader:
         self._cancelled = False
         self._stopped = threading.Event()
         self._shown = False
+        self._follower: Follower | None = None
 
     def start(self, listener: Listener) -> None:
         threading.Thread(target=self._watch, args=(listener,), name="loader", daemon=True).start()
@@ -96,7 +98,14 @@ class Loader:
         try:
             reach("Reading")
             paths = [path for path in self.paths if not growing or path.exists()]
-            run = open_run(paths, lambda done, total: reach("Reading", done / max(total, 1)), growing=growing)
+            if growing and self._follower is None:
+                self._follower = Follower()
+            run = open_run(
+                paths,
+                lambda done, total: reach("Reading", done / max(total, 1)),
+                growing=growing,
+                follower=self._follower,
+            )
             reach("Listing events")
             events = event_list(run)
             if not self._shown:

@@ -28,13 +28,14 @@ class Chunk:
     after: bytes
 
 
-def surrounded(pieces: Iterable[bytes], size_bytes: int) -> Iterator[Chunk]:
-    before, own, own_bytes = b"", [], 0
-    for piece, after in pairwise(chain(pieces, [b""])):
+def surrounded(pieces: Iterable[bytes], size_bytes: int, before: bytes, after: bytes) -> Iterator[Chunk]:
+    """`before` and `after` surround the pieces as a whole."""
+    own, own_bytes = [], 0
+    for piece, following in pairwise(chain(pieces, [b""])):
         own.append(piece)
         own_bytes += len(piece)
-        if own_bytes >= size_bytes or not after:
-            yield Chunk(before, own, after)
+        if own_bytes >= size_bytes or not following:
+            yield Chunk(before, own, following or after)
             before, own, own_bytes = piece, [], 0
 
 

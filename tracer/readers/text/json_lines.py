@@ -11,7 +11,11 @@ _RECORD = re.compile(rb"^[ \t\x1e]*(\{.*\}|\{\r?\n(?:[ \t]+[^ \t{].*\n)*+[ \t]*\
 
 def without_json(chunks: Iterator[bytes], head: bytes) -> Iterator[bytes]:
     """Each line keeps its number. `head` is the beginning of the text."""
-    return (_RECORD.sub(_text, text) for text in _whole_records(chunks)) if _HOLDS_TEXT.search(head) else chunks
+    return (_RECORD.sub(_text, text) for text in _whole_records(chunks)) if is_json(head) else chunks
+
+
+def is_json(head: bytes) -> bool:
+    return bool(_HOLDS_TEXT.search(head))
 
 
 def _whole_records(chunks: Iterator[bytes]) -> Iterator[bytes]:
