@@ -1,10 +1,10 @@
 """The shown events on lanes, along issue order or time, indexed so that any window of them costs the same to draw."""
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import pairwise
 from typing import NamedTuple
 
 import polars as pl
@@ -12,7 +12,7 @@ import polars as pl
 from hipscope.tracer.browse.events import Event, EventKind, FilteredEvents
 from hipscope.tracer.browse.integers import integers
 from hipscope.tracer.model.calls.processes import processes
-from hipscope.tracer.model.order.clocks import ordering
+from hipscope.tracer.model.order.clocks import finished_at, ordering
 from hipscope.tracer.model.order.waits import HOST, WaitCause
 from hipscope.tracer.model.run import Run
 
@@ -36,8 +36,7 @@ class _LaneKey(NamedTuple):
     depth: int
 
 
-@dataclass(frozen=True)
-class Lane:
+class Lane(NamedTuple):
     """The events of one thread, stream or queue, by start."""
 
     process: int
@@ -102,17 +101,10 @@ class Lanes:
         keys = keys.with_columns(lane=pl.int_range(pl.len()))
         placed = placed.join(keys, on=_LaneKey._fields, nulls_equal=True, maintain_order="left")
         self._numbers = integers(placed["lane"])
-        finished = {} if timed else _finished(run, placed)
-        groups = placed.select("lane", "id", "tick", "start", "end").partition_by("lane", as_dict=True)
-        self.lanes = [
-            _lane(
-                _LaneKey(process, LaneRole(role), key, depth),
-                groups[number,],
-                finished.get((process, role, key)),
-                self.end,
-            )
-            for process, role, key, depth, number in keys.iter_rows()
-        ]
+        self.lanes = _lanes(keys, placed if timed else _with_done(run, placed, self.end))
+        self.rows = _spaced(self.lanes)
+        """The lane on each row. Above each stream is a gutter, None, for the links."""
+        self.row_of = [row for row, lane in enumerate(self.rows) if lane is not None]
         self._links = _links(run, placed)
         self._link_places = integers(self._links["to_at"])
 
@@ -134,6 +126,15 @@ class Lanes:
     def links(self, start: float, end: float) -> Iterator[WaitLink]:
         rows = self._links.slice(bisect_left(self._link_places, start), self.count_links(start, end))
         return map(WaitLink._make, rows.iter_rows())
+
+
+def _spaced(lanes: Sequence[Lane]) -> list[int | None]:
+    rows: list[int | None] = [0] if lanes else []
+    for number, (before, lane) in enumerate(pairwise(lanes), 1):
+        if LaneRole.STREAM in (lane.role, before.role) or lane.process != before.process:
+            rows.append(None)
+        rows.append(number)
+    return rows
 
 
 def _with_depths(placed: pl.DataFrame) -> pl.DataFrame:
@@ -183,30 +184,28 @@ def _placed(shown: FilteredEvents, *, timed: bool) -> pl.DataFrame:
     )
 
 
-def _lane(key: _LaneKey, rows: pl.DataFrame, finished: pl.DataFrame | None, end: int) -> Lane:
-    rows = rows.sort("start", maintain_order=True)
-    done: Sequence[int] = ()
-    if finished is not None:
-        places = pl.concat([finished["place"], pl.Series([end], dtype=pl.Int64)])
-        done = integers(places.gather(finished["upto"].search_sorted(rows["tick"])))
-    columns = rows["id"], rows["start"], rows["end"], rows["end"].cum_max(), (rows["end"] - rows["start"]).cum_sum()
-    ids, starts, ends, reach, busy = map(integers, columns)
-    return Lane(*key, ids, starts, ends, reach, busy, done)
+def _lanes(keys: pl.DataFrame, placed: pl.DataFrame) -> list[Lane]:
+    """Each is a stretch of the same columns, since a query for each of thousands of lanes takes seconds."""
+    start, end = pl.col("start"), pl.col("end")
+    rows = placed.select("lane", "id", start, end, done="done" if "done" in placed else 0)
+    rows = rows.sort("lane", "start", maintain_order=True)
+    running = {"reach": end.cum_max().over("lane"), "busy": (end - start).cum_sum().over("lane")}
+    columns = [integers(column) for column in rows.select("id", start, end, **running, done="done")]
+    bounds = pairwise([0, *rows["lane"].unique_counts().cum_sum()])
+    return [
+        Lane(process, LaneRole(role), key, depth, *[column[first:stop] for column in columns])
+        for (process, role, key, depth, _), (first, stop) in zip(keys.iter_rows(), bounds, strict=True)
+    ]
 
 
-def _finished(run: Run, placed: pl.DataFrame) -> dict[tuple[int, ...], pl.DataFrame]:
-    """For each stream whose waits are logged: `upto`, and the `place` at which the host had seen that finish."""
-    found: dict[tuple[int, ...], pl.DataFrame] = {}
-    by_process = placed.select("process", "id", "role", "key", "end").partition_by("process", as_dict=True)
-    for (process,), own in by_process.items():
-        if process in processes(run) and processes(run)[process].logs_calls:
-            steps = ordering(run, process).finished
-            returned = own["id"].search_sorted(steps["at"]).clip(1) - 1
-            steps = steps.with_columns(place=own["end"].gather(returned))
-            by_stream = defaultdict(steps.clear, steps.partition_by("stream", as_dict=True))
-            for stream in own.filter(role=int(LaneRole.STREAM))["key"].unique():
-                found[process, LaneRole.STREAM, stream] = by_stream[stream,]
-    return found
+def _with_done(run: Run, placed: pl.DataFrame, end: int) -> pl.DataFrame:
+    """Adds `done` for streams whose waits are logged: the end of the call in which the host saw the work finish."""
+    logged = [number for number, process in processes(run).items() if process.logs_calls]
+    applies = (pl.col("role") == int(LaneRole.STREAM)) & pl.col("process").is_in(logged)
+    seen = finished_at(run, placed.select("process", "tick", stream=pl.when(applies).then("key")))
+    returned = pl.col("id").search_sorted(pl.col("finished_at")).clip(1) - 1
+    place = pl.when(pl.col("finished_at").is_not_null()).then(pl.col("end").gather(returned).over("process"))
+    return placed.with_columns(seen).with_columns(done=pl.when(applies).then(place.fill_null(end))).drop(seen.name)
 
 
 def _links(run: Run, placed: pl.DataFrame) -> pl.DataFrame:

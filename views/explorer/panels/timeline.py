@@ -12,7 +12,7 @@ from hipscope.tracer.browse.window import Window
 from hipscope.views.explorer.ink import Line
 from hipscope.views.explorer.panels.view import Empty, View
 from hipscope.views.explorer.pictures.event import detail
-from hipscope.views.explorer.pictures.timeline import HEADING_ROWS, Chart, rows_of
+from hipscope.views.explorer.pictures.timeline import HEADING_ROWS, Chart
 from hipscope.views.explorer.places import Link
 from hipscope.views.explorer.session import Session
 from hipscope.views.explorer.widgets.sheet import Sheet
@@ -189,7 +189,7 @@ class TimelineView(View):
         event = snapshot.events.get(lanes.nearest_event(self.session.place.event or 0))
         if event and (spot := lanes.spot(event)):
             self.session.settle_on(event.id)
-            self.timeline.styles.height = HEADING_ROWS + len(rows_of(lanes)) + 1
+            self.timeline.styles.height = HEADING_ROWS + len(lanes.rows) + 1
             self.timeline.show(lanes, spot)
             self.fill(self.detail, "detail", event.id, lambda: detail(snapshot, event))
 

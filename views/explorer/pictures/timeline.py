@@ -1,5 +1,6 @@
 """A frame of the timeline: its title, its axis, and the lanes' labels beside their tracks."""
 
+from collections.abc import Sequence
 from math import ceil, floor, log10
 
 from hipscope.tracer.browse.lanes import Lane, LanePosition, LaneRole, Lanes
@@ -18,17 +19,6 @@ _TICK_CELLS = 14
 _TIME_UNITS = ((9, "s"), (6, "ms"), (3, "µs"))
 
 
-def rows_of(lanes: Lanes) -> list[int | None]:
-    """The lane on each row. Above each stream is a gutter, None, for the links."""
-    rows: list[int | None] = []
-    for number, lane in enumerate(lanes.lanes):
-        before = lanes.lanes[number - 1]
-        if number and (LaneRole.STREAM in (lane.role, before.role) or lane.process != before.process):
-            rows.append(None)
-        rows.append(number)
-    return rows
-
-
 class Chart:
     """One frame of the timeline. It also maps the mouse back to lanes and times."""
 
@@ -41,10 +31,10 @@ class Chart:
         self.columns = max(self._width - self.margin - 1, 1)
         self._links = lanes.count_links(window.start, window.end)
         self._room = max(height - HEADING_ROWS, 1)
-        self._rows = rows_of(lanes)
+        self._rows: Sequence[int | None] = lanes.rows
+        self._row_of: Sequence[int] = lanes.row_of
         if len(self._rows) > self._room and not lanes.count_links(lanes.start, lanes.end):
-            self._rows = list(range(len(lanes.lanes)))
-        self._row_of = {lane: row for row, lane in enumerate(self._rows) if lane is not None}
+            self._rows = self._row_of = range(len(lanes.lanes))
         self.top = max(min(top, len(self._rows) - self._room), 0)
 
     def scroll_to(self, lane: int) -> None:
@@ -59,9 +49,8 @@ class Chart:
 
     def lines(self, selected: LanePosition | None) -> list[Line]:
         visible = self._rows[self.top : self.top + self._room]
-        row_of = {lane: row - self.top for lane, row in self._row_of.items()}
-        tracks = Tracks(self._snapshot, self._lanes, self._window, row_of, self.columns, len(visible))
-        tracks.draw_lanes(selected)
+        tracks = Tracks(self._snapshot, self._lanes, self._window, self._y_of, self.columns, len(visible))
+        tracks.draw_lanes(visible, selected)
         if not self._has_too_many_links():
             tracks.draw_links(selected)
         tracks.draw_marks()
@@ -71,6 +60,9 @@ class Chart:
             label = [(" " * self.margin, "")] if number is None else self._label(self._lanes.lanes[number], is_selected)
             lines.append(label + track)
         return lines
+
+    def _y_of(self, lane: int) -> int:
+        return self._row_of[lane] - self.top
 
     def _has_too_many_links(self) -> bool:
         return self._links > self.columns // _CELLS_PER_LINK

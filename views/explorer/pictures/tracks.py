@@ -1,7 +1,7 @@
 """The cells of the timeline: events as blocks, waits as links, and findings as marks."""
 
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable
 from itertools import groupby
 from math import floor
 from operator import itemgetter
@@ -25,7 +25,7 @@ class Tracks:
     """`row_of` gives each lane's row, which is outside `height` for a lane that is scrolled out of sight."""
 
     def __init__(
-        self, snapshot: Snapshot, lanes: Lanes, window: Window, row_of: Mapping[int, int], width: int, height: int
+        self, snapshot: Snapshot, lanes: Lanes, window: Window, row_of: Callable[[int], int], width: int, height: int
     ) -> None:
         self._snapshot, self._lanes, self._window, self._row_of = snapshot, lanes, window, row_of
         self._width, self._height = width, height
@@ -41,9 +41,9 @@ class Tracks:
     def lines(self) -> list[Line]:
         return [merged(row) for row in self._cells]
 
-    def draw_lanes(self, selected: LanePosition | None) -> None:
-        for number, y in self._row_of.items():
-            if 0 <= y < self._height:
+    def draw_lanes(self, visible: Iterable[int | None], selected: LanePosition | None) -> None:
+        for y, number in enumerate(visible):
+            if number is not None:
                 chosen = selected.index if selected and selected.lane == number else None
                 self._draw_lane(self._cells[y], self._lanes.lanes[number], chosen)
 
@@ -58,7 +58,7 @@ class Tracks:
             -_MOST_MARKS:
         ]:
             spot = self._lanes.spot(self._snapshot.events.get(event))
-            if spot and 0 <= (y := self._row_of[spot.lane]) < self._height:
+            if spot and 0 <= (y := self._row_of(spot.lane)) < self._height:
                 x = self.column(self._lanes.lanes[spot.lane].starts[spot.index])
                 if 0 <= x < self._width:
                     glyph, role = cited(self._snapshot, event)
@@ -83,7 +83,7 @@ class Tracks:
                 owners[column] = first
             elif first and lane.reach[first - 1] > left + step / 2:
                 owners[column] = lane.covering(left + step / 2)
-            elif first and lane.done and lane.done[first - 1] > left + step / 2:
+            elif first and lane.done[first - 1] > left + step / 2:
                 row[column] = _IN_FLIGHT
             first = after
         if chosen is not None and lane.starts[chosen] in self._window:
@@ -133,7 +133,7 @@ class Tracks:
             return
         down = link.to_lane > link.from_lane
         towards = 1 if down else -1
-        first_row, last_row = self._row_of[link.from_lane] + towards, self._row_of[link.to_lane] - towards
+        first_row, last_row = self._row_of(link.from_lane) + towards, self._row_of(link.to_lane) - towards
         end = self.middle(link.to_at)
         begin = min(self.middle(link.from_at), end)
         for x in range(begin + 1, end):
