@@ -186,7 +186,8 @@ class _Page:
         rows = self._summary.streams
         if len(rows) > _MOST_ROWS:
             rows = rows.sort("busy_ns", "kernels", descending=True, nulls_last=True, maintain_order=True)
-        columns = {**self._process, "kernels": _cell("kernels"), "copies": _cell("copies"), **_BUSY, "<stream": _stream}
+        columns = {**self._process, "GPU": _cell("device"), "kernels": _cell("kernels"), "copies": _cell("copies")}
+        columns |= {**_BUSY, "<stream": _stream}
         return self._table("Streams", rows, columns)
 
     def host_waits(self) -> str:

@@ -103,6 +103,13 @@ def test_long_names_keep_what_tells_them_apart():
     ]
 
 
+def test_a_generic_kernel_keeps_its_operation_however_it_is_spelled():
+    names = [f"void k_bin_bcast<{op}, float>(float*)" for op in ("&(op_add(float, float))", "&op_add(float, float)")]
+    names += ["void k_bin_bcast<&ggml::op_mul(float, float), float>(float*)", "void k<int&, F<MulFunctor<int>>>(int)"]
+    labels = kernel_labels(names)
+    assert [labels[name] for name in names] == [*["k_bin_bcast<op_add>"] * 2, "k_bin_bcast<op_mul>", "k<MulFunctor>"]
+
+
 def test_arguments_are_decoded_by_their_declared_types(log):
     data = log.malloc()
     log.free(data)

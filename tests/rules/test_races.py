@@ -407,7 +407,15 @@ def test_the_wait_belongs_after_the_last_work_that_races(log):
     log.memset(data, stream=first)
     log.launch(PRODUCE, data, Value(0), stream=first)
     log.launch(CONSUME, log.malloc(), data, stream=second)
-    assert log.alarms()[0].fix.endswith("between produce and consume.")
+    assert log.alarms()[0].fix.endswith("after produce, and hipStreamWaitEvent(stream 2, event) before consume.")
+
+
+def test_a_race_of_two_calls_of_one_name_tells_them_apart(log):
+    data = log.malloc()
+    for stream in (log.stream(), log.stream()):
+        log.launch(PRODUCE, data, Value(0), stream=stream)
+    (race,) = log.alarms()
+    assert "after the earlier produce, and" in race.fix and race.fix.endswith("before the later one.")
 
 
 @pytest.mark.parametrize(
@@ -432,8 +440,8 @@ def test_doubtful_races_on_different_buffers_stay_apart(log):
         for stream in streams:
             log.launch(kernel, log.malloc(), data, stream=stream)
     assert [(finding.severity, finding.subject) for finding in log.findings()] == [
-        ("note", "look, then look"),
-        ("note", "mix, then mix"),
+        ("note", "look, then another"),
+        ("note", "mix, then another"),
     ]
 
 

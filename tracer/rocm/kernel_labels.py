@@ -4,24 +4,35 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
+from hipscope.tracer.rocm.kernel_names import spelling
 from hipscope.tracer.rocm.signatures import bare_name, short_name
 
 _MOST_WORDS = 3
 _LONGEST_WORD = 32
+_OPERATION = re.compile(r"(?:(?<![\w&*>])&\(?(?:\w+::)*|\b(?=\w*Functor))(\w+)")
+"""A function or a functor among the template arguments, which is what a generic kernel does."""
 _FILLER = frozenset({"void", "const", "std", "at", "native", "anonymous", "namespace", "operator", "lambda", "detail"})
 
 
 def kernel_labels(kernels: Iterable[str]) -> dict[str, str]:
-    """A short label for each name. No two are the same."""
-    families: dict[str, list[str]] = defaultdict(list)
-    for kernel in sorted(set(kernels)):
-        families[_stem(kernel)].append(kernel)
+    """A short label for each name. Only two demanglers' spellings of one name have the same."""
+    names = sorted(set(kernels))
+    families: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for kernel in {spelling(name): name for name in names}.values():
+        families[_stem(kernel), _operation(kernel)].append(kernel)
     found = {}
-    for stem, members in families.items():
+    for (stem, operation), members in families.items():
         suffixes = _suffixes(members) if len(members) > 1 else [""]
         for kernel, suffix in zip(members, suffixes, strict=True):
-            found[kernel] = f"{stem}<{suffix}>" if suffix else stem
-    return found
+            words = f"{operation} {suffix}".strip()
+            found[spelling(kernel)] = f"{stem}<{words}>" if words else stem
+    return {name: found[spelling(name)] for name in names}
+
+
+def _operation(kernel: str) -> str:
+    """The last is the innermost, as in `BinaryFunctor<float, MulFunctor<float>>`."""
+    template_arguments = kernel.partition("<")[2].partition(">(")[0]
+    return _clipped("".join(_OPERATION.findall(template_arguments)[-1:]))
 
 
 def _suffixes(family: Sequence[str]) -> list[str]:

@@ -70,7 +70,7 @@ def _fault_in(run: Run, access: Row, first: int, end: int) -> Fault | None:
 
 
 def _finding(run: Run, access: Row, mode: Mode, first: int, end: int, through: str) -> Finding:
-    kernel, buffer = naming.kernel(access["name"]), buffer_row(run, access["process"], access["buffer"])
+    kernel, buffer = naming.kernel_in(run, access["name"]), buffer_row(run, access["process"], access["buffer"])
     is_past = end > access["end"]
     distance = naming.size(end - access["end"] if is_past else access["start"] - first)
     where = "past the end" if is_past else "before the start"
@@ -99,7 +99,7 @@ def _finding(run: Run, access: Row, mode: Mode, first: int, end: int, through: s
             *dangling.fault_evidence(fault),
         ),
         count=access["repeats"],
-        key=f"{kernel} {access['role'] or access['offset']}",
+        key=f"{naming.kernel(access['name'])} {access['role'] or access['offset']}",
         processes=(access["process"],),
         event=access["event"],
         explains=dangling.fault_and_aftermath(run, fault),

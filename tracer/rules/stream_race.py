@@ -18,7 +18,7 @@ def _finding(_run: Run, race: Race) -> Finding:
         effect = f"The pool can hand the block out again while {first.name} still uses it."
     return race.finding(
         title=f"{first.stream_name} and {second.stream_name} {may} on buf {race.buffer}",
-        subject=f"{first.name}, then {second.name}",
+        subject=f"{first.name}, then {'another' if second.name == first.name else second.name}",
         why=effect,
         fix=f"Add {race.where_to_wait}",
     )

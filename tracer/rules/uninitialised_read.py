@@ -53,7 +53,7 @@ def _untouched(run: Run) -> list[Row]:
 
 
 def _of_pointer(run: Run, access: Row) -> Finding:
-    kernel = naming.kernel(access["name"])
+    kernel = naming.kernel_in(run, access["name"])
     said = "Nothing has touched it. Without the kernel's code, it is a guess that it reads through that const pointer."
     return _finding(
         run, access, Severity.WARNING, f"{kernel} is given buf {access['buffer']}, which nothing has written", said
@@ -70,11 +70,12 @@ def _of_bytes(run: Run, read: "UnwrittenRead") -> Finding:
     said = sentences(
         f"It reads {unwritten}, which no copy, fill or kernel can have written.",
         witnessed(run, access, READING, read.spans.first),
-        f"The last write to the buffer was by {naming.kernel(write['name'])}{_size(write)}." if write else None,
+        f"The last write to the buffer was by {naming.kernel_in(run, write['name'])}{_size(write)}." if write else None,
         "So small a part may be padding, whose results are not used." if read.share is Share.PADDING else None,
         assumption,
     )
-    title = f"{naming.kernel(access['name'])} reads {unwritten} of buf {access['buffer']}, which nothing has written"
+    kernel = naming.kernel_in(run, access["name"])
+    title = f"{kernel} reads {unwritten} of buf {access['buffer']}, which nothing has written"
     severity = severities.get(read.share, Severity.ERROR if confidence is Confidence.PROVEN else Severity.WARNING)
     if read.share is Share.ALL and not reaches_host(run, access["process"], access["event"]):
         severity, said = Severity.NOTE, sentences(said, "No result of it is copied to the host, as in a benchmark.")
@@ -94,7 +95,7 @@ def _finding(
     write: Row | None = None,
     place: range | None = None,
 ) -> Finding:
-    kernel, buffer = naming.kernel(access["name"]), buffer_row(run, access["process"], access["buffer"])
+    kernel, buffer = naming.kernel_in(run, access["name"]), buffer_row(run, access["process"], access["buffer"])
     through = access["role"] or argument_named(run, access)
     is_rank = process_row(run, access["process"])["rank"] is not None
     severity = Severity.NOTE if is_rank else severity
@@ -117,7 +118,7 @@ def _finding(
             *failing.cited_events("the buffer is allocated", buffer["created"]),
         ),
         count=access.get("repeats", 1),
-        key=f"{kernel} {access['position']}",
+        key=f"{naming.kernel(access['name'])} {access['position']}",
         processes=(access["process"],),
         event=access["event"],
         picture=MemoryPicture(place.start, len(place), access["buffer"])

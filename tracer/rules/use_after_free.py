@@ -88,7 +88,8 @@ def _of_kernel(run: Run, use: Row) -> Finding | None:
     is_end = use["basis"] == Basis.GUESS and may_be_an_end(run, accesses(run), use)
     if not fault and ((is_pooled and is_doubtful) or is_end):
         return None
-    kernel, pointer = naming.kernel(use["name"]), naming.pointer(run, use["process"], use["address"], use["buffer"])
+    kernel = naming.kernel_in(run, use["name"])
+    pointer = naming.pointer(run, use["process"], use["address"], use["buffer"])
     owner = handles(run).filter(process=use["process"], buffer=use["buffer"])
     is_doubtful |= is_pooled and not processes(run)[use["process"]].is_whole
     is_doubtful |= use["use"] == Use.POSSIBLE
@@ -117,7 +118,7 @@ def _of_kernel(run: Run, use: Row) -> Finding | None:
             *dangling.fault_evidence(fault),
         ),
         count=use["repeats"],
-        key=f"{kernel} {use['position']}",
+        key=f"{naming.kernel(use['name'])} {use['position']}",
         processes=(use["process"],),
         event=use["event"],
         explains=dangling.fault_and_aftermath(run, fault) | {use["event"]},
@@ -181,7 +182,7 @@ def _outcome(use: Row, call: Row) -> str:
 
 
 def _of_vanished(run: Run, use: Row) -> Finding:
-    buffer, kernel = dangling.buffer_of(run, use), naming.kernel(use["name"])
+    buffer, kernel = dangling.buffer_of(run, use), naming.kernel_in(run, use["name"])
     fault = dangling.fault_after(run, use["event"], buffer)
     fault = fault if fault and fault.address is not None else None
     return Finding(
@@ -202,7 +203,7 @@ def _of_vanished(run: Run, use: Row) -> Finding:
             *dangling.fault_evidence(fault),
         ),
         count=use["repeats"],
-        key=f"{kernel} {use['position']}",
+        key=f"{naming.kernel(use['name'])} {use['position']}",
         processes=(use["process"],),
         event=use["event"],
         explains=dangling.fault_and_aftermath(run, fault),

@@ -38,11 +38,12 @@ def stream_totals(run: Run) -> pl.DataFrame:
     key = ["process", "stream", "queue_device", "queue"]
     is_kernel = pl.col("is_kernel")
     totals = _with_busy_time(work, key, kernels=is_kernel.sum(), copies=(~is_kernel).sum())
-    kinds = streams(run).lazy().select("process", "stream", "kind").unique(["process", "stream"])
+    kinds = streams(run).lazy().select("process", "stream", "kind", "device").unique(["process", "stream"])
     return (
         totals.join(kinds, on=["process", "stream"], how="left")
         .sort(key, nulls_last=True)
-        .select("process", "stream", "kind", "queue", "kernels", "copies", "busy_ns", "idle_ns")
+        .with_columns(pl.coalesce("device", "queue_device"))
+        .select("process", "stream", "kind", "device", "queue", "kernels", "copies", "busy_ns", "idle_ns")
         .collect()
     )
 

@@ -1,12 +1,17 @@
 """How objects and numbers are spelled in findings, reports and the explorer."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
+
+import polars as pl
 
 from hipscope.tracer.base.findings import Finding
 from hipscope.tracer.model.calls.streams import StreamKind
+from hipscope.tracer.model.objects.kernels import kernels
 from hipscope.tracer.model.objects.memory import allocations
 from hipscope.tracer.model.objects.work import streams
 from hipscope.tracer.model.run import Run, per_run
+from hipscope.tracer.rocm.kernel_labels import kernel_labels
 from hipscope.tracer.rocm.signatures import short_name
 
 
@@ -45,26 +50,31 @@ def label(finding: Finding) -> str:
 
 
 def kernel(name: str | None) -> str:
+    """It depends on the name alone, so it will do for a finding's key."""
     return short_name(name) if name else "an unnamed kernel"
+
+
+def kernel_in(run: Run, name: str | None) -> str:
+    """With what tells it from the run's other kernels of that name. A call's name is left as it is."""
+    return _kernel_labels(run).get(name or "") or kernel(name)
 
 
 def stream(run: Run, process: int, number: int | None, *, with_address: bool = False, with_article: bool = True) -> str:
     if number is None:
         return "an unknown stream"
-    kind, handle, device = _streams(run).get((process, number), (StreamKind.UNKNOWN, None, None))
+    kind, handle, device = _streams(run).get((process, number), _Stream())
+    of_device = "" if device is None else f" of device {device}"
     if kind == StreamKind.NULL:
-        return f"{'the ' * with_article}null stream{f' of device {device}' if device else ''}"
-    return f"stream {number} ({address(handle)})" if with_address and handle else f"stream {number}"
+        return f"{'the ' * with_article}null stream{of_device}"
+    return f"stream {number}{of_device}" + (f" ({address(handle)})" if with_address and handle else "")
 
 
 def stream_label(run: Run, process: int, number: int) -> str:
     """A stream's name for a narrow column."""
-    kind, _, device = _streams(run).get((process, number), (StreamKind.UNKNOWN, None, None))
-    return (
-        f"null, dev {device}"
-        if kind == StreamKind.NULL and device
-        else stream(run, process, number, with_article=False)
-    )
+    kind, _, device = _streams(run).get((process, number), _Stream())
+    if device is None:
+        return stream(run, process, number, with_article=False)
+    return f"{'null' if kind == StreamKind.NULL else number}, dev {device}"
 
 
 def pointer(run: Run, process: int, value: int, buffer: int | None) -> str:
@@ -75,7 +85,20 @@ def pointer(run: Run, process: int, value: int, buffer: int | None) -> str:
     return f"buf {buffer}{offset:+#x}" if offset else f"buf {buffer}"
 
 
+class _Stream(NamedTuple):
+    kind: str = StreamKind.UNKNOWN
+    address: int | None = None
+    device: int | None = None
+    """None too in a process that uses only device 0, where it goes without saying."""
+
+
 @per_run
-def _streams(run: Run) -> dict[tuple[int, int], tuple[str, int | None, int | None]]:
-    rows = streams(run).select("process", "stream", "kind", "address", "device").iter_rows()
-    return {(process, number): (kind, handle, device) for process, number, kind, handle, device in rows}
+def _streams(run: Run) -> dict[tuple[int, int], _Stream]:
+    device = pl.when(pl.col("device").max().over("process") > 0).then("device")
+    rows = streams(run).select("process", "stream", "kind", "address", device).iter_rows()
+    return {(process, number): _Stream(*rest) for process, number, *rest in rows}
+
+
+@per_run
+def _kernel_labels(run: Run) -> dict[str, str]:
+    return kernel_labels(kernels(run)["kernel"])

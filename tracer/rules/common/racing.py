@@ -23,7 +23,7 @@ from hipscope.tracer.rocm.code.kernel import Mode
 from hipscope.tracer.rules.common.race_causes import race_causes
 from hipscope.tracer.rules.common.race_coverage import race_lacks
 from hipscope.tracer.rules.common.released_keys import RELEASED_RACE_NOTES
-from hipscope.tracer.rules.common.witnesses import SAME_BUILD, argument_named, witnessed
+from hipscope.tracer.rules.common.witnesses import SAME_BUILD, argument_named, way_to
 from hipscope.tracer.rules.rule import Results
 
 _MOST_CAUSES = 20
@@ -46,7 +46,11 @@ class RaceSide:
     stream: int
     stream_name: str
     name: str
+    key: str
+    """Its name in any run."""
     verb: str
+    through: str
+    """Which argument, and where in the kernel."""
     role: str | None
     site: str | None
     library_call: str | None
@@ -55,6 +59,9 @@ class RaceSide:
     def __str__(self) -> str:
         within = f" inside {self.library_call}" if self.library_call else ""
         return f"{self.name}{within}{f' at {self.site}' if self.site else ''} on {self.stream_name}"
+
+    def does(self, what: str) -> str:
+        return f"{sentences(str(self), self.verb, what, self.through)}."
 
 
 @dataclass(frozen=True)
@@ -81,16 +88,15 @@ class Race:
     is_recorded: bool
     """The agent wrote the log, so no line was lost. Any other log may have been through `grep`."""
     is_from_binary: bool
-    in_code: str
-    """Which bytes the two share, and where in their kernels."""
+    shared_bytes: int | None
+    """How many both surely touch, by their code."""
     order: Order
     evidence: tuple[Evidence, ...]
 
     @property
     def _what_happened(self) -> str:
-        first, second = self.first, self.second
-        happened = f"{first} {first.verb} {self.place}. Then {second} {second.verb} it."
-        return sentences(happened, self.in_code, *self.order.sentences)
+        shared = f"They share at least {naming.counted(self.shared_bytes, 'byte')}." if self.shared_bytes else ""
+        return sentences(self.first.does(self.place), f"Then {self.second.does('it')}", shared, *self.order.sentences)
 
     @property
     def _is_proven(self) -> bool:
@@ -113,7 +119,11 @@ class Race:
     @property
     def where_to_wait(self) -> str:
         back = " The same is missing the other way round, later in the run." if self.both_ways else ""
-        return f"{' and '.join(self.order.missing)} between {self.wait_after} and {self.second.name}.{back}"
+        *record, wait = self.order.missing
+        after, before = self.wait_after, self.second.name
+        if after == before:
+            after, before = f"the earlier {after}", "the later one" if record else f"the later {before}"
+        return f"{''.join(f'{call} after {after}, and ' for call in record)}{wait} before {before}.{back}"
 
     def finding(
         self,
@@ -136,7 +146,7 @@ class Race:
             Grade.PROVEN: (Severity.ERROR, Confidence.PROVEN if self._is_proven else Confidence.LIKELY),
         }[self.grade]
         first, second = self.first, self.second
-        names = " / ".join(sorted((first.name, second.name)))
+        names = " / ".join(sorted((first.key, second.key)))
         others = listed(f"buf {buffer}" for buffer in self.other_buffers)
         return Finding(
             rule=self.rule,
@@ -213,24 +223,25 @@ def _race(run: Run, row: dict[str, Any]) -> Race:
         parts=row["parts"],
         count=row["count"],
         both_ways=row["both_ways"],
-        wait_after=naming.kernel(row["wait_after"]),
+        wait_after=naming.kernel_in(run, row["wait_after"]),
         is_recorded=processes(run)[process].is_recorded,
         is_from_binary=any(is_from_binary(run, row[f"{side}_launch"]) for side in ("first", "second")),
-        in_code=_in_code(run, row),
+        shared_bytes=row["shared_bytes"] if _is_witnessed(row) else None,
         order=order,
         evidence=tuple(evidence),
     )
 
 
-def _in_code(run: Run, row: dict[str, Any]) -> str:
-    sides = [_own(row, side) for side in ("first", "second")]
-    if row["verdict"] != Verdict.MEET or row["first_mode"] is None:
-        through = [
-            f"{naming.kernel(own['name'])} has it as {argument_named(run, own)}" for own in sides if own["shape"]
-        ]
-        return f"{listed(through)}." if through else ""
-    witnesses = (witnessed(run, own, [Mode(own["mode"])], row["address"]) for own in sides)
-    return sentences(f"They share at least {naming.counted(row['shared_bytes'], 'byte')}.", *witnesses)
+def _is_witnessed(row: dict[str, Any]) -> bool:
+    return row["verdict"] == Verdict.MEET and row["first_mode"] is not None
+
+
+def _through(run: Run, row: dict[str, Any], own: dict[str, Any]) -> str:
+    if own["shape"] is None:
+        return ""
+    if _is_witnessed(row):
+        return way_to(run, own, [Mode(own["mode"])], row["address"])
+    return f"through {argument_named(run, own)}"
 
 
 def _own(row: dict[str, Any], side: str) -> dict[str, Any]:
@@ -246,8 +257,10 @@ def _side(run: Run, row: dict[str, Any], side: str, calls: dict[int, Any], paren
         tick=own["tick"],
         stream=own["stream"],
         stream_name=naming.stream(run, row["process"], own["stream"]),
-        name=naming.kernel(own["name"]),
+        name=naming.kernel_in(run, own["name"]),
+        key=naming.kernel(own["name"]),
         verb=verb(own),
+        through=_through(run, row, own),
         role=own["role"],
         site=parent.get("site") or call.get("site"),
         library_call=parent.get("name"),

@@ -30,7 +30,7 @@ def check_short_grids(run: Run, rule: str) -> Results:
 
 def _finding(run: Run, rule: str, short: "ShortGrid") -> Finding:
     access, reader, earlier = short.access, short.reader, short.earlier_write
-    kernel, (confidence, assumption) = naming.kernel(access["name"]), surety(run, access)
+    kernel, (confidence, assumption) = naming.kernel_in(run, access["name"]), surety(run, access)
     axes = [each for each in zip("xyz", short.launched, short.needed, strict=True) if each[1] != each[2]]
     is_rounded_down = all(needed == launched + 1 for _, launched, needed in axes)
     severity = Severity.ERROR
@@ -48,9 +48,9 @@ def _finding(run: Run, rule: str, short: "ShortGrid") -> Finding:
         explanation=sentences(
             f"With the arguments from {failing.call_named(run, access['tick'])}, {' and '.join(steps)}.",
             f"So {prod(short.needed) - prod(short.launched):,} of {prod(short.needed):,} never run.",
-            f"{naming.kernel(reader['name'])} then reads what they would write of buf {access['buffer']}, such as "
-            f"{bytes_named(access, *next(iter(short.spans)))}.",
-            f"Those keep what {naming.kernel(earlier['name'])} wrote, which may be meant."
+            f"{naming.kernel_in(run, reader['name'])} then reads what they would write of buf {access['buffer']}, "
+            f"such as {bytes_named(access, *next(iter(short.spans)))}.",
+            f"Those keep what {naming.kernel_in(run, earlier['name'])} wrote, which may be meant."
             if earlier
             else "Nothing else writes those.",
             assumption,
@@ -64,7 +64,7 @@ def _finding(run: Run, rule: str, short: "ShortGrid") -> Finding:
             *failing.cited_events("the earlier write", earlier["event"] if earlier else None),
         ),
         count=access["repeats"],
-        key=f"{kernel} short",
+        key=f"{naming.kernel(access['name'])} short",
         processes=(access["process"],),
         event=access["event"],
         explains=frozenset() if earlier else frozenset([reader["event"]]),

@@ -15,6 +15,7 @@ from hipscope.tracer.rocm.code.kernel import Mode
 
 if TYPE_CHECKING:
     from hipscope.tracer.model.access.code.running import Runner
+    from hipscope.tracer.rocm.code.search import Witness
 
 SAME_BUILD = "that the binary is the build that was logged"
 _WORK = 600_000
@@ -69,12 +70,24 @@ def witnessed(run: Run, access: Row, modes: Collection[Mode], address: int) -> s
     """
     if access["shape"] is None:
         return ""
-    from hipscope.tracer.model.access.code.bytes import witness_of
-
-    kernel, through = naming.kernel(access["name"]), f"through {argument_named(run, access)}"
-    if not (found := witness_of(_runner(run), party_of(access), modes, address)):
+    kernel, through = naming.kernel_in(run, access["name"]), f"through {argument_named(run, access)}"
+    if not (found := _witness(run, access, modes, address)):
         return f"{kernel} gets there {through}."
     offset = access["buffer_offset"]
     byte = naming.address(address) if offset is None else f"byte {address - access['address'] + offset:,}"
     line = f", at {found.point.line}" if found.point.line else ""
     return f"Workgroup {naming.dim3(found.group)} of {kernel} {VERBS[found.point.mode]} {byte} {through}{line}."
+
+
+def way_to(run: Run, access: Row, modes: Collection[Mode], address: int) -> str:
+    """`through argument 0 (float* x), in workgroup 3×0×0 at relax.cpp:17`, for an access that has code."""
+    through = f"through {argument_named(run, access)}"
+    if not (found := _witness(run, access, modes, address)):
+        return through
+    return f"{through}, in workgroup {naming.dim3(found.group)}" + (f" at {line}" if (line := found.point.line) else "")
+
+
+def _witness(run: Run, access: Row, modes: Collection[Mode], address: int) -> "Witness | None":
+    from hipscope.tracer.model.access.code.bytes import witness_of
+
+    return witness_of(_runner(run), party_of(access), modes, address)
