@@ -51,6 +51,10 @@ class Stack:
         """The program of a source file outside `workloads/`."""
         return Path(_built(self.name, str(source)).strip())
 
+    def running_kernels(self, workload: str | Path) -> dict[str, str]:
+        """The variable that has its kernels carried out on the CPU."""
+        return {"NULLGPU_KERNELS": _nullgpu("kernels", self.name, workload).strip()}
+
     def command(self, line: str) -> list[str]:
         """The words of `line`. Each that names a workload is built if need be."""
         words = line.split()
