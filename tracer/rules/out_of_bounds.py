@@ -12,14 +12,19 @@ from hipscope.tracer.model.access.terms import Basis, Direction
 from hipscope.tracer.model.calls.lookup import Row
 from hipscope.tracer.model.calls.processes import processes
 from hipscope.tracer.model.failures.faults import PAGE_BYTES, Fault, faults
+from hipscope.tracer.model.failures.wraps import wrap_leading_to
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.code.kernel import Mode
 from hipscope.tracer.rules.common import coverage, dangling, failing
 from hipscope.tracer.rules.common.buffers import buffer_described, buffer_row
 from hipscope.tracer.rules.common.code_coverage import has_code, kernels_named, lacks_of_code
+from hipscope.tracer.rules.common.fault_places import WIDEN_INDEX
 from hipscope.tracer.rules.common.witnesses import VERBS, argument_named, bytes_named, surety, witnessed
 from hipscope.tracer.rules.rule import Lack, Remedy, Results, Rule
+
+_FIX_BOUNDS = "Check the kernel's bounds and its grid against the buffer's size, and that this was given in bytes."
+_FIX_SIZES = "Check the sizes, the leading dimension and the batch stride against the buffer's size."
 
 
 def _check(run: Run) -> Results:
@@ -49,13 +54,15 @@ def _of_products(run: Run) -> Iterator[Finding]:
 def _from_code(run: Run) -> Results:
     from hipscope.tracer.model.misuse.overruns import overruns
 
-    result, told = overruns(run), set()
+    result, told = overruns(run), set[tuple[int, ...]]()
     for one in sorted(result.found, key=lambda one: one.mode is Mode.READ):
         access = one.access
-        if _is_trusted(run, access["process"]) and (key := (access["event"], access["offset"])) not in told:
-            told.add(key)
-            outside = one.outside.within(access["end"], one.outside.end) or one.outside
+        outside = one.outside.within(access["end"], one.outside.end) or one.outside
+        # Later kernels that go just as far are given the same wrong size.
+        keys = {(access["event"], access["offset"]), (access["process"], access["buffer"], outside.first, outside.end)}
+        if _is_trusted(run, access["process"]) and not keys & told:
             yield _finding(run, access, one.mode, outside.first, outside.end, argument_named(run, access))
+        told |= keys
     names = dict(accesses(run).select("shape", "name").drop_nulls().unique().rows())
     if result.blind:
         yield Lack(f"Addresses depend on data in {kernels_named([names[shape] for shape in result.blind])}.")
@@ -76,6 +83,8 @@ def _finding(run: Run, access: Row, mode: Mode, first: int, end: int, through: s
     where = "past the end" if is_past else "before the start"
     confidence, assumption = surety(run, access)
     fault = _fault_in(run, access, first, end)
+    wrap = not is_past and wrap_leading_to(first - access["address"], access["end"] - access["address"])
+    wraps = wrap and wrap.is_signed
     effect = "It gets whatever lies there" if mode is Mode.READ else "That overwrites whatever lies there"
     return Finding(
         rule=RULE.id,
@@ -87,12 +96,13 @@ def _finding(run: Run, access: Row, mode: Mode, first: int, end: int, through: s
             f"{failing.call_named(run, access['tick'])} gave {buffer_described(buffer)} to {kernel} as {through}.",
             f"With its arguments and grid, it {VERBS[mode]} {bytes_named(access, first, end)}, which are outside.",
             witnessed(run, access, [mode], first if is_past else end - 1),
+            "The buffer has more than 2^31 elements, so a signed 32-bit index wraps and becomes negative."
+            if wraps
+            else None,
             dangling.effect(fault) if fault else f"{effect}, and faults only if that page is not mapped.",
             assumption,
         ),
-        fix="Check the kernel's bounds and its grid against the buffer's size, and that this was given in bytes."
-        if access["shape"]
-        else "Check the sizes, the leading dimension and the batch stride against the buffer's size.",
+        fix=WIDEN_INDEX if wraps else _FIX_BOUNDS if access["shape"] else _FIX_SIZES,
         evidence=(
             Evidence("the launch", event=access["event"]),
             *failing.cited_events("the buffer is allocated", buffer["created"]),

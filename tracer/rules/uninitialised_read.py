@@ -65,11 +65,13 @@ def _of_bytes(run: Run, read: "UnwrittenRead") -> Finding:
 
     access, write = read.access, read.last_write
     confidence, assumption = surety(run, access)
-    severities = {Share.SMALL: Severity.WARNING, Share.PADDING: Severity.NOTE}
-    unwritten = bytes_named(access, read.spans.first, read.spans.end)
+    severities = {Share.BLIND: Severity.WARNING, Share.SMALL: Severity.WARNING, Share.PADDING: Severity.NOTE}
+    unwritten = "part" if read.share is Share.BLIND else bytes_named(access, read.spans.first, read.spans.end)
     said = sentences(
-        f"It reads {unwritten}, which no copy, fill or kernel can have written.",
-        witnessed(run, access, READING, read.spans.first),
+        f"It reads {unwritten} of it, which no copy, fill or kernel can have written.",
+        "The data decide which part."
+        if read.share is Share.BLIND
+        else witnessed(run, access, READING, read.spans.first),
         f"The last write to the buffer was by {naming.kernel_in(run, write['name'])}{_size(write)}." if write else None,
         "So small a part may be padding, whose results are not used." if read.share is Share.PADDING else None,
         assumption,
@@ -77,7 +79,7 @@ def _of_bytes(run: Run, read: "UnwrittenRead") -> Finding:
     kernel = naming.kernel_in(run, access["name"])
     title = f"{kernel} reads {unwritten} of buf {access['buffer']}, which nothing has written"
     severity = severities.get(read.share, Severity.ERROR if confidence is Confidence.PROVEN else Severity.WARNING)
-    if read.share is Share.ALL and not reaches_host(run, access["process"], access["event"]):
+    if read.share in (Share.ALL, Share.BLIND) and not reaches_host(run, access["process"], access["event"]):
         severity, said = Severity.NOTE, sentences(said, "No result of it is copied to the host, as in a benchmark.")
     return _finding(run, access, severity, title, said, write, range(read.spans.first, read.spans.end))
 
@@ -138,7 +140,7 @@ reduction over slices that no kernel wrote.
 | Evidence | Reported as |
 |---|---|
 | A quarter or more of what its [code](../kernel-code.md) surely reads is unwritten | error; from a log, warning |
-| Fewer, at either end | warning |
+| Fewer, at either end; or the data decide where, as in a histogram, and nothing has written the buffer | warning |
 | No more than one workgroup reads, which may be padding | note |
 | With no code: a const pointer into a buffer that nothing has been given | warning |
 

@@ -26,6 +26,7 @@ class NextGroups:
     def __init__(self, runner: Runner, shapes: Collection[int]) -> None:
         """Runs the first missing workgroup along each axis, with up to half of the budget."""
         self._runner = runner
+        self.unfinished: set[int] = set()
         self._next: dict[int, dict[int, Footprint]] = {}
         budget = runner.budget.share(runner.budget.left / 2)
         surveyed = [shape for shape in shapes if not runner.seen(shape).footprint.gap]
@@ -49,16 +50,27 @@ class NextGroups:
         shape = party.shape or 0
         needed, spans = list(self._runner.shapes.launch(shape).groups), Spans.NONE
         for axis, footprint in self._next[shape].items():
-            if (new := self._unwritten(party, _written(party, footprint))) and (count := self._needed(party, axis)):
+            new = self._unwritten(party, axis, footprint) - spans  # two axes may lead to the same work
+            if new and (count := self._needed(party, axis)):
                 (last,) = self._at(shape, axis, [count - 1])
-                needed[axis], spans = count, spans | new | self._unwritten(party, _written(party, last))
+                needed[axis], spans = count, spans | new | self._unwritten(party, axis, last)
         return ((needed[0], needed[1], needed[2]), spans) if spans else None
 
-    def _unwritten(self, party: Party, spans: Spans) -> Spans:
-        """The rows of a grid that is too narrow have their gaps between those that it does write."""
-        if spans and not spans - may_be_written(self._runner, party) and spans - bytes_of(self._runner, party).possible:
-            self._runner.complete([party.shape or 0], share=1 / 4)
-        return spans and spans - may_be_written(self._runner, party)
+    def _unwritten(self, party: Party, axis: int, footprint: Footprint) -> Spans:
+        """The rows of a grid that is too narrow have their gaps between those that it does write.
+
+        If it cannot be run whole, its edges stand for it.
+        """
+        runner, shape, spans = self._runner, party.shape or 0, _written(party, footprint)
+        if not (spans := spans - bytes_of(runner, party).written.possible) or spans - may_be_written(runner, party):
+            return spans and spans - may_be_written(runner, party)
+        runner.complete([shape], share=1 / 4)
+        if runner.seen(shape).is_whole or bytes_of(runner, party).written.is_blind:
+            return spans - may_be_written(runner, party)
+        if runner.run_edges(shape):
+            return spans - bytes_of(runner, party).written.possible
+        self.unfinished.update([shape] * bool(self._needed(party, axis)))
+        return Spans.NONE
 
     def _axes(self, shape: int) -> list[int]:
         interface = self._runner.shapes.program(shape).code.interface

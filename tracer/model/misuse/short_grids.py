@@ -34,7 +34,9 @@ class ShortGrid:
     spans: Spans
     """Some of what they would write."""
     reader: Row
-    earlier_write: Row | None
+    is_sampled: bool
+    """Those lie among the launch's own bytes, and only the edges of its grid are known not to write them."""
+    earlier_write: Row | None = None
     """What wrote those bytes before, along with the ones that the launch does write."""
 
 
@@ -62,30 +64,32 @@ def short_grids(run: Run) -> ShortGrids:
             undecided.add(access["name"])
         elif all(one.access["shape"] != access["shape"] for one in found) and (missing := beyond.missing(party)):
             examined += 1
-            found += _if_it_is_read(run, runner, access, *missing)
+            found += _if_it_is_read(run, runner, access, *missing, undecided)
+    undecided.update(firsts.filter(pl.col("shape").is_in(beyond.unfinished))["name"])
     return ShortGrids(found, undecided)
 
 
-def _if_it_is_read(run: Run, runner: Runner, access: Row, needed: Dim3, spans: Spans) -> Iterator[ShortGrid]:
+def _if_it_is_read(
+    run: Run, runner: Runner, access: Row, needed: Dim3, spans: Spans, undecided: set[str]
+) -> Iterator[ShortGrid]:
     history = histories(run).filter(**{name: access[name] for name in BUFFER})
     later = history.filter(pl.col("event") >= access["event"]).head(_MOST_LATER_ACCESSES).to_dicts()
-    writers: list[Party] = []
+    own, writers = party_of(access), set[Party]()
     for row in later:
         if row["is_open"]:
             return
         if row["event"] > access["event"] and (read := _surely_read(runner, row, spans)):
-            earlier = history.filter(pl.col("event") < access["event"], ~ACCESS.reads).unique(
-                Party._fields, keep="last", maintain_order=True
-            )
-            if left := unwritten(runner, read, writers):
-                yield from _unless_written_apart(
-                    runner,
-                    earlier.to_dicts(),
-                    ShortGrid(access, runner.shapes.launch(access["shape"]).groups, needed, left, row, None),
-                )
+            if (left := unwritten(runner, read, writers - {own})) is None:
+                undecided.add(access["name"])
+            elif left:
+                earlier = history.filter(pl.col("event") < access["event"], ~ACCESS.reads)
+                launched, is_sampled = runner.shapes.launch(access["shape"]).groups, left & may_be_written(runner, own)
+                short = ShortGrid(access, launched, needed, left, row, bool(is_sampled))
+                distinct = earlier.unique(Party._fields, keep="last", maintain_order=True).to_dicts()
+                yield from _unless_written_apart(runner, [one for one in distinct if party_of(one) != own], short)
             return
         if row["direction"] != Direction.READ:
-            writers.append(party_of(row))
+            writers.add(party_of(row))
 
 
 def _surely_read(runner: Runner, row: Row, spans: Spans) -> Spans:

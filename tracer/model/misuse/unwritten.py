@@ -24,6 +24,7 @@ _WORK = 400_000
 _MOST_FOUND = 40
 _ELEMENT_SIZES = (2, 4, 8, 16)
 _LARGE_SHARE = 1 / 4
+_SMALLEST_TILE_BYTES = 32
 READING = (Mode.READ, Mode.ATOMIC)
 
 
@@ -31,6 +32,8 @@ class Share(Enum):
     """How much of what a kernel reads is unwritten."""
 
     ALL = auto()
+    BLIND = auto()
+    """Its addresses come from data, and nothing has written any of the buffer."""
     LARGE = auto()
     SMALL = auto()
     PADDING = auto()
@@ -87,12 +90,20 @@ def _reads_in(runner: Runner, rows: list[Row], undecided: set[str]) -> Iterator[
             early, sure = (Spans.union(getattr(read[mode], kind) for mode in READING) for kind in ("early", "sure"))
             if row["is_open"] or not is_exact or not read.has_all or read.is_blind or runner.budget.left <= 0:
                 undecided.add(row["name"])
-            if row["is_open"] or runner.budget.left <= 0 or not sure - written:
+            if row["is_open"] or runner.budget.left <= 0:
                 continue
-            spans = unwritten(runner, early - written, map(party_of, writes))
+            only_updates = not any(_overwrites(runner, one) for one in own_writes)
+            is_blind = any(read[mode].is_surely_blind for mode in READING) and not read.is_blurred
+            if is_blind and only_updates and not writes:
+                yield UnwrittenRead(row, Spans.between(row["start"], row["end"]), Share.BLIND, None)
+            if not sure - written:
+                continue
+            spans = unwritten(runner, (sure if only_updates else early) - written, map(party_of, writes))
             spans = spans or unwritten(runner, read[Mode.READ].sure - written, map(party_of, writes + own_writes))
             if spans and (share := _share(runner, row, spans, sure, written, writes)):
-                yield UnwrittenRead(row, spans, share, writes[-1] if writes else None)
+                inside = written.within(sure.first, sure.end)
+                outside = spans - Spans.between(inside.first, inside.end) if inside else spans
+                yield UnwrittenRead(row, outside, share, writes[-1] if writes else None)
         for row in own_writes:
             written |= may_be_written(runner, party_of(row))
             is_exact &= bool(row["rows"] or (row["shape"] and runner.seen(row["shape"]).is_whole))
@@ -109,6 +120,12 @@ def _reads(runner: Runner, row: Row) -> bool:
     )
 
 
+def _overwrites(runner: Runner, row: Row) -> bool:
+    if row["direction"] != Direction.ATOMIC or row["shape"] is None:
+        return True
+    return any(one.is_exchange for one in runner.shapes.program(row["shape"]).code.points.values())
+
+
 def _share(runner: Runner, row: Row, spans: Spans, read: Spans, written: Spans, writes: list[Row]) -> Share | None:
     """None for gaps among written bytes, which are the padding of structs and rows as a rule."""
     if not (inside := written.within(read.first, read.end)):
@@ -119,9 +136,13 @@ def _share(runner: Runner, row: Row, spans: Spans, read: Spans, written: Spans, 
         return None
     if not last["is_kernel"] and read_bytes in [last["size_bytes"] * size_bytes for size_bytes in _ELEMENT_SIZES]:
         return Share.LARGE  # its size was a count of elements
-    if row["shape"] is not None and missing_bytes <= _read_by_one_group(runner, party_of(row)):
-        return Share.PADDING
-    return Share.LARGE if missing_bytes >= _LARGE_SHARE * read_bytes else Share.SMALL
+    share = Share.LARGE if missing_bytes >= _LARGE_SHARE * read_bytes else Share.SMALL
+    if row["shape"] is None or missing_bytes > _read_by_one_group(runner, party_of(row)):
+        return share
+    is_rounded = any(
+        read_bytes % size == 0 for size in (_SMALLEST_TILE_BYTES, runner.shapes.launch(row["shape"]).block[0])
+    )
+    return Share.PADDING if is_rounded or share is Share.SMALL else Share.SMALL
 
 
 def _read_by_one_group(runner: Runner, party: Party) -> int:

@@ -6,8 +6,10 @@ from hipscope.tracer.model.access.accesses import accesses, kernels_run
 from hipscope.tracer.model.access.code.kernels import codes
 from hipscope.tracer.model.access.terms import ACCESS, SEGMENT
 from hipscope.tracer.model.calls.operations import is_action, operations
+from hipscope.tracer.model.objects.kernels import is_origin
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.calls import Action
+from hipscope.tracer.rocm.kernels import Origin
 
 _NEAR_BYTES = 4096
 
@@ -32,6 +34,7 @@ def streams_waiting_for_flags(run: Run) -> pl.DataFrame:
     )
     flags = (
         accesses(run)
+        .filter(~is_origin(Origin.TEMPLATES))  # rocPRIM's workgroups wait only for those of their own launch
         .join(polled, on=["launch", "offset"], how="semi")
         .select(*SEGMENT, "stream", "address", "buffer_kind")
         .unique()

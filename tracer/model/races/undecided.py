@@ -7,6 +7,8 @@ from enum import IntEnum, auto
 
 import polars as pl
 
+from hipscope.tracer.model.access.accesses import kernels_run
+from hipscope.tracer.model.access.code.kernels import codes
 from hipscope.tracer.model.access.terms import ACCESS, FIRST, SECOND, SEGMENT
 from hipscope.tracer.model.access.unseen import Unseen, unseen_accesses
 from hipscope.tracer.model.calls.operations import is_action, operations
@@ -21,6 +23,7 @@ from hipscope.tracer.model.races.verdicts import Verdict
 from hipscope.tracer.model.races.windows import pairs_with_bytes
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.rocm.calls import Action
+from hipscope.tracer.rocm.code.kernel import Mode
 from hipscope.tracer.rocm.kernels import is_runtime_kernel
 
 
@@ -36,6 +39,8 @@ class Open(IntEnum):
     DATA = auto()
     """The code of one takes addresses or conditions from data."""
     BUDGET = auto()
+    GLOBALS = auto()
+    """Both use `__device__` variables, and one changes some."""
 
 
 _SIDES = ("first", "second")
@@ -57,7 +62,7 @@ def undecided_pairs(run: Run) -> pl.DataFrame:
     work = _work(run)
     if work.select(pl.col("stream").n_unique().over("process").max()).item() in (None, 1):
         return pl.DataFrame(schema=_COLUMNS)
-    found = [_unordered(run, pairs) for pairs in (_beside_unseen(run, work), _in_one_segment(run))]
+    found = [_unordered(run, pairs) for pairs in (_beside_unseen(run, work), _in_one_segment(run), *_on_globals(run))]
     found += _by_bytes(run)
     ticks = ["first_tick", "second_tick"]
     if len(graded := conflicts(run)):
@@ -87,6 +92,21 @@ def _beside_unseen(run: Run, work: pl.DataFrame) -> pl.DataFrame:
     pairs = nearest_pairs(rows, ["process"], "tick", [(pl.col("why").is_not_null(), pl.lit(True))])
     described = _described(pairs, rows.with_columns(number="tick"))
     return described.with_columns(why=pl.min_horizontal(FIRST["why"], SECOND["why"])).select(_COLUMNS)
+
+
+def _on_globals(run: Run) -> list[pl.DataFrame]:
+    known = codes(run)
+
+    def uses(*modes: Mode) -> pl.Expr:
+        return pl.col("number").is_in([at for at, code in enumerate(known.kernels) if code.global_modes & {*modes}])
+
+    if not any(code.global_modes & {Mode.WRITE, Mode.ATOMIC} for code in known.kernels):
+        return []
+    ran = kernels_run(run).join(known.launches.lazy().filter(uses(*Mode)), on="launch").drop_nulls("stream")
+    rows = ran.sort("process", "tick", "event").with_columns(row=pl.int_range(pl.len())).collect()
+    kinds = [(uses(Mode.WRITE), pl.lit(True)), (uses(Mode.ATOMIC), uses(Mode.READ))]
+    pairs = _described(nearest_pairs(rows, ["process"], "row", kinds), rows.with_columns(number="row"))
+    return [pairs.with_columns(why=pl.lit(Open.GLOBALS, pl.Int8)).select(_COLUMNS)]
 
 
 def _in_one_segment(run: Run) -> pl.DataFrame:

@@ -38,8 +38,10 @@ def analysed(lines: list[Line], interface: Interface) -> KernelCode:
     flow = Flow(lines, interface.entry, rejoins(lines, interface.lanes))
     modes = modes_of(flow, interface)
     kept = slice_of(flow, interface, modes)
-    waits = {"may_wait": modes.may_wait, "waits_on_global": modes.waits_on_global}
-    return KernelCode(interface, modes.points, as_text(kept.lines), kept.deciding_words, {}, {}, **waits)
+    code = KernelCode(interface, modes.points, as_text(kept.lines), kept.deciding_words)
+    return replace(
+        code, may_wait=modes.may_wait, waits_on_global=modes.waits_on_global, global_modes=modes.global_modes
+    )
 
 
 def _with_names(kernel: KernelCode, debug_info: DebugInfo) -> KernelCode:

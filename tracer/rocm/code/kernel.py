@@ -94,6 +94,8 @@ class AccessPoint:
     """It reads in a loop what another party may change meanwhile, as a wait for a flag or a lock does."""
     granule_bytes: int = 4
     """A compiler may have widened a read up to a multiple of this."""
+    is_exchange: bool = False
+    """It is atomic, and what it writes does not depend on what was there."""
     line: str = field(default="", compare=False)
     """`file:line`, for code built with `-g`."""
 
@@ -114,3 +116,5 @@ class KernelCode:
     may_wait: bool = False
     """As `AccessPoint.is_in_wait` says, on any memory."""
     waits_on_global: bool = False
+    global_modes: frozenset[Mode] = frozenset()
+    """What it may do to the variables and constants of its code object."""

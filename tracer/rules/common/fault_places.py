@@ -20,6 +20,7 @@ from hipscope.tracer.rules.common.failing import call_named, cited_events
 from hipscope.tracer.tables.events import KERNEL_ARGS
 
 _NEAR_NULL_BYTES = 1 << 28
+WIDEN_INDEX = "Compute the index, and every product in it, in 64 bits: size_t or int64_t, or tl.int64 in Triton."
 _GUARD_BYTES = 4 << 20
 """The unmapped space that may lie between a buffer's end and the next one."""
 
@@ -106,9 +107,7 @@ def _with_wrap(run: Run, address: int, arguments: pl.DataFrame, place: FaultPlac
                 f"The address is {naming.size(abs(address - argument['address']))} "
                 f"{'below' if wrap.is_signed else 'above'} {argument_named(argument)}, which points into "
                 f"{buffer_described(buffer)}. {_arithmetic(wrap, room_bytes)}",
-                "Compute the index, and every product in it, in 64 bits: size_t or int64_t, or tl.int64 in Triton."
-                if wrap.is_signed
-                else "Test the index before subtracting from it, or make it signed.",
+                WIDEN_INDEX if wrap.is_signed else "Test the index before subtracting from it, or make it signed.",
                 buffer,
                 argument,
                 "on a 32-bit index that wrapped",

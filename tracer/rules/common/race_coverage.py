@@ -34,6 +34,7 @@ _REASONS: dict[int, tuple[str, Remedy | None]] = {
         Remedy.CODE,
     ),
     Open.DATA: ("they share a buffer, and which bytes a kernel touches depends on data", None),
+    Open.GLOBALS: ("both use __device__ variables, and one changes some", None),
     Open.BUDGET: ("they share a buffer, and running all of their code would pass the budget", Remedy.THOROUGH),
 }
 

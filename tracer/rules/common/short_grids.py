@@ -33,7 +33,7 @@ def _finding(run: Run, rule: str, short: "ShortGrid") -> Finding:
     kernel, (confidence, assumption) = naming.kernel_in(run, access["name"]), surety(run, access)
     axes = [each for each in zip("xyz", short.launched, short.needed, strict=True) if each[1] != each[2]]
     is_rounded_down = all(needed == launched + 1 for _, launched, needed in axes)
-    severity = Severity.ERROR
+    severity, confidence = (Severity.WARNING, Confidence.LIKELY) if short.is_sampled else (Severity.ERROR, confidence)
     if earlier:
         severity, confidence = (
             (Severity.WARNING, Confidence.LIKELY) if is_rounded_down else (Severity.NOTE, Confidence.POSSIBLE)
@@ -53,6 +53,9 @@ def _finding(run: Run, rule: str, short: "ShortGrid") -> Finding:
             f"Those keep what {naming.kernel_in(run, earlier['name'])} wrote, which may be meant."
             if earlier
             else "Nothing else writes those.",
+            "Of the launched workgroups, only those along the grid's edges were looked at."
+            if short.is_sampled
+            else None,
             assumption,
         ),
         fix="Round the grid up: (n + block - 1) / block."

@@ -64,7 +64,7 @@ def first_witness(run: Run, access: Row) -> str:
 
 
 def witnessed(run: Run, access: Row, modes: Collection[Mode], address: int) -> str:
-    """`Workgroup 3×0×0 of relax writes byte 7,744 through argument 0 (float* x), at relax.cpp:17.`
+    """`Workgroup (3, 0, 0) of relax writes byte 7,744 through argument 0 (float* x), at relax.cpp:17.`
 
     `access` is a row of `with_bounds`. Empty if it has no code.
     """
@@ -76,15 +76,15 @@ def witnessed(run: Run, access: Row, modes: Collection[Mode], address: int) -> s
     offset = access["buffer_offset"]
     byte = naming.address(address) if offset is None else f"byte {address - access['address'] + offset:,}"
     line = f", at {found.point.line}" if found.point.line else ""
-    return f"Workgroup {naming.dim3(found.group)} of {kernel} {VERBS[found.point.mode]} {byte} {through}{line}."
+    return f"Workgroup {found.group} of {kernel} {VERBS[found.point.mode]} {byte} {through}{line}."
 
 
 def way_to(run: Run, access: Row, modes: Collection[Mode], address: int) -> str:
-    """`through argument 0 (float* x), in workgroup 3×0×0 at relax.cpp:17`, for an access that has code."""
+    """`through argument 0 (float* x), in workgroup (3, 0, 0) at relax.cpp:17`, for an access that has code."""
     through = f"through {argument_named(run, access)}"
     if not (found := _witness(run, access, modes, address)):
         return through
-    return f"{through}, in workgroup {naming.dim3(found.group)}" + (f" at {line}" if (line := found.point.line) else "")
+    return f"{through}, in workgroup {found.group}" + (f" at {line}" if (line := found.point.line) else "")
 
 
 def _witness(run: Run, access: Row, modes: Collection[Mode], address: int) -> "Witness | None":

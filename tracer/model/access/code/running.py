@@ -23,6 +23,7 @@ _SURVEY_WORK = 1_000_000
 _WORK_OF_LAUNCH = 60
 _MOST_THREADS_SURVEYED = 1 << 13
 """A launch of up to this many is surveyed whole."""
+_MOST_GROUPS_ON_EDGES = 1 << 12
 _LAUNCHES_AT_ONCE = 256
 _LARGEST_SHARE = 1 / 3
 
@@ -124,6 +125,15 @@ class Runner:
             self._run({shape: _all_of(self.shapes.launch(shape)) for shape in own}, budget.share(self._most_at_once))
         for shape in sorted(set(new) - small, key=lambda shape: (self.shapes.launch(shape).thread_count, shape)):
             self._complete_large(shape, budget.share(self._most_at_once))
+
+    def run_edges(self, shape: int) -> bool:
+        """Whether the budget reached."""
+        launch = self.shapes.launch(shape)
+        if sum(launch.groups) > _MOST_GROUPS_ON_EDGES:
+            return False
+        (found,) = footprints(self.shapes.program(shape), [Part(launch, launch.edges)], self.share())
+        self.learn(shape, found)
+        return not found.gap
 
     def learn(self, shape: int, more: Footprint, *, has_all_groups: bool = False) -> None:
         seen = self.seen(shape)

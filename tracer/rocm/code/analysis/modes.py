@@ -25,22 +25,27 @@ class Modes:
     """Also of the instructions that touch no buffer."""
     may_wait: bool
     waits_on_global: bool
+    global_modes: frozenset[Mode]
 
 
 def modes_of(flow: Flow, interface: Interface) -> Modes:
     walk = _Walk(interface)
     walk.run(flow.start)
-    points, may_wait, waits_on_global = {}, False, False
+    points, may_wait, waits_on_global, global_modes = {}, False, False, set()
     for line in (line for block in flow.blocks for line in block.lines if line.address in walk.addresses):
         one, address = parse(line.text, interface.lanes), walk.addresses[line.address]
         is_in_wait = line.address in walk.repeated and _may_wait(one, address)
         may_wait |= is_in_wait
         waits_on_global |= is_in_wait and bool(address.bases & GLOBAL)
+        if one.transfer and address.bases & GLOBAL:
+            global_modes.add(one.transfer.mode)
         if (transfer := one.transfer) and (address.pointers or address.is_indirect):
             granule_bytes = max(transfer.opcode.size_bytes or 0, 4) if transfer.opcode.space == "s" else 4
             pointers = tuple(sorted(address.pointers))
-            points[line.address] = AccessPoint(transfer.mode, pointers, address.is_indirect, is_in_wait, granule_bytes)
-    return Modes(points, dict(walk.addresses), may_wait, waits_on_global)
+            points[line.address] = AccessPoint(
+                transfer.mode, pointers, address.is_indirect, is_in_wait, granule_bytes, transfer.opcode.is_exchange
+            )
+    return Modes(points, dict(walk.addresses), may_wait, waits_on_global, frozenset(global_modes))
 
 
 def _may_wait(one: Instruction, address: Address) -> bool:

@@ -39,6 +39,13 @@ class Launch:
         """Workgroups are rows of x, y and z."""
         return np.array(list(product(*(sorted({0, count - 1}) for count in self.groups))))
 
+    @property
+    def edges(self) -> Numbers:
+        """Those along each axis, from the first."""
+        return np.vstack(
+            [np.outer(np.arange(count), step) for count, step in zip(self.groups, np.eye(3, dtype=int), strict=True)]
+        )
+
     def numbered(self, numbers: range) -> Numbers:
         return np.stack(np.unravel_index(np.arange(numbers.start, numbers.stop), self.groups, order="F"), axis=1)
 

@@ -1,14 +1,17 @@
 """Source lines, and the names of arguments and members, from the DWARF of code built with `-g`."""
 
+import re
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import PurePosixPath
+from typing import Any, NamedTuple
 
 from elftools.dwarf.die import DIE
 from elftools.dwarf.dwarfinfo import DWARFInfo
+from elftools.dwarf.ranges import BaseAddressEntry
 
 from hipscope.tracer.rocm.code.files.code_objects import CodeObject
 from hipscope.tracer.rocm.code.files.damage import reading
@@ -17,8 +20,15 @@ from hipscope.tracer.rocm.code.kernel import Argument, Interface
 _MOST_OTHER_BYTES = 64 << 20
 _MOST_MEMBERS = 256
 _DEEPEST_TYPE = 16
+_TOOLCHAIN_FOLDER = re.compile(r"/include/(?:hip|c\+\+)(?:/|$)|/clang/[\d.]+/include")
 _ALIASES = {"DW_TAG_typedef", "DW_TAG_const_type", "DW_TAG_volatile_type", "DW_TAG_restrict_type"}
 _POINTERS = {"DW_TAG_pointer_type", "DW_TAG_reference_type"}
+
+
+class _Line(NamedTuple):
+    file: str = ""
+    number: int = 0
+    is_in_toolchain: bool = False
 
 
 @dataclass
@@ -38,13 +48,19 @@ class DebugInfo:
         self._elf, self._allowance = code.elf, allowance
 
     def line(self, address: int) -> str:
+        """For code from the compiler's or HIP's headers, such as `atomicAdd`, the line that calls it."""
         addresses, lines = self._lines
-        return lines[row - 1] if (row := bisect_right(addresses, address)) else ""
+        own = lines[row - 1] if (row := bisect_right(addresses, address)) else _Line()
+        if own.is_in_toolchain:
+            with reading("its debug information"):
+                calls = list(self._inlined_calls(self._function_at(address), address))
+            own = next((call for call in reversed(calls) if not call.is_in_toolchain), own)
+        return f"{own.file}:{own.number}" if own.number else ""
 
     def named(self, interface: Interface) -> tuple[Interface, dict[int, Argument]]:
         """With its arguments' names and types; and the pointers in its structs, by offset."""
         with reading("its debug information"):
-            function = next((die for code, die in self._functions if interface.entry in code), None)
+            function = self._function_at(interface.entry)
             children = function.iter_children() if function else ()
             parameters = [child for child in children if child.tag == "DW_TAG_formal_parameter"]
             if len(parameters) != len(interface.explicit_arguments):
@@ -59,6 +75,16 @@ class DebugInfo:
                     members |= {member.offset: member for member in inside if member}
         return replace(interface, arguments=tuple(named.get(one, one) for one in interface.arguments)), members
 
+    def _function_at(self, address: int) -> DIE | None:
+        return next((die for code, die in self._functions if address in code), None)
+
+    def _inlined_calls(self, scope: Any, address: int) -> Iterator[_Line]:
+        """From the outermost."""
+        while scope and (scope := next((die for die in scope.iter_children() if _holds(die, address)), None)):
+            if number := _value(scope, "DW_AT_call_line"):
+                files = _files(scope.dwarfinfo.line_program_for_CU(scope.cu))
+                yield files[_value(scope, "DW_AT_call_file")]._replace(number=number)
+
     def _dwarf_for(self, name: str) -> DWARFInfo | None:
         sizes = {one.name: one.data_size for one in self._elf.iter_sections() if one.name.startswith(".debug_")}
         if sum(sizes.values()) > _MOST_OTHER_BYTES or not self._allowance.take(sizes.get(name, 0)):
@@ -66,10 +92,10 @@ class DebugInfo:
         return self._elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)  # type: ignore[no-any-return]
 
     @cached_property
-    def _lines(self) -> tuple[list[int], list[str]]:
+    def _lines(self) -> tuple[list[int], list[_Line]]:
         with reading("its debug information"):
             dwarf = self._dwarf_for(".debug_line")
-            rows = sorted(_line_rows(dwarf), key=lambda row: (row[0], bool(row[1]))) if dwarf else []
+            rows = sorted(_line_rows(dwarf), key=lambda row: (row[0], bool(row[1].number))) if dwarf else []
         return [address for address, _ in rows], [line for _, line in rows]
 
     @cached_property
@@ -80,15 +106,33 @@ class DebugInfo:
         return [(range(start, start + size_bytes), die) for start, size_bytes, die in bounds if size_bytes]
 
 
-def _line_rows(dwarf: DWARFInfo) -> Iterator[tuple[int, str]]:
+def _files(program: Any) -> dict[int, _Line]:
+    first = 0 if program["version"] >= 5 else 1
+    folders = dict(enumerate((name.decode(errors="replace") for name in program["include_directory"]), first))
+    paths = (
+        PurePosixPath(folders.get(one.dir_index, ""), one.name.decode(errors="replace"))
+        for one in program["file_entry"]
+    )
+    return {at: _Line(path.name, 0, bool(_TOOLCHAIN_FOLDER.search(str(path)))) for at, path in enumerate(paths, first)}
+
+
+def _line_rows(dwarf: DWARFInfo) -> Iterator[tuple[int, _Line]]:
     for program in filter(None, map(dwarf.line_program_for_CU, dwarf.iter_CUs())):
-        files: Sequence[str] = [
-            PurePosixPath(file.name.decode(errors="replace")).name for file in program["file_entry"]
-        ]
-        first_file = 0 if program["version"] >= 5 else 1
+        files = _files(program)
         for state in filter(None, (entry.state for entry in program.get_entries())):
-            has_line = state.line and not state.end_sequence
-            yield state.address, f"{files[state.file - first_file]}:{state.line}" if has_line else ""
+            yield state.address, _Line() if state.end_sequence else files[state.file]._replace(number=state.line)
+
+
+def _holds(scope: Any, address: int) -> bool:
+    if "DW_AT_ranges" not in scope.attributes:
+        return 0 <= address - _value(scope, "DW_AT_low_pc") < _value(scope, "DW_AT_high_pc")
+    base = _value(scope.cu.get_top_DIE(), "DW_AT_low_pc")
+    for entry in scope.dwarfinfo.range_lists().get_range_list_at_offset(_value(scope, "DW_AT_ranges"), scope.cu):
+        if isinstance(entry, BaseAddressEntry):
+            base = entry.base_address
+        elif entry.begin_offset <= address - (0 if entry.is_absolute else base) < entry.end_offset:
+            return True
+    return False
 
 
 def _value(die: DIE, attribute: str) -> int:
