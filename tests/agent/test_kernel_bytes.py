@@ -122,6 +122,12 @@ def test_a_log_with_the_binary_proves_nothing(folder, program, hipscope):
     assert not {"inspect", "lower_half", "clear"} & {kernel for _, kernel in found}
 
 
+def test_the_other_commands_take_the_binary(folder, program, hipscope):
+    sql = "SELECT DISTINCT basis FROM accesses WHERE name LIKE 'blur%'"
+    assert hipscope("query", sql, folder / "bug.log", "--binary", program, "--format", "csv").out == "basis\ncode\n"
+    assert "error[out-of-bounds]" in hipscope("open", folder / "bug.log", "--binary", program).out
+
+
 def test_a_log_alone_says_that_it_lacks_the_code(folder, hipscope):
     assert "--binary" in hipscope("check", folder / "bug.log").out
 

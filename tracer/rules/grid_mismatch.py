@@ -23,13 +23,18 @@ from hipscope.tracer.rules.rule import Remedy, Results, Rule
 from hipscope.tracer.tables.shows import Shows
 
 _DOC = """\
-Finds a rocBLAS or hipBLASLt kernel that was launched with too few workgroups, or too many.
+Finds a kernel that was launched with too few workgroups, and says which grid it needed.
 
-A Tensile kernel needs one workgroup for each tile of D, each matrix of the batch and each slice of K (split-K, or
-GSU). With fewer, every call still succeeds. Part of D keeps what it held, or is summed from slices that never ran. A
-test that reuses D does not notice.
+For a compiled kernel it needs the [code](../kernel-code.md). It runs the workgroups just past the grid. It is an error
+if they would write new bytes, the kernel's own bounds stop those further out, nothing else writes those bytes, and they
+are then read. If an earlier write covered the whole array, it is a warning for a grid that was rounded down, and
+otherwise a note. A kernel with no bounds check cannot be judged.
 
-The check is exact, and the finding `proven`, when the input has the kernel's arguments: from `TENSILE_DB=0x40`, or
+A Tensile kernel, of rocBLAS or hipBLASLt, needs one workgroup for each tile of D, each matrix of the batch and each
+slice of K (split-K, or GSU). With fewer, every call still succeeds. Part of D keeps what it held, or is summed from
+slices that never ran. A test that reuses D does not notice.
+
+That check is exact, and the finding `proven`, when the input has the kernel's arguments: from `TENSILE_DB=0x40`, or
 from the HIP log (`AMD_LOG_LEVEL=3`; 4 from ROCm 7.1). With only names and grids, as from a profiler, it finds grids
 that cannot hold the slices which the name or the next kernel implies, and says what it assumed.
 

@@ -34,12 +34,20 @@ RULE = Rule(
     can see half a result, or `hipFreeAsync` can give away a block that is in use. Every call succeeds, and streams
     that share a hardware queue hide the fault until the timing changes.
 
-    It covers kernels, copies, fills, graph launches, pool allocations and frees, and GEMM operands. A log shows a
-    kernel's pointers but not what it does with them, so each pair is graded:
+    It covers kernels, copies, fills, graph launches, pool allocations and frees, and GEMM operands. With a kernel's
+    [code](../kernel-code.md), from a recording or `--binary`, its bytes are compared:
 
     | Evidence | Reported as |
     |---|---|
-    | Two copies, fills or pool operations whose ranges overlap | error; proven in a recording, else likely |
+    | Both surely touch one byte, and one writes it | error; proven in a recording, else likely |
+    | One surely uses the buffer, at addresses that depend on data, and the other touches all of it | error, likely |
+    | One's bytes depend on data, and the other touches about all that it could | warning, likely |
+    | They meet for some data; or a kernel waits for a flag, which may order them | note, possible |
+
+    A log alone shows a kernel's pointers but not what it does with them, so that is guessed:
+
+    | Evidence | Reported as |
+    |---|---|
     | A copy, fill, pool free or GEMM output writes where a kernel's pointer points | error, likely |
     | A kernel's only pointer that is not const, against a copy or another kernel's use | warning, likely |
     | One of several such, if the kernel marks its inputs const or is the first to touch the buffer | warning, likely |
@@ -47,14 +55,14 @@ RULE = Rule(
     | No evidence of a write; atomics, offsets, a mask, a halo or signalling could explain it | note, possible |
     | A host function or a graph's event node could order it; lines are missing | note, possible |
 
-    Otherwise pointers must be equal, or lie in an exact range. Sharing an allocation is not enough, so sub-allocators
-    such as PyTorch's raise nothing. What a program calls its kernels and types decides nothing.
-    A successful `hipEventQuery` counts as a wait. RCCL's kernels take their turn on a stream, but their
-    arguments are passed over.
+    For a guess, pointers must be equal, or lie in an exact range. Sharing an allocation is not enough, so
+    sub-allocators such as PyTorch's raise nothing. What a program calls its kernels and types decides nothing. A
+    successful `hipEventQuery` counts as a wait. RCCL's kernels take their turn on a stream, but their arguments are
+    passed over.
 
     It needs HIP calls and kernel arguments: `AMD_LOG_LEVEL=3`, or 4 from ROCm 7.1. It cannot see pointers held in
-    device memory, or the host's own reads and writes. A pointer inside a struct gives at most a note, and before
-    ROCm 7 only in a recording. It finds a missing edge inside a captured graph of up to 64
+    device memory, or the host's own reads and writes. Without code, a pointer inside a struct gives at most a
+    note. It finds a missing edge inside a captured graph of up to 64
     nodes, but not in one built node by node. It describes the program without the waits that `HIP_LAUNCH_BLOCKING`
     and `AMD_SERIALIZE_KERNEL` add.
     """,

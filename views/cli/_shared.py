@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, redirect_stdout, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,6 +20,14 @@ _QUIET_SECONDS = 0.5
 _MOST_WARNINGS = 5
 
 inputs_argument = click.argument("inputs", nargs=-1, required=True, metavar="INPUT...", type=click.Path(readable=False))
+binary_option = click.option(
+    "--binary",
+    "binaries",
+    type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path),
+    multiple=True,
+    metavar="FILE",
+    help="Take the kernels' code from this program or library, for a log. Repeat it for several.",
+)
 force_option = click.option("--force", is_flag=True, help="Replace what an earlier run wrote there.")
 
 
@@ -29,12 +38,13 @@ def complete_rule(_context: click.Context, _parameter: click.Parameter, typed: s
     return [earlier + comma + rule.id for rule in default_settings().rules if rule.id.startswith(start)]
 
 
-def load(inputs: Sequence[str], *, warn: bool = True) -> "Run":
+def load(inputs: Sequence[str], *, warn: bool = True, binaries: tuple[Path, ...] = ()) -> "Run":
     from hipscope.tracer.loading import open_run
+    from hipscope.tracer.model.run import CodeOptions
     from hipscope.tracer.storage.part import problems_of
 
     with progress() as on_progress:
-        run = open_run(inputs, on_progress)
+        run = open_run(inputs, on_progress, code_options=CodeOptions(binaries))
     if warn:
         warn_of(problems_of(run.parts))
     return run
@@ -50,13 +60,15 @@ def warn_of(problems: Sequence[str]) -> None:
         click.echo("hipscope: warning: There are more. `hipscope summary` lists them.", err=True)
 
 
-def text_report(inputs: Sequence[str]) -> str:
+def text_report(inputs: Sequence[str], binaries: tuple[Path, ...] = ()) -> str:
     from hipscope.tracer.api.plugins import load_settings
     from hipscope.tracer.job.checking import check_job
+    from hipscope.tracer.model.run import CodeOptions
     from hipscope.views.reports import rendered
 
     with stdout_kept_clean(), progress() as on_progress:
-        return rendered(check_job(inputs, load_settings(), on_progress), "text")
+        settings = replace(load_settings(), code_options=CodeOptions(binaries))
+        return rendered(check_job(inputs, settings, on_progress), "text")
 
 
 def stdout_kept_clean() -> AbstractContextManager[object]:

@@ -4,7 +4,14 @@ from pathlib import Path
 
 import click
 
-from hipscope.views.cli._shared import complete_rule, inputs_argument, progress, stdout_kept_clean, tune_for
+from hipscope.views.cli._shared import (
+    binary_option,
+    complete_rule,
+    inputs_argument,
+    progress,
+    stdout_kept_clean,
+    tune_for,
+)
 from hipscope.views.reports import FORMATS, rendered
 
 _FILE = click.Path(path_type=Path, readable=False)
@@ -36,14 +43,7 @@ _rules_option = partial(click.option, multiple=True, metavar="RULES", callback=_
     metavar="FILE",
     help="Accept all findings into this file, and exit 0.",
 )
-@click.option(
-    "--binary",
-    "binaries",
-    type=_FILE,
-    multiple=True,
-    metavar="FILE",
-    help="Take the kernels' code from this program or library, for a log. Repeat it for several.",
-)
+@binary_option
 @click.option("--thorough", is_flag=True, help="Run the kernels' code for as long as it takes, past the usual budget.")
 @click.option(
     "--jobs", type=click.IntRange(min=1), metavar="N", help="Check this many ranks at a time.  [default: by cores]"
@@ -78,7 +78,7 @@ def command(
 
     with stdout_kept_clean(), progress() as on_progress:
         settings = overridden(load_settings(config), select, ignore, baseline, fail_on)
-        settings = replace(settings, code_options=CodeOptions(tuple(map(Path.absolute, binaries)), thorough))
+        settings = replace(settings, code_options=CodeOptions(binaries, thorough))
         if new_baseline:
             require_replaceable(new_baseline)
         settings = replace(settings, fail_on=None) if new_baseline else with_baseline(settings)

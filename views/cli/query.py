@@ -1,17 +1,19 @@
 import os
 import shlex
+from pathlib import Path
 
 import click
 
 from hipscope.tracer.base.errors import HipscopeError
-from hipscope.views.cli._shared import inputs_argument, load, stdout_kept_clean, tune_for
+from hipscope.views.cli._shared import binary_option, inputs_argument, load, stdout_kept_clean, tune_for
 
 
 @click.command("query")
 @click.argument("sql")
 @inputs_argument
 @click.option("--format", "format_", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True)
-def command(sql: str, inputs: tuple[str, ...], format_: str) -> None:
+@binary_option
+def command(sql: str, inputs: tuple[str, ...], format_: str, binaries: tuple[Path, ...]) -> None:
     """Ask the tables a question in SQL.
 
     SHOW TABLES lists the tables, and DESCRIBE calls the columns of one. Addresses may be written as 0x7f00.
@@ -30,7 +32,7 @@ def command(sql: str, inputs: tuple[str, ...], format_: str) -> None:
 
     with stdout_kept_clean():
         settings = load_settings()
-        answer = query(load(inputs), sql, settings)
+        answer = query(load(inputs, binaries=binaries), sql, settings)
     if format_ == "table":
         pieces = rows.as_table(answer, address_columns(sql))
     else:

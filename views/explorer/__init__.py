@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 StrPath = str | os.PathLike[str]
 
@@ -30,6 +31,7 @@ def explore(
     follow: bool = False,
     finished: Callable[[], bool] | None = None,
     compare: Sequence[StrPath] = (),
+    binaries: tuple[Path, ...] = (),
 ) -> None:
     """Shows the run in `paths` until the user quits. Raises `HipscopeError` if there is nothing to show.
 
@@ -45,7 +47,7 @@ def explore(
     with Pipes(paths) as pipes:
         if pipes.any and not follow:
             follow, finished = True, pipes.drained
-        loader = Loader(pipes.paths, follow=follow, finished=finished, names=paths)
+        loader = Loader(pipes.paths, follow=follow, finished=finished, names=paths, binaries=binaries)
         app = Explorer(loader, compare=compare)
         switch_seconds = sys.getswitchinterval()
         sys.setswitchinterval(_SWITCH_SECONDS)

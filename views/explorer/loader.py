@@ -12,6 +12,7 @@ from hipscope.tracer.base.errors import HipscopeError
 from hipscope.tracer.browse.merging import event_list
 from hipscope.tracer.check.engine import check
 from hipscope.tracer.loading import StrPath, open_run
+from hipscope.tracer.model.run import CodeOptions
 from hipscope.tracer.readers.following import Follower
 from hipscope.views.explorer.background import Cancelled
 from hipscope.views.explorer.snapshot import Snapshot
@@ -36,8 +37,9 @@ class Loader:
         follow: bool,
         finished: Callable[[], bool] | None = None,
         names: Sequence[StrPath] = (),
+        binaries: tuple[Path, ...] = (),
     ) -> None:
-        self._settings = load_settings()
+        self._settings, self._code_options = load_settings(), CodeOptions(binaries)
         self.paths = [Path(path) for path in paths]
         self.names = [str(name) for name in names or paths]
         """The inputs as the user gave them, which for a pipe is not where it is read from."""
@@ -104,6 +106,7 @@ class Loader:
                 paths,
                 lambda done, total: reach("Reading", done / max(total, 1)),
                 growing=growing,
+                code_options=self._code_options,
                 follower=self._follower,
             )
             reach("Listing events")
