@@ -36,7 +36,7 @@ def as_json(comparison: Comparison) -> str:
 def _difference_object(difference: Difference) -> dict[str, Any]:
     def side(value: str, place: Evidence | None) -> dict[str, Any]:
         where = {name: getattr(place, name, None) for name in ("file", "line", "text")}
-        return {"value": value or None, **where}
+        return {"value": value or None, **where, "stack": place.stack if place else ()}
 
     return {
         **{name: getattr(difference, name) for name in ("kind", "title", "count")},

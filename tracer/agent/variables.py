@@ -6,6 +6,7 @@ from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 
+HOOKS = Path(__file__).resolve().with_name("hooks")
 RUNTIME_LOG = "runtime"
 """The runtime adds `_PID`. Under the preloaded library it never makes this file, and writes into the library's."""
 
@@ -68,6 +69,7 @@ def recording_variables(
         return variables
     variables["HIPSCOPE_FOLDER"] = str(folder)
     variables["HIPSCOPE_KEEP_LAST"] = str(keep_last_bytes)
+    variables.setdefault("HIPSCOPE_HOOKS", str(HOOKS))
     variables["LD_PRELOAD"] = _joined(":", str(library), given.get("LD_PRELOAD"))
     # A program built with AddressSanitizer refuses to start behind another preloaded library.
     variables["ASAN_OPTIONS"] = _joined(":", "verify_asan_link_order=0", given.get("ASAN_OPTIONS"))

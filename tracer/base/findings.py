@@ -44,6 +44,8 @@ class Evidence:
     line: int | None = None
     file: str = ""
     text: str = ""
+    stack: tuple[str, ...] = ()
+    """For an event of a Python program: the operator, then the program's own lines from the inside out."""
 
 
 @dataclass(frozen=True)

@@ -19,5 +19,10 @@ class PaintedLine(Generic[T]):
         self._values[first + 1 : last + 1] = value, self._values[last]
         self._edges[first:last] = start, end
 
+    def between(self, start: int, end: int) -> list[T]:
+        """What is visible there. A range that another has cut in two comes twice."""
+        values = self._values[bisect_right(self._edges, start) : bisect_left(self._edges, end) + 1]
+        return [value for value in values if value is not None]
+
     def __getitem__(self, point: int) -> T | None:
         return self._values[bisect_right(self._edges, point)]

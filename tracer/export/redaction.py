@@ -23,7 +23,7 @@ from hipscope.tracer.rocm import log_prefix
 from hipscope.tracer.storage.lines import line_count
 from hipscope.tracer.storage.part import Part, Source
 from hipscope.tracer.tables.breakage import BROKEN_LINES
-from hipscope.tracer.tables.events import CALLS, KERNEL_CODE, MARKERS, MESSAGES, PROCESSES
+from hipscope.tracer.tables.events import CALLS, KERNEL_CODE, MARKERS, MEMORY_EVENTS, MESSAGES, PROCESSES
 
 ABOUT = "Redacted: folders, host and user names and the program's own output were removed."
 _FRAMEWORK_MARKER = r"^(?:aten|c10d|nccl|rccl):{1,2}\w+$"
@@ -104,6 +104,8 @@ def _copy_tables(part: Part, copy: Part, scrubber: Scrubber, identities: pl.Data
             rows = _safe_messages(rows, is_broken)
         elif name == CALLS.name and "args" in rows.columns:
             rows = rows.with_columns(pl.when(pl.col("name") != "hiprtcCreateProgram").then("args"))
+        elif name == MEMORY_EVENTS.name and "text" in rows.columns:
+            rows = rows.with_columns(pl.when(pl.col("action") != "name").then(text))
         elif name == MARKERS.name and "text" in rows.columns:
             rows = rows.with_columns(text=pl.when(text.str.contains(_FRAMEWORK_MARKER)).then(text).fill_null(REMOVED))
         copy.add_batch(name, rows.with_columns(map(scrubber.scrubbed, rows.select(pl.col(pl.String)))))

@@ -3,6 +3,7 @@
 start, rank, version, device    what it is and what it runs on
 variable, runtime, layer, count, unknown    how it was recorded; these stay in the source
 fallback                        why the runtime's log stands in for records of its calls
+unhooked                        a framework, and why its hook is off
 unseen, resume                  a kernel came from no recorded call; --keep-last has cut what came before
 code, line                      the module and offset of an address; its source line
 crash, frame                    a fatal signal, and the stack
@@ -24,6 +25,7 @@ _SIGNALS = (
 )
 _SIGNAL_NAMES = dict(enumerate((f"SIG{name}" for name in _SIGNALS.split()), 1))
 _LOG_LACKS = "It has no call sites, GPU times or code."
+_WITHOUT_HOOK = "The program ran on, and the report lacks what that hook gives."
 _UNSEEN = (
     "Some kernels came from calls that went round the preloaded library, as those of a library opened with "
     "RTLD_DEEPBIND do. Record with --layer logs to see them."
@@ -79,6 +81,9 @@ class ProcessFacts:
             self.devices.append(numbers | identity | {"line": line})
         elif kind == "fallback":
             self.damage.append(f"The runtime's log stands in for a record of its calls, because {text}. {_LOG_LACKS}")
+        elif kind == "unhooked":
+            hook, _, why = text.partition(": ")
+            self.damage.append(f"The hook for {hook} is off, because {why.rstrip('.')}. {_WITHOUT_HOOK}")
         elif kind == "unseen":
             self.damage.append(_UNSEEN)
         elif kind == "cut":

@@ -42,10 +42,10 @@ def _finding(run: Run, race: Race) -> Finding:
     made = streams(run).filter(process=race.process, stream=other.stream)["created"].item()
     return race.finding(
         title=(
-            f"{null.name} on the null stream {'may race' if race.grade is Grade.POSSIBLE else 'races'} with "
-            f"non-blocking {other.stream_name} on buf {race.buffer}"
+            f"{null.label} on the null stream {'may race' if race.grade is Grade.POSSIBLE else 'races'} with "
+            f"non-blocking {other.stream_name} on {race.buffer_name}"
         ),
-        subject=f"{other.name}   {naming.stream(run, race.process, other.stream, with_address=True)}",
+        subject=f"{other.label}   {naming.stream(run, race.process, other.stream, with_address=True)}",
         why=(
             "A stream made with hipStreamNonBlocking neither waits for the null stream nor is waited for by it, so "
             "code that is right on a blocking stream gives wrong results here."

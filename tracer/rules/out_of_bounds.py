@@ -9,11 +9,12 @@ from hipscope.tracer.base.prose import sentences
 from hipscope.tracer.model.access.accesses import accesses
 from hipscope.tracer.model.access.bounds import with_bounds
 from hipscope.tracer.model.access.terms import Basis, Direction
-from hipscope.tracer.model.calls.lookup import Row
+from hipscope.tracer.model.calls.lookup import Row, first_row
 from hipscope.tracer.model.calls.processes import processes
 from hipscope.tracer.model.failures.faults import PAGE_BYTES, Fault, faults
 from hipscope.tracer.model.failures.wraps import wrap_leading_to
 from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.objects.memory import live_buffers
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.code.kernel import Mode
 from hipscope.tracer.rules.common import coverage, dangling, failing
@@ -76,6 +77,14 @@ def _fault_in(run: Run, access: Row, first: int, end: int) -> Fault | None:
     return next((one for one in later if one.address is None or first - PAGE_BYTES < one.address < end), None)
 
 
+def _effect(run: Run, access: Row, mode: Mode, first: int, end: int) -> str:
+    effect = "It gets" if mode is Mode.READ else "That overwrites"
+    blocks = live_buffers(run, access["process"], access["event"]).drop_nulls("parent")
+    if neighbour := first_row(blocks.filter(pl.col("address") < end, pl.col("limit") > first).sort("address")):
+        return f"{effect} part of its neighbour, {buffer_described(neighbour)}, and nothing faults."
+    return f"{effect} whatever lies there, and faults only if that page is not mapped."
+
+
 def _finding(run: Run, access: Row, mode: Mode, first: int, end: int, through: str) -> Finding:
     kernel, buffer = naming.kernel_in(run, access["name"]), buffer_row(run, access["process"], access["buffer"])
     is_past = end > access["end"]
@@ -85,12 +94,11 @@ def _finding(run: Run, access: Row, mode: Mode, first: int, end: int, through: s
     fault = _fault_in(run, access, first, end)
     wrap = not is_past and wrap_leading_to(first - access["address"], access["end"] - access["address"])
     wraps = wrap and wrap.is_signed
-    effect = "It gets whatever lies there" if mode is Mode.READ else "That overwrites whatever lies there"
     return Finding(
         rule=RULE.id,
         severity=Severity.ERROR,
         confidence=confidence,
-        title=f"{kernel} {VERBS[mode]} up to {distance} {where} of buf {access['buffer']}",
+        title=f"{kernel} {VERBS[mode]} up to {distance} {where} of {naming.buffer(buffer)}",
         subject=f"{through}   {naming.stream(run, access['process'], access['stream'])}",
         explanation=sentences(
             f"{failing.call_named(run, access['tick'])} gave {buffer_described(buffer)} to {kernel} as {through}.",
@@ -99,7 +107,7 @@ def _finding(run: Run, access: Row, mode: Mode, first: int, end: int, through: s
             "The buffer has more than 2^31 elements, so a signed 32-bit index wraps and becomes negative."
             if wraps
             else None,
-            dangling.effect(fault) if fault else f"{effect}, and faults only if that page is not mapped.",
+            dangling.effect(fault) if fault else _effect(run, access, mode, first, end),
             assumption,
         ),
         fix=WIDEN_INDEX if wraps else _FIX_BOUNDS if access["shape"] else _FIX_SIZES,
@@ -135,6 +143,7 @@ It runs the kernel's [machine code](../kernel-code.md) on the launch's arguments
 `--thorough` runs all of it.
 
 It is silent where an address or a condition depends on data, and inside a memory pool whose blocks it is not told of.
+A recording [knows those of PyTorch and CuPy](../python.md).
 """,
     needs=coverage.EVERY_ARGUMENT,
     check=_check,

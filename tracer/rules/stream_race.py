@@ -17,8 +17,8 @@ def _finding(_run: Run, race: Race) -> Finding:
     if second.verb == "frees":
         effect = f"The pool can hand the block out again while {first.name} still uses it."
     return race.finding(
-        title=f"{first.stream_name} and {second.stream_name} {may} on buf {race.buffer}",
-        subject=f"{first.name}, then {'another' if second.name == first.name else second.name}",
+        title=f"{first.stream_name} and {second.stream_name} {may} on {race.buffer_name}",
+        subject=f"{first.label}, then {'another' if second.label == first.label else second.label}",
         why=effect,
         fix=f"Add {race.where_to_wait}",
     )
@@ -55,10 +55,12 @@ RULE = Rule(
     | No evidence of a write; atomics, offsets, a mask, a halo or signalling could explain it | note, possible |
     | A host function or a graph's event node could order it; lines are missing | note, possible |
 
-    For a guess, pointers must be equal, or lie in an exact range. Sharing an allocation is not enough, so
-    sub-allocators such as PyTorch's raise nothing. What a program calls its kernels and types decides nothing. A
-    successful `hipEventQuery` counts as a wait. RCCL's kernels take their turn on a stream, but their arguments are
-    passed over.
+    For a guess, pointers must be equal, or lie in an exact range. Sharing an allocation is not enough. What a program
+    calls its kernels and types decides nothing. A successful `hipEventQuery` counts as a wait. RCCL's kernels take
+    their turn on a stream, but their arguments are passed over.
+
+    A block that [an allocator](../python.md) hands out again while another stream still uses it is a race between its
+    two owners. In PyTorch that is a forgotten `record_stream`.
 
     It needs HIP calls and kernel arguments: `AMD_LOG_LEVEL=3`, or 4 from ROCm 7.1. It cannot see pointers held in
     device memory, or the host's own reads and writes. Without code, a pointer inside a struct gives at most a

@@ -16,7 +16,7 @@ from hipscope.tracer.model.objects.kernels import is_origin
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.kernels import Origin
 from hipscope.tracer.rules.common import coverage, dangling, failing
-from hipscope.tracer.rules.common.buffers import buffer_described, buffer_row
+from hipscope.tracer.rules.common.buffers import buffer_described, buffer_named, buffer_row
 from hipscope.tracer.rules.common.code_coverage import has_code, kernels_named, lacks_of_code
 from hipscope.tracer.rules.common.witnesses import argument_named, bytes_named, surety, witnessed
 from hipscope.tracer.rules.rule import Lack, Results, Rule
@@ -56,7 +56,7 @@ def _of_pointer(run: Run, access: Row) -> Finding:
     kernel = naming.kernel_in(run, access["name"])
     said = "Nothing has touched it. Without the kernel's code, it is a guess that it reads through that const pointer."
     return _finding(
-        run, access, Severity.WARNING, f"{kernel} is given buf {access['buffer']}, which nothing has written", said
+        run, access, Severity.WARNING, f"{kernel} is given {buffer_named(run, access)}, which nothing has written", said
     )
 
 
@@ -77,7 +77,7 @@ def _of_bytes(run: Run, read: "UnwrittenRead") -> Finding:
         assumption,
     )
     kernel = naming.kernel_in(run, access["name"])
-    title = f"{kernel} reads {unwritten} of buf {access['buffer']}, which nothing has written"
+    title = f"{kernel} reads {unwritten} of {buffer_named(run, access)}, which nothing has written"
     severity = severities.get(read.share, Severity.ERROR if confidence is Confidence.PROVEN else Severity.WARNING)
     if read.share in (Share.ALL, Share.BLIND) and not reaches_host(run, access["process"], access["event"]):
         severity, said = Severity.NOTE, sentences(said, "No result of it is copied to the host, as in a benchmark.")

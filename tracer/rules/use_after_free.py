@@ -23,7 +23,7 @@ from hipscope.tracer.model.objects.handles import handles
 from hipscope.tracer.model.objects.memory import allocations, resolve
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.calls import Action
-from hipscope.tracer.rules.common import coverage, dangling, failing
+from hipscope.tracer.rules.common import blocks, coverage, dangling, failing
 from hipscope.tracer.rules.common.witnesses import argument_named, first_witness, surety
 from hipscope.tracer.rules.rule import Lack, Results, Rule
 
@@ -38,7 +38,7 @@ def _check(run: Run) -> Results:
     if len(dead := dead_handle_uses(run)):
         yield from (_of_object(run, use) for use in dangling.first_of_each(dead, "kind", "destroyed"))
     if allocations(run)["destroyed"].count():
-        yield from _of_kernels(run)
+        yield from _of_accesses(run)
         yield from filter(None, (_of_call(run, use) for use in _call_uses(run)))
     if len(vanished := vanished_arguments(run)):
         yield from (_of_vanished(run, use) for use in dangling.first_of_each(vanished, "name", "position"))
@@ -46,15 +46,19 @@ def _check(run: Run) -> Results:
         yield Lack("Up to ROCm 6.3 the log leaves out a kernel's freed pointers. ROCm 6.4 and later print them.")
 
 
-def _of_kernels(run: Run) -> Results:
-    stale = accesses(run).filter("is_kernel", pl.col("freed").is_not_null(), ~ACCESS.is_lookalike)
+def _of_accesses(run: Run) -> Results:
+    stale = accesses(run).filter(pl.col("freed").is_not_null(), ~ACCESS.is_lookalike)
     if stale.is_empty():
         return
     direct = stale.filter(~pl.col("tick").is_in(graphs(run).launches["call"].implode()))
-    uses = with_uses(run, with_bounds(run, direct))
-    firsts = dangling.first_of_each(uses.filter(pl.col("use") >= Use.POSSIBLE), "name", "position", "use")
-    yield from filter(None, (_of_kernel(run, use) for use in firsts))
-    yield from dangling.undecided(uses)
+    of_hip = resolve(run, direct, at="event")
+    is_released = of_hip["freed"].is_not_null()
+    released = direct.with_columns(of_hip).filter(is_released & direct["is_kernel"])
+    for rows, finding in ((released, _of_kernel), (direct.filter(~is_released), _of_block)):
+        uses = with_uses(run, with_bounds(run, rows))
+        firsts = dangling.first_of_each(uses.filter(pl.col("use") >= Use.POSSIBLE), "name", "position", "use")
+        yield from filter(None, (finding(run, use) for use in firsts))
+        yield from dangling.undecided(uses)
 
 
 def _call_uses(run: Run) -> list[Row]:
@@ -122,6 +126,34 @@ def _of_kernel(run: Run, use: Row) -> Finding | None:
         processes=(use["process"],),
         event=use["event"],
         explains=dangling.fault_and_aftermath(run, fault) | {use["event"]},
+        picture=MemoryPicture(use["address"], buffer=use["buffer"]),
+    )
+
+
+def _of_block(run: Run, use: Row) -> Finding | None:
+    """HIP's buffer is still there, so nothing faults."""
+    if use["basis"] == Basis.GUESS and may_be_an_end(run, accesses(run), use):
+        return None
+    block, name = dangling.buffer_of(run, use), naming.kernel_in(run, use["name"])
+    argument = argument_named(run, use) if use["is_kernel"] else ""
+    return Finding(
+        rule="use-after-free",
+        severity=Severity.WARNING,
+        confidence=Confidence.LIKELY,
+        title=f"{name} was given {naming.buffer(block)} after it was freed",
+        subject=f"{argument}   {naming.stream(run, use['process'], use['stream'])}".strip(),
+        explanation=sentences(
+            dangling.life_of(run, block),
+            f"Then {failing.call_named(run, use['tick'])} was given a pointer into it.",
+            first_witness(run, use) if use["use"] == Use.SURE else None,
+            f"That works only until {blocks.allocator_of(block)} hands the memory out again.",
+        ),
+        fix=f"Keep a reference to the {blocks.noun_for(block)} for as long as its address is in use.",
+        evidence=(Evidence("used", event=use["event"]), *dangling.life_evidence(block["created"], use["freed"])),
+        count=use["repeats"],
+        key=f"{naming.kernel(use['name'])} {use['position']}",
+        processes=(use["process"],),
+        event=use["event"],
         picture=MemoryPicture(use["address"], buffer=use["buffer"]),
     )
 
@@ -250,7 +282,8 @@ It needs `AMD_LOG_LEVEL=5` for kernel arguments, and `hipscope record` for libra
 leaves a freed pointer out, just as it does a null one, so there a missing argument is a note.
 
 It is silent when the address has been given out again, and when lines that could show that are missing. `hipFree`
-while a kernel still runs is correct, as it waits. Frees inside a caching allocator such as PyTorch's are not logged.
+while a kernel still runs is correct, as it waits. No log shows the frees inside a caching allocator. In a recording,
+the use of a [block that was dropped](../python.md) is a warning, until its memory has another owner.
 """,
     needs=coverage.EVERY_ARGUMENT,
     check=_check,

@@ -11,7 +11,7 @@ import polars as pl
 
 from hipscope.tracer.storage.lines import Frame, LineStore
 from hipscope.tracer.storage.part import Part, Source
-from hipscope.tracer.tables.events import CALLS, DISPATCHES, GRAPH_NODES, KERNEL_ARGS, STACKS
+from hipscope.tracer.tables.events import CALLS, DISPATCHES, GRAPH_NODES, KERNEL_ARGS, MEMORY_EVENTS, STACKS
 from hipscope.tracer.tables.schema import BLOCK, GROUPS, Table
 
 RECORDING = "recording"
@@ -37,6 +37,8 @@ class RecordLines(LineStore):
             lines[call["line"]] = self._entry(call)
         for call in self._rows(CALLS, "end_line", page):
             lines[call["end_line"]] = _return(call)
+        for block in self._rows(MEMORY_EVENTS, "line", page):
+            lines[block["line"]] = _block(block)
         arguments = defaultdict(list)
         for argument in self._rows(KERNEL_ARGS, "line", page):
             arguments[argument["line"]].append(_argument(argument))
@@ -86,6 +88,13 @@ def _thread(row: _Row) -> str:
 def _return(call: _Row) -> str:
     made = f" : {call['created'] % 2**64:#x}" if call["created"] else ""
     return f"{call['name']}: Returned {call['status']}{made}{_thread(call)}"
+
+
+def _block(row: _Row) -> str:
+    stream = row["stream_address"] and f"stream:{row['stream_address'] % 2**64:#x}"
+    operands = (f"{row['address']:#x}", row["size_bytes"], stream, row["allocator"], row["text"])
+    where = f" at {row['site']}" if row["site"] else ""
+    return f"Block: {row['action']} ( {', '.join(map(str, filter(None, operands)))} ){where}{_thread(row)}"
 
 
 def _kernel(word: str, row: _Row, arguments: list[str]) -> str:

@@ -1,5 +1,7 @@
 """The tables that readers fill. Unknown is null, never 0."""
 
+from enum import StrEnum
+
 from hipscope.tracer.tables.schema import ID, LAUNCH_SHAPE, ORIGIN, PROCESS, THREAD, Column, Holds, Table
 
 _CALL = Column("call", Holds.EVENT, "The row of `calls` that issued it")
@@ -102,6 +104,15 @@ CALLS = Table(
     ),
 )
 
+
+class FrameKind(StrEnum):
+    NATIVE = "native"
+    OPERATOR = "operator"
+    BACKWARD = "backward"
+    PACKAGE = "package"
+    PYTHON = "python"
+
+
 STACKS = Table(
     "stacks",
     "One row per frame of each distinct stack that a recorded call came from. ROCm's own frames are left out.",
@@ -111,6 +122,8 @@ STACKS = Table(
         Column("depth", Holds.INTEGER, "The frame's place in it, from 0 for the innermost"),
         Column("function", Holds.TEXT, "The function, where its module has a symbol for it"),
         Column("place", Holds.TEXT, "File and line, or module and offset"),
+        Column("kind", Holds.TEXT, "`native`, `python`, an installed `package`, or PyTorch's `operator` or `backward`"),
+        Column("operands", Holds.TEXT, "The types and shapes of an operator's tensors"),
     ),
 )
 
@@ -124,6 +137,7 @@ DISPATCHES = Table(
         _CALL,
         *_KERNEL,
         CODE,
+        Column("operator", Holds.TEXT, "The operation that XLA compiled it from"),
         *LAUNCH_SHAPE,
         Column("scratch_bytes", Holds.INTEGER, "Private memory per work-item"),
         _STREAM,
@@ -217,11 +231,16 @@ MEMORY_EVENTS = Table(
     (
         ID,
         PROCESS,
+        THREAD,
         _CALL,
-        Column("action", Holds.TEXT, "`allocate` or `free`"),
+        Column("action", Holds.TEXT, "`allocate` or `free`; `describe` or `name`; `disown`, for all of an allocator's"),
         Column("address", Holds.ADDRESS, "The first byte"),
         Column("size_bytes", Holds.INTEGER, "Its size"),
         Column("allocator", Holds.TEXT, "The allocator that carved it out of a buffer; null for a buffer itself"),
+        Column("stream_address", Holds.ADDRESS, "The stream that a block is taken for"),
+        Column("text", Holds.TEXT, "The name, or the tensor that it holds, as in `float32[4, 8]`"),
+        Column("site", Holds.TEXT, "As in `calls`"),
+        Column("stack", Holds.INTEGER, "Its rows in `stacks`"),
         _DEVICE,
         *ORIGIN,
     ),

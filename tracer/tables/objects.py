@@ -36,7 +36,7 @@ STREAMS = Table(
 
 ALLOCATIONS = Table(
     "allocations",
-    "One row per buffer.",
+    "One row per buffer from HIP, and per block that an allocator carved out of one.",
     (
         PROCESS,
         Column("buffer", Holds.INTEGER, "Its number in the process, from 1"),
@@ -44,8 +44,14 @@ ALLOCATIONS = Table(
         Column("address", Holds.ADDRESS, "Its first byte"),
         Column("size_bytes", Holds.INTEGER, "Its size"),
         *_LIFETIME,
+        Column("parent", Holds.INTEGER, "For a block, the buffer that it lies in, or 0 if that is unknown"),
+        Column("allocator", Holds.TEXT, "For a block, who handed it out, such as `CuPy` or `PyTorch`"),
+        Column("site", Holds.TEXT, "For a block, where the program took it"),
+        Column("stream", Holds.INTEGER, "For a block, the row of `streams` that it was taken for"),
+        Column("dtype", Holds.TEXT, "The type of the tensor that it was taken for, such as `float32`"),
+        Column("shape", Holds.TEXT, "That tensor's sizes, such as `[4, 8]`"),
+        Column("name", Holds.TEXT, "What the program called it"),
         Column("device", Holds.INTEGER, "The GPU that holds it; null for the host's memory", internal=True),
-        Column("parent", Holds.INTEGER, "For an allocator's block, the buffer that it lies in", internal=True),
         Column(
             "segment", Holds.INTEGER, "The same for all buffers that are parts of one range of memory", internal=True
         ),

@@ -9,7 +9,7 @@ from hipscope.views.text import printable
 
 SCHEMA = 1
 _PLAIN = ("rule", "severity", "confidence", "count", "title", "subject", "explanation", "fix", "reproduce")
-_OF_EVIDENCE = ("file", "line", "text", "note")
+_OF_EVIDENCE = ("file", "line", "text", "note", "stack")
 
 
 def render(report: Report) -> str:

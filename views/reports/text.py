@@ -10,6 +10,7 @@ from hipscope.views.text import clipped, printable
 
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
 _MOST_PROBLEMS = 20
+_MOST_FRAMES = 6
 
 
 def render(report: Report) -> str:
@@ -66,7 +67,9 @@ def _subject(finding: Finding, width: int) -> str:
 def evidence_lines(item: Evidence, width: int) -> str:
     heading = "  ".join(filter(None, [styled(printable(wording.file_and_line(item)), fg="blue"), printable(item.note)]))
     text = clipped(printable(wording.without_prefix(item)), width - 6)
-    return f"    {heading}\n      {styled(text, dim=True)}" if text else f"    {heading}"
+    frames = (clipped(printable(frame), width - 8) for frame in item.stack[:_MOST_FRAMES])
+    lines = [f"    {heading}", text and f"      {styled(text, dim=True)}", *(f"        {frame}" for frame in frames)]
+    return "\n".join(filter(None, lines))
 
 
 def _problems(report: Report, width: int) -> str:

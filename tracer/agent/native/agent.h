@@ -13,6 +13,7 @@
  *   timing.c, queues.c, roctx.c, sdk.c   GPU times, through ROCr's table or rocprofiler-sdk; markers
  *   packets.c     kernels on their way to the GPU, and those given to a graph
  *   calls.c       records a call, as its prototype says. ../wrappers.py writes a hook for each
+ *   blocks.c, frameworks.c   an allocator's blocks; starts the hooks for Python's frameworks
  *   process.c     how the process started and ended, and its crash
  *   dlsym.c       gives the hooks to those who look a function up
  *
@@ -27,6 +28,7 @@
 
 #define EXPORT __attribute__((visibility("default")))
 #define HIDDEN __attribute__((visibility("hidden")))
+#define WEAK __attribute__((weak, visibility("default")))
 #define PRINTF __attribute__((format(printf, 1, 2)))
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 #define COUNT(array) (sizeof(array) / sizeof *(array))
@@ -44,6 +46,7 @@ enum kind {
     DISPATCH,   /* value: the kernel. A `struct dispatch`, then its arguments */
     NODE,       /* value: the kernel. The node's handle, then the arguments that the program gave it */
     RAN,        /* time: the start on the GPU. A `struct ticket`, then the end */
+    BLOCK = 12, /* value: a block_action. A `struct block_record` */
 };
 struct head {
     word time_ns : 59, kind : 5;
@@ -133,6 +136,7 @@ void record(const char *format, ...) PRINTF;
 void record_fact(const char *format, ...) PRINTF; /* SURVIVING */
 void record_last(const char *format, ...) PRINTF; /* LAST */
 void define(const char *format, ...) PRINTF;      /* see readers/recording/definitions.py */
+word text_number(const char *text);               /* defines it, the first time */
 const char *one_line(const char *text, char *buffer, size_t capacity);
 
 /* hooks.c */
@@ -192,7 +196,8 @@ word python_digest(const void *frame);    /* of it and its callers */
 struct python_frame next_python_frame(const void **frame); /* without a file after the last */
 bool is_interpreter(word address);
 
-/* stacks.c. `written_at` is 0, or where a launch was written that comes from a generated stub. */
+/* stacks.c. `written_at` is 0, or where a launch was written that comes from a generated stub. Without a
+ * `return_slot` there are no native frames. */
 uint32_t stack_of(const word *return_slot, word written_at);
 
 /* metadata.c */
@@ -203,6 +208,7 @@ struct kernel {
     word code;                   /* the digest of its code object, or 0 if that is unknown */
     uint32_t count, block_bytes; /* of the program's own arguments */
     struct argument { uint32_t offset, size; word is_pointer; char *name; } *arguments;
+    char *operation; /* of the framework, that it was compiled from */
     uint32_t number; /* in the records, from its first use */
     word function;   /* that the program last launched it by */
 };
@@ -283,3 +289,9 @@ struct prototype {
 void enter_call(struct call *call), leave_call(struct call *call);
 void configured(struct call *call), copied_batch(struct call *call), gave_function(struct call *call);
 void read_last_error(struct call *call);
+
+/* blocks.c. hipscope.h, ../hooks and readers/recording/blocks.py have the same numbers. */
+enum block_action { TAKE, DROP, DESCRIBE, NAME, DISOWN };
+
+/* frameworks.c */
+void python_loads_extension(void);

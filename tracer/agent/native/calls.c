@@ -4,7 +4,7 @@
 #include <dlfcn.h>
 #include <string.h>
 
-enum { MOST_OPEN_CALLS = 16, MOST_OPERAND_BYTES = 256, LONGEST_TEXT = 4096 };
+enum { MOST_OPEN_CALLS = 16, MOST_OPERAND_BYTES = 256 };
 
 struct open_call { const word *return_slot; uint32_t stack; bool is_hip; };
 
@@ -23,21 +23,6 @@ static word pointed_to(const struct call *call, int position)
 static bool is_hip(const struct call *call) { return strcmp(call->hook->prototype->domain, "hip") == 0; }
 
 /* ---- The two records. ---- */
-
-static word text_number(const char *text)
-{
-    static struct map defined; /* under the sink's lock */
-    char line[LONGEST_TEXT];
-    word number = mixed(digest(line, strlen(one_line(text, line, sizeof line))), sink_generation);
-    if (!sink_enter())
-        return number;
-    bool is_new = !map_get(&defined, number);
-    map_put(&defined, number, &defined);
-    sink_leave();
-    if (is_new)
-        define("text\n%lu\n%s", number, line);
-    return number;
-}
 
 static void copy_operand(uint8_t *copy, const struct call *call, struct operand operand)
 {

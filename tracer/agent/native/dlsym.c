@@ -24,6 +24,8 @@ static void *find_sdk_tool(void *library, const char *name)
 
 __attribute__((used)) symbol_finder *choose_dlsym(void *library, const char *name)
 {
+    if (library != RTLD_DEFAULT && strncmp(name, "PyInit_", 7) == 0)
+        python_loads_extension();
     if (library == RTLD_DEFAULT && strcmp(name, "rocprofiler_configure") == 0)
         return find_sdk_tool;
     return library != RTLD_NEXT && hook_named(name) ? find_hooked_symbol : real_dlsym();

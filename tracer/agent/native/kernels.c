@@ -14,6 +14,7 @@ static struct map by_object;  /* a kernel is never freed */
 static struct map by_handle;  /* of a reader or an executable, the digest of its code; of a symbol, its kernel */
 static struct map by_function;
 static struct map known_code; /* a set of digests */
+static struct map announced;  /* by name, what a framework has said of the next kernel that is loaded */
 
 static void *get(const struct map *map, word key)
 {
@@ -32,6 +33,28 @@ static void put(struct map *map, word key, void *value)
 
 static struct kernel *namesakes(const char *symbol) { return get(&by_name, digest(symbol, name_length(symbol))); }
 
+/* `names` are those of its first arguments, with blanks between them. Either text may be empty. */
+EXPORT void hipscope_announce_kernel(const char *symbol, const char *operation, const char *names)
+{
+    char *text, line[1024];
+    word key = digest(symbol, strlen(symbol));
+    if (asprintf(&text, "%s\n%s", one_line(operation, line, sizeof line), names) < 0)
+        return;
+    pthread_mutex_lock(&lock);
+    free(map_get(&announced, key));
+    map_put(&announced, key, text);
+    pthread_mutex_unlock(&lock);
+}
+
+static void apply_announcement(struct kernel *kernel, word key)
+{
+    char *rest = map_get(&announced, key);
+    map_put(&announced, key, NULL);
+    kernel->operation = strsep(&rest, "\n");
+    for (uint32_t i = 0; i < kernel->count && rest && *rest; i++)
+        kernel->arguments[i].name = strsep(&rest, " ");
+}
+
 static void learn_kernels(struct kernel *kernels, word code)
 {
     pthread_mutex_lock(&lock);
@@ -39,6 +62,7 @@ static void learn_kernels(struct kernel *kernels, word code)
         word key = digest(kernel->symbol, strlen(kernel->symbol));
         kernels = kernel->next;
         kernel->code = code;
+        apply_announcement(kernel, key);
         kernel->next = map_get(&by_name, key);
         map_put(&by_name, key, kernel);
     }
@@ -171,6 +195,8 @@ static void define_kernel(const struct kernel *kernel, uint32_t number)
         define("kernel\n%u\n%016lx\n%.*s%s", number, kernel->code, (int)strcspn(kernel->symbol, "\n"),
                kernel->symbol, arguments);
     free(arguments);
+    if (kernel->operation && *kernel->operation)
+        define("operation\n%u\n%s", number, kernel->operation);
 }
 
 /* Two threads may both define it, each with a number of its own. */

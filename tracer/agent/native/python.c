@@ -4,7 +4,6 @@
 
 #include <string.h>
 
-#define WEAK __attribute__((weak, visibility("default")))
 #define FIELD(object, offset) (*(char **)((object) + (offset)))
 
 extern const word Py_Version WEAK; /* from Python 3.11 */
@@ -82,7 +81,7 @@ struct python_frame next_python_frame(const void **next)
     for (const char *frame; (frame = *next);) {
         const char *code = code_of(frame, at), *file = code ? ascii(FIELD(code, CODE_FILE), at) : NULL;
         *next = FIELD(frame, at->previous);
-        if (file && strcmp(file, "<shim>") != 0)
+        if (file && strcmp(file, "<shim>") != 0 && !strstr(file, "/tracer/agent/hooks/"))
             return (struct python_frame){key_of(frame, code, at) | 1ul << 63, file, ascii(FIELD(code, CODE_NAME), at),
                                          PyCode_Addr2Line(code, FIELD(frame, at->instruction) - code - at->bytecode)};
     }

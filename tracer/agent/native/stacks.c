@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unwind.h>
 
-enum { MOST_UNWOUND = 32, NATIVE_FRAMES = 8, PYTHON_FRAMES = 8, OWN_PYTHON_FRAMES = 4 };
+enum { MOST_UNWOUND = 32, NATIVE_FRAMES = 8, OPERATOR_FRAMES = 2, PYTHON_FRAMES = 8, OWN_PYTHON_FRAMES = 4 };
 enum { BUCKETS = 1 << 14, MOST_SIGHTINGS = 1 << 17 };
 
 struct sighting {
@@ -19,19 +19,20 @@ struct sighting {
 struct stack {
     word site; /* the program's own line, if one is among the frames */
     size_t count;
-    word frames[NATIVE_FRAMES + PYTHON_FRAMES + OWN_PYTHON_FRAMES];
+    word frames[NATIVE_FRAMES + OPERATOR_FRAMES + PYTHON_FRAMES + OWN_PYTHON_FRAMES];
 };
 
 static struct sighting *buckets[BUCKETS]; /* read without a lock, and only ever added to */
 static size_t sighting_count;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct map described, numbers;
+static struct map python_stacks; /* by number, those that have no other frames */
 
 static void forget_stacks(void)
 {
     if (sighting_count)
         memset(buckets, 0, sizeof buckets);
-    described = numbers = (struct map){0};
+    described = numbers = python_stacks = (struct map){0};
     sighting_count = 0;
     pthread_mutex_init(&lock, NULL);
 }
@@ -107,15 +108,15 @@ static void add_native_frame(struct stack *stack, word return_address)
 static bool is_installed(const char *file)
 {
     return strstr(file, "/lib/python3") || strstr(file, "/site-packages/") || strstr(file, "/bin/") ||
-           strncmp(file, "<frozen", 7) == 0;
+           strstr(file, "/torchinductor_") || strncmp(file, "<frozen", 7) == 0;
 }
 
 static void add_python_frame(struct stack *stack, struct python_frame frame)
 {
     char file[1024], function[256];
     if (is_undescribed(frame.key))
-        define("python\n%lu\n%s:%d\n%s", frame.key, one_line(frame.file, file, sizeof file), frame.line,
-               one_line(frame.function, function, sizeof function));
+        define("%s\n%lu\n%s:%d\n%s", is_installed(frame.file) ? "package" : "python", frame.key,
+               one_line(frame.file, file, sizeof file), frame.line, one_line(frame.function, function, sizeof function));
     stack->frames[stack->count++] = frame.key;
 }
 
@@ -135,6 +136,70 @@ static void add_python_frames(struct stack *stack, const void *python)
     stack->site = in_file ?: in_string ?: innermost;
 }
 
+/* ---- A framework's operators, as frames between the native ones and Python's. Their hook owns the texts. ---- */
+
+static THREAD_LOCAL struct operators {
+    struct operator { word key; const char *name, *operands; } current, backward;
+    uint32_t forward_stack; /* stands in for the Python frames of a backward pass */
+} operators;
+
+static struct operator operator_of(const char *name, const char *operands)
+{
+    word key = name ? mixed(digest(name, strlen(name)), operands ? digest(operands, strlen(operands)) : 0) : 0;
+    return (struct operator){name ? key | 1ul << 63 : 0, name, operands};
+}
+
+/* A null name ends either. */
+EXPORT void hipscope_set_operator(const char *name, const char *operands)
+{
+    operators.current = operator_of(name, operands);
+}
+
+EXPORT void hipscope_set_backward(const char *name, uint32_t forward_stack)
+{
+    operators.backward = operator_of(name, NULL);
+    operators.forward_stack = forward_stack;
+}
+
+EXPORT uint32_t hipscope_python_stack(void)
+{
+    struct operators around = operators;
+    operators = (struct operators){0};
+    uint32_t stack = innermost_python_frame() ? stack_of(NULL, 0) : 0;
+    operators = around;
+    return stack;
+}
+
+static void add_operator_frame(struct stack *stack, const char *kind, struct operator operator)
+{
+    char name[256], operands[1024];
+    if (!operator.key)
+        return;
+    if (is_undescribed(operator.key))
+        define("%s\n%lu\n%s\n%s", kind, operator.key, one_line(operator.name, name, sizeof name),
+               one_line(operator.operands, operands, sizeof operands));
+    stack->frames[stack->count++] = operator.key;
+}
+
+static bool add_forward_frames(struct stack *stack)
+{
+    pthread_mutex_lock(&lock);
+    const struct stack *forward = operators.forward_stack ? map_get(&python_stacks, operators.forward_stack) : NULL;
+    pthread_mutex_unlock(&lock);
+    for (size_t i = 0; forward && i < forward->count; i++)
+        stack->frames[stack->count++] = forward->frames[i];
+    stack->site = forward ? forward->site : 0;
+    return forward;
+}
+
+static void keep_python_stack(word number, const struct stack *stack)
+{
+    struct stack *copy = malloc(sizeof *copy);
+    pthread_mutex_lock(&lock);
+    map_put(&python_stacks, number, copy ? memcpy(copy, stack, sizeof *copy) : NULL);
+    pthread_mutex_unlock(&lock);
+}
+
 /* ---- Whole stacks. ---- */
 
 static uint32_t number_of(const struct unwinding *unwinding, word written_at, const void *python)
@@ -142,9 +207,14 @@ static uint32_t number_of(const struct unwinding *unwinding, word written_at, co
     struct stack stack = {0};
     for (uint32_t i = 0; i < unwinding->count && stack.count < NATIVE_FRAMES; i++)
         add_native_frame(&stack, i == 0 && written_at ? written_at : unwinding->links[i].address);
-    add_python_frames(&stack, python);
-    bool is_new;
+    add_operator_frame(&stack, "operator", operators.current);
+    add_operator_frame(&stack, "backward", operators.backward);
+    bool is_pythons = stack.count == 0, is_new;
+    if (!add_forward_frames(&stack))
+        add_python_frames(&stack, python);
     word number = intern(&numbers, digest(&stack, sizeof stack), &is_new);
+    if (is_new && is_pythons)
+        keep_python_stack(number, &stack);
     if (is_new) {
         char text[COUNT(stack.frames) * sizeof "\n18446744073709551615"] = "", *end = text;
         for (size_t i = 0; i < stack.count; i++)
@@ -157,7 +227,8 @@ static uint32_t number_of(const struct unwinding *unwinding, word written_at, co
 static uint32_t unwind(word key, const word *return_slot, word written_at, const void *python)
 {
     struct unwinding unwinding = {return_slot, 0, 0, {{0}}};
-    _Unwind_Backtrace(take_frame, &unwinding);
+    if (return_slot)
+        _Unwind_Backtrace(take_frame, &unwinding);
     uint32_t stack = number_of(&unwinding, written_at, python);
     size_t size = unwinding.count * sizeof(struct link);
     pthread_mutex_lock(&lock);
@@ -184,7 +255,10 @@ static bool is_current(const struct sighting *sighting)
 uint32_t stack_of(const word *return_slot, word written_at)
 {
     const void *python = innermost_python_frame();
-    word key = mixed(mixed(mixed(python_digest(python), (word)return_slot), *return_slot), written_at);
+    word key = mixed(python_digest(python), operators.current.key);
+    key = mixed(key, operators.backward.key + operators.forward_stack);
+    if (return_slot)
+        key = mixed(mixed(mixed(key, (word)return_slot), *return_slot), written_at);
     for (const struct sighting *sighting = LOAD(buckets[key % BUCKETS]); sighting; sighting = sighting->next)
         if (sighting->key == key && is_current(sighting))
             return sighting->stack;

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { LINE_BYTES = 2048 };
+enum { LINE_BYTES = 2048, LONGEST_TEXT = 4096 };
 
 const char *one_line(const char *text, char *buffer, size_t capacity)
 {
@@ -60,4 +60,19 @@ void define(const char *format, ...)
         emit((struct head){.kind = DEFINITION}, text, length, SURVIVING);
         free(text);
     }
+}
+
+word text_number(const char *text)
+{
+    static struct map defined; /* under the sink's lock */
+    char line[LONGEST_TEXT];
+    word number = mixed(digest(line, strlen(one_line(text, line, sizeof line))), sink_generation);
+    if (!sink_enter())
+        return number;
+    bool is_new = !map_get(&defined, number);
+    map_put(&defined, number, &defined);
+    sink_leave();
+    if (is_new)
+        define("text\n%lu\n%s", number, line);
+    return number;
 }

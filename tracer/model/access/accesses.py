@@ -51,9 +51,22 @@ def accesses(run: Run) -> pl.DataFrame:
     - `buffer`, `buffer_offset`, `buffer_kind`, `segment`, `freed`: of the innermost buffer, at `event`.
     """
     rows = pl.concat([_shaped(part) for part in (_of_kernels(run), *_of_calls(run))]).sort("tick", "event").collect()
-    rows = rows.with_columns(resolve(run, rows, at="event", blocks=True))
+    rows = rows.with_columns(_buffers(run, rows))
     is_real = pl.col("buffer").is_not_null() | ~ACCESS.is_lookalike
     return with_handle_workspaces(run, rows.filter(is_real))
+
+
+def _buffers(run: Run, rows: pl.DataFrame) -> pl.DataFrame:
+    """A graph keeps a pointer beyond its block's life. It then means HIP's buffer, whoever has those bytes now."""
+    innermost = resolve(run, rows, at="event", blocks=True)
+    if not allocations(run)["parent"].count() or graphs(run).launches.is_empty():
+        return innermost
+    meant = resolve(run, rows, at="since", blocks=True)["buffer"]
+    is_replayed = rows["tick"].is_in(graphs(run).launches["call"].implode())
+    has_lost_block = is_replayed & (innermost["freed"].is_not_null() | meant.ne_missing(innermost["buffer"]))
+    return pl.DataFrame(
+        of_hip.zip_with(has_lost_block, innermost[of_hip.name]) for of_hip in resolve(run, rows, at="event")
+    )
 
 
 def _shaped(rows: pl.LazyFrame) -> pl.LazyFrame:

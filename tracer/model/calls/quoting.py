@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from hipscope.tracer.base.colours import without_colours
 from hipscope.tracer.base.findings import Evidence, Finding
+from hipscope.tracer.model.calls.callers import caller_of
 from hipscope.tracer.model.calls.lookup import Row, find_events
 from hipscope.tracer.model.run import Run
 
@@ -31,7 +32,8 @@ def quoted(run: Run, item: Evidence, event: Row) -> Evidence:
     if source is None:
         return item
     text = item.text or (quoted_line(run, source, line) if line else _described(event))
-    return replace(item, source=source, line=line, file=run.sources[source].file, text=_shortened(text))
+    file, stack = run.sources[source].file, caller_of(run, event).stack
+    return replace(item, source=source, line=line, file=file, text=_shortened(text), stack=stack)
 
 
 def _described(event: Row) -> str:

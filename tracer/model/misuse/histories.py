@@ -28,7 +28,7 @@ def histories(run: Run) -> pl.DataFrame:
     `is_open`: since the buffer was made, something may have written it that no row shows.
     """
     whole = [number for number, process in processes(run).items() if process.is_whole]
-    is_alone = pl.col("parent").is_not_null() | (pl.col("parent").is_null().sum().over(SEGMENT) == 1)
+    is_alone = pl.col("parent").is_not_null() | (pl.len().over(SEGMENT) == 1)
     buffers = allocations(run).filter(
         is_alone, pl.col("kind").is_in(["device", "pool"]), pl.col("process").is_in(whole)
     )

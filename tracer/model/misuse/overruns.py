@@ -12,7 +12,7 @@ from hipscope.tracer.model.access.code.bytes import bytes_of, look_near, reads_p
 from hipscope.tracer.model.access.code.running import Runner, surveys
 from hipscope.tracer.model.access.terms import BUFFER
 from hipscope.tracer.model.calls.lookup import Row
-from hipscope.tracer.model.objects.memory import allocations
+from hipscope.tracer.model.objects.memory import live_buffers
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.rocm.code.footprints import Reach
 from hipscope.tracer.rocm.code.kernel import AccessPoint, Mode
@@ -94,8 +94,7 @@ def _past(point: AccessPoint, reach: Reach, pointers: list[Row]) -> Spans:
 def _is_no_other_buffers(run: Run, runner: Runner, overrun: Overrun) -> bool:
     """A kernel may reach one buffer from a pointer in another, as with 1-based arrays, or a stride between two."""
     access = overrun.access
-    is_live = (pl.col("since") < access["event"]) & (pl.col("destroyed") > access["event"]).fill_null(True)
-    buffers = allocations(run).filter(is_live, process=access["process"])
+    buffers = live_buffers(run, access["process"], access["event"])
     if len(buffers.join(pl.DataFrame([access]).select(BUFFER), on=BUFFER).drop_nulls("parent")):
         buffers = buffers.drop_nulls("parent")
     starts, ends = buffers["address"].to_numpy(), buffers["limit"].fill_null(NO_END).to_numpy()

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from hipscope.tracer.base.numbers import pointer
-from hipscope.tracer.model.objects.memory import allocations
+from hipscope.tracer.model.objects.memory import hip_buffers
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.tables.events import CALLS
 from hipscope.tracer.tables.objects import HANDLES
@@ -27,7 +27,7 @@ _Row = dict[str, Any]
 @per_run
 def handles(run: Run) -> pl.DataFrame:
     """The `handles` table."""
-    buffers = allocations(run)
+    buffers = hip_buffers(run)
     may_have_handles = buffers["size_bytes"].is_in(_ROCBLAS_WORKSPACE_BYTES + _SYNCHRONIZER_BYTES).any()
     if not may_have_handles and not _has_library_calls(run):
         return pl.DataFrame(schema=HANDLES.schema)

@@ -6,18 +6,24 @@ of virtual memory that lie side by side are one range to a kernel. Either way th
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
 
 import polars as pl
 
 from hipscope.tracer.base.painted_line import PaintedLine
+from hipscope.tracer.model.calls.operations import logged_streams
+from hipscope.tracer.model.calls.streams import StreamKind
 from hipscope.tracer.model.objects.memory_steps import Step, memory_steps
 from hipscope.tracer.model.run import Run, per_run
+from hipscope.tracer.rocm.calls import LEGACY_STREAM
 from hipscope.tracer.tables.objects import ALLOCATIONS
 
+_KEPT = {name: dtype for name, dtype in ALLOCATIONS.schema.items() if name not in ("stream", "dtype", "shape")}
+_KEPT |= {"stream_address": pl.Int64(), "tensor": pl.String()}
 
-@dataclass(eq=False)
+
+@dataclass(eq=False, slots=True)
 class _Buffer:
     process: int
     buffer: int
@@ -34,8 +40,11 @@ class _Buffer:
     destroyed: int | None = None
     limit: int | None = None
     is_mapping: bool = False
-    blocks: dict[int, "_Buffer"] = field(default_factory=dict)
-    """The live ones in it, by address."""
+    allocator: str | None = None
+    site: str | None = None
+    stream_address: int | None = None
+    tensor: str | None = None
+    name: str | None = None
 
     @property
     def end(self) -> int:
@@ -49,8 +58,7 @@ class _Memory:
         self._buffers: list[_Buffer] = []
         self._latest: dict[int, _Buffer] = {}
         self._holders: PaintedLine[_Buffer] = PaintedLine()
-        self._loose_blocks: dict[int, _Buffer] = {}
-        """Those whose buffer the sources do not show."""
+        self._blocks: PaintedLine[_Buffer] = PaintedLine()
         self._neighbours: list[tuple[_Buffer, _Buffer]] = []
         self._last_free = 0
 
@@ -61,10 +69,10 @@ class _Memory:
         elif step.step == "free":
             self._last_free = step.at
             if known:
-                _destroy(known, step.call)
+                self._destroy(known, step.call)
         elif step.step == "reset":
             for buffer in self._latest.values():
-                _destroy(buffer, step.call)
+                self._destroy(buffer, step.call)
         elif step.step == "mention" and known and (known.destroyed is None or known.kind == "pool"):
             known.size_bytes = known.size_bytes or step.size_bytes  # the runtime still knows a pool's freed block
         else:
@@ -89,15 +97,36 @@ class _Memory:
         return holder if holder and holder.destroyed is None else None
 
     def _take_block(self, step: Step) -> None:
-        parent = self._live_at(step.address)
-        blocks = parent.blocks if parent else self._loose_blocks
-        if earlier := blocks.pop(step.address, None):
-            earlier.destroyed = step.call
+        block = self._blocks[step.address]
+        block = block if block and block.destroyed is None else None
         if step.step == "allocate":
-            block = blocks[step.address] = self._add(step, step.at)
-            block.parent = parent.buffer if parent else 0
-            if parent:
-                block.kind, block.device, block.segment = parent.kind, parent.device, parent.buffer
+            self._add_block(step)
+        elif step.step == "name" and (named := block or self._live_at(step.address)):
+            named.name = step.text
+        elif block and block.address == step.address and step.step == "describe":
+            block.tensor = step.text
+        elif block and block.address == step.address:
+            block.destroyed = step.call
+
+    def _add_block(self, step: Step) -> None:
+        """Any that it overlaps were dropped unseen."""
+        block, parent = self._add(step, step.at), self._live_at(step.address)
+        self._destroy_blocks(block, step.call)
+        self._blocks.paint(block.address, block.end, block)
+        block.allocator, block.site, block.tensor = step.allocator or None, step.site, step.text
+        block.stream_address, block.parent = step.stream_address, parent.buffer if parent else 0
+        if parent:
+            block.kind, block.device, block.segment = parent.kind, parent.device, parent.buffer
+
+    def _destroy_blocks(self, place: _Buffer, call: int | None) -> None:
+        for block in self._blocks.between(place.address, place.end):
+            if block.destroyed is None:
+                block.destroyed = call
+
+    def _destroy(self, buffer: _Buffer, call: int | None) -> None:
+        if buffer.destroyed is None:
+            buffer.destroyed = call
+            self._destroy_blocks(buffer, call)
 
     def _note_mapping(self, buffer: _Buffer) -> None:
         buffer.is_mapping = True
@@ -118,12 +147,6 @@ class _Memory:
         return self._buffers
 
 
-def _destroy(buffer: _Buffer, call: int | None) -> None:
-    for one in (buffer, *buffer.blocks.values()):
-        if one.destroyed is None:
-            one.destroyed = call
-
-
 @per_run
 def allocations(run: Run) -> pl.DataFrame:
     """The `allocations` table. Buffers whose creation is not in the source come from the ranges beside arguments.
@@ -134,14 +157,33 @@ def allocations(run: Run) -> pl.DataFrame:
     for step in memory_steps(run):
         memories[step.process].take(step)
     buffers = [buffer for memory in memories.values() for buffer in memory.finish()]
-    return pl.DataFrame(
-        {name: [getattr(one, name) for one in buffers] for name in ALLOCATIONS.schema}, ALLOCATIONS.schema
-    )
+    rows = pl.DataFrame({name: [getattr(one, name) for one in buffers] for name in _KEPT}, _KEPT)
+    tensor = pl.col("tensor").str.extract_groups(r"^(?<dtype>[^\[]+)(?<shape>\[.*)").struct.unnest()
+    return rows.with_columns(tensor, _streams_of_blocks(run, rows)).select(ALLOCATIONS.schema.names())
+
+
+def _streams_of_blocks(run: Run, buffers: pl.DataFrame) -> pl.Series:
+    """A handle means the latest stream that had it, and 0 the null stream of the block's device."""
+    if not buffers["stream_address"].count():
+        return buffers["stream_address"].alias("stream")
+    address, device = pl.col("stream_address"), pl.col("device").fill_null(0)
+    handle = pl.when(address > LEGACY_STREAM).then(address).when(address >= 0).then(-device).alias("handle")
+    streams = logged_streams(run).filter(pl.col("kind") != StreamKind.PER_THREAD).rename({"address": "stream_address"})
+    streams = streams.select("process", handle, "stream", since=pl.col("created").fill_null(0)).sort("since")
+    asked = buffers.select("process", handle, "since").with_row_index().sort("since")
+    found = asked.join_asof(streams, on="since", by=["process", "handle"], check_sortedness=False)
+    return found.sort("index")["stream"]
 
 
 def hip_buffers(run: Run) -> pl.DataFrame:
     """The rows of `allocations` that HIP itself knows: all but the blocks of allocators."""
     return allocations(run).filter(pl.col("parent").is_null())
+
+
+def live_buffers(run: Run, process: int, event: int) -> pl.DataFrame:
+    """The rows of `allocations`, blocks too, that were there at that moment."""
+    is_live = (pl.col("since") < event) & (pl.col("destroyed") > event).fill_null(True)
+    return allocations(run).filter(is_live, process=process)
 
 
 def resolve(

@@ -20,13 +20,15 @@ _KINDS = {
     **dict.fromkeys(("hipHostMalloc", "hipHostAlloc", "hipExtHostAlloc", "hipMallocHost", "hipMemAllocHost"), "pinned"),
     "hipHostRegister": "pinned",
 }
+_OF_BLOCKS = ("allocator", "site", "stream_address", "text")
+_NO_BLOCKS = pl.DataFrame(schema=MEMORY_EVENTS.schema).select(_OF_BLOCKS)
 
 
 class Step(NamedTuple):
     process: int
     at: int
     step: str
-    """`allocate`, `free`, `reset` or `mention`."""
+    """`allocate`, `free`, `reset`, `mention`, `describe` or `name`."""
     call: int | None
     kind: str
     address: int
@@ -38,12 +40,17 @@ class Step(NamedTuple):
     """It is virtual memory, which the program may map side by side."""
     source: int
     line: int | None
+    allocator: str | None
+    site: str | None
+    stream_address: int | None
+    text: str | None
 
 
 def memory_steps(run: Run) -> Iterator[Step]:
     """By process, in order."""
     lifetime = _lifetime_steps(run)
-    steps = pl.concat([lifetime, _mentions(run, lifetime)], how="diagonal").sort("process", "at", maintain_order=True)
+    steps = pl.concat([lifetime, _mentions(run, lifetime), _NO_BLOCKS], how="diagonal")
+    steps = steps.sort("process", "at", maintain_order=True)
     return map(Step._make, steps.select(Step._fields).iter_rows())
 
 
@@ -76,8 +83,11 @@ def _lifetime_steps(run: Run) -> pl.DataFrame:
     )
     if not run.has(MEMORY_EVENTS):
         return steps
+    is_block = pl.col("allocator").is_not_null()
     kind = pl.when(pl.col("device").is_null()).then(pl.lit("pinned")).otherwise(pl.lit("device"))
-    profiled = run.recorded(MEMORY_EVENTS).select(
+    disowned = run.recorded(MEMORY_EVENTS).filter(action="disown")
+    events = run.recorded(MEMORY_EVENTS).join(disowned, on=["process", "allocator"], how="anti")
+    profiled = events.select(
         "process",
         "source",
         "line",
@@ -85,10 +95,11 @@ def _lifetime_steps(run: Run) -> pl.DataFrame:
         "address",
         "call",
         "device",
+        *_OF_BLOCKS,
         at="id",
         step="action",
-        kind=kind,
-        is_block=pl.col("allocator").is_not_null(),
+        kind=pl.when(is_block).then(pl.lit("unknown")).otherwise(kind),
+        is_block=is_block,
     )
     unseen = profiled.join(steps.lazy(), on=["call", "is_block"], how="anti")
     unseen = unseen.with_columns(pl.col("call").fill_null(pl.col("at")))
@@ -122,7 +133,7 @@ def _with_pool_pointers(run: Run, calls: pl.DataFrame) -> pl.DataFrame:
 def _mentions(run: Run, lifetime: pl.DataFrame) -> pl.DataFrame:
     """Each allocation that the runtime printed beside an argument, once for each time its address was free."""
     internal = run.recorded(DISPATCHES).filter(is_runtime_kernel(pl.col("kernel"))).select(launch="id")
-    frees = lifetime.lazy().filter(pl.col("step") == "free").select("process", "address", freed="at").sort("freed")
+    frees = lifetime.lazy().filter(step="free", is_block=False).select("process", "address", freed="at").sort("freed")
     return (
         run.recorded(KERNEL_ARGS)
         .filter(pl.col("object_end") > pl.col("object_start"))

@@ -1,11 +1,13 @@
 """How objects and numbers are spelled in findings, reports and the explorer."""
 
 from collections.abc import Sequence
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 import polars as pl
 
 from hipscope.tracer.base.findings import Finding
+from hipscope.tracer.model.calls.lookup import Row
 from hipscope.tracer.model.calls.streams import StreamKind
 from hipscope.tracer.model.objects.kernels import kernels
 from hipscope.tracer.model.objects.memory import allocations
@@ -75,6 +77,18 @@ def stream_label(run: Run, process: int, number: int) -> str:
     if device is None:
         return stream(run, process, number, with_article=False)
     return f"{'null' if kind == StreamKind.NULL else number}, dev {device}"
+
+
+def buffer(row: Row) -> str:
+    """`buf 7`, and with what the program knows it by, `buf 7 (weights, float32[4, 8] from train.py:12)`."""
+    known_by = tensor(row)
+    return f"buf {row['buffer']} ({known_by})" if known_by else f"buf {row['buffer']}"
+
+
+def tensor(row: Row) -> str:
+    """Empty for a row of `allocations` that is a nameless buffer of HIP's."""
+    held = ", ".join(filter(None, (row["name"], row["dtype"] and row["dtype"] + row["shape"])))
+    return " ".join(filter(None, (held, row["site"] and f"from {PurePosixPath(row['site']).name}")))
 
 
 def pointer(run: Run, process: int, value: int, buffer: int | None) -> str:

@@ -5,6 +5,7 @@ import polars as pl
 from hipscope.tracer.model.access.accesses import accesses
 from hipscope.tracer.model.access.terms import ACCESS, SEGMENT
 from hipscope.tracer.model.access.workspaces import as_borrowed
+from hipscope.tracer.model.calls.callers import calls_of_xla
 from hipscope.tracer.model.calls.operations import is_action, operations
 from hipscope.tracer.model.order.clocks import Ordering, ordering
 from hipscope.tracer.model.order.waits import HOST
@@ -26,6 +27,19 @@ def contested(run: Run) -> pl.DataFrame:
     )
     kept = live.join(shared, on=SEGMENT, how="semi", maintain_order="left").collect()
     return as_borrowed(run, kept).with_columns(access=pl.int_range(pl.len(), dtype=pl.Int64))
+
+
+@per_run
+def _following_signals(run: Run) -> pl.Series:
+    host_functions = operations(run).filter(is_action(Action.HOST_FUNCTION))
+    own = calls_of_xla(run).implode()
+    others = host_functions.filter(~pl.col("id").is_in(own))["process"].implode()
+    return operations(run).filter(pl.col("id").is_in(own), ~pl.col("process").is_in(others))["id"]
+
+
+def follows_signals(run: Run, tick: str) -> pl.Expr:
+    """XLA learns that work has ended from its host functions, and holds its own later work back until then."""
+    return pl.col(tick).is_in(_following_signals(run).implode())
 
 
 @per_run

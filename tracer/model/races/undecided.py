@@ -15,7 +15,7 @@ from hipscope.tracer.model.calls.operations import is_action, operations
 from hipscope.tracer.model.objects.work import dispatches
 from hipscope.tracer.model.order.clocks import Ordering, ordering
 from hipscope.tracer.model.order.waits import WaitCause, waits
-from hipscope.tracer.model.races.contested import contested
+from hipscope.tracer.model.races.contested import contested, follows_signals
 from hipscope.tracer.model.races.grading import Doubt, Grade, conflicts
 from hipscope.tracer.model.races.judging import judged
 from hipscope.tracer.model.races.neighbours import nearest_pairs
@@ -159,7 +159,8 @@ def _unordered(run: Run, pairs: pl.DataFrame) -> pl.DataFrame:
         order = ordering(run, process)
         is_ordered = is_sure = order.ordered(points)
         if len(sure := order.waits.filter(pl.col("cause") != WaitCause.ASSUMED)) < len(order.waits):
-            is_sure = Ordering(sure).ordered(points)
+            is_signalled = is_ordered & points.select(follows_signals(run, "second_tick")).to_series()
+            is_sure = Ordering(sure).ordered(points) | is_signalled
         why = pl.when(is_ordered).then(pl.lit(Open.ASSUMED_WAIT, pl.Int8)).otherwise("why")
         found.append(own.with_columns(why=why).filter(~is_sure).drop_nulls("why"))
     return pl.concat(found)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from hipscope.tracer.storage.records import HEAD, TIME_BITS, VALUE_BITS, WORD_BYTES, Block, DamagedError, Kind, Records
 
 BATCH_BYTES = 16 << 20
-_SHOWN = (Kind.TEXT, Kind.CALL, Kind.RETURN, Kind.DISPATCH, Kind.NODE)
+_SHOWN = (Kind.TEXT, Kind.CALL, Kind.RETURN, Kind.DISPATCH, Kind.NODE, Kind.BLOCK)
 _NEWLINE, _BLANK = b"\n "
 _RESUMES = "Of the run before this line, --keep-last has kept only what was still in use."
 Integers = NDArray[np.int64]

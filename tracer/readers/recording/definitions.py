@@ -6,7 +6,10 @@ text            a string that was an operand
 kernel          the digest of its code, its symbol, and `OFFSET SIZE IS_POINTER NAME` for each argument
 stack           the frame that is its site, then all its frames from the inside out
 native          of a frame, its offset and its module
-python, place   of a frame, `FILE:LINE` and its function. The launcher adds `place` for a native one
+place           of a native frame, `FILE:LINE` and its function. The launcher adds it
+python, package     the same of a frame of Python's, in the program or in an installed package
+operator, backward  of a frame that a framework's hook adds, its name and its operands
+operation       of a kernel, what a framework compiled it from
 """
 
 from collections.abc import Iterable
@@ -18,7 +21,7 @@ from typing import NamedTuple
 import polars as pl
 
 from hipscope.tracer.rocm.kernel_names import readable
-from hipscope.tracer.tables.events import STACKS
+from hipscope.tracer.tables.events import STACKS, FrameKind
 
 
 class Function(NamedTuple):
@@ -45,6 +48,13 @@ class NativeFrame(NamedTuple):
     module: str
 
 
+class _Frame(NamedTuple):
+    kind: str = FrameKind.NATIVE
+    place: str | None = None
+    function: str | None = None
+    operands: str | None = None
+
+
 @dataclass
 class Definitions:
     threads: dict[int, int] = field(default_factory=dict)
@@ -52,9 +62,10 @@ class Definitions:
     functions: dict[int, Function] = field(default_factory=dict)
     texts: dict[int, str] = field(default_factory=dict)
     kernels: dict[int, Kernel] = field(default_factory=dict)
+    operations: dict[int, str] = field(default_factory=dict)
     native_frames: dict[int, NativeFrame] = field(default_factory=dict)
     _stacks: dict[int, list[int]] = field(default_factory=dict)
-    _places: dict[int, list[str]] = field(default_factory=dict)
+    _frames: dict[int, _Frame] = field(default_factory=dict)
 
     def add(self, definitions: Iterable[str]) -> None:
         for definition in definitions:
@@ -78,11 +89,15 @@ class Definitions:
                 self._stacks[number] = list(map(_unsigned, fields))
             case "native", [offset, module]:
                 self.native_frames[number] = NativeFrame(_unsigned(offset), module)
-            case "python" | "place", [_, _]:
-                self._places[number] = fields
+            case "place" | "python" | "package", [place, function]:
+                self._frames[number] = _Frame(FrameKind.NATIVE if kind == "place" else kind, place, function or None)
+            case "operator" | "backward", [name, operands]:
+                self._frames[number] = _Frame(kind, None, name, operands or None)
+            case "operation", [text]:
+                self.operations[number] = text
 
     def _place(self, frame: int) -> str | None:
-        if place := self._places.get(frame, [None])[0]:
+        if place := self._frames.get(frame, _Frame()).place:
             return place
         native = self.native_frames.get(frame)
         return native and f"{PurePosixPath(native.module).name}+{native.offset:#x}"
@@ -92,8 +107,8 @@ class Definitions:
 
     def stacks(self) -> pl.DataFrame:
         rows = [
-            {"process": 0, "stack": stack, "depth": depth, "place": self._place(frame)}
-            | {"function": self._places.get(frame, ["", ""])[1] or None}
+            self._frames.get(frame, _Frame())._asdict()
+            | {"process": 0, "stack": stack, "depth": depth, "place": self._place(frame)}
             for stack, (_, *frames) in self._stacks.items()
             for depth, frame in enumerate(frames)
         ]

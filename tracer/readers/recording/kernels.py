@@ -25,10 +25,9 @@ class Kernels:
     def __init__(self, definitions: Definitions) -> None:
         self._queues = definitions.queues
         kernels = definitions.kernels.items()
-        names = [(number, kernel.code, kernel.symbol) for number, kernel in kernels]
-        self._names = with_kernel_names(
-            pl.DataFrame(names, {"value": pl.Int64, "code": pl.String, "symbol": pl.String}, orient="row")
-        )
+        names = [(number, kernel.code, kernel.symbol, definitions.operations.get(number)) for number, kernel in kernels]
+        texts = dict.fromkeys(("code", "symbol", "operator"), pl.String)
+        self._names = with_kernel_names(pl.DataFrame(names, {"value": pl.Int64, **texts}, orient="row"))
         layouts = [(number, *each) for number, kernel in kernels for each in _numbered(kernel.arguments)]
         schema = dict.fromkeys(("value", "position", "offset", "size_bytes"), pl.Int64)
         self._layouts = pl.DataFrame(layouts, {**schema, "is_pointer": pl.Boolean, "name": pl.String}, orient="row")

@@ -7,6 +7,7 @@ import polars as pl
 
 from hipscope.tracer.readers.inputs import Input, Progress
 from hipscope.tracer.readers.recording.batches import batches, sound_blocks
+from hipscope.tracer.readers.recording.blocks import Blocks
 from hipscope.tracer.readers.recording.calls import Calls
 from hipscope.tracer.readers.recording.definitions import Definitions, looked_up
 from hipscope.tracer.readers.recording.kernels import Kernels
@@ -18,7 +19,7 @@ from hipscope.tracer.storage.part import Part
 from hipscope.tracer.storage.record_lines import RECORDING
 from hipscope.tracer.storage.records import Block, Kind, Records, open_records
 from hipscope.tracer.tables.agent import CALL_NOTES, PROCESS_FACTS
-from hipscope.tracer.tables.events import CALLS, DISPATCHES, GRAPH_NODES, KERNEL_ARGS, STACKS
+from hipscope.tracer.tables.events import CALLS, DISPATCHES, GRAPH_NODES, KERNEL_ARGS, MEMORY_EVENTS, STACKS
 from hipscope.tracer.tables.schema import Table
 from hipscope.tracer.tables.shows import Shows
 
@@ -63,13 +64,14 @@ class _Reader:
 
     def lines(self, progress: Progress) -> Iterator[bytes]:
         """Adds the other records to their tables as it goes."""
-        calls, kernels = Calls(self.definitions), Kernels(self.definitions)
+        calls, kernels, blocks = Calls(self.definitions), Kernels(self.definitions), Blocks(self.definitions)
         for batch in batches(sound_blocks(self._records)):
             self._add_calls(calls.read(batch))
             self._add(DISPATCHES, kernels.dispatches(batch, calls))
             self._add(GRAPH_NODES, nodes := kernels.nodes(batch, calls))
             self.has_unsent_launches |= nodes["node_address"].has_nulls()
             self._add(KERNEL_ARGS, kernels.arguments(batch))
+            self._add(MEMORY_EVENTS, blocks.read(batch))
             self.last_ns = max(self.last_ns, batch.latest_ns)
             progress(batch.heads.nbytes + len(batch.payloads))
             yield batch.lines()

@@ -10,7 +10,13 @@ def buffer_row(run: Run, process: int, buffer: int) -> Row:
     return allocations(run).filter(process=process, buffer=buffer).row(0, named=True)
 
 
+def buffer_named(run: Run, access: Row) -> str:
+    """For a title. `access` is anything with `process` and `buffer`."""
+    return naming.buffer(buffer_row(run, access["process"], access["buffer"]))
+
+
 def buffer_described(buffer: Row) -> str:
     """`buf 7 (4 KiB at 0x7f00…)`"""
     size = f"{naming.size(buffer['size_bytes'])} at " if buffer["size_bytes"] else ""
-    return f"buf {buffer['buffer']} ({size}{naming.address(buffer['address'])})"
+    known_by = f"{tensor}, " if (tensor := naming.tensor(buffer)) else ""
+    return f"buf {buffer['buffer']} ({known_by}{size}{naming.address(buffer['address'])})"

@@ -11,7 +11,7 @@ from hipscope.tracer.model.failures.faults import PAGE_BYTES, Fault, faults
 from hipscope.tracer.model.misuse.uses import Use
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.run import Run
-from hipscope.tracer.rules.common import failing
+from hipscope.tracer.rules.common import blocks, failing
 from hipscope.tracer.rules.common.buffers import buffer_described, buffer_row
 from hipscope.tracer.rules.common.code_coverage import kernels_named
 from hipscope.tracer.rules.rule import Lack, Remedy
@@ -31,6 +31,8 @@ def buffer_of(run: Run, use: Row) -> Row:
 
 
 def life_of(run: Run, buffer: Row) -> str:
+    if blocks.is_block(buffer):
+        return blocks.dropping(run, buffer)
     made = f" came from {failing.call_named(run, buffer['created'])}, and" if buffer["created"] else ""
     return f"{buffer_described(buffer)}{made} was released by {failing.call_named(run, buffer['destroyed'])}."
 

@@ -7,6 +7,7 @@ import polars as pl
 
 from hipscope.tracer.base.findings import Evidence
 from hipscope.tracer.base.prose import in_quotes, listed, sentences
+from hipscope.tracer.model.calls.callers import caller_of
 from hipscope.tracer.model.calls.lookup import Row, end_of, find_event
 from hipscope.tracer.model.calls.processes import FIRST_ASYNCHRONOUS_LOG, process_row, processes
 from hipscope.tracer.model.failures.endings import How, last_call, open_calls
@@ -60,7 +61,8 @@ def call_place(run: Run, call: Row) -> str:
     """` inside rocblas_sdot at solver.cpp:41`, as far as a recording tells."""
     parent = find_event(run, call.get("parent"))
     site = parent.get("site") or call.get("site")
-    return (f" inside {parent['name']}" if parent else "") + (f" at {site}" if site else "")
+    inside = f" inside {parent['name']}" if parent else ""
+    return f"{inside}{caller_of(run, call).phrase}{f' at {site}' if site else ''}"
 
 
 def call_named(run: Run, event: int) -> str:

@@ -13,7 +13,7 @@ from hipscope.tracer.model.failures.faults import NEARBY_BYTES, PAGE_BYTES, Faul
 from hipscope.tracer.model.failures.peer_access import out_of_reach
 from hipscope.tracer.model.failures.wraps import Wrap, wrap_leading_to
 from hipscope.tracer.model.objects import naming
-from hipscope.tracer.model.objects.memory import allocations, resolve
+from hipscope.tracer.model.objects.memory import hip_buffers, resolve
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rules.common.buffers import buffer_described, buffer_row
 from hipscope.tracer.rules.common.failing import call_named, cited_events
@@ -132,7 +132,7 @@ def _buffers_near(run: Run, fault: Fault, address: int, arguments: pl.DataFrame)
     """By `distance` from the fault's page. `freed` is as of the fault, and `is_given` if an argument points there."""
     start, size = pl.col("address").cast(pl.Float64), pl.col("size_bytes").fill_null(1)
     return (
-        allocations(run)
+        hip_buffers(run)
         .filter(pl.col("process") == fault.process, pl.col("since") < fault.at)
         .with_columns(
             freed=pl.when(pl.col("destroyed") < fault.at).then("destroyed"),
@@ -226,7 +226,7 @@ def _nowhere(run: Run, fault: Fault, stray: Row | None) -> FaultPlace:
             "Give kernels only memory from hipMalloc, hipHostMalloc or hipMallocManaged, or register it first.",
             suspect=stray,
         )
-    knows_buffers = fault.process in allocations(run)["process"]
+    knows_buffers = fault.process in hip_buffers(run)["process"]
     return FaultPlace(
         "",
         "The address is far from every buffer in the log, which suggests a wild or uninitialised pointer."

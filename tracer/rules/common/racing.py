@@ -11,15 +11,17 @@ from hipscope.tracer.base.findings import Confidence, Evidence, Finding, RacePic
 from hipscope.tracer.base.prose import listed, sentences
 from hipscope.tracer.model.access.code.kernels import is_from_binary
 from hipscope.tracer.model.access.terms import verb
-from hipscope.tracer.model.calls.lookup import find_events
+from hipscope.tracer.model.calls.callers import Caller, caller_of
+from hipscope.tracer.model.calls.lookup import find_event, find_events
 from hipscope.tracer.model.calls.processes import processes
 from hipscope.tracer.model.objects import naming
-from hipscope.tracer.model.objects.memory import allocations
 from hipscope.tracer.model.order.explain import Order, missing_wait, why_ordered
 from hipscope.tracer.model.races.grading import DOUBTS, Grade
 from hipscope.tracer.model.races.verdicts import Verdict
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.code.kernel import Mode
+from hipscope.tracer.rules.common.buffers import buffer_row
+from hipscope.tracer.rules.common.python_races import OwnTerms, own_terms
 from hipscope.tracer.rules.common.race_causes import race_causes
 from hipscope.tracer.rules.common.race_coverage import race_lacks
 from hipscope.tracer.rules.common.released_keys import RELEASED_RACE_NOTES
@@ -55,10 +57,15 @@ class RaceSide:
     site: str | None
     library_call: str | None
     handle_address: int | None
+    caller: Caller
+
+    @property
+    def label(self) -> str:
+        return self.caller.operator or self.name
 
     def __str__(self) -> str:
         within = f" inside {self.library_call}" if self.library_call else ""
-        return f"{self.name}{within}{f' at {self.site}' if self.site else ''} on {self.stream_name}"
+        return f"{self.name}{within}{self.caller.phrase}{f' at {self.site}' if self.site else ''} on {self.stream_name}"
 
     def does(self, what: str) -> str:
         return f"{sentences(str(self), self.verb, what, self.through)}."
@@ -75,6 +82,7 @@ class Race:
     address: int
     size_bytes: int | None
     buffer: int
+    buffer_name: str
     place: str
     grade: Grade
     doubt: str | None
@@ -92,6 +100,7 @@ class Race:
     """How many both surely touch, by their code."""
     order: Order
     evidence: tuple[Evidence, ...]
+    own_terms: OwnTerms
 
     @property
     def _what_happened(self) -> str:
@@ -152,12 +161,15 @@ class Race:
             rule=self.rule,
             severity=severity,
             confidence=confidence,
-            title=title,
+            title=self.own_terms.title or title,
             subject=subject,
             explanation=sentences(
-                self._what_happened, others and f"The same goes for {others}.", why, self._assumption
+                self._what_happened,
+                others and f"The same goes for {others}.",
+                self.own_terms.why or why,
+                self._assumption,
             ),
-            fix=fix,
+            fix=self.own_terms.fix or fix,
             count=self.count,
             # The number tells causes apart as a call site's line does, and is no part of the fingerprint.
             key=f"{names}{f', {self.doubt.lower()}' if self.doubt else ''}:{zlib.crc32(self.parts.encode())}",
@@ -206,8 +218,11 @@ def _race(run: Run, row: dict[str, Any]) -> Race:
         order = why_ordered(run, first.event, second.event)
     if order.waits:
         evidence.append(Evidence("the last wait between these streams, too early", order.waits[-1].call))
-    if (made := allocations(run).filter(process=process, buffer=buffer)["created"].item()) not in (None, first.event):
-        evidence.append(Evidence(f"buf {buffer} is allocated", made))
+    terms = own_terms(run, row)
+    buffer = terms.buffer or buffer
+    held = buffer_row(run, process, buffer)
+    if not terms.evidence and held["created"] not in (None, first.event):
+        evidence.append(Evidence(f"buf {buffer} is allocated", held["created"]))
     return Race(
         rule=row["rule"],
         process=process,
@@ -216,6 +231,7 @@ def _race(run: Run, row: dict[str, Any]) -> Race:
         address=address,
         size_bytes=row["shared_bytes"] or (min(ends) - address if ends and min(ends) > address else None),
         buffer=buffer,
+        buffer_name=naming.buffer(held),
         place=f"{naming.pointer(run, process, address, buffer)} ({naming.address(address)})",
         grade=Grade(row["grade"]),
         doubt=row["doubt"],
@@ -228,7 +244,8 @@ def _race(run: Run, row: dict[str, Any]) -> Race:
         is_from_binary=any(is_from_binary(run, row[f"{side}_launch"]) for side in ("first", "second")),
         shared_bytes=row["shared_bytes"] if _is_witnessed(row) else None,
         order=order,
-        evidence=tuple(evidence),
+        evidence=(*evidence, *terms.evidence),
+        own_terms=terms,
     )
 
 
@@ -265,4 +282,5 @@ def _side(run: Run, row: dict[str, Any], side: str, calls: dict[int, Any], paren
         site=parent.get("site") or call.get("site"),
         library_call=parent.get("name"),
         handle_address=parent.get("handle_address"),
+        caller=caller_of(run, find_event(run, own["event"])),
     )

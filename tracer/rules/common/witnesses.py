@@ -12,6 +12,7 @@ from hipscope.tracer.model.calls.processes import processes
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.rocm.code.kernel import Mode
+from hipscope.tracer.tables.events import KERNEL_ARGS
 
 if TYPE_CHECKING:
     from hipscope.tracer.model.access.code.running import Runner
@@ -27,9 +28,15 @@ def argument_named(run: Run, access: Row) -> str:
     code, offset = code_of(run, access["launch"]), access.get("offset")
     if code is None or offset is None or not (named := pointer_at(code, offset)):
         return f"argument {access['position']}"
-    declared = f"{named.type} {named.name}".strip() if named.name else ""
+    declared = f"{named.type} {named.name}".strip() if named.name else _recorded_name(run, access)
     details = ", ".join(filter(None, [declared, f"byte {offset - named.offset}" if named.size_bytes > 8 else ""]))
     return f"argument {access['position']}" + (f" ({details})" if details else "")
+
+
+def _recorded_name(run: Run, access: Row) -> str | None:
+    """Triton's hook gives it."""
+    own = run.recorded(KERNEL_ARGS).filter(launch=access["launch"], position=access["position"])
+    return next(iter(own.select("name").collect()["name"]), None)
 
 
 @per_run
