@@ -291,6 +291,9 @@ static int read_clocks(struct kfd_ioctl_get_clock_counters_args *args)
     return 0;
 }
 
+/* Only AMD's own driver has it. RCCL asks for a handle even for ranks of one process, which never open it. */
+enum { IPC_EXPORT_HANDLE = 0x81 };
+
 #define ON(request) case _IOC_NR(AMDKFD_IOC_##request)
 #define ARGS(type) ((struct kfd_ioctl_##type##_args *)argument)
 
@@ -340,6 +343,7 @@ int kfd_ioctl(unsigned number, void *argument)
     ON(SET_TRAP_HANDLER):
     ON(SET_CU_MASK):
     ON(ALLOC_QUEUE_GWS):
+    case IPC_EXPORT_HANDLE:
         return 0;
     default:
         debug("unsupported ioctl 0x%02x", number);
