@@ -40,7 +40,7 @@ def as_text(summary: Summary) -> str:
     page = _Page(summary, terminal_width(_NARROWEST, _WIDEST))
     sections = (
         *(page.inputs, page.processes, page.devices, page.kernels, page.grids, page.gemms, page.streams),
-        *(page.host_waits, page.copies, page.memory, page.not_understood),
+        *(page.host_waits, page.copies, page.collectives, page.memory, page.not_understood),
     )
     return "\n\n".join(filter(None, (section() for section in sections)))
 
@@ -213,6 +213,18 @@ class _Page:
             "<direction": lambda row: row["direction"] or "unknown",
         }
         return self._table("Copies and fills", self._summary.copies, columns)
+
+    def collectives(self) -> str:
+        columns = {
+            "count": _cell("count"),
+            "in all": _size("total_bytes"),
+            "each": _size("size_bytes"),
+            "elements": _cell("elements"),
+            "<type": _cell("datatype", str),
+            "ranks": _cell("ranks"),
+            "<operation": _cell("operation", str),
+        }
+        return self._table("Collectives, over all ranks", self._summary.collectives, columns)
 
     def memory(self) -> str:
         memory = self._summary.memory

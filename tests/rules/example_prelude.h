@@ -20,6 +20,12 @@ __global__ void scale(float* x, int n) {
 
 inline void save_checkpoint(void*) { std::this_thread::sleep_for(std::chrono::milliseconds(1300)); }
 
+// RCCL is not among the stacks' packages, and the examples that use it are only compiled.
+enum { ncclSum = 0, ncclFloat = 7 };
+inline int ncclAllReduce(const void*, void*, size_t, int, int, void*, hipStream_t) { return 0; }
+inline int ncclCommDestroy(void*) { return 0; }
+inline int batch_size(int rank) { return 2048 >> rank; }
+
 template <typename T> T* zeroed(size_t count) {
     T* pointer = nullptr;
     hipMalloc(&pointer, count * sizeof(T));
@@ -33,6 +39,8 @@ struct Given {
     float *h_x, *d_x, *d_y, *d_vectors[2], *d_results[2], **d_list;
     hipStream_t stream = nullptr, upload = nullptr, streams[2];
     hipEvent_t uploaded;
+    void* comm = nullptr;
+    int rank = 0;
     hipGraph_t graph;
     hipGraphExec_t exec;
 

@@ -12,6 +12,7 @@ from hipscope.tracer.check.outcomes import outcome_of, with_comparison
 from hipscope.tracer.check.settings import DEFAULTS, Settings
 from hipscope.tracer.check.settings.baseline import accepted_among
 from hipscope.tracer.check.suspect import suspect
+from hipscope.tracer.link.processes import rank_in_name
 from hipscope.tracer.model.calls.processes import process_table
 from hipscope.tracer.model.calls.quoting import with_sources
 from hipscope.tracer.model.ranks.summaries import Moment, RankSummary, moments, rank_summaries
@@ -35,6 +36,8 @@ class Examination:
     progress: Mapping[int, RankSummary] = field(default_factory=dict)
     moments: Mapping[tuple[Identity, int], Moment] = field(default_factory=dict)
     """With `progress`, what picks the rank to look at first."""
+    unread: Mapping[int, str] = field(default_factory=dict)
+    """The files that are named for a rank of which nothing was read."""
 
 
 def check(run: Run, settings: Settings = DEFAULTS) -> Report:
@@ -60,6 +63,7 @@ def examine(run: Run, settings: Settings, *, is_whole: bool = True) -> Examinati
         _being_checked.discard(run)
     findings = with_sources(run, _without_consequences(ranked(_without_retellings(found), settings), names))
     examination = Examination(findings, checks, names, problems_of(run.parts), run.about, summaries)
+    examination = replace(examination, unread=unread_ranks(names, (source.file for source in run.sources)))
     if not has_peers:
         return examination
     return replace(examination, progress=rank_summaries(run), moments=_moments(run, findings))
@@ -70,7 +74,8 @@ def conclude(examination: Examination, settings: Settings) -> Report:
     found, checks = list(examination.findings), {check.rule: check for check in examination.checks}
     for rule in settings.rules:
         if rule.across_ranks and (summaries := examination.summaries.get(rule.id)):
-            more, checks[rule.id] = with_comparison(checks[rule.id], rule.across_ranks.compare(summaries))
+            results = rule.across_ranks.compare(summaries, examination.unread)
+            more, checks[rule.id] = with_comparison(checks[rule.id], results)
             found += more
     known = accepted_among(merged(ranked(found, settings)), settings.accepted)
     new = [finding for finding in found if identity(finding) not in known]
@@ -103,7 +108,7 @@ def _run_rules(
             continue
         try:
             found, status = outcome_of(run, rule, settings)
-            if rule.across_ranks and has_peers:
+            if rule.across_ranks and (has_peers or not rule.across_ranks.needs_peers):
                 summaries[rule.id] = rule.across_ranks.summarise(run)
             elif rule.across_ranks and status.status is Status.RAN:
                 status = Check(rule.id, Status.RAN, "There is one process, and nothing to compare it with.")
@@ -173,6 +178,14 @@ def _process_names(run: Run) -> list[ProcessName]:
     rows = process_table(run).select("process", "rank", "pid", "source").iter_rows()
     sourced = ((number, rank, pid, run.sources[source or 0]) for number, rank, pid, source in rows)
     return [ProcessName(number, rank, pid, source.file) for number, rank, pid, source in sourced if source.recognised]
+
+
+def unread_ranks(names: Sequence[ProcessName], files: Iterable[str]) -> dict[int, str]:
+    if all(name.rank is None for name in names):
+        return {}
+    known = {name.rank for name in names} | {rank_in_name(name.file) for name in names}
+    named = {rank_in_name(file): file for file in reversed(list(files))}
+    return {rank: named[rank] for rank in sorted(rank for rank in named if rank is not None and rank not in known)}
 
 
 def _moments(run: Run, findings: Sequence[Finding]) -> dict[tuple[Identity, int], Moment]:

@@ -97,7 +97,7 @@ def _copy_tables(part: Part, copy: Part, scrubber: Scrubber, identities: pl.Data
     for name, rows in _batches(part):
         text = pl.col("text")
         if name.endswith(PROCESSES.name):
-            rows = rows.drop("command", "label", strict=False)
+            rows = rows.drop("command", "label", "host", strict=False)
         if name == PROCESSES.name:
             rows = rows.drop("rank", "pid", strict=False).join(identities, on="process", maintain_order="left")
         elif name == MESSAGES.name:

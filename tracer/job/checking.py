@@ -12,19 +12,21 @@ import polars as pl
 from hipscope.tracer.base.errors import HipscopeError, NothingRecognised, is_debugging
 from hipscope.tracer.base.findings import Check, Report, Status
 from hipscope.tracer.base.internal_errors import CRASHES
-from hipscope.tracer.check.engine import Examination, conclude, examine
+from hipscope.tracer.check.engine import Examination, conclude, examine, unread_ranks
 from hipscope.tracer.check.settings import Settings
-from hipscope.tracer.job.groups import FileGroup, confirmed_groups, guessed_groups
+from hipscope.tracer.job.batches import results_of
+from hipscope.tracer.job.groups import FileGroup, guessed_groups
 from hipscope.tracer.job.results import GroupResult, combined, examine_group
 from hipscope.tracer.link.processes import rank_in_name
 from hipscope.tracer.loading import OnProgress, StrPath, open_run
 from hipscope.tracer.model.objects.naming import counted
-from hipscope.tracer.readers.paths import distinct_inputs, is_pipe, stored_bytes, unpacked_bytes
+from hipscope.tracer.readers.paths import distinct_inputs, is_pipe, unpacked_bytes
 
 Executor = Callable[[Sequence[FileGroup], Settings], Iterator[GroupResult]]
 
 # Below this, starting workers and running each rule once per rank costs more than it saves.
 SMALL_BYTES = 64 << 20
+_MANY_FILES = 200  # each takes some 40 ms to read, however small
 _WORKER_BYTES = 1 << 30
 
 
@@ -42,7 +44,8 @@ def check_job(
     if scheduler is not None and has_pipe:
         raise HipscopeError("A cluster's workers cannot read a pipe. Save the log where they can reach it.")
     can_split = len(paths) > 1 and not has_pipe
-    worth_it = scheduler is not None or (can_split and (jobs is not None or not is_small(found)))
+    is_large = len(paths) > _MANY_FILES or not is_small(found)
+    worth_it = scheduler is not None or (can_split and (jobs is not None or is_large))
     guessed = guessed_groups(paths) if worth_it else []
     if scheduler is None and len(guessed) < 2:
         try:
@@ -52,7 +55,7 @@ def check_job(
                 raise
         guessed, jobs = guessed_groups(paths), 1  # to find the file at fault, and check the others
     with _executor(jobs, scheduler) as execute:
-        results = _results(paths, guessed, settings, execute, on_progress)
+        results = results_of(paths, guessed, lambda groups: execute(groups, settings), on_progress)
     failed = [result for result in results if result.failure]
     if not (examined := [result.examination for result in results if result.examination]):
         if failed:
@@ -103,40 +106,19 @@ def _default_workers() -> int:
     return max(min(pl.thread_pool_size(), memory_bytes // 2 // _WORKER_BYTES), 1)
 
 
-def _results(
-    paths: Sequence[str],
-    guessed: Sequence[FileGroup],
-    settings: Settings,
-    execute: Executor,
-    on_progress: OnProgress | None,
-) -> list[GroupResult]:
-    """In the order of the input. The few groups that were guessed wrong are done again."""
-    sizes = {path: stored_bytes(Path(path)) for path in paths}
-    done: dict[FileGroup, GroupResult] = {}
-
-    def size_bytes(group: FileGroup) -> int:
-        return sum(sizes[path] for path in group)
-
-    def work_on(groups: Sequence[FileGroup]) -> list[GroupResult]:
-        missing = sorted((group for group in groups if group not in done), key=size_bytes, reverse=True)
-        total_bytes, done_bytes = sum(map(size_bytes, missing)), 0
-        for result in execute(missing, settings):
-            done[result.group] = result
-            done_bytes += size_bytes(result.group)
-            if on_progress:
-                on_progress(done_bytes, total_bytes)
-        return [done[group] for group in groups]
-
-    outlines = [outline for result in work_on(guessed) for outline in result.outlines]
-    return work_on(confirmed_groups(paths, outlines, guessed))
-
-
 def _report(
     examination: Examination, paths: Sequence[str], failed: Sequence[GroupResult], settings: Settings
 ) -> Report:
     """A rank that could not be read makes every check partial: nothing is known of it."""
     unread = [f"{' and '.join(result.group[:3])} could not be checked. {result.failure}" for result in failed]
-    unread += _silent_ranks(examination, paths, {path for result in failed for path in result.group})
+    silent = unread_ranks(examination.processes, (path for path in paths if not Path(path).is_dir()))
+    of_failed = {rank_in_name(path) for result in failed for path in result.group}
+    unread += [
+        f"{file} holds no HIP log, so rank {rank} was not checked. It may have ended before its first HIP call."
+        for rank, file in silent.items()
+        if rank not in of_failed
+    ]
+    examination = replace(examination, unread={**examination.unread, **silent})
     if unread:
         reason = f"The input of {counted(len(unread), 'process', 'processes')} is unreadable or holds no log."
         checks = [
@@ -145,16 +127,3 @@ def _report(
         ]
         examination = replace(examination, checks=checks, problems=[*unread, *examination.problems])
     return conclude(examination, settings)
-
-
-def _silent_ranks(examination: Examination, paths: Sequence[str], failed: set[str]) -> list[str]:
-    """Files that are named for a rank of which nothing was read."""
-    if not any(name.rank is not None for name in examination.processes):
-        return []
-    known = {name.rank for name in examination.processes} | {rank_in_name(path) for path in failed}
-    known |= {rank_in_name(name.file) for name in examination.processes}
-    files = {rank_in_name(path): path for path in reversed(paths) if not Path(path).is_dir()}
-    return [
-        f"{files[rank]} holds no HIP log, so rank {rank} was not checked. It may have ended before its first HIP call."
-        for rank in sorted(rank for rank in files if rank is not None and rank not in known)
-    ]

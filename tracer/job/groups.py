@@ -4,20 +4,21 @@ Which files those are is certain only once they have been read. So the groups ar
 and first bytes, and confirmed afterwards. Both times `link_processes` decides, as it does within one run.
 """
 
+import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from hipscope.tracer.base.errors import HipscopeError
-from hipscope.tracer.link.processes import link_processes
+from hipscope.tracer.link.processes import Facts, link_facts
 from hipscope.tracer.model.run import Run
+from hipscope.tracer.readers.collectives.flight_recorder import rank_of_dump, read_dump
 from hipscope.tracer.readers.inputs import Input, ReadTask
 from hipscope.tracer.readers.plan import plan
 from hipscope.tracer.readers.text_logs import read_text
+from hipscope.tracer.rocm.collectives import LINE_PREFIX
 from hipscope.tracer.rocm.log_prefix import find_prefix
 from hipscope.tracer.storage.part import Part
 from hipscope.tracer.tables.events import PROCESSES
@@ -34,7 +35,7 @@ class Outline:
     """The inputs that it came from: files, or a capture."""
     files: tuple[str, ...]
     """The names of its sources."""
-    processes: Sequence[Mapping[str, Any]]
+    processes: Sequence[Facts]
 
 
 def guessed_groups(paths: Sequence[str]) -> list[FileGroup]:
@@ -82,16 +83,21 @@ def _is_readable_file(path: str) -> bool:
 def _guess(task: ReadTask) -> Outline:
     files = tuple(file.name for file in task.inputs)
     facts: dict[str, Any] = {"process": 0, "source": 0}
-    if task.read is not read_text:
+    head = task.inputs[0].head.decode(errors="replace")
+    if task.read is read_dump:
+        facts["rank"] = rank_of_dump(files[0])
+    elif task.read is not read_text:
         facts["profiled"] = True
-    elif prefix := find_prefix(task.inputs[0].head.decode(errors="replace"), least_level=1):
+    elif prefix := find_prefix(head, least_level=1):
         facts |= {"log_level": prefix.level, "pid": prefix.pid}
+    elif " NCCL INFO " in head and (sender := re.search(f"(?m)^{LINE_PREFIX}", head)):
+        facts |= {"pid": int(sender["pid"]), "host": sender["host"]}
     return Outline(files, files, [facts])
 
 
 def _connected(paths: Sequence[str], outlines: Sequence[Outline]) -> list[FileGroup]:
     """Two paths are in one group if they share a part or a process, directly or through others."""
-    numbers, _ = link_processes([_as_part(outline) for outline in outlines])
+    numbers, _ = link_facts([_as_part(outline) for outline in outlines], [outline.processes for outline in outlines])
     by_process: defaultdict[int, list[str]] = defaultdict(list)
     for outline, own in zip(outlines, numbers, strict=True):
         for process in own.values():
@@ -110,5 +116,4 @@ def _as_part(outline: Outline) -> Part:
     part = Part()
     for file in outline.files:
         part.add_source(file, "", has_lines=False)
-    part.add(PROCESSES, pl.DataFrame(list(outline.processes), PROCESSES.recorded_schema))
     return part

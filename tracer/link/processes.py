@@ -1,7 +1,8 @@
 """Decides which files, and which lines of them, are the same process."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import takewhile
@@ -17,6 +18,9 @@ from hipscope.tracer.tables.shows import Shows
 
 _RANK_IN_NAME = re.compile(r"(?:rank|task|worker)[-_.]?(\d{1,6})(?!\d)|(?:^|/)(\d{1,6})/std(?:err|out)[^/]*$", re.I)
 PID_IN_NAME = re.compile(r"_(\d{2,7})(?:\.(?:gz|zst|xz|bz2))?$")  # AMD_LOG_LEVEL_FILE's suffix
+Facts = Mapping[str, Any]
+"""A row of `processes`, or some of its columns."""
+_NUMBERS = ("pid", "rank")
 _STREAM_WORDS = re.compile(r"stderr|stdout|err|out", re.I)
 
 
@@ -57,24 +61,55 @@ class _Seen:
         return self.facts["pid"] or (int(hint[1]) if hint else None)
 
 
+class _Groups:
+    """Each is one process. A job has thousands, and a pid or a rank rules out most of them at once."""
+
+    def __init__(self) -> None:
+        self.all: list[list[_Seen]] = []
+        self._places: dict[int, int] = {}
+        self._with: defaultdict[tuple[str, int | None], set[int]] = defaultdict(set)
+
+    def open_to(self, seen: _Seen) -> list[list[_Seen]]:
+        stated = [name for name in _NUMBERS if seen.facts[name] is not None]
+        choices = [(self._with[name, seen.facts[name]], self._with[name, None]) for name in stated]
+        fewest = min(choices, key=lambda pair: len(pair[0]) + len(pair[1]), default=None)
+        return [self.all[place] for place in sorted(fewest[0] | fewest[1])] if fewest else self.all
+
+    def add(self, seen: _Seen, group: list[_Seen] | None) -> None:
+        if group is None:
+            self.all.append(group := [])
+        place = self._places.setdefault(id(group), len(self.all) - 1)
+        for name in _NUMBERS:
+            if seen.facts[name] is not None or not group:
+                self._with[name, None].discard(place)
+                self._with[name, seen.facts[name]].add(place)
+        group.append(seen)
+
+
 def link_processes(parts: Sequence[Part]) -> tuple[list[dict[int, int]], pl.DataFrame]:
     """For each part, its processes' numbers in the run; and the run's `processes` table."""
-    groups: list[list[_Seen]] = []
-    for seen in sorted(_all_seen(parts), key=lambda seen: (not seen.has_runtime_log, not seen.is_profiled)):
-        if group := _group_for(seen, groups):
-            group.append(seen)
-        else:
-            groups.append([seen])
-    groups.sort(key=lambda group: (group[0].rank is None, group[0].rank or 0))
+    rows = (part.scan(PROCESSES) for part in parts)
+    numbers, merged = link_facts(
+        parts, [[] if own is None else own.collect().sort("process").to_dicts() for own in rows]
+    )
+    return numbers, pl.DataFrame(merged, PROCESSES.recorded_schema)
+
+
+def link_facts(parts: Sequence[Part], facts: Sequence[Sequence[Facts]]) -> tuple[list[dict[int, int]], list[Facts]]:
+    """The same, for rows of `processes` that are at hand."""
+    found = _Groups()
+    for seen in sorted(_all_seen(parts, facts), key=_precedence):
+        found.add(seen, _group_for(seen, found.open_to(seen), len(found.all)))
+    groups = sorted(found.all, key=lambda group: (group[0].rank is None, group[0].rank or 0))
     numbers: list[dict[int, int]] = [{} for _ in parts]
-    rows = []
+    rows: list[Facts] = []
     for number, group in enumerate(groups):
         merged: dict[str, Any] = {}
         for seen in reversed(group):
             numbers[seen.part][seen.facts["process"]] = number
             merged |= {name: value for name, value in seen.facts.items() if value is not None}
         rows.append(merged | {"process": number, "shows": reduce(or_, (seen.facts["shows"] or 0 for seen in group))})
-    return numbers, pl.DataFrame(rows, PROCESSES.recorded_schema)
+    return numbers, rows
 
 
 def rank_in_name(file: str) -> int | None:
@@ -83,12 +118,12 @@ def rank_in_name(file: str) -> int | None:
     return ranks[-1] if ranks else None
 
 
-def _all_seen(parts: Sequence[Part]) -> list[_Seen]:
+def _all_seen(parts: Sequence[Part], rows: Sequence[Sequence[Facts]]) -> list[_Seen]:
     found = []
     first_source = 0
     for index, part in enumerate(parts):
-        rows = part.scan(PROCESSES)
-        for facts in [] if rows is None else rows.collect().sort("process").iter_rows(named=True):
+        for row in rows[index]:
+            facts = dict.fromkeys(PROCESSES.recorded_schema) | dict(row)
             file = part.sources[facts["source"] or 0].file
             facts["source"] = (facts["source"] or 0) + first_source
             if facts["rank"] is None:
@@ -98,8 +133,18 @@ def _all_seen(parts: Sequence[Part]) -> list[_Seen]:
     return found
 
 
-def _group_for(seen: _Seen, groups: list[list[_Seen]]) -> list[_Seen] | None:
-    """The process that `seen` is more of. Runtime logs come first, then profiler files, then other output."""
+def _precedence(seen: _Seen) -> tuple[bool, ...]:
+    """Runtime logs come first, then profiler files, then other output: of that, first what says whose it is."""
+    is_output = not seen.has_runtime_log and not seen.is_profiled
+    return (
+        not seen.has_runtime_log,
+        not seen.is_profiled,
+        *(is_output and seen.facts[name] is None for name in _NUMBERS),
+    )
+
+
+def _group_for(seen: _Seen, groups: list[list[_Seen]], known_count: int) -> list[_Seen] | None:
+    """The process that `seen` is more of."""
     fitting = [group for group in groups if all(_may_be_same(seen, other) for other in group)]
     for identity in (attrgetter("pid"), attrgetter("rank")):
         if (own := identity(seen)) is not None:
@@ -112,7 +157,7 @@ def _group_for(seen: _Seen, groups: list[list[_Seen]]) -> list[_Seen] | None:
         shown = [group for group in fitting if any(not other.timeline.is_empty for other in group)]
         if len(shown) == 1:
             return shown[0]
-        return fitting[0] if len(groups) == 1 else None
+        return fitting[0] if known_count == 1 else None
     likeness = [max(_likeness(seen, other) for other in group) for group in fitting]
     best = max(likeness)
     # Output that fits several processes equally well is not pinned on one of them.
@@ -120,7 +165,7 @@ def _group_for(seen: _Seen, groups: list[list[_Seen]]) -> list[_Seen] | None:
 
 
 def _may_be_same(one: _Seen, other: _Seen) -> bool:
-    for name in ("pid", "rank", "label"):
+    for name in ("pid", "rank", "label", "host"):
         if None not in (one.facts[name], other.facts[name]) and one.facts[name] != other.facts[name]:
             return False
     if one.is_profiled and other.is_profiled:

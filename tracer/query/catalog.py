@@ -16,8 +16,10 @@ from hipscope.tracer.model.objects.graphs import graphs
 from hipscope.tracer.model.objects.handles import handles
 from hipscope.tracer.model.objects.memory import allocations, resolve
 from hipscope.tracer.model.objects.work import copies, dispatches, streams
+from hipscope.tracer.model.ranks.collectives import collectives
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.tables import events, objects
+from hipscope.tracer.tables.collectives import COLLECTIVES
 from hipscope.tracer.tables.gemm import GEMMS
 from hipscope.tracer.tables.schema import Table
 
@@ -80,6 +82,7 @@ _BUILDERS: dict[Table, Callable[[Run], pl.DataFrame | pl.LazyFrame]] = {
     objects.HANDLES: handles,
     objects.GRAPHS: lambda run: graphs(run).table,
     GEMMS: gemms,
+    COLLECTIVES: collectives,
     events.MARKERS: lambda run: run.recorded(events.MARKERS).sort("id"),
     events.MESSAGES: messages,
 }

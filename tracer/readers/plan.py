@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from hipscope.tracer.readers.collectives.flight_recorder import is_dump, read_dump
 from hipscope.tracer.readers.forms import form_of
 from hipscope.tracer.readers.inputs import Input, Progress, ReadTask
 from hipscope.tracer.readers.profilers.recognise import profiler_tasks
@@ -11,7 +12,8 @@ from hipscope.tracer.storage.record_files import MAGIC, has_pending
 
 
 def plan(inputs: Sequence[Input]) -> list[ReadTask]:
-    tasks = profiler_tasks(inputs)
+    dumps = {file: ReadTask((file,), read_dump) for file in inputs if is_dump(file.head)}
+    tasks = [*dumps.values(), *profiler_tasks([file for file in inputs if file not in dumps])]
     taken = {file for task in tasks for file in task.inputs}
     others = (file for file in inputs if file not in taken)
     return tasks + [ReadTask((file,), _reader(file)) for file in others]

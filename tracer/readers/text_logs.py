@@ -14,6 +14,8 @@ from hipscope.tracer.readers.blas.tensile import TensileReader
 from hipscope.tracer.readers.broken.edges import edge_of
 from hipscope.tracer.readers.broken.marks import MARKS, Tally, with_malformed
 from hipscope.tracer.readers.broken.mending import Chunk, follows_broken_lines, mended, surrounded
+from hipscope.tracer.readers.collectives.rccl_log import RcclReader, rejoined
+from hipscope.tracer.readers.collectives.watchdog import WatchdogReader
 from hipscope.tracer.readers.inputs import Input, Progress
 from hipscope.tracer.readers.runtime.prefix import split_runtime_lines
 from hipscope.tracer.readers.runtime.reader import RuntimeReader
@@ -29,7 +31,7 @@ from hipscope.tracer.storage.lines import LineStore, line_count, pack, pieces
 from hipscope.tracer.storage.part import Part
 from hipscope.tracer.tables.events import MESSAGES, PROCESSES
 
-LINE_READERS: tuple[type[LineReader], ...] = (AgentReader, TensileReader, LibraryReader)
+LINE_READERS: tuple[type[LineReader], ...] = (AgentReader, TensileReader, LibraryReader, RcclReader, WatchdogReader)
 _OF_ROCM = "|".join(f"(?:{pattern})" for pattern in (for_polars(NOTICES), *(kind.signature for kind in LINE_READERS)))
 _KNOWN = f"{_OF_ROCM}|{for_polars(CUDA_WORDING)}"
 # What ROCm prints on a line of its own, and never within one of the runtime's.
@@ -96,7 +98,9 @@ def _parse(chunk: Chunk, counted: list[tuple[bytes, int]], first_line: int) -> _
 def _records_and_others(lines: pl.DataFrame) -> tuple[Records | None, pl.DataFrame]:
     runtime, others = split_runtime_lines(with_prefixes(lines))
     if not others.is_empty():
-        others = unwrap(others.lazy()).with_columns(known=pl.col("text").str.contains(_KNOWN)).collect()
+        others = (
+            unwrap(rejoined(lines, others).lazy()).with_columns(known=pl.col("text").str.contains(_KNOWN)).collect()
+        )
     return None if runtime.is_empty() else parse(runtime), others
 
 

@@ -16,7 +16,7 @@ _USUAL_SPREAD = 0.2
 _RARE_ONE_IN = 8
 
 
-def _compare(ranks: Mapping[int, RankSummary]) -> list[Finding]:
+def _compare(ranks: Mapping[int, RankSummary], _unread: Mapping[int, str]) -> list[Finding]:
     """Nothing, unless most of the ranks agree: the stages of a pipeline all differ, and rightly."""
     launching = {number: summary for number, summary in ranks.items() if summary.launches}
     if 0 < 2 * len(launching) <= len(ranks):  # the rest are helpers, such as data loaders

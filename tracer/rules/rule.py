@@ -43,8 +43,10 @@ class AcrossRanks(Generic[Summary]):
 
     summarise: Callable[[Run], Mapping[int, Summary]]
     """Runs where a rank's files are read, and gives a summary for each process that has one."""
-    compare: Callable[[Mapping[int, Summary]], Results]
-    """Runs once, on the summaries of the whole job."""
+    compare: Callable[[Mapping[int, Summary], Mapping[int, str]], Results]
+    """Runs once, on the summaries of the whole job and, by rank, the files of which nothing could be read."""
+    needs_peers: bool = True
+    """False if one process can hold several ranks, so that a lone one has something to compare."""
 
 
 @dataclass(frozen=True, kw_only=True)

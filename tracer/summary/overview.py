@@ -9,6 +9,7 @@ from hipscope.tracer.model.calls.processes import Releases, messages, process_ta
 from hipscope.tracer.model.objects.work import dispatches
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.summary.activity import copy_totals, device_totals, host_waits, stream_totals
+from hipscope.tracer.summary.collectives import collective_totals
 from hipscope.tracer.summary.gemms import gemm_totals
 from hipscope.tracer.summary.kernels import kernel_totals
 from hipscope.tracer.summary.memory import memory_totals
@@ -30,6 +31,7 @@ class Summary:
     streams: pl.DataFrame
     host_waits: pl.DataFrame
     copies: pl.DataFrame
+    collectives: pl.DataFrame
     memory: pl.DataFrame
     not_understood: pl.DataFrame
 
@@ -48,6 +50,7 @@ def summarise(run: Run) -> Summary:
         streams=stream_totals(run),
         host_waits=host_waits(run),
         copies=copy_totals(run),
+        collectives=collective_totals(run),
         memory=memory_totals(run),
         not_understood=_not_understood(run),
     )

@@ -28,6 +28,7 @@ PROCESSES = Table(
         Column("pid", Holds.INTEGER, "The operating system's id"),
         Column("rank", Holds.INTEGER, "Its rank in the job, from a launcher's prefix, the file's name or the trace"),
         Column("label", Holds.TEXT, "The prefix that a launcher put before its lines", internal=True),
+        Column("host", Holds.TEXT, "Its machine, which tells equal pids apart", internal=True),
         Column("hip_version", Holds.TEXT, "The HIP version, where the source states it"),
         Column("log_level", Holds.INTEGER, "The highest `AMD_LOG_LEVEL` among its lines; null without a runtime log"),
         Column("command", Holds.TEXT, "The recorded command line"),

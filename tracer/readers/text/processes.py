@@ -15,11 +15,26 @@ class Processes:
         self.shows: defaultdict[int, Shows] = defaultdict(lambda: Shows.OUTPUT)
         self._numbers: dict[tuple[str, int | None], int] = {}
         self._latest_pid: dict[str, int | None] = {}
+        self._told: dict[int, tuple[int, str]] = {}
+        """The pid and host of a process, as buffered lines told them."""
 
     def number(self, label: str, pid: int | None) -> int:
         if (label, pid) not in self._numbers and pid is not None and (label, None) in self._numbers:
             self._numbers[label, pid] = self._numbers.pop((label, None))
         return self._numbers.setdefault((label, pid), len(self._numbers))
+
+    def of_pid(self, process: int, pid: int, host: str, *, alone: bool) -> int:
+        """For a buffered line that names its pid, which says nothing of the lines around it.
+
+        It was assigned to `process`, and is `alone` if no such line of that process names another pid.
+        """
+        label, known_pid = list(self._numbers)[list(self._numbers.values()).index(process)]
+        is_own = alone and known_pid is None and self._told.get(process, (pid,))[0] == pid
+        number = self._numbers.get((label, pid), process if is_own else len(self._numbers))
+        if number == len(self._numbers):
+            self._numbers[label, pid] = number
+        self._told.setdefault(number, (pid, host))
+        return number
 
     def assign(self, lines: pl.DataFrame) -> pl.Series:
         """The process of each line, from `label`, `pid` and `known`.
@@ -43,8 +58,12 @@ class Processes:
         return keyed.join(numbered, on=["label", "pid"], nulls_equal=True, maintain_order="left")["process"]
 
     def table(self) -> pl.DataFrame:
-        rows = [(number, label or None, pid, self.shows[number]) for (label, pid), number in self._numbers.items()]
-        schema = {"process": pl.Int64, "label": pl.String, "pid": pl.Int64, "shows": pl.Int64}
+        rows = [
+            (number, label or None, pid or told_pid, host, self.shows[number])
+            for (label, pid), number in self._numbers.items()
+            for told_pid, host in [self._told.get(number, (None, None))]
+        ]
+        schema = {"process": pl.Int64, "label": pl.String, "pid": pl.Int64, "host": pl.String, "shows": pl.Int64}
         frame = pl.DataFrame(rows, schema, orient="row")
         return frame.with_columns(rank=rank_in(pl.col("label"))) if frame["label"].count() else frame
 
@@ -55,6 +74,9 @@ class OneProcess(Processes):
     def __init__(self, pid: int | None) -> None:
         super().__init__()
         self.number("", pid)
+
+    def of_pid(self, process: int, pid: int, host: str, *, alone: bool) -> int:
+        return process
 
     def assign(self, lines: pl.DataFrame) -> pl.Series:
         return pl.zeros(len(lines), pl.Int64, eager=True).alias("process")

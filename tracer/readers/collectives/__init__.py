@@ -1,0 +1,1 @@
+"""RCCL's log, and PyTorch's watchdog and flight recorder."""

@@ -1,0 +1,73 @@
+"""RCCL's operations and types, under one name each however RCCL and PyTorch spell them."""
+
+from enum import StrEnum
+from functools import cache
+
+
+class Operation(StrEnum):
+    """Of two whose names nest, the longer comes first."""
+
+    ALL_REDUCE = "AllReduce"
+    REDUCE_SCATTER = "ReduceScatter"
+    ALL_GATHER = "AllGather"
+    UNEVEN_ALL_TO_ALL = "AllToAllv"
+    ALL_TO_ALL = "AllToAll"
+    BROADCAST = "Broadcast"
+    BARRIER = "Barrier"
+    REDUCE = "Reduce"
+    GATHER = "Gather"
+    SCATTER = "Scatter"
+    SEND = "Send"
+    RECEIVE = "Recv"
+
+
+REDUCING = (Operation.ALL_REDUCE, Operation.REDUCE_SCATTER, Operation.REDUCE)
+ROOTED = (Operation.BROADCAST, Operation.REDUCE, Operation.GATHER, Operation.SCATTER)
+TRANSFERS = (Operation.SEND, Operation.RECEIVE)
+"""They concern two ranks, and the others all of a communicator's."""
+
+TYPES = ("i8", "u8", "i32", "u32", "i64", "u64", "f16", "f32", "f64", "bf16", "f8e4m3", "f8e5m2")
+"""By `ncclDataType_t`."""
+REDUCTIONS = ("sum", "product", "max", "min", "average")
+"""By `ncclRedOp_t`. Higher numbers are the program's own, and differ from rank to rank."""
+TYPE_BYTES = {
+    **dict.fromkeys(("i8", "u8", "f8e4m3", "f8e5m2"), 1),
+    **dict.fromkeys(("i16", "f16", "bf16"), 2),
+    **dict.fromkeys(("i32", "u32", "f32"), 4),
+    **dict.fromkeys(("i64", "u64", "f64", "c32"), 8),
+    "c64": 16,
+}
+TORCH_TYPES = {
+    "Bool": "u8",
+    "Byte": "u8",
+    "Char": "i8",
+    "Short": "i16",
+    "Int": "i32",
+    "Long": "i64",
+    "Half": "f16",
+    "BFloat16": "bf16",
+    "Float": "f32",
+    "Double": "f64",
+    "ComplexFloat": "c32",
+    "ComplexDouble": "c64",
+    "Float8_e4m3fn": "f8e4m3",
+    "Float8_e4m3fnuz": "f8e4m3",
+    "Float8_e5m2": "f8e5m2",
+    "Float8_e5m2fnuz": "f8e5m2",
+}
+
+DEFAULT_GROUP = "process group 0"
+"""PyTorch's group of all ranks."""
+LINE_PREFIX = r"(?P<host>[\w.-]+):(?P<pid>\d{1,9}):\d+ \[-?\d+\] NCCL INFO "
+NO_IOMMU_PASSTHROUGH = r'Missing "iommu=pt"'
+
+
+@cache
+def operation_of(name: str) -> Operation | None:
+    """For `ncclAllGather`, `mscclFuncAllGather`, `_ALLGATHER_BASE` and `nccl:all_gather` alike."""
+    letters = name.lower().replace("_", "").replace("bcast", "broadcast")
+    return next((operation for operation in Operation if operation.lower() in letters), None)
+
+
+def group_name(guid: str) -> str:
+    return f"process group {guid}"
