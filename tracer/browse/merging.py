@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from hipscope.tracer.base.frames import collect_sorted
 from hipscope.tracer.browse.events import Event, EventKind, EventList
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.query import catalog
@@ -31,7 +32,7 @@ _SCHEMA: dict[str, pl.DataType] = {
 @per_run
 def event_list(run: Run) -> EventList:
     parts = [_calls(run), _kernels(run), _timed_copies(run), _markers(run), _messages(run), *_rarer_kinds(run)]
-    return EventList(pl.concat([_shaped(part) for part in parts]).collect().sort("id").rechunk())
+    return EventList(collect_sorted(pl.concat([_shaped(part) for part in parts]), "id"))
 
 
 def _shaped(rows: pl.LazyFrame) -> pl.LazyFrame:

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 import polars as pl
 
+from hipscope.tracer.base.frames import collect_sorted, lean
 from hipscope.tracer.base.numbers import decimal
 from hipscope.tracer.model.calls.operations import is_action, operations
 from hipscope.tracer.model.calls.streams import StreamKind
@@ -97,7 +98,8 @@ def steps(run: Run) -> pl.DataFrame:
     calls = _calls(run)
     kernels = _kernels(run, calls)
     shown = pl.col("id").is_in(kernels["call"].implode()) & (pl.col("kind") == StepKind.KERNEL)
-    rows = pl.concat([calls.filter(~shown), kernels, _library_calls(run)], how="diagonal").sort("tick", "id")
+    every = pl.concat([calls.lazy().filter(~shown), kernels.lazy(), _library_calls(run).lazy()], how="diagonal")
+    rows = collect_sorted(every, "tick", "id")
     kinds = streams(run).filter(pl.col("kind") != StreamKind.UNKNOWN).select("process", "stream", stream_kind="kind")
     placed = rows.select("process", "stream").join(kinds, on=["process", "stream"], how="left", maintain_order="left")
     return _with_keys(rows.with_columns(placed["stream_kind"]))
@@ -132,7 +134,7 @@ def _calls(run: Run) -> pl.DataFrame:
             fill_value=_fill_value(),
         )
         .with_columns(status=pl.when(unfinished).then(pl.lit(UNFINISHED)).otherwise(status))
-        .join(modelled.lazy(), on="id", how="left")
+        .join(modelled.lazy(), on="id", how="left", maintain_order="left")
         .with_columns(kind=kind)
         .drop_nulls("kind")
         .sort("id")
@@ -141,6 +143,7 @@ def _calls(run: Run) -> pl.DataFrame:
         .with_columns(pl.col("guessed").fill_null(False), call="id", tick="id")
         .drop("end_id", "stream_capture")
         .collect()
+        .pipe(lean)
     )
     return calls.with_columns(*_placed(run, calls, "dst"), *_placed(run, calls, "src"))
 
@@ -202,11 +205,12 @@ def _kernels(run: Run, calls: pl.DataFrame) -> pl.DataFrame:
         .lazy()
         .filter(~is_runtime_kernel(pl.col("kernel").fill_null("")))
         .select("id", "process", "thread", "call", "kernel", *SHAPE, "stream", "device", "launch", "tick", "guessed")
-        .join(issuing, on="call", how="left")
+        .join(issuing, on="call", how="left", maintain_order="left")
         .filter(~pl.col("unsure").fill_null(False))
         .with_columns(thread=pl.coalesce("call_thread", "thread"), name="kernel", kind=pl.lit(StepKind.KERNEL.value))
         .drop("call_thread", "unsure")
         .collect()
+        .pipe(lean)
     )
 
 

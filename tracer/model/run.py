@@ -9,6 +9,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import polars as pl
 
+from hipscope.tracer.base.frames import lean
 from hipscope.tracer.link.linked_tables import LinkedTables
 from hipscope.tracer.link.steps import link
 from hipscope.tracer.storage.part import Part
@@ -68,7 +69,8 @@ def per_run(derive: Callable[Concatenate[Run, P], T]) -> Callable[Concatenate[Ru
         key = (derive, *more, *named.items())
         with run._locks.setdefault(key, threading.RLock()):
             if key not in run._derived:
-                run._derived[key] = derive(run, *more, **named)
+                derived = derive(run, *more, **named)
+                run._derived[key] = lean(derived) if isinstance(derived, pl.DataFrame) else derived
             return run._derived[key]  # type: ignore[no-any-return]
 
     return cached

@@ -3,6 +3,7 @@
 import polars as pl
 
 from hipscope.tracer.base.findings import Confidence, Evidence, Finding, Severity
+from hipscope.tracer.base.frames import collect_rare
 from hipscope.tracer.base.prose import sentences
 from hipscope.tracer.model.calls.lookup import Row
 from hipscope.tracer.model.calls.processes import messages, processes
@@ -30,7 +31,7 @@ def _check(run: Run) -> Results:
 def _slowest(run: Run) -> list[Row]:
     """The slowest call of each name, with `took_ns`, and the number of slow ones as `repeats`."""
     calls = run.recorded(CALLS).filter(domain="hip").with_columns(took_ns=pl.col("end_ns") - pl.col("start_ns"))
-    slow = calls.filter(pl.col("took_ns") >= _SLOW_NS).collect()
+    slow = collect_rare(calls, pl.col("took_ns") >= _SLOW_NS)
     # A return whose entry the log lacks may state the time itself.
     if len(lone := messages(run).filter(pl.col("text").str.contains(_TIMED_RETURN))):
         name, took_us = (pl.col("text").str.extract(_TIMED_RETURN, group) for group in (1, 2))

@@ -54,11 +54,11 @@ class Part:
         return number
 
     def add(self, table: Table, rows: pl.DataFrame) -> None:
-        """Takes the recorded columns of `table` that `rows` has, and ignores its others."""
+        """Takes the recorded columns of `table` in which `rows` has values, and ignores its others."""
         if rows.is_empty():
             return
         schema = table.recorded_schema
-        present = set(rows.columns)
+        present = {column.name for column in rows if column.count()}
         rows = rows[[name for name in schema if name in present]]
         if wrong := {name: schema[name] for name, dtype in rows.schema.items() if dtype != schema[name]}:
             rows = rows.cast(wrong)  # type: ignore[arg-type]

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from hipscope.tracer.base.frames import collect_sorted
 from hipscope.tracer.model.access.arguments import argument_accesses
 from hipscope.tracer.model.access.terms import ACCESS, Basis, Direction
 from hipscope.tracer.model.access.workspaces import with_handle_workspaces
@@ -50,7 +51,7 @@ def accesses(run: Run) -> pl.DataFrame:
     - `since`: when the program gave the pointer. Before `tick` in a graph's replay.
     - `buffer`, `buffer_offset`, `buffer_kind`, `segment`, `freed`: of the innermost buffer, at `event`.
     """
-    rows = pl.concat([_shaped(part) for part in (_of_kernels(run), *_of_calls(run))]).sort("tick", "event").collect()
+    rows = collect_sorted(pl.concat([_shaped(part) for part in (_of_kernels(run), *_of_calls(run))]), "tick", "event")
     rows = rows.with_columns(_buffers(run, rows))
     is_real = pl.col("buffer").is_not_null() | ~ACCESS.is_lookalike
     return with_handle_workspaces(run, rows.filter(is_real))

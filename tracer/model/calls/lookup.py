@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from hipscope.tracer.base.frames import collect_rare
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.tables.events import CALLS, COPIES, DISPATCHES, GRAPH_NODES, MARKERS, MEMORY_EVENTS, MESSAGES
 
@@ -33,6 +34,6 @@ def find_events(run: Run, ids: Collection[int]) -> dict[int, Row]:
     for table in (DISPATCHES, CALLS, MESSAGES, GRAPH_NODES, COPIES, MARKERS, MEMORY_EVENTS):
         missing = [event for event in ids if event not in found]
         if missing and run.has(table):
-            rows = run.recorded(table).filter(pl.col("id").is_in(missing)).collect()
+            rows = collect_rare(run.recorded(table), pl.col("id").is_in(missing))
             found |= {row["id"]: row | {"table": table.name} for row in rows.iter_rows(named=True)}
     return found

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from hipscope.tracer.base.frames import collect_sorted, stretches
 from hipscope.tracer.model.calls.processes import Process, processes
 from hipscope.tracer.model.calls.streams import StreamTracker
 from hipscope.tracer.model.run import Run, per_run
@@ -51,7 +52,7 @@ def is_action(*actions: Action) -> pl.Expr:
 def _tracked(run: Run) -> _Tracked:
     calls = _modelled_calls(run)
     tracked, streams = [], []
-    for (number,), own in calls.partition_by("process", as_dict=True).items():
+    for number, own in stretches(calls, "process").items():
         tracker = StreamTracker(_tells_devices(processes(run)[number], own))
         own = _with_unlogged_streams(processes(run)[number], own)
         tracked.append(own.with_columns(tracker.track(own)))
@@ -76,8 +77,7 @@ def _modelled_calls(run: Run) -> pl.DataFrame:
             returned=pl.col("status").is_not_null(),
             failed=(pl.col("status") != SUCCESS).fill_null(False),
         )
-        .sort("process", "id")
-        .collect()
+        .pipe(collect_sorted, "process", "id")
     )
     if not calls["thread"].has_nulls():
         return calls.with_columns(guessed=False)

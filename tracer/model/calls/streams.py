@@ -12,6 +12,8 @@ from hipscope.tracer.tables.objects import STREAMS
 
 _NON_BLOCKING_FLAG = 1
 _PLAIN_WORK = frozenset({Action.LAUNCH, Action.COPY, Action.FILL})
+_CHANGING = list(map(int, [Action.SET_DEVICE, Action.CREATE_STREAM, Action.DESTROY_STREAM, Action.RESET_DEVICE]))
+_CAPTURING = list(map(int, [Action.BEGIN_STREAM_CAPTURE, Action.END_STREAM_CAPTURE]))
 _Row = dict[str, Any]
 
 
@@ -44,7 +46,19 @@ class StreamTracker:
         self._numbered = 0
 
     def track(self, calls: pl.DataFrame) -> pl.DataFrame:
-        """The columns `stream`, `device` and `stream_capture` for `calls`, which are in issue order."""
+        """The columns `stream`, `device` and `stream_capture` for `calls`, which are in issue order.
+
+        Without captures, like calls have one answer until a stream or device changes. Only the first is followed.
+        """
+        if calls["action"].is_in(_CAPTURING).any():
+            return self._follow(calls)
+        changes = pl.col("action").is_in(_CHANGING)
+        alike = [(changes | changes.shift(fill_value=False)).cum_sum(), "thread", "stream_address"]
+        first = calls.with_row_index().select(pl.col("index").first().over(alike)).to_series()
+        is_first = first == pl.int_range(len(calls), eager=True)
+        return self._follow(calls.filter(is_first))[(is_first.cum_sum() - 1).gather(first)]
+
+    def _follow(self, calls: pl.DataFrame) -> pl.DataFrame:
         streams: list[int | None] = []
         devices: list[int | None] = []
         captures: list[int | None] = []

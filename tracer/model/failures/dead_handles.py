@@ -73,6 +73,7 @@ def _after_death(run: Run, kind: str, makes: pl.DataFrame, ends: pl.DataFrame, u
     by = ["process", "address"]
     return (
         uses.lazy()
+        .filter(pl.col("event") > (ends["event"].min() or 0))
         .sort("event")
         .join_asof(
             deaths, left_on="event", right_on="destroyed", by=by, allow_exact_matches=False, check_sortedness=False

@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 import polars as pl
 
+from hipscope.tracer.base.frames import collect_rare
 from hipscope.tracer.model.calls.gaps import has_gap
 from hipscope.tracer.model.calls.lookup import Row
 from hipscope.tracer.model.calls.operations import is_action, operations
@@ -166,7 +167,7 @@ def open_calls(run: Run) -> list[OpenCall]:
         return []
     calls = run.recorded(CALLS).filter(pl.col("domain") == "hip", pl.col("process").is_in(logged))
     lacks_return = pl.col("status").is_null() & pl.col("end_ns").is_null() & ~pl.col("name").is_in(NEVER_LOG_A_RETURN)
-    unreturned = calls.filter(lacks_return).collect()
+    unreturned = collect_rare(calls, lacks_return)
     if unreturned.is_empty():
         return []
     found = []

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from hipscope.tracer.base.frames import collect_sorted
 from hipscope.tracer.model.calls.operations import is_action, logged_streams, operations
 from hipscope.tracer.model.calls.streams import StreamKind
 from hipscope.tracer.model.objects.graphs import graphs
@@ -20,12 +21,12 @@ _LOGGED_DIRECTIONS = r"(Host|Device|H|D)[Tt]o(Host|Device|H|D)"
 def dispatches(run: Run) -> pl.DataFrame:
     """The `dispatches` table, by id."""
     calls = operations(run).lazy().select("guessed", call="id", call_stream="stream", call_device="device")
-    rows = run.recorded(DISPATCHES).join(calls, on="call", how="left")
+    rows = run.recorded(DISPATCHES).join(calls, on="call", how="left", maintain_order="left")
     rows = _with_replayed_nodes(run, _with_stream(run, rows)).with_columns(
         pl.col("device").fill_null(pl.col("call_device")),
         tick=pl.coalesce("call", "id"),
     )
-    return DISPATCHES.conform(rows, derived=True).sort("id").collect()
+    return collect_sorted(DISPATCHES.conform(rows, derived=True), "id")
 
 
 def _with_replayed_nodes(run: Run, rows: pl.LazyFrame) -> pl.LazyFrame:
@@ -80,7 +81,9 @@ def copies(run: Run) -> pl.DataFrame:
 
 def _with_stream(run: Run, rows: pl.LazyFrame) -> pl.LazyFrame:
     keyed = _keyed_streams(run).lazy().select(*_KEY, keyed="stream")
-    return rows.join(keyed, on=_KEY, how="left").with_columns(stream=pl.coalesce("call_stream", "keyed"))
+    return rows.join(keyed, on=_KEY, how="left", maintain_order="left").with_columns(
+        stream=pl.coalesce("call_stream", "keyed")
+    )
 
 
 @per_run

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from hipscope.tracer.base.frames import tuples
 from hipscope.tracer.model.order.waits import HOST, WAIT_SCHEMA, Wait, WaitCause, waits
 from hipscope.tracer.model.run import Run, per_run
 
@@ -88,7 +89,7 @@ def _sweep(waits: pl.DataFrame, pairs: pl.DataFrame) -> _Swept:
     snapshots: dict[tuple[int, int], tuple[Clock, int]] = {}  # with how many waits have yet to use each
     nothing: Clock = {}
     changed_at: dict[int, int] = {}  # by clock
-    for at, step, stream, other, upto, number in _steps(waits, pairs).iter_rows():
+    for at, step, stream, other, upto, number in tuples(_steps(waits, pairs)):
         if step == _QUESTION:
             answers[number] = max(host.get(other, 0), clocks.get(stream, nothing).get(other, 0))
         elif step == _SNAPSHOT:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from hipscope.tracer.base.frames import stretches, tuples
 from hipscope.tracer.model.calls.operations import is_action, logged_streams, operations
 from hipscope.tracer.model.calls.processes import Releases, processes
 from hipscope.tracer.model.calls.streams import StreamKind
@@ -75,10 +76,10 @@ def waits(run: Run) -> dict[int, pl.DataFrame]:
     """Each process's waits, by `at`."""
     calls = operations(run).filter(~pl.col("failed"), pl.col("stream_capture").is_null())
     found = {}
-    for (process,), own in calls.partition_by("process", as_dict=True).items():
+    for process, own in stretches(calls, "process").items():
         releases = processes(run)[process].releases
         rules = _Rules(logged_streams(run).filter(process=process), releases)
-        for call in map(_Call._make, _prepared(run, own, releases).iter_rows()):
+        for call in map(_Call._make, tuples(_prepared(run, own, releases))):
             rules.apply(call)
         found[process] = pl.DataFrame(rules.waits, WAIT_SCHEMA, orient="row").sort("at", maintain_order=True)
     return found
@@ -90,12 +91,20 @@ def _prepared(run: Run, calls: pl.DataFrame, releases: Releases) -> pl.DataFrame
     done = pl.when(~pl.col("guessed")).then("end_id").fill_null(pl.col("id") + 1)
     # hipFreeAsync logs no return for memory that is no pool's.
     went_on = is_action(Action.POOL_FREE) & ~pl.col("thread").is_last_distinct()
-    return calls.with_columns(
+    calls = calls.with_columns(
         block=pl.coalesce("block", "dst"),
         done=done,
         returned=pl.col("returned") | went_on,
         alone=(pl.col("id").shift(-1) >= done).fill_null(True),
     ).select(_Call._fields)
+    return calls.filter(~_is_amid_plain_work())
+
+
+def _is_amid_plain_work() -> pl.Expr:
+    """Of such work in a row on one stream, only the first can wait and only the last can be waited for."""
+    has_events = pl.any_horizontal(pl.col("event_address", "stop_event_address").fill_null(0) != 0)
+    stream = pl.when(is_action(*_WORK), ~pl.col("blocks_host"), ~has_events).then("stream")
+    return ((stream.shift() == stream) & (stream.shift(-1) == stream)).fill_null(False)
 
 
 class _Rules:
