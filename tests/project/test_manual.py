@@ -66,6 +66,8 @@ def test_the_commands_run(page, hipscope, readers_files):
     hipscope("check", "logs", "--write-baseline", "known.json")
     for found in COMMAND.finditer(text_of(page)):
         words = words_of((found[1] or found[2]).replace("NAME", "healthy"))
+        if "--binary" in words:  # it needs a program with GPU code
+            words[words.index("--binary") : words.index("--binary") + 2] = []
         if NEEDS_MORE.isdisjoint(words):
             result = hipscope(*words)
             assert result.status in (0, 1), f"{found[0]}\n{result.err}"

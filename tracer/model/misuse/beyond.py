@@ -12,7 +12,7 @@ from hipscope.tracer.model.access.code.running import Runner, Seen
 from hipscope.tracer.model.misuse.writers import may_be_written
 from hipscope.tracer.rocm.code.execution.launches import Part
 from hipscope.tracer.rocm.code.footprints import Footprint
-from hipscope.tracer.rocm.code.kernel import Given
+from hipscope.tracer.rocm.code.kernel import Given, KernelCode
 from hipscope.tracer.rocm.code.running import footprints
 from hipscope.tracer.rocm.code.spans import Spans
 from hipscope.tracer.rocm.code.targets import FAMILIES
@@ -27,6 +27,7 @@ class NextGroups:
         """Runs the first missing workgroup along each axis, with up to half of the budget."""
         self._runner = runner
         self.unfinished: set[int] = set()
+        """The shapes that may be short, and for which the budget ran out."""
         self._next: dict[int, dict[int, Footprint]] = {}
         budget = runner.budget.share(runner.budget.left / 2)
         surveyed = [shape for shape in shapes if not runner.seen(shape).footprint.gap]
@@ -78,11 +79,18 @@ class NextGroups:
         return [axis for axis, given in enumerate(_GROUP_IDS) if has_all or given in interface.given]
 
     def _part(self, shape: int, axis: int, index: int) -> Part:
-        return Part(self._runner.shapes.launch(shape), np.eye(3, dtype=np.int64)[axis : axis + 1] * index)
+        shapes, group = self._runner.shapes, np.eye(3, dtype=np.int64)[axis : axis + 1] * index
+        launch = shapes.launch(shape)
+        if _asks_for_remainder(shapes.program(shape).code):
+            x, y, z = np.maximum(launch.groups, group[0] + 1).tolist()
+            launch = shapes.launch_with(shape, (x, y, z))
+        return Part(launch, group)
 
     def _at(self, shape: int, axis: int, indices: Sequence[int]) -> list[Footprint]:
         parts = [self._part(shape, axis, index) for index in indices]
-        return footprints(self._runner.shapes.program(shape), parts, self._runner.share())
+        found = footprints(self._runner.shapes.program(shape), parts, self._runner.share())
+        self.unfinished.update(shape for one in found if one.gap)
+        return found
 
     def _needed(self, party: Party, axis: int) -> int | None:
         """The first workgroup that the kernel's bounds stop. None if none is, or it overruns the buffer before."""
@@ -109,6 +117,12 @@ class NextGroups:
                 working = index
             indices = list(range(working + 1, idle, -(-(idle - working) // _WAYS))) if idle else []
         return idle
+
+
+def _asks_for_remainder(code: KernelCode) -> bool:
+    """As code at -O0 does. It takes that, which is 0, for the size of any workgroup past the grid's end."""
+    words = {one.offset & ~3 for one in code.interface.arguments if one.kind.startswith("hidden_remainder")}
+    return not words.isdisjoint(code.deciding_words or words)
 
 
 def _written(party: Party, footprint: Footprint) -> Spans:

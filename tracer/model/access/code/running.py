@@ -7,6 +7,7 @@ from itertools import groupby
 
 import polars as pl
 
+from hipscope.tracer.base.findings import Dim3
 from hipscope.tracer.model.access.code.kernels import codes
 from hipscope.tracer.model.access.code.pointers import shapes
 from hipscope.tracer.model.calls.processes import processes
@@ -60,12 +61,16 @@ class Shapes:
 
     def launch(self, shape: int) -> Launch:
         if shape not in self._launches:
-            row = self._rows.row(self._rows["shape"].search_sorted(shape), named=True)
-            values = zip(row["position"] or (), row["value"] or (), row["data"] or (), strict=True)
-            given = {position: _bytes_of(value, data) for position, value, data in values}
-            groups, block = (tuple(row[name] for name in names) for names in (GROUPS, BLOCK))
-            self._launches[shape] = launch_of(self.program(shape).code, given, groups, block)
+            self._launches[shape] = self.launch_with(shape, None)
         return self._launches[shape]
+
+    def launch_with(self, shape: int, groups: Dim3 | None) -> Launch:
+        """On another grid, or its own."""
+        row = self._rows.row(self._rows["shape"].search_sorted(shape), named=True)
+        values = zip(row["position"] or (), row["value"] or (), row["data"] or (), strict=True)
+        given = {position: _bytes_of(value, data) for position, value, data in values}
+        own_groups, block = (tuple(row[name] for name in names) for names in (GROUPS, BLOCK))
+        return launch_of(self.program(shape).code, given, groups or own_groups, block)
 
 
 def _bytes_of(value: int | None, data: str | None) -> bytes:
