@@ -69,12 +69,15 @@ class Input:
     @cached_property
     def head(self) -> bytes:
         """The first bytes, decompressed, to tell the format by."""
-        head = b""
+        return self.start(_HEAD_BYTES)
+
+    def start(self, size_bytes: int) -> bytes:
+        start = b""
         for block in self.blocks(lambda _damage: None):
-            head += block
-            if len(head) >= _HEAD_BYTES:
+            start += block
+            if len(start) >= size_bytes:
                 break
-        return head[:_HEAD_BYTES]
+        return start[:size_bytes]
 
     def blocks(self, on_damage: Callable[[str], None], progress: Progress | None = None) -> Iterator[bytes]:
         """The decompressed content in pieces. Of a cut or corrupt archive, what comes before the damage."""

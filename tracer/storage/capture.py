@@ -81,8 +81,11 @@ def _describe(part: Part) -> dict[str, Any]:
     }
 
 
-def read_capture(folder: Path, *, name: str = "", trusted: bool = False) -> Capture:
-    """`name` is what messages call one that was unpacked. `trusted` is for one that this hipscope wrote."""
+def read_capture(folder: Path, *, name: str = "", trusted: bool = False, only_start: bool = False) -> Capture:
+    """`name` is what messages call one that was unpacked. `trusted` is for one that this hipscope wrote.
+
+    With `only_start`, it has only its longest part, and of each table the first batch.
+    """
     try:
         manifest = _json(folder, MANIFEST)
         if manifest["format_version"] > FORMAT_VERSION:
@@ -91,7 +94,11 @@ def read_capture(folder: Path, *, name: str = "", trusted: bool = False) -> Capt
                 f"format {FORMAT_VERSION}. Upgrade hipscope."
             )
         parts = [_read_part(folder, index, entry) for index, entry in enumerate(manifest["parts"])]
-        _verify(folder)
+        if only_start:
+            longest = max(parts, key=lambda part: part.id_limit)
+            parts = [replace(longest, batches={table: own[:1] for table, own in longest.batches.items()})]
+        else:
+            _verify(folder)
         if not trusted:
             require_sound(parts)
         for part in parts:

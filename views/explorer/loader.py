@@ -13,6 +13,7 @@ from hipscope.tracer.browse.merging import event_list
 from hipscope.tracer.check.engine import check
 from hipscope.tracer.loading import StrPath, open_run
 from hipscope.tracer.model.run import CodeOptions
+from hipscope.tracer.preview import open_start
 from hipscope.tracer.readers.following import Follower
 from hipscope.views.explorer.background import Cancelled
 from hipscope.views.explorer.snapshot import Snapshot
@@ -100,6 +101,8 @@ class Loader:
         try:
             reach("Reading")
             paths = [path for path in self.paths if not growing or path.exists()]
+            if not self._shown and (start := open_start(paths)):
+                listener.loaded(Snapshot(start, event_list(start), settings=self._settings, is_start=True))
             if growing and self._follower is None:
                 self._follower = Follower()
             run = open_run(

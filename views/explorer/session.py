@@ -36,7 +36,8 @@ class Session:
 
     @property
     def snapshot(self) -> Snapshot:
-        if self.loaded is None:
+        """The start of an input is only for reading its first rows. A total or an answer from it would be wrong."""
+        if self.loaded is None or (self.loaded.is_start and self.place.view not in ("findings", "events", "log")):
             raise Pending("loading")
         return self.loaded
 

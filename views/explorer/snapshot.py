@@ -19,6 +19,8 @@ class Snapshot:
     report: Report | None = None
     """None while the rules run."""
     settings: Settings = DEFAULTS
+    is_start: bool = False
+    """It has only the first events of a large input."""
 
     @property
     def findings(self) -> tuple[Finding, ...]:

@@ -28,6 +28,7 @@ def left(session: Session) -> Line:
     if snapshot:
         with suppress(Pending, HipscopeError):
             shown, total = len(session.shown), counted(len(snapshot.events), "event")
+            total += " so far" * snapshot.is_start
             is_plain = not place.filter and place.process is None
             parts.append((total if shown == len(snapshot.events) else f"{shown:,} of {total}", ""))
             parts.append(("(. shows routine)" if is_plain and shown < len(snapshot.events) else "", "dim"))
