@@ -17,7 +17,7 @@ from hipscope.tracer.storage.capture import read_capture
 from hipscope.tracer.storage.part import Part
 from hipscope.tracer.tables.declared import DECLARED
 
-LARGE_BYTES = 32 << 20
+_LARGE_BYTES = 32 << 20
 _START_BYTES = 1 << 20
 _START_IDS = 10_000
 
@@ -26,7 +26,7 @@ def open_start(paths: Sequence[Path]) -> Run | None:
     """Of the first input that is large, if that is a log or a capture. Reading it all will tell of any fault."""
     with suppress(HipscopeError, OSError):
         for path in distinct_inputs(paths):
-            if unpacked_bytes(path) > LARGE_BYTES:
+            if unpacked_bytes(path) > _LARGE_BYTES:
                 part = _of_capture(path) if path.is_dir() else _of_log(Input(path, str(path)))
                 return Run([part], growing=True) if any(source.recognised for source in part.sources) else None
     return None

@@ -79,7 +79,7 @@ def story_report(run, _settings):
 
 @pytest.fixture
 def story(log, monkeypatch):
-    monkeypatch.setattr("hipscope.views.explorer.loader.check", story_report)
+    monkeypatch.setattr("hipscope.views.explorer.stages.check", story_report)
     return write_story(log)
 
 

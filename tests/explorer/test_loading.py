@@ -21,7 +21,7 @@ def slow_reading(monkeypatch):
         on_progress(2, 2)
         return open_run(paths, on_progress, **options)
 
-    monkeypatch.setattr("hipscope.views.explorer.loader.open_run", open_slowly)
+    monkeypatch.setattr("hipscope.views.explorer.stages.open_run", open_slowly)
     yield go_on
     go_on.set()
 
@@ -113,7 +113,7 @@ async def test_an_open_call_counts_only_once_the_writer_has_ended(log):
 async def test_no_race_is_ruled_out_before_the_rules_have_run(log, monkeypatch):
     go_on = threading.Event()
     monkeypatch.setattr(
-        "hipscope.views.explorer.loader.check", lambda run, settings: go_on.wait() and check(run, settings)
+        "hipscope.views.explorer.stages.check", lambda run, settings: go_on.wait() and check(run, settings)
     )
     log.sync()
     async with exploring(log.save(), wait=False) as explorer:

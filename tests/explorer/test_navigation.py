@@ -206,7 +206,7 @@ async def test_the_findings_say_what_else_the_report_does(story, monkeypatch):
             processes=(ProcessName(0, 3, None, "run.log"),), suspect=Suspect(0, "It fell behind."),
         )  # fmt: skip
 
-    monkeypatch.setattr("hipscope.views.explorer.loader.check", report)
+    monkeypatch.setattr("hipscope.views.explorer.stages.check", report)
     async with exploring(story, size=(120, 24)) as explorer:
         assert "No new findings; 4 accepted by the baseline" in explorer.cursor
         assert "1 problem with the input" in explorer.cursor and "It is cut short." in explorer.text

@@ -111,7 +111,7 @@ async def test_graphs_set_the_intended_arguments_beside_the_replayed(story, monk
         )
         return Run(run.parts)
 
-    monkeypatch.setattr("hipscope.views.explorer.loader.open_run", as_recorded)
+    monkeypatch.setattr("hipscope.views.explorer.stages.open_run", as_recorded)
     async with exploring(story) as explorer:
         text = " ".join((await explorer.press("8")).split())
         assert "graph 1 intended buf 3 2 replayed ×1 buf 3 ≠3" in text

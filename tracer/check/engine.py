@@ -54,7 +54,7 @@ def examine(run: Run, settings: Settings, *, is_whole: bool = True) -> Examinati
     """Unless the run `is_whole`, it is some ranks of a job, and will be compared with the others."""
     if run in _being_checked:
         raise HipscopeError("A rule cannot call check(), or read `findings`: the findings are not known yet.")
-    names = _process_names(run)
+    names = process_names(run)
     has_peers = not is_whole or len(names) > 1
     _being_checked.add(run)
     try:
@@ -173,7 +173,7 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
     return list(causes.values())
 
 
-def _process_names(run: Run) -> list[ProcessName]:
+def process_names(run: Run) -> list[ProcessName]:
     """A stray file beside the logs, such as a job script, is no process."""
     rows = process_table(run).select("process", "rank", "pid", "source").iter_rows()
     sourced = ((number, rank, pid, run.sources[source or 0]) for number, rank, pid, source in rows)

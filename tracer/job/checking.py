@@ -16,6 +16,7 @@ from hipscope.tracer.check.engine import Examination, conclude, examine, unread_
 from hipscope.tracer.check.settings import Settings
 from hipscope.tracer.job.batches import results_of
 from hipscope.tracer.job.groups import FileGroup, guessed_groups
+from hipscope.tracer.job.opened import Job, without_number
 from hipscope.tracer.job.results import GroupResult, combined, examine_group
 from hipscope.tracer.link.processes import rank_in_name
 from hipscope.tracer.loading import OnProgress, StrPath, open_run
@@ -56,12 +57,25 @@ def check_job(
         guessed, jobs = guessed_groups(paths), 1  # to find the file at fault, and check the others
     with _executor(jobs, scheduler) as execute:
         results = results_of(paths, guessed, lambda groups: execute(groups, settings), on_progress)
+    return _of_results(results, paths or inputs, settings)
+
+
+def check_apart(paths: Sequence[str], guessed: Sequence[FileGroup], settings: Settings, on_progress: OnProgress) -> Job:
+    """In this process, which holds one group at a time."""
+    results = results_of(paths, guessed, partial(_on_this_machine, settings=settings, workers=1), on_progress)
+    report = _of_results(results, paths, settings)
+    examined = [(result.group, result.examination) for result in results if result.examination]
+    groups = {without_number(name): group for group, examination in examined for name in examination.processes}
+    return Job(report, {name.process: groups[without_number(name)] for name in report.processes})
+
+
+def _of_results(results: Sequence[GroupResult], paths: Sequence[StrPath], settings: Settings) -> Report:
     failed = [result for result in results if result.failure]
     if not (examined := [result.examination for result in results if result.examination]):
         if failed:
             raise HipscopeError(failed[0].failure)
-        examined = [_as_one_run(paths or inputs, settings, None)]  # which says how to get a log
-    return _report(combined(examined), paths, failed, settings)
+        examined = [_as_one_run(paths, settings, None)]  # which says how to get a log
+    return _report(combined(examined), list(map(str, paths)), failed, settings)
 
 
 def is_small(paths: Sequence[Path]) -> bool:

@@ -133,15 +133,15 @@ def _mark(screen: Controls) -> None:
 
 
 def _processes(screen: Controls) -> None:
-    process = screen.session.place.process
-    screen.app.push_screen(Menu("Show", menus.processes(screen.session), 0 if process is None else process + 1))
+    row = [None, *screen.session.snapshot.everyone].index(screen.session.place.process)
+    screen.app.push_screen(Menu("Show", menus.processes(screen.session), row))
 
 
 def _next_process(screen: Controls, step: int) -> None:
     session = screen.session
     if not session.snapshot.is_job:
         raise HipscopeError("This run has one process. Name a job's folder to see all of its ranks.")
-    ring = [None, *session.snapshot.processes]
+    ring = [None, *session.snapshot.everyone]
     session.show_process(ring[(ring.index(session.place.process) + step) % len(ring)])
 
 

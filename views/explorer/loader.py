@@ -4,19 +4,18 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
 from hipscope.tracer.api.plugins import load_settings
 from hipscope.tracer.base.errors import HipscopeError
-from hipscope.tracer.browse.merging import event_list
-from hipscope.tracer.check.engine import check
-from hipscope.tracer.loading import StrPath, open_run
+from hipscope.tracer.job.groups import FileGroup
+from hipscope.tracer.loading import StrPath
 from hipscope.tracer.model.run import CodeOptions
-from hipscope.tracer.preview import open_start
-from hipscope.tracer.readers.following import Follower
 from hipscope.views.explorer.background import Cancelled
 from hipscope.views.explorer.snapshot import Snapshot
+from hipscope.views.explorer.stages import Stages
 
 _POLL_SECONDS = 0.1
 _REST_PER_SECOND_OF_WORK = 0.5  # leaves the keys, and the program that is followed, some of the processor
@@ -40,7 +39,6 @@ class Loader:
         names: Sequence[StrPath] = (),
         binaries: tuple[Path, ...] = (),
     ) -> None:
-        self._settings, self._code_options = load_settings(), CodeOptions(binaries)
         self.paths = [Path(path) for path in paths]
         self.names = [str(name) for name in names or paths]
         """The inputs as the user gave them, which for a pipe is not where it is read from."""
@@ -49,8 +47,8 @@ class Loader:
         self._finished = finished
         self._cancelled = False
         self._stopped = threading.Event()
-        self._shown = False
-        self._follower: Follower | None = None
+        self._stages = Stages(self.paths, replace(load_settings(), code_options=CodeOptions(binaries)))
+        self._wanted: FileGroup | None = None
 
     def start(self, listener: Listener) -> None:
         threading.Thread(target=self._watch, args=(listener,), name="loader", daemon=True).start()
@@ -64,21 +62,27 @@ class Loader:
     def set_following(self, follow: bool) -> None:
         self._cancelled, self.following = False, follow
 
+    def open_files(self, group: FileGroup) -> None:
+        """Of a large job, these are read in place of those that are open. No files stand for all."""
+        self.busy = self.busy or group != self._wanted or self._cancelled
+        self._cancelled, self._wanted = False, group
+
     def _watch(self, listener: Listener) -> None:
         read: object = None
-        was_growing = True
+        was_growing, opened = True, self._wanted
         while not self._stopped.is_set():
             rest_seconds = _POLL_SECONDS
             if self._finished and self._finished():
                 self._finished, self.following = None, False
             growing = self.following
             # Once the writer has ended, the end of the log means something, so it is checked once more.
-            if not self._cancelled and (growing or was_growing) and (state := (growing, self._sizes())) != read:
+            is_due = growing or was_growing or opened != self._wanted
+            if not self._cancelled and is_due and (state := (growing, self._wanted, self._sizes())) != read:
                 began = time.monotonic()
-                read, was_growing = state, growing
-                self._load(listener, growing)
+                read, was_growing, opened = state, growing, state[1]
+                self._load(listener, growing, opened)
                 if self._cancelled:
-                    read = None
+                    read = opened = None
                 rest_seconds += (time.monotonic() - began) * _REST_PER_SECOND_OF_WORK * growing
             self._stopped.wait(rest_seconds)
 
@@ -91,7 +95,7 @@ class Loader:
                     found.append((file, status.st_size, status.st_mtime_ns))
         return found
 
-    def _load(self, listener: Listener, growing: bool) -> None:
+    def _load(self, listener: Listener, growing: bool, wanted: FileGroup | None) -> None:
         def reach(stage: str, share: float | None = None) -> None:
             if self._cancelled or self._stopped.is_set():
                 raise Cancelled("Loading was cancelled. F reads the input again and follows it; q quits.")
@@ -99,30 +103,12 @@ class Loader:
 
         self.busy = True
         try:
-            reach("Reading")
-            paths = [path for path in self.paths if not growing or path.exists()]
-            if not self._shown and (start := open_start(paths)):
-                listener.loaded(Snapshot(start, event_list(start), settings=self._settings, is_start=True))
-            if growing and self._follower is None:
-                self._follower = Follower()
-            run = open_run(
-                paths,
-                lambda done, total: reach("Reading", done / max(total, 1)),
-                growing=growing,
-                code_options=self._code_options,
-                follower=self._follower,
-            )
-            reach("Listing events")
-            events = event_list(run)
-            if not self._shown:
-                listener.loaded(Snapshot(run, events, settings=self._settings))
-                self._shown = True
-            reach("Checking")
-            listener.loaded(Snapshot(run, events, check(run, self._settings), self._settings))
+            for snapshot in self._stages.load(reach, growing=growing, wanted=wanted):
+                listener.loaded(snapshot)
         except Exception as error:
             listener.failed(error)
         except BaseException as panic:  # polars reports a failure of its own with one that is no Exception
             listener.failed(HipscopeError(f"The input could not be read ({panic}). Please report it."))
         finally:
-            self.busy = False
+            self.busy = wanted != self._wanted
             listener.progress("", None)

@@ -62,9 +62,11 @@ def bookmarks(session: Session) -> list[Choice]:
 
 def processes(session: Session) -> list[Choice]:
     choices: list[Choice] = [([("all processes", "")], partial(session.show_process, None))]
-    for number, process in session.snapshot.processes.items():
-        line: Line = [(pad(process.name, 16), "")]
+    for number in session.snapshot.everyone:
+        line: Line = [(pad(session.snapshot.process_name(number), 16), "")]
         if own := [finding for finding in session.snapshot.findings if number in finding.processes]:
             line += [sign(own[0]), (f" {', '.join(dict.fromkeys(finding.rule for finding in own))}", "dim")]
         choices.append((line, partial(session.show_process, number)))
+    if session.snapshot.elsewhere:
+        choices.append(([("load them all at once", "")], partial(session.open_files, ())))
     return choices

@@ -44,7 +44,7 @@ class MainScreen(Screen[None]):
     def __init__(self, loader: Loader, compare: Sequence[StrPath]) -> None:
         super().__init__()
         self.loader = loader
-        self.session: Session = Session(Background(self._later), self.sync, compare)
+        self.session: Session = Session(Background(self._later), self.sync, loader.open_files, compare)
         self.views = {view.NAME: view(self.session) for view in VIEWS}
         self.tabs = Tabs(list(self.views.values()), self.action_view)
         self.status_bar, self.key_bar = Bar(), KeyBar()

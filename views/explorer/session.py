@@ -11,6 +11,7 @@ from hipscope.tracer.base.errors import HipscopeError
 from hipscope.tracer.base.findings import Finding
 from hipscope.tracer.browse import filters
 from hipscope.tracer.browse.events import Event, FilteredEvents
+from hipscope.tracer.job.groups import FileGroup
 from hipscope.tracer.loading import StrPath
 from hipscope.views.explorer.background import Background, Pending
 from hipscope.views.explorer.places import Link, Place, PlaceHistory
@@ -20,7 +21,14 @@ P = TypeVar("P")
 
 
 class Session:
-    def __init__(self, background: Background, on_change: Callable[[], None], compare: Sequence[StrPath] = ()) -> None:
+    def __init__(
+        self,
+        background: Background,
+        on_change: Callable[[], None],
+        open_files: Callable[[FileGroup], None],
+        compare: Sequence[StrPath] = (),
+    ) -> None:
+        self.open_files = open_files
         self.background = background
         self.changed = on_change
         self.compare = tuple(compare)
@@ -33,6 +41,8 @@ class Session:
         self.message = ""
         """Shown in the status line until the next key."""
         self._trail = PlaceHistory()
+        self._awaited: int | None = None
+        """The place in `everyone` of the process to show once it is loaded."""
 
     @property
     def snapshot(self) -> Snapshot:
@@ -118,6 +128,8 @@ class Session:
 
     def follow(self, link: Link, **more: Any) -> None:
         """Goes there, lifting whatever would hide it."""
+        if self.place.view == "findings" and self._open_finding():
+            return
         changes: dict[str, Any] = {"view": link.view, "line": link.line, "buffer": link.buffer}
         events = self.snapshot.events
         event = events.get(events.at_line(*link.line) if link.event is None and link.line else link.event)
@@ -147,12 +159,27 @@ class Session:
 
     def show_process(self, process: int | None) -> None:
         """Keeps the finding if this process has it too, and lands as far into this process as into the last."""
+        if process is not None and process in self.snapshot.elsewhere:
+            self._awaited = self.snapshot.everyone.index(process)
+            self._open(process)
+            return
         finding, event = self.place.finding, self.event
         own = self.snapshot.findings_of(process)
         if process is not None and event and event.process != process:
             event = self.snapshot.events.counterpart(event, process)
         finding = finding if finding in own else next(iter(own), None)
         self.go(process=process, finding=finding, event=event.id if event else None)
+
+    def _open_finding(self) -> bool:
+        """Returns whether the selected finding is of a process that has to be loaded first."""
+        if not ((finding := self.place.finding) and self.snapshot.is_elsewhere(finding)):
+            return False
+        self._open(finding.processes[0])
+        return True
+
+    def _open(self, process: int) -> None:
+        self.open_files(self.snapshot.elsewhere[process])
+        self.say(f"Opening {self.snapshot.process_name(process)}…")
 
     def retrace(self, *, forward: bool = False) -> None:
         if place := self._trail.step(self.place, forward=forward):
@@ -166,11 +193,15 @@ class Session:
         older, self.loaded = self.loaded, snapshot
         if older is not None:
             self._carry_over(older, snapshot)
+            if older.elsewhere and older.run is not snapshot.run:
+                self._arrive()
         if self.place.event is None and len(snapshot.events):
             notable = snapshot.events.frame["routine"].arg_min()
             self.place = replace(self.place, event=snapshot.events.ids[notable or 0])
         if self.place.finding is None and snapshot.findings and self.place.view == "findings":
             self.choose_finding(snapshot.findings[0])
+            if not (older and older.report):
+                self._open_finding()
         elif snapshot.findings and not (older and older.findings):
             # The user went to another view meanwhile. Its selection stays, and `1` and `p` lead to the first finding.
             self.place = replace(self.place, finding=next(iter(self.findings), None))
@@ -186,6 +217,15 @@ class Session:
         self.bookmarks = set(filter(None, (newer.same_event(older, event) for event in self.bookmarks)))
         if older.report and (new := [finding for finding in newer.findings if not older.same_finding(finding)]):
             self.message = f"New finding: {new[0].title}"
+
+    def _arrive(self) -> None:
+        """In other ranks of a large job."""
+        awaited, self._awaited, self.message = self._awaited, None, ""
+        self.place = replace(self.place, process=None, event=None, line=None, buffer=None)
+        if awaited is not None and self.snapshot.elsewhere:
+            self.show_process(self.snapshot.everyone[awaited])
+        if self.place.finding:
+            self.choose_finding(self.place.finding)
 
     def _is_at_end(self, snapshot: Snapshot) -> bool:
         """Like `tail -f`, a selection on the last event stays on the last."""

@@ -1,12 +1,15 @@
 """What has been loaded so far. A worker builds one and never changes it."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePath
 
 from hipscope.tracer.base.findings import Finding, Identity, RacePicture, Report, identity
 from hipscope.tracer.browse.events import Event, EventList
 from hipscope.tracer.check.settings import DEFAULTS, Settings
+from hipscope.tracer.job.groups import FileGroup
+from hipscope.tracer.job.names import spell_processes
 from hipscope.tracer.model.calls.processes import Process, processes
 from hipscope.tracer.model.run import Run
 from hipscope.views.explorer.places import Place
@@ -21,6 +24,8 @@ class Snapshot:
     settings: Settings = DEFAULTS
     is_start: bool = False
     """It has only the first events of a large input."""
+    elsewhere: Mapping[int, FileGroup] = field(default_factory=dict)
+    """The files of each process of the report that is not loaded."""
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -31,8 +36,16 @@ class Snapshot:
         return processes(self.run)
 
     @property
+    def everyone(self) -> list[int]:
+        """The processes, whether they are loaded or not."""
+        return [name.process for name in self.report.processes] if self.report and self.elsewhere else [*self.processes]
+
+    @property
     def is_job(self) -> bool:
-        return len(self.processes) > 1
+        return len(self.processes) + len(self.elsewhere) > 1
+
+    def is_elsewhere(self, finding: Finding | None) -> bool:
+        return finding is not None and bool(finding.processes) and self.elsewhere.keys() >= set(finding.processes)
 
     def filter_in_process(self, terms: str, process: int) -> str:
         """A filter for an object, whose number holds only within its process."""
@@ -64,6 +77,8 @@ class Snapshot:
         return {(item.source, item.line): (finding, item.note) for finding in findings for item in finding.evidence}
 
     def process_name(self, process: int) -> str:
+        if self.report and process in self.elsewhere:
+            return spell_processes([process], self.report.processes)
         return self.processes[process].name if process in self.processes else f"process {process}"
 
     def file_and_line(self, source: int | None, line: int | None) -> str:

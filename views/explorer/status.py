@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from hipscope.tracer.base.errors import HipscopeError
 from hipscope.tracer.base.findings import Severity
+from hipscope.tracer.job.names import spell_processes
 from hipscope.tracer.model.objects.naming import counted
 from hipscope.views.explorer.background import Pending
 from hipscope.views.explorer.ink import Line, Span, bar, clip, joined
@@ -40,7 +41,9 @@ def right(session: Session, activity: str, *, following: bool) -> Line:
     snapshot, process = session.loaded, session.place.process
     parts: list[Span] = [(activity, "warning"), ("● following" if following else "", "good")]
     if snapshot and snapshot.is_job:
-        everyone = f"{len(snapshot.processes)} processes"
+        everyone = f"{len(snapshot.everyone)} processes"
+        if snapshot.report and snapshot.elsewhere and process is None:
+            everyone = f"{spell_processes(snapshot.processes, snapshot.report.processes)} open, of {everyone}"
         parts.append((everyone, "") if process is None else (f"{snapshot.process_name(process)} of {everyone}", "key"))
     if snapshot:
         found = Counter(finding.severity for finding in snapshot.findings)

@@ -53,6 +53,8 @@ class _Aligned:
 
     @staticmethod
     def of(good: Run, bad: Snapshot) -> "_Aligned":
+        if bad.elsewhere:
+            raise Empty("Only a part of this job is loaded. P offers to load all of it.")
         comparison = compare(good, bad.run, bad.settings)
         differing = comparison.rows["verdict"].is_in([verdict.value for verdict in DIFFERING]).arg_true()
         return _Aligned(Snapshot(good, event_list(good)), comparison, integers(differing))

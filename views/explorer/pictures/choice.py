@@ -25,6 +25,8 @@ def view_of(snapshot: Snapshot, finding: Finding | None) -> str:
 
 
 def picture_of(snapshot: Snapshot, finding: Finding | None, shown: FilteredEvents) -> Drawing:
+    if snapshot.is_elsewhere(finding):
+        return lambda page: page.text("Its rank is not loaded. Enter opens it.", "dim")
     event, picture = (snapshot.event_of(finding), finding.picture) if finding else (None, None)
     process = event.process if event else 0
     if isinstance(picture, GridPicture):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from hipscope.tracer.base.findings import Finding, Report, Status
+from hipscope.tracer.base.findings import Evidence, Finding, Report, Status
 from hipscope.tracer.model.objects import naming
 from hipscope.views.explorer.ink import clip, joined
 from hipscope.views.explorer.places import Link
@@ -48,8 +48,13 @@ def _evidence(page: Page, snapshot: Snapshot, finding: Finding) -> None:
     for item in finding.evidence:
         line = (item.source, item.line) if item.source is not None and item.line else None
         link = Link("log" if line else "events", item.event, line)
-        page.add((snapshot.file_and_line(item.source, item.line), "link"), (f"  {item.note}", ""), link=link)
+        page.add((_place(snapshot, item), "link"), (f"  {item.note}", ""), link=link)
         page.add((f"  {log_text(item.text)}", "dim"))
+
+
+def _place(snapshot: Snapshot, item: Evidence) -> str:
+    """The file of a rank that is not loaded is no source."""
+    return snapshot.file_and_line(item.source, item.line) or ":".join(map(str, filter(None, (item.file, item.line))))
 
 
 def coverage(snapshot: Snapshot, report: Report) -> Drawing:
@@ -93,5 +98,5 @@ def as_text(snapshot: Snapshot, finding: Finding) -> str:
     lines += [finding.explanation, f"fix: {finding.fix}", f"run: {finding.reproduce}" if finding.reproduce else ""]
     lines += (f"known defect: {known.title}. {known.url}" for known in finding.references)
     for item in finding.evidence:
-        lines += [f"{snapshot.file_and_line(item.source, item.line)}  {item.note}", f"  {log_text(item.text)}"]
+        lines += [f"{_place(snapshot, item)}  {item.note}", f"  {log_text(item.text)}"]
     return "\n".join(filter(None, lines))
