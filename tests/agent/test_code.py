@@ -22,7 +22,6 @@ def test_kernels_with_one_name_each_have_their_own_code(record, hipscope, tmp_pa
     first, second, *rest = listings(recorded.run)
     assert first != second
     assert rest == [first, second]
-    assert not any(part.code for part in recorded.run.parts)
     steps = dispatches(recorded.run).filter(kernel="step")
     arguments = recorded.run.recorded(KERNEL_ARGS).sort("position").collect()
     assert [arguments.filter(launch=launch)["offset"].to_list() for launch in steps["launch"]] == [[0], [0, 8]] * 2

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import sysconfig
 from collections.abc import Mapping
+from contextlib import chdir
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -84,6 +85,11 @@ class Stack:
         bundle = source.with_name(f"{source.stem}-{target}.co")
         _nullgpu("hipcc", self.name, source, "--cuda-device-only", "-c", "-o", bundle, *options, NULLGPU_ARCHS=target)
         return bundle
+
+    def host_program(self, folder: Path, *arguments: str) -> None:
+        """Runs hipcc in `folder`, on a source that has no kernels."""
+        with chdir(folder):
+            _nullgpu("hipcc", self.name, "--cuda-host-only", "-O0", "-Wall", "-Werror", *arguments)
 
     def shim(self, name: str) -> Path:
         """Builds shims/NAME.c."""

@@ -16,7 +16,7 @@ from tests.support.programs import pipeline
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), CAPTURES / "README.md"]
 COMMAND = re.compile(r"^    (?:scripts/)?hipscope (.*)|`hipscope (demo.*?)`", re.MULTILINE)
-NEEDS_MORE = {"record", "--scheduler", "--follow", "--compare"}  # a GPU, a cluster or a terminal
+NEEDS_MORE = {"record", "reproducer", "--scheduler", "--follow", "--compare"}  # a GPU, a cluster or a terminal
 SOURCE_FILE = re.compile(r"(?<=[ `(])\w+(?:/\w+)+\.(?:py|c)\b")
 
 

@@ -16,7 +16,7 @@ _ELSEWHERE = "Choose another name with -o"
 class Destination:
     path: Path
     members: Collection[str] | None
-    """The names of the files, if the export is a folder."""
+    """The names of the files, as globs, if the export is a folder."""
     overwrite: bool
     inputs: Sequence[Path]
 
@@ -42,7 +42,7 @@ class Destination:
             return None if path.is_file() else f"{path} exists and is not a file"
         if not path.is_dir():
             return f"{path} exists and is not a folder"
-        if any(entry.name not in self.members or not entry.is_file() for entry in path.iterdir()):
+        if not all(entry.is_file() and any(map(entry.match, self.members)) for entry in path.iterdir()):
             return f"{path} holds other files than those of this export"
         return None
 

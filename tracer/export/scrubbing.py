@@ -109,3 +109,7 @@ class Scrubber:
             if self._names:
                 text = text.str.replace_all(self._name_pattern, "${1}[name]${2}")
         return text.str.replace_all(_SLASH, "/", literal=True)
+
+
+def without_folders(text: str) -> str:
+    return str(Scrubber(()).scrubbed(pl.Series([text])).item())

@@ -1,7 +1,8 @@
 """Finds the machine code of the launched kernels, in a recording's code objects or in the program's files."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import polars as pl
@@ -12,12 +13,13 @@ from hipscope.tracer.rocm.code.files.bundles import code_objects
 from hipscope.tracer.rocm.code.files.code_objects import CodeObject
 from hipscope.tracer.rocm.code.files.debug_info import Allowance
 from hipscope.tracer.rocm.code.files.disassembler import Disassembler, NoDisassembler
+from hipscope.tracer.rocm.code.files.trimming import trimmed
 from hipscope.tracer.rocm.code.kernel import KernelCode, UnreadableCode
 from hipscope.tracer.rocm.code.saving import saved
 from hipscope.tracer.rocm.code.targets import runs_on
 from hipscope.tracer.rocm.kernel_names import readable
 from hipscope.tracer.rocm.kernels import Origin, classify
-from hipscope.tracer.storage.code import stored_bytes, unpacked_code
+from hipscope.tracer.storage.code import packed_code, stored_bytes, unpacked_code
 from hipscope.tracer.storage.part import Part
 from hipscope.tracer.tables.events import DISPATCHES, GRAPH_NODES, KERNEL_CODE
 
@@ -38,15 +40,9 @@ class CodeReader:
 
     def launched(self, part: Part) -> Iterator[tuple[str, str, Found]]:
         """The digest and the name of each kernel whose code object the part holds."""
-        tables = [rows for table in (DISPATCHES, GRAPH_NODES) if (rows := part.scan(table)) is not None]
-        if not tables:
-            return
-        named = pl.concat(rows.select("code", "kernel", pl.coalesce("symbol", "kernel")) for rows in tables)
-        kept = named.drop_nulls().filter(pl.col("code").is_in(list(part.code))).unique().sort(pl.all()).collect()
-        by_digest = {digest: own for (digest,), own in kept.partition_by("code", as_dict=True).items()}
+        by_digest = _launched_names(part)
         for digest in sorted(by_digest, key=lambda digest: stored_bytes(part.code[digest])):  # most get their names
-            own = by_digest[digest]
-            wanted = {symbol: name for _, name, symbol in own.rows() if _is_worth_reading(name)}
+            wanted = by_digest[digest]
             if new := [symbol for symbol in wanted if (digest, symbol) not in self._known]:
                 found = self._extracted(unpacked_code(part.code[digest]), new)
                 self._known |= {(digest, symbol): one for symbol, one in zip(new, found, strict=True)}
@@ -89,7 +85,8 @@ class CodeReader:
 
 
 def keep_launched_kernels(parts: Sequence[Part], rocm_folders: Sequence[Path]) -> None:
-    """Replaces the parts' code objects by what is needed of them. With no disassembler they stay whole, for later."""
+    """Extracts the launched kernels, and trims the code objects to them. With no disassembler those stay whole."""
+    packed: dict[tuple[str, ...], bytes] = {}
     with closing(CodeReader(rocm_folders)) as reader:
         for part in parts:
             found = list(reader.launched(part))
@@ -100,8 +97,31 @@ def keep_launched_kernels(parts: Sequence[Part], rocm_folders: Sequence[Path]) -
                 for digest, name, one in found
             ]
             part.add(KERNEL_CODE, pl.DataFrame(rows, KERNEL_CODE.schema, orient="row"))
-            for digest in list(part.code):
+            launched = _launched_names(part)
+            for digest in part.code.keys() - launched.keys():
                 part.drop_code(digest)
+            for digest, names in launched.items():
+                if (key := (digest, *names)) not in packed:
+                    packed[key] = _packed_for(names, unpacked_code(part.code[digest]))
+                part.add_code(digest, packed[key])
+
+
+def _packed_for(symbols: Collection[str], image: bytes) -> bytes:
+    with suppress(UnreadableCode):
+        image = trimmed(CodeObject(image), symbols)
+    return packed_code(image)
+
+
+def _launched_names(part: Part) -> dict[str, dict[str, str]]:
+    """By digest and symbol, for the code objects that the part holds."""
+    names: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    if tables := [rows for table in (DISPATCHES, GRAPH_NODES) if (rows := part.scan(table)) is not None]:
+        named = pl.concat(rows.select("code", "kernel", pl.coalesce("symbol", "kernel")) for rows in tables)
+        kept = named.drop_nulls().filter(pl.col("code").is_in(list(part.code))).unique().sort(pl.all()).collect()
+        for digest, name, symbol in kept.iter_rows():
+            if _is_worth_reading(name):
+                names[digest][symbol.removesuffix(".kd")] = name
+    return names
 
 
 def _is_worth_reading(name: str) -> bool:

@@ -1,4 +1,4 @@
-"""The code objects that kernels were launched from. Each is a whole ELF image, known by a digest of it."""
+"""The code objects that kernels were launched from. Each is an ELF image, known by its digest as it was loaded."""
 
 import re
 from pathlib import Path
@@ -22,7 +22,14 @@ def saved_code(recording: Path, digest: str) -> bytes | None:
     """Compressed, as a part holds it. The folder may come from a stranger, so nothing may lead out of it."""
     path = recording.resolve() / SAVED_CODE / digest
     is_saved = re.fullmatch(DIGEST, digest) and path.resolve() == path and path.is_file()
-    return zstd.compress(path.read_bytes(), level=1) if is_saved else None
+    return packed_code(path.read_bytes()) if is_saved else None
+
+
+def packed_code(image: bytes) -> bytes:
+    """A trimmed one can shrink further than `unpacked_code` accepts. That ignores padding behind the frame."""
+    packed = zstd.compress(image, level=1)
+    is_accepted = len(image) <= COMPRESSED_FILE.most_bytes(len(packed))
+    return packed if is_accepted else packed.ljust(len(image) // COMPRESSED_FILE.times + 1, b"\0")
 
 
 def stored_bytes(stored: bytes | Path) -> int:

@@ -71,12 +71,13 @@ def _kept(run: Run) -> Iterator[_Found]:
 
 def _read_now(run: Run) -> Iterator[_Found]:
     """From a recording that was not packed, or was packed with no disassembler, and from `--binary`."""
-    if not run.code_options.binaries and not any(part.code for part in run.parts):
+    unread = [part for part in run.parts if part.code and KERNEL_CODE.name not in part.batches]
+    if not run.code_options.binaries and not unread:
         return
     from hipscope.tracer.link.code import CodeReader
 
     with closing(CodeReader()) as reader:
-        for part in run.parts:
+        for part in unread:
             yield from reader.launched(part)
         sizes = _logged_sizes(run) if run.code_options.binaries else {}
         gpu = run.recorded(DEVICES).select(pl.col("arch").drop_nulls().min()).collect().item()

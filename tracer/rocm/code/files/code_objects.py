@@ -38,6 +38,7 @@ class _ArgumentMetadata(msgspec.Struct, rename=".{}".format):
 class _KernelMetadata(msgspec.Struct, rename=".{}".format):
     symbol: str
     args: list[_ArgumentMetadata] = []
+    group_segment_fixed_size: int = 0
 
 
 class _Metadata(msgspec.Struct, rename="amdhsa.{}".format):
@@ -53,7 +54,7 @@ class _Segment:
 
 class CodeObject:
     def __init__(self, image: bytes) -> None:
-        self._image = image
+        self.image = image
         with reading("its code object"):
             self.elf: Any = ELFFile(io.BytesIO(image))
             if max(self.elf.num_sections(), self.elf.num_segments()) > _MOST_SECTIONS:
@@ -75,16 +76,23 @@ class CodeObject:
         return list(self._kernels)
 
     def arguments(self, symbol: str) -> tuple[Argument, ...]:
-        described = self._kernels[symbol].args
+        described = self._described(symbol).args
         return tuple(Argument(one.offset, one.size, one.value_kind, one.name, one.type_name) for one in described)
+
+    def shared_bytes(self, symbol: str) -> int:
+        """What the kernel declares, to which a launch may add."""
+        return self._described(symbol).group_segment_fixed_size
+
+    def _described(self, symbol: str) -> _KernelMetadata:
+        if symbol not in self._kernels:
+            raise UnreadableCode("its code object does not describe it")
+        return self._kernels[symbol]
 
     def interface(self, symbol: str) -> Interface:
         if self.target is None:
             raise UnreadableCode("its kind of GPU is not known")
-        if symbol not in self._kernels:
-            raise UnreadableCode("its code object does not describe it")
         with reading("its descriptor"):
-            at = self._exported[self._kernels[symbol].symbol].start
+            at = self.exported[self._described(symbol).symbol].start
             entry_offset, resources, properties, preload = _DESCRIPTOR.unpack(self.read(at, _DESCRIPTOR.size))
         given, register = {}, 0
         for bit, (what, count) in enumerate(_USER_REGISTERS + _OTHER_USER_REGISTERS):
@@ -106,7 +114,7 @@ class CodeObject:
         )
 
     @cached_property
-    def _exported(self) -> dict[str, range]:
+    def exported(self) -> dict[str, range]:
         symbols = (symbol for table in self.elf.iter_sections("SHT_DYNSYM") for symbol in table.iter_symbols())
         return {one.name: range(one["st_value"], one["st_value"] + one["st_size"]) for one in symbols}
 
@@ -115,7 +123,7 @@ class CodeObject:
         with reading("its code object"):
             return [
                 _Segment(
-                    range(one["p_vaddr"], one["p_vaddr"] + min(one["p_filesz"], len(self._image))),
+                    range(one["p_vaddr"], one["p_vaddr"] + min(one["p_filesz"], len(self.image))),
                     one["p_offset"],
                     one["p_flags"],
                 )
@@ -135,7 +143,7 @@ class CodeObject:
     def constant(self, address: int) -> int | None:
         """The word there, if nothing can change it. The host can write a `__constant__` variable by its name."""
         is_fixed = any(address in one.addresses and not one.flags & (_EXECUTABLE | _WRITABLE) for one in self._segments)
-        if not is_fixed or address % 4 or any(address in variable for variable in self._exported.values()):
+        if not is_fixed or address % 4 or any(address in variable for variable in self.exported.values()):
             return None
         return int.from_bytes(self.read(address, 4), "little")
 
@@ -143,5 +151,5 @@ class CodeObject:
         for segment in self._segments:
             if address in segment.addresses:
                 start = segment.offset + address - segment.addresses.start
-                return self._image[start : start + min(most_bytes, segment.addresses.stop - address)]
+                return self.image[start : start + min(most_bytes, segment.addresses.stop - address)]
         return b""

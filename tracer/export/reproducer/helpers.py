@@ -1,0 +1,61 @@
+"""The functions that a reproducer may begin with. It gets those that it uses."""
+
+import re
+
+_CHECK = r"""
+#define CHECK(call) \
+    do if (int status = (call)) std::printf("%s gave %d\n", #call, status), std::exit(1); while (0)
+"""
+_HELPERS = {
+    "new_stream": """
+hipStream_t new_stream(unsigned flags) {
+    hipStream_t stream;
+    CHECK(hipStreamCreateWithFlags(&stream, flags));
+    return stream;
+}
+""",
+    "load": """
+hipFunction_t load(const char* file, const char* symbol) {
+    hipModule_t module;
+    hipFunction_t kernel;
+    CHECK(hipModuleLoad(&module, file));
+    CHECK(hipModuleGetFunction(&kernel, module, symbol));
+    return kernel;
+}
+""",
+    "Struct": """
+template <size_t Words> struct Struct { uint64_t words[Words]; };
+""",
+    "launch": """
+template <class... Arguments>
+void launch(hipFunction_t kernel, dim3 grid, dim3 block, unsigned shared, hipStream_t stream, Arguments... arguments) {
+    void* values[] = {&arguments..., nullptr};
+    CHECK(hipModuleLaunchKernel(kernel, grid.x, grid.y, grid.z, block.x, block.y, block.z, shared, stream, values, 0));
+}
+""",
+    "order_after": """
+void order_after(hipStream_t waiter, hipStream_t awaited) {
+    hipEvent_t event;
+    CHECK(hipEventCreate(&event));
+    CHECK(hipEventRecord(event, awaited));
+    CHECK(hipStreamWaitEvent(waiter, event, 0));
+}
+""",
+    "graph_of": """
+template <class Work> hipGraphExec_t graph_of(hipStream_t stream, Work work) {
+    hipGraph_t graph;
+    hipGraphExec_t executable;
+    CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+    work();
+    CHECK(hipStreamEndCapture(stream, &graph));
+    CHECK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
+    return executable;
+}
+""",
+}
+
+
+def helpers_for(lines: list[str]) -> list[str]:
+    code = "\n".join(line for line in lines if not line.lstrip().startswith("//"))
+    used = [text for name, text in _HELPERS.items() if re.search(rf"\b{name}[(<]", code)]
+    return "".join([_CHECK, *used]).splitlines()

@@ -1,0 +1,50 @@
+"""The README of a reproducer."""
+
+from importlib.metadata import version
+
+from hipscope.tracer.base.findings import Report
+from hipscope.tracer.export.reproducer import SOURCE, Reproducer
+from hipscope.tracer.export.reproducer.program import FIX_OPTION
+from hipscope.tracer.model.calls.processes import process_row
+from hipscope.tracer.model.run import Run
+from hipscope.tracer.tables.events import DEVICES
+from hipscope.views.reports.markdown import as_text, fenced, finding_blocks
+
+
+def bug_report(run: Run, report: Report, made: Reproducer) -> str:
+    blocks = [
+        f"# {as_text(made.finding.title)}",
+        "\n".join(f"- {as_text(f'{name}: {value}')}" for name, value in _machine(run, made.finding.processes[0])),
+        "## What is wrong",
+        "This is what was found in the original program.",
+        *finding_blocks(report, made.finding),
+        "## To reproduce it",
+        f"`{SOURCE}` has only the steps that this needs. Run these commands in its folder. hipscope reports "
+        f"`{made.finding.rule}` again, although `./repro` by itself may print nothing.",
+        fenced([made.build, "hipscope record -- ./repro"], "sh"),
+    ]
+    if made.fix:
+        blocks += f"`{FIX_OPTION}` applies the fix, and the finding goes. {as_text(made.fix)}", _with_fix()
+    blocks += "## What this folder holds", contents(made)
+    return "\n\n".join(blocks) + "\n"
+
+
+def _with_fix() -> str:
+    return fenced([f"hipscope record -- ./repro {FIX_OPTION}"], "sh")
+
+
+def contents(made: Reproducer) -> str:
+    data = "Buffers are filled with made-up data, and none of the program's."
+    if not made.code_objects:
+        return data
+    return f"The folder holds kernel code ({', '.join(made.code_objects)}), for the recorded kind of GPU only. {data}"
+
+
+def _machine(run: Run, process: int) -> list[tuple[str, str]]:
+    devices = run.recorded(DEVICES).filter(process=process).select("name", "arch").unique(maintain_order=True)
+    gpus = [", ".join(filter(None, row)) for row in devices.collect().rows()]
+    return [
+        ("GPU", "; ".join(filter(None, gpus)) or "unknown"),
+        ("HIP", process_row(run, process)["hip_version"] or "unknown"),
+        ("hipscope", version("hipscope")),
+    ]
