@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Callable
-from pathlib import PurePath
+from pathlib import PurePath, PurePosixPath
 from typing import Any
 
 import polars as pl
@@ -39,8 +39,8 @@ def as_json(summary: Summary) -> str:
 def as_text(summary: Summary) -> str:
     page = _Page(summary, terminal_width(_NARROWEST, _WIDEST))
     sections = (
-        *(page.inputs, page.processes, page.devices, page.kernels, page.grids, page.gemms, page.streams),
-        *(page.host_waits, page.copies, page.collectives, page.memory, page.not_understood),
+        *(page.inputs, page.processes, page.devices, page.kernels, page.grids, page.callers, page.gemms, page.streams),
+        *(page.host_waits, page.copies, page.collectives, page.memory, page.holders, page.not_understood),
     )
     return "\n\n".join(filter(None, (section() for section in sections)))
 
@@ -84,6 +84,11 @@ def _stream(row: Row) -> str:
 
 def _file_name(file: str) -> str:
     return PurePath(file).name
+
+
+def _short_site(site: str) -> str:
+    """A long path would push the line's number off the screen."""
+    return str(PurePosixPath(*PurePosixPath(site).parts[-2:]))
 
 
 class _Page:
@@ -164,6 +169,18 @@ class _Page:
         }
         return self._table("Commonest grids of the first kernels", pl.DataFrame(rows), columns, most=len(rows))
 
+    def callers(self) -> str:
+        totals = {"count": _cell("count"), "total": _time("total_ns")}
+        summary = self._summary
+        tables = (
+            self._table("Kernels by line", summary.lines, {**totals, "<line": _cell("site", _short_site)}),
+            self._table("Kernels by operator", summary.operators, {**totals, "<operator": _cell("operator", str)}),
+            self._table(
+                "Kernels by range", summary.ranges, {**totals, "ranges": _cell("ranges"), "<name": _cell("range", str)}
+            ),
+        )
+        return "\n\n".join(filter(None, tables))
+
     def gemms(self) -> str:
         columns: _Columns = {
             "count": _cell("count"),
@@ -236,9 +253,15 @@ class _Page:
             "unfreed" if memory["caveat"].count() else "leaked": lambda row: (
                 f"{_size('unfreed_bytes')(row)} in {row['unfreed']:,}" if row["unfreed"] else _cell("unfreed")(row)
             ),
+            "reserved but free": _size("reserved_free_bytes"),
             "<memory": _cell("kind", str),
         }
         return self._table("Memory", memory, columns, *memory["caveat"].drop_nulls().unique(maintain_order=True))
+
+    def holders(self) -> str:
+        columns = {**self._process, "buffers": _cell("buffers"), "size": _size("size_bytes")}
+        columns["<line"] = _cell("site", _short_site)
+        return self._table("Device memory by line, at its fullest", self._summary.holders, columns)
 
     def not_understood(self) -> str:
         sources = self._summary.sources

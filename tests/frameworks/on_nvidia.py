@@ -16,7 +16,7 @@ HERE = Path(__file__).parent
 
 def record(folder: Path, *arguments: str) -> None:
     folder.mkdir(parents=True)
-    shim = folder.with_name("cuda_as_hip.so")
+    shim = folder.with_suffix(".so")
     subprocess.run(["cc", "-shared", "-fPIC", HERE / "cuda_as_hip.c", "-o", shim], check=True)
     given = os.environ | {"LD_PRELOAD": str(shim), "PYTHONPATH": str(HERE.parents[1])}
     variables = recording_variables(given, folder, Layer.LIBRARY, preload_library())

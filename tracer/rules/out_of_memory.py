@@ -12,7 +12,8 @@ from hipscope.tracer.model.failures.error_lines import Line, matching
 from hipscope.tracer.model.failures.failed_calls import Failure, FailureKind, failures, failures_after, failures_of
 from hipscope.tracer.model.failures.memory_requests import Request, request_in
 from hipscope.tracer.model.objects import naming
-from hipscope.tracer.model.objects.memory import hip_buffers
+from hipscope.tracer.model.objects.holders import Holders, holders_at
+from hipscope.tracer.model.objects.memory import hip_buffers, is_live
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.calls import Action
 from hipscope.tracer.rules.common import coverage, failing
@@ -24,6 +25,7 @@ _REFUSED = r"Allocation failed : "
 _ALLOCATING = (Action.ALLOCATE, Action.POOL_ALLOCATE)
 _USING = (Action.LAUNCH, Action.COPY, Action.FILL)
 _ABSURD_BYTES = 1 << 48
+_MOST_HOLDERS = 5
 
 
 @dataclass(frozen=True)
@@ -156,7 +158,8 @@ def _diagnosis(run: Run, process: int, request: Request, event: int | None) -> _
     fix = "Allocate less or free earlier, and look for other processes on the GPU (`amd-smi process`)."
     if request.cached and required and request.cached > required:
         fix = f"PyTorch's cache is fragmented: try PYTORCH_HIP_ALLOC_CONF=expandable_segments:True. {fix}"
-    return _Diagnosis(f"{asked} did not fit in device memory", sizes, fix)
+    held = _who_held(holders_at(run, process, event)) if event else None
+    return _Diagnosis(f"{asked} did not fit in device memory", sentences(sizes, held), fix)
 
 
 def _facts(run: Run, process: int, request: Request, event: int | None) -> Iterator[str]:
@@ -173,8 +176,18 @@ def _facts(run: Run, process: int, request: Request, event: int | None) -> Itera
 
 
 def _held_bytes(run: Run, process: int, event: int) -> int:
-    is_live = (pl.col("since") < event) & (pl.col("destroyed").is_null() | (pl.col("destroyed") > event))
-    return int(hip_buffers(run).filter(is_live, pl.col("kind") != "pinned", process=process)["size_bytes"].sum())
+    return int(hip_buffers(run).filter(is_live(event), pl.col("kind") != "pinned", process=process)["size_bytes"].sum())
+
+
+def _who_held(holders: Holders) -> str:
+    lines = (
+        f"{site} ({naming.size(size_bytes)} in {naming.counted(count, 'buffer')})"
+        for site, count, size_bytes in holders.lines.drop_nulls("site").head(_MOST_HOLDERS).iter_rows()
+    )
+    return sentences(
+        (most := listed(lines)) and f"The most was held by {most}.",
+        f"Its pools had {naming.size(holders.free_bytes)} reserved but free." if holders.free_bytes else None,
+    )
 
 
 RULE = Rule(
@@ -186,6 +199,8 @@ Finds `hipErrorOutOfMemory`, `Allocation failed`, PyTorch's "HIP out of memory",
 required against what was free.
 A request that would have fitted gets other advice than one that was too large, and so does a failed reservation of
 addresses. A crash straight after the runtime failed to allocate is put down to that.
+
+A recording also says which lines held the most, and how much [the pools](../python.md) had reserved but free.
 
 It needs no log level, and gives sizes from `AMD_LOG_LEVEL=1`. A kernel's scratch size needs level 5.
 

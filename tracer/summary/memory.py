@@ -6,8 +6,9 @@ from hipscope.tracer.model.calls.gaps import gaps
 from hipscope.tracer.model.calls.operations import is_action, operations
 from hipscope.tracer.model.calls.processes import processes
 from hipscope.tracer.model.failures.endings import How, ending
+from hipscope.tracer.model.objects.holders import Holders, fullest_moments, holders_at
 from hipscope.tracer.model.objects.memory import hip_buffers
-from hipscope.tracer.model.run import Run
+from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.rocm.calls import Action
 from hipscope.tracer.summary.kernels import known_sum
 from hipscope.tracer.tables.events import CALLS
@@ -17,7 +18,9 @@ _SCHEMA = {
     "kind": pl.String,
     **dict.fromkeys(("allocations", "allocated_bytes", "peak_bytes", "unfreed", "unfreed_bytes"), pl.Int64),
     "caveat": pl.String,
+    "reserved_free_bytes": pl.Int64,
 }
+_HOLDERS = {"process": pl.Int64, "site": pl.String, "buffers": pl.Int64, "size_bytes": pl.Int64}
 _SIZE = pl.col("size_bytes")
 _ALLOCATES = is_action(Action.ALLOCATE, Action.POOL_ALLOCATE)
 
@@ -40,8 +43,21 @@ def memory_totals(run: Run) -> pl.DataFrame:
             total |= _lifetimes(own.filter("placed")) | {"caveat": caveats[process]}
             if not (total["caveat"] or own["placed"].all()):
                 total["caveat"] = "Some allocations do not show their pointer, so the peak may be higher."
+        if own_kind == "device" and (holders := _fullest(run).get(process)):
+            total["reserved_free_bytes"] = holders.free_bytes
         totals.append({"process": process, "kind": own_kind, **total})
     return pl.DataFrame(totals, _SCHEMA)
+
+
+def holder_totals(run: Run) -> pl.DataFrame:
+    """The device memory that each line held, when its process's lines held the most."""
+    each = (own.lines.with_columns(process=pl.lit(process, pl.Int64)) for process, own in _fullest(run).items())
+    return pl.concat([pl.DataFrame(schema=_HOLDERS), *each], how="diagonal")
+
+
+@per_run
+def _fullest(run: Run) -> dict[int, Holders]:
+    return {process: holders_at(run, process, event) for process, event in fullest_moments(run).items()}
 
 
 def _buffers(run: Run, calls: pl.DataFrame) -> pl.DataFrame:

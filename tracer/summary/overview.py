@@ -9,10 +9,11 @@ from hipscope.tracer.model.calls.processes import Releases, messages, process_ta
 from hipscope.tracer.model.objects.work import dispatches
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.summary.activity import copy_totals, device_totals, host_waits, stream_totals
+from hipscope.tracer.summary.callers import range_totals, totals_by
 from hipscope.tracer.summary.collectives import collective_totals
 from hipscope.tracer.summary.gemms import gemm_totals
 from hipscope.tracer.summary.kernels import kernel_totals
-from hipscope.tracer.summary.memory import memory_totals
+from hipscope.tracer.summary.memory import holder_totals, memory_totals
 from hipscope.tracer.tables.events import CALLS
 
 _MOST_UNKNOWN_LINES = 10
@@ -27,12 +28,16 @@ class Summary:
     processes: pl.DataFrame
     devices: pl.DataFrame
     kernels: pl.DataFrame
+    lines: pl.DataFrame
+    operators: pl.DataFrame
+    ranges: pl.DataFrame
     gemms: pl.DataFrame
     streams: pl.DataFrame
     host_waits: pl.DataFrame
     copies: pl.DataFrame
     collectives: pl.DataFrame
     memory: pl.DataFrame
+    holders: pl.DataFrame
     not_understood: pl.DataFrame
 
     def as_dict(self) -> dict[str, list[dict[str, Any]]]:
@@ -46,12 +51,16 @@ def summarise(run: Run) -> Summary:
         processes=_processes(run),
         devices=device_totals(run),
         kernels=kernel_totals(run),
+        lines=totals_by(run, "site"),
+        operators=totals_by(run, "operator"),
+        ranges=range_totals(run),
         gemms=gemm_totals(run),
         streams=stream_totals(run),
         host_waits=host_waits(run),
         copies=copy_totals(run),
         collectives=collective_totals(run),
         memory=memory_totals(run),
+        holders=holder_totals(run),
         not_understood=_not_understood(run),
     )
 

@@ -60,13 +60,13 @@ void describe(std::string &text, const at::TensorBase &tensor)
     text += ']';
 }
 
-template <typename Visit> void each_tensor(c10::ArrayRef<const c10::IValue> values, Visit visit)
+template <typename Values, typename Visit> void each_tensor(const Values &values, Visit visit)
 {
     for (const c10::IValue &value : values)
         if (value.isTensor() && is_plain(value.toTensor()))
             visit(value.toTensor());
         else if (value.isTensorList())
-            each_tensor({value.toListRef().data(), value.toListRef().size()}, visit);
+            each_tensor(value.toListRef(), visit);
 }
 
 void enter_operator(const at::RecordFunction &call)
@@ -127,7 +127,7 @@ void leave(const at::RecordFunction &call, at::ObserverContext *scope)
         outermost = nullptr;
         hipscope_set_operator(nullptr, nullptr);
     }
-    each_tensor({call.outputs().data(), call.outputs().size()}, describe_block);
+    each_tensor(call.outputs(), describe_block);
 }
 
 } // namespace

@@ -180,10 +180,13 @@ def hip_buffers(run: Run) -> pl.DataFrame:
     return allocations(run).filter(pl.col("parent").is_null())
 
 
+def is_live(event: int) -> pl.Expr:
+    """True for the rows of `allocations` that were there just before it."""
+    return (pl.col("since") < event) & (pl.col("destroyed") >= event).fill_null(True)
+
+
 def live_buffers(run: Run, process: int, event: int) -> pl.DataFrame:
-    """The rows of `allocations`, blocks too, that were there at that moment."""
-    is_live = (pl.col("since") < event) & (pl.col("destroyed") > event).fill_null(True)
-    return allocations(run).filter(is_live, process=process)
+    return allocations(run).filter(is_live(event), process=process)
 
 
 def resolve(
