@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from hipscope.tracer.rocm.calls import ACTIONS, PROTOTYPES, Action
+from hipscope.tracer.rocm.collectives import GROUP_EDGES, RCCL_PROTOTYPES
 from hipscope.tracer.rocm.library_calls import LIBRARY_PROTOTYPES
 from hipscope.tracer.rocm.prototypes import FORMATS, NULL_STREAM_WORD, Operand, operands, positions
 
@@ -49,6 +50,17 @@ _ALSO = {
     "hipMemcpyBatchAsync": "copied_batch",
     "hipGetProcAddress": "gave_function",
     **dict.fromkeys(("hipGetLastError", "hipExtGetLastError"), "read_last_error"),
+    **dict.fromkeys(("ncclCommInitRank", "ncclCommInitRankConfig"), "joined_by_id"),
+    "ncclCommInitRankScalable": "joined_by_ids",
+    "ncclCommInitAll": "joined_all",
+    "ncclCommSplit": "joined_by_split",
+}
+_RCCL_ENTRIES = {
+    **dict.fromkeys(GROUP_EDGES, "enter_group_end"),
+    "ncclGroupStart": "enter_group_start",
+    **dict.fromkeys(("ncclCommDestroy", "ncclCommAbort"), "enter_destruction"),
+    **dict.fromkeys(("ncclSend", "ncclRecv"), "enter_transfer"),
+    **dict.fromkeys(("ncclAllToAllv", "ncclAlltoAllv"), "enter_uneven_all_to_all"),
 }
 # What --keep-last keeps of the time before its cut, by action or else by name.
 _LIVES: dict[str, tuple[Action | str, ...]] = {
@@ -80,7 +92,15 @@ def wrappers(more_hip_functions: Iterable[str] = ()) -> str:
     for number, (members, symbols) in enumerate(symbols_by_prototype.items()):
         lines.append(f"static const struct prototype prototype_{number} = {{{members}}};")
         lines += (f"HOOK({symbol}, enter_call, leave_call, &prototype_{number})" for symbol in symbols)
+    lines += _rccl_wrappers()
     return "\n".join(lines) + "\n"
+
+
+def _rccl_wrappers() -> Iterator[str]:
+    for name, words in RCCL_PROTOTYPES.items():
+        enter = _RCCL_ENTRIES.get(name, "enter_collective" if words.endswith("step") else "enter_rccl")
+        yield f"static const struct prototype prototype_{name} = {{{_prototype('rccl', name, words)}}};"
+        yield f"HOOK({name}, {enter}, leave_rccl, &prototype_{name})"
 
 
 @cache
@@ -111,9 +131,9 @@ def _operand(operand: Operand) -> str:
 
 def _special_positions(name: str, words: str) -> Iterator[tuple[str, int | None]]:
     at = dict(positions(words))
-    yield from ((word, at.get(word)) for word in ("made", "pitch", "values", "extra"))
+    yield from ((word, at.get(word)) for word in ("made", "pitch", "values", "extra", "step"))
     yield "node_parameters", at.get("node")
     if ACTIONS.get(name) is Action.LAUNCH:
         yield "function", at.get("object")
     if "made" not in at:
-        yield "object", at.get("stream", 1) if ACTIONS.get(name) is Action.UNKNOWN_WAIT else 1
+        yield "object", at.get("stream", 1) if ACTIONS.get(name) is Action.UNKNOWN_WAIT else at.get("comm", 1)

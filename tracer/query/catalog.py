@@ -12,11 +12,11 @@ from hipscope.tracer.model.access.table import access_table
 from hipscope.tracer.model.calls.operations import operations
 from hipscope.tracer.model.calls.processes import messages, process_table
 from hipscope.tracer.model.gemm.table import gemms
+from hipscope.tracer.model.objects.collectives import collectives
 from hipscope.tracer.model.objects.graphs import graphs
 from hipscope.tracer.model.objects.handles import handles
 from hipscope.tracer.model.objects.memory import allocations, resolve
 from hipscope.tracer.model.objects.work import copies, dispatches, streams
-from hipscope.tracer.model.ranks.collectives import collectives
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.tables import events, objects
 from hipscope.tracer.tables.collectives import COLLECTIVES

@@ -3,6 +3,7 @@
 One is `hipscope PID THREAD NANOSECONDS KIND key=value ...`. Only `text`, which comes last, may hold blanks.
 
     mark, push, pop, begin, stop      ROCTx
+    communicator          one of RCCL's, before its first use
     any other             of the process as a whole: see agent_facts.py
 
 In the logs of hipscope 0.1.0, these lie between the runtime's lines too:
@@ -22,6 +23,7 @@ from hipscope.tracer.readers.agent_facts import ProcessFacts
 from hipscope.tracer.readers.text.context import TextSource
 from hipscope.tracer.rocm.statuses import status_name
 from hipscope.tracer.tables.agent import CALL_NOTES, PACKET_TIMES, PACKETS, PROCESS_FACTS, RECORDED_GAPS, SITES
+from hipscope.tracer.tables.collectives import COMMUNICATOR_CHANGES, Change, Witness
 from hipscope.tracer.tables.events import CALLS, DEVICES, MARKERS
 from hipscope.tracer.tables.shows import Shows
 
@@ -66,6 +68,7 @@ class AgentReader:
         self._add_library_calls(records.filter(_KIND.is_in(_LIBRARY)))
         self._add_markers(records.filter(_KIND.is_in(_MARKERS)))
         self._source.add(RECORDED_GAPS, records.filter(_KIND.is_in(("resume", "unseen"))))
+        self._add_communicators(records.filter(kind="communicator"))
         self._note_facts(records)
         return lines.filter(~is_record)
 
@@ -89,6 +92,18 @@ class AgentReader:
         self._source.add(PACKETS, packets)
         times = {f"{edge}_ns": decimal(_field(edge)) for edge in ("start", "end")}
         self._source.add(PACKET_TIMES, records.filter(kind="ran").select("process", number=number, **times))
+
+    def _add_communicators(self, records: pl.DataFrame) -> None:
+        rows = records.select(
+            *_ORIGIN,
+            *(decimal(_field(name)).alias(name) for name in ("rank", "ranks", "device")),
+            change=pl.lit(Change.JOINED.value),
+            witness=pl.lit(Witness.RECORDING.value),
+            communicator=_field("name").replace("0", None),
+            handle=_address("handle"),
+            lacks_start=_field("lacks_start") == "1",
+        )
+        self._source.add(COMMUNICATOR_CHANGES, rows)
 
     def _add_library_calls(self, records: pl.DataFrame) -> None:
         rows = records.select(

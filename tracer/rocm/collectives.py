@@ -56,6 +56,31 @@ TORCH_TYPES = {
     "Float8_e5m2fnuz": "f8e5m2",
 }
 
+GROUP_END = "ncclGroupEnd"
+GROUP_EDGES = ("ncclGroupStart", GROUP_END, "ncclGroupSimulateEnd")
+_PROTOTYPES = {
+    "AllReduce ReduceScatter": "src dst count datatype reduction comm stream",
+    "Reduce": "src dst count datatype reduction root comm stream",
+    "AllGather AllToAll AlltoAll": "src dst count datatype comm stream",
+    "AllToAllv AlltoAllv": "src src_count src_first dst dst_count dst_first datatype comm stream",
+    "Broadcast Gather Scatter": "src dst count datatype root comm stream",
+    "Bcast": "dst count datatype root comm stream",
+}
+RCCL_PROTOTYPES = {
+    **{f"nccl{name}": f"{words} step" for names, words in _PROTOTYPES.items() for name in names.split()},
+    "ncclAllReduceWithBias": "src dst count datatype reduction comm stream _ step",
+    "ncclSend": "src count datatype root comm stream",
+    "ncclRecv": "dst count datatype root comm stream",
+    **dict.fromkeys(GROUP_EDGES, ""),
+    **dict.fromkeys(("ncclCommInitRank", "ncclCommInitRankConfig", "ncclCommInitRankScalable"), "made i i"),
+    "ncclCommInitAll": "_ i",
+    "ncclCommSplit": "comm i i",
+    **dict.fromkeys(("ncclCommShrink", "ncclCommFinalize", "ncclCommDestroy", "ncclCommAbort"), "comm"),
+}
+"""As in `prototypes.py`, and as agent/native/rccl.c amends them."""
+IN_PROGRESS = "ncclInProgress"
+ACCEPTED = ("ncclSuccess", IN_PROGRESS)
+
 DEFAULT_GROUP = "process group 0"
 """PyTorch's group of all ranks."""
 LINE_PREFIX = r"(?P<host>[\w.-]+):(?P<pid>\d{1,9}):\d+ \[-?\d+\] NCCL INFO "

@@ -111,12 +111,16 @@ _HIPBLAS_STATUSES = (
     "SUCCESS NOT_INITIALIZED ALLOC_FAILED INVALID_VALUE MAPPING_ERROR EXECUTION_FAILED INTERNAL_ERROR NOT_SUPPORTED "
     "ARCH_MISMATCH HANDLE_IS_NULLPTR INVALID_ENUM UNKNOWN"
 )
+_RCCL_STATUSES = (
+    "Success UnhandledCudaError SystemError InternalError InvalidArgument InvalidUsage RemoteError InProgress"
+)
 _ROCBLAS = dict(enumerate(f"rocblas_status_{name}" for name in _ROCBLAS_STATUSES.split()))
 _NAMES = {
     "hip": {0: "hipSuccess"} | {number: name for number, (name, _) in _HIP.items()},
     "rocblas": _ROCBLAS,
     "rocsolver": _ROCBLAS,
     "hipblaslt": dict(enumerate(f"HIPBLAS_STATUS_{name}" for name in _HIPBLAS_STATUSES.split())),
+    "rccl": dict(enumerate(f"nccl{name}" for name in _RCCL_STATUSES.split())),
 }
 
 HIP_MEANINGS = dict(_HIP.values())

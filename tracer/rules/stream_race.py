@@ -57,7 +57,7 @@ RULE = Rule(
 
     For a guess, pointers must be equal, or lie in an exact range. Sharing an allocation is not enough. What a program
     calls its kernels and types decides nothing. A successful `hipEventQuery` counts as a wait. RCCL's kernels take
-    their turn on a stream, but their arguments are passed over.
+    their turn on a stream, and [a recording](../many-ranks.md#races-with-collectives) has their bytes.
 
     A block that [an allocator](../python.md) hands out again while another stream still uses it is a race between its
     two owners. In PyTorch that is a forgotten `record_stream`.

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from hipscope.tracer.model.ranks.collectives import collectives
+from hipscope.tracer.model.objects.collectives import collectives
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.summary.kernels import known_sum
 from hipscope.tracer.tables.collectives import Witness

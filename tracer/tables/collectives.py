@@ -35,6 +35,7 @@ _MEMBER = (
         "witness", Holds.TEXT, "`recording`, RCCL's `log`, or PyTorch's `dump` or `watchdog`. Each has its own rows"
     ),
     Column("handle", Holds.ADDRESS, "The communicator's address in the process", internal=True),
+    Column("device", Holds.INTEGER, "The rank's GPU, in a recording", internal=True),
 )
 
 COLLECTIVES = Table(
@@ -59,6 +60,11 @@ COLLECTIVES = Table(
         Column("root", Holds.INTEGER, "The root's rank; of a send or receive, the other rank"),
         Column("state", Holds.TEXT, "`completed`, `pending` or `timed out`, where PyTorch says"),
         Column("site", Holds.TEXT, "Where the program asked for it"),
+        *(
+            Column(f"{side}_{name}", Holds.INTEGER, f"Of an uneven all-to-all's buffer, {what}", internal=True)
+            for side in ("src", "dst")
+            for name, what in (("first", "the first element used"), ("count", "how many; -1 if there are gaps"))
+        ),
         Column("launches", Holds.INTEGER, "RCCL's `opCount`: the communicator's launches before it", internal=True),
         Column("unlogged", Holds.INTEGER, "How many of those have no row", internal=True, derived=True),
         Column("joined", Holds.EVENT, "Its row in `communicator_changes`", internal=True, derived=True),
@@ -75,6 +81,7 @@ COMMUNICATOR_CHANGES = Table(
         Column("change", Holds.TEXT, "A `Change`"),
         *_MEMBER,
         Column("reached", Holds.INTEGER, "The last step that the rank had asked for, if the source says"),
+        Column("lacks_start", Holds.BOOLEAN, "The source may lack the first calls, and numbers the others itself"),
         Column("job_ranks", Holds.TEXT, "The rank in the job of each of the communicator's, with blanks between"),
         *ORIGIN,
     ),

@@ -14,6 +14,7 @@
  *   packets.c     kernels on their way to the GPU, and those given to a graph
  *   calls.c       records a call, as its prototype says. ../wrappers.py writes a hook for each
  *   blocks.c, frameworks.c   an allocator's blocks; starts the hooks for Python's frameworks
+ *   rccl.c        RCCL's communicators and groups
  *   process.c     how the process started and ended, and its crash
  *   dlsym.c       gives the hooks to those who look a function up
  *
@@ -280,7 +281,7 @@ struct prototype {
     const char *domain, *roles;
     const struct operand *operands; /* up to one without a position */
     uint8_t made, pitch;            /* pointers to results */
-    uint8_t function, values, extra, node_parameters;
+    uint8_t function, values, extra, node_parameters, step;
     enum { ALWAYS, IF_FAILED, NEVER } is_recorded;
     enum { NO_CHANGE, BIRTH, SETTING, SECOND_SETTING, DEATH } life; /* of `object`, or else of what is made */
     uint8_t object;
@@ -295,3 +296,10 @@ enum block_action { TAKE, DROP, DESCRIBE, NAME, DISOWN };
 
 /* frameworks.c */
 void python_loads_extension(void);
+
+/* rccl.c */
+void enter_rccl(struct call *call), leave_rccl(struct call *call), enter_destruction(struct call *call);
+void enter_group_start(struct call *call), enter_group_end(struct call *call);
+void enter_collective(struct call *call), enter_transfer(struct call *call), enter_uneven_all_to_all(struct call *call);
+void joined_by_id(struct call *call), joined_by_ids(struct call *call), joined_all(struct call *call);
+void joined_by_split(struct call *call);

@@ -1,9 +1,12 @@
 """Every access to device-visible memory that the sources show, with how much each proves."""
 
+from collections.abc import Iterator
+
 import polars as pl
 
 from hipscope.tracer.base.frames import collect_sorted
 from hipscope.tracer.model.access.arguments import argument_accesses
+from hipscope.tracer.model.access.collectives import collective_accesses
 from hipscope.tracer.model.access.terms import ACCESS, Basis, Direction
 from hipscope.tracer.model.access.workspaces import with_handle_workspaces
 from hipscope.tracer.model.calls.operations import is_action, operations
@@ -42,6 +45,7 @@ def accesses(run: Run) -> pl.DataFrame:
     """One row per pointer that real work was given, by `tick`.
 
     - `event`: the dispatch, or the call of a copy, fill, pool operation or graph launch. `name`: its kernel or call.
+      A collective has the dispatch of RCCL's kernel, and the name of the program's call, which is its `since`.
     - `launch`, `position`: the argument in `kernel_args`, for a kernel.
     - `size_bytes`: the bytes certainly touched from `address`. Null if only the pointer is known.
     - `rows`, `stride_bytes`, `layers`, `layer_bytes`: how that range repeats. Null unless that is all that it touches.
@@ -51,7 +55,11 @@ def accesses(run: Run) -> pl.DataFrame:
     - `since`: when the program gave the pointer. Before `tick` in a graph's replay.
     - `buffer`, `buffer_offset`, `buffer_kind`, `segment`, `freed`: of the innermost buffer, at `event`.
     """
-    rows = collect_sorted(pl.concat([_shaped(part) for part in (_of_kernels(run), *_of_calls(run))]), "tick", "event")
+    rows = collect_sorted(
+        pl.concat([_shaped(part) for part in (_of_kernels(run), *_of_collectives(run), *_of_calls(run))]),
+        "tick",
+        "event",
+    )
     rows = rows.with_columns(_buffers(run, rows))
     is_real = pl.col("buffer").is_not_null() | ~ACCESS.is_lookalike
     return with_handle_workspaces(run, rows.filter(is_real))
@@ -80,6 +88,12 @@ def _shaped(rows: pl.LazyFrame) -> pl.LazyFrame:
 
 def _of_kernels(run: Run) -> pl.LazyFrame:
     return kernels_run(run).join(argument_accesses(run).lazy(), on="launch").with_columns(is_kernel=True)
+
+
+def _of_collectives(run: Run) -> Iterator[pl.LazyFrame]:
+    if not (ranges := collective_accesses(run).filter(pl.col("size_bytes") > 0)).is_empty():
+        ran = kernels_run(run).drop("name").join(ranges.lazy(), on="event")
+        yield ran.with_columns(since="collective", is_kernel=False, basis=Basis.CALL.column, rows=1, layers=1)
 
 
 def kernels_run(run: Run) -> pl.LazyFrame:

@@ -8,6 +8,7 @@ import polars as pl
 from hipscope.tracer.model.access.accesses import kernels_run
 from hipscope.tracer.model.access.code.indirect import indirect_launches
 from hipscope.tracer.model.access.code.kernels import codes
+from hipscope.tracer.model.access.collectives import collective_accesses, rccl_kernels
 from hipscope.tracer.model.calls.operations import is_action, operations
 from hipscope.tracer.model.calls.processes import processes
 from hipscope.tracer.model.gemm.launches import launches
@@ -100,10 +101,17 @@ def _launches_without_kernels(run: Run) -> pl.LazyFrame:
     return launched.join(shown, on="tick", how="anti")
 
 
+def unexplained_collectives(run: Run) -> pl.LazyFrame:
+    """The rows of `kernels_run` for RCCL's kernels whose bytes no recorded call gives."""
+    explained = collective_accesses(run).filter("is_whole")["event"].implode()
+    return kernels_run(run).filter(pl.col("name").is_in(rccl_kernels(run).implode()), ~pl.col("event").is_in(explained))
+
+
 def _of_arguments(run: Run, indirect: pl.Series) -> Iterator[pl.LazyFrame]:
     known = kernels(run).filter(~is_origin(Origin.RUNTIME))
     ran = kernels_run(run).join(known.lazy(), left_on="name", right_on="kernel")
-    yield _because(Unseen.LIBRARY, ran.filter(is_origin(Origin.COLLECTIVE)))
+    yield _because(Unseen.LIBRARY, unexplained_collectives(run))
+    ran = ran.filter(~is_origin(Origin.COLLECTIVE))
 
     declared = [(name, *each) for name in known["kernel"] for each in enumerate(parameters(name))]
     types = pl.LazyFrame(

@@ -37,7 +37,7 @@ def judged(run: Run) -> Judged:
         return Judged(rows, pairs)
     rows = rows.join(pairs.select(SEGMENT).unique(), on=SEGMENT, how="semi")
     sources = operations(run).select(since="id", copied_from="src")
-    described = with_bounds(run, rows).join(sources, on="since", how="left").drop(*SEGMENT, "freed", "since")
+    described = with_bounds(run, rows).join(sources, on="since", how="left").drop(*SEGMENT, "freed")
     for side in ("first", "second"):
         named = described.select(pl.all().name.prefix(f"{side}_"))
         pairs = pairs.join(named, left_on=side, right_on=f"{side}_access", maintain_order="left")

@@ -7,9 +7,9 @@ from typing import Any
 import polars as pl
 
 from hipscope.tracer.model.calls.processes import process_table
+from hipscope.tracer.model.objects.collectives import HANDLE, IS_TRANSFER, collectives, communicator_changes
 from hipscope.tracer.model.objects.kernels import is_origin, kernels
 from hipscope.tracer.model.objects.work import dispatches
-from hipscope.tracer.model.ranks.collectives import HANDLE, IS_TRANSFER, collectives, communicator_changes
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.rocm.kernels import Origin
 from hipscope.tracer.tables.collectives import COLLECTIVES, COMMUNICATOR_CHANGES, Change, Witness
@@ -94,16 +94,17 @@ def _members(run: Run) -> dict[int, list[Member]]:
     facts = (
         pl.concat([joins, totals], how="diagonal")
         .group_by(_MEMBER, maintain_order=True)
-        .agg(pl.col("line", "ranks", "reached", "job_ranks").max(), pl.col("is_unsure").any())
+        .agg(pl.col("line", "ranks", "reached", "job_ranks").max(), pl.col("is_unsure", "lacks_start").any())
     )
     lists = calls.select(*_MEMBER, *_CALL).partition_by(_MEMBER, as_dict=True, include_key=False)
     left = _left(changes)
-    # With INIT alone among RCCL's subsystems, or where it was not recorded, no call shows.
+    # With INIT alone among RCCL's subsystems, no call shows.
     listing = set(calls.filter(pl.col("handle").is_not_null())["process"])
     unfinished = _unfinished_sources(run, changes)
     found = defaultdict(list)
     for row in facts.sort("source", "rank", "line", maintain_order=True).iter_rows(named=True):
-        is_listed = row["handle"] is not None and row["process"] in listing
+        is_recorded = row["witness"] == Witness.RECORDING
+        is_listed = not row["lacks_start"] if is_recorded else row["handle"] is not None and row["process"] in listing
         found[row["process"]].append(
             Member(
                 row["communicator"],

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from hipscope.tracer.model.ranks.collectives import IS_TRANSFER
+from hipscope.tracer.model.objects.collectives import IS_TRANSFER
 from hipscope.tracer.model.ranks.communicators import Call, Communicator
 from hipscope.tracer.rocm.collectives import REDUCING, Operation
 

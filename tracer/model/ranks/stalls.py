@@ -111,7 +111,7 @@ def _lag(communicator: Communicator, accounts: Mapping[int, Account]) -> Iterato
     behind = sorted([*(rank for rank, step in reached.items() if step <= least), *communicator.missing])
     absent = [rank for rank in behind if _says_how_far(communicator, rank)]
     waiting = steps(communicator).filter(step=least + 1).sort("rank").collect().to_dicts()
-    if sign := _sign(communicator, accounts, waiting, absent):
+    if waiting and (sign := _sign(communicator, accounts, waiting, absent)):
         yield Stall(communicator, sign, waiting, absent, sorted({*behind} - {*absent}))
 
 
@@ -141,7 +141,7 @@ def _sign(
 
     if any(has_finished(seat) or has_failed(seat) for seat in behind):
         return Sign.LEFT
-    if not ahead or any(map(has_finished, ahead)):
+    if any(map(has_finished, ahead)):
         return None
     shares_file = {seat.member.file for seat in ahead} & {seat.member.file for seat in behind}
     return Sign.SHARED_LOG if shares_file else Sign.SHORTER_LOG

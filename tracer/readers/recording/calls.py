@@ -32,7 +32,7 @@ class Calls:
         return _with_results(calls.filter(~is_open))
 
     def unfinished(self) -> pl.DataFrame:
-        return self._open
+        return self._open.with_columns(status=pl.Series([None] * len(self._open), dtype=pl.String))
 
     def with_calls(self, records: pl.DataFrame, *columns: str) -> pl.DataFrame:
         """Adds the `call` that each record of the latest batch was made inside, and these columns of that."""

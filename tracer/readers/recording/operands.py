@@ -9,6 +9,7 @@ import polars as pl
 
 from hipscope.tracer.readers.recording.definitions import Definitions, Function
 from hipscope.tracer.readers.runtime.operands import NUMBER_COLUMNS, POINTER_COLUMNS, TRIPLES, adjusted
+from hipscope.tracer.rocm.collectives import REDUCTIONS, TYPES
 from hipscope.tracer.rocm.prototypes import ADDRESSES, FORMATS, NULL_STREAM_WORD
 from hipscope.tracer.tables.schema import BLOCK, GROUPS
 
@@ -16,6 +17,9 @@ _COLUMNS = {
     **POINTER_COLUMNS,
     **NUMBER_COLUMNS,
     "handle": "handle_address",
+    "comm": "handle",
+    **{role: role for role in ("count", "datatype", "reduction", "root", "step")},
+    **{role: role for role in ("src_count", "src_first", "dst_count", "dst_first")},
     **dict(zip(TRIPLES["grid"] + TRIPLES["block"], GROUPS + BLOCK, strict=True)),
 }
 _SCHEMA = {
@@ -31,7 +35,8 @@ _COPY_KINDS = {
     4: "hipMemcpyDefault",
     1024: "hipMemcpyDeviceToDeviceNoCU",
 }
-_LABELLED = ("stream", "event", "handle")
+_NAMED = {"kind": _COPY_KINDS, "datatype": dict(enumerate(TYPES)), "reduction": dict(enumerate(REDUCTIONS))}
+_LABELLED = ("stream", "event", "handle", "comm")
 
 
 def operands(definitions: Definitions, calls: Iterable[tuple[int, bytes]]) -> pl.DataFrame:
@@ -54,7 +59,8 @@ def _row(definitions: Definitions, function: Function | None, data: bytes) -> di
     values: dict[str, int] = {}
     for role in roles:
         own = {part: next(numbers) for part in TRIPLES.get(role, [role])}
-        shown.append(_shown(definitions, role, *own.values()))
+        if role != "step":
+            shown.append(_shown(definitions, role, *own.values()))
         values |= own
     return {
         "name": function.name,
@@ -80,5 +86,5 @@ def _shown(definitions: Definitions, role: str, value: int, *more: int) -> str:
         return f"{{{value},{more[0]},{more[1]}}}"
     if role in ADDRESSES:
         return (f"{role}:" if role in _LABELLED else "") + (f"{value % 2**64:#x}" if value else "<null>")
-    names = definitions.texts if role == "text" else _COPY_KINDS if role == "kind" else {}
+    names = definitions.texts if role == "text" else _NAMED.get(role, {})
     return names.get(value, str(value))

@@ -9,6 +9,7 @@ from hipscope.tracer.readers.inputs import Input, Progress
 from hipscope.tracer.readers.recording.batches import batches, sound_blocks
 from hipscope.tracer.readers.recording.blocks import Blocks
 from hipscope.tracer.readers.recording.calls import Calls
+from hipscope.tracer.readers.recording.collectives import collectives, destructions
 from hipscope.tracer.readers.recording.definitions import Definitions, looked_up
 from hipscope.tracer.readers.recording.kernels import Kernels
 from hipscope.tracer.readers.text.context import TextSource
@@ -19,6 +20,7 @@ from hipscope.tracer.storage.part import Part
 from hipscope.tracer.storage.record_lines import RECORDING
 from hipscope.tracer.storage.records import Block, Kind, Records, open_records
 from hipscope.tracer.tables.agent import CALL_NOTES, PROCESS_FACTS
+from hipscope.tracer.tables.collectives import COLLECTIVES, COMMUNICATOR_CHANGES
 from hipscope.tracer.tables.events import CALLS, DISPATCHES, GRAPH_NODES, KERNEL_ARGS, MEMORY_EVENTS, STACKS
 from hipscope.tracer.tables.schema import Table
 from hipscope.tracer.tables.shows import Shows
@@ -84,6 +86,8 @@ class _Reader:
             self._add(CALLS, calls)
             library_calls = calls.filter(pl.col("domain") != "hip")
             self._add(CALL_NOTES, library_calls.select("id", "line", "thread", "name", kind=pl.lit("enter")))
+            self._add(COLLECTIVES, collectives(library_calls))
+            self._add(COMMUNICATOR_CHANGES, destructions(library_calls))
 
     def _add(self, table: Table, rows: pl.DataFrame) -> None:
         if "thread" in rows.columns:

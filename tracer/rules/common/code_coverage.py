@@ -9,6 +9,7 @@ from hipscope.tracer.base.prose import listed
 from hipscope.tracer.model.access.accesses import kernels_run
 from hipscope.tracer.model.access.code.kernels import codes
 from hipscope.tracer.model.access.code.pointers import shapes
+from hipscope.tracer.model.access.unseen import unexplained_collectives
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.objects.kernels import is_origin, kernels
 from hipscope.tracer.model.run import Run, per_run
@@ -31,10 +32,11 @@ def kernels_named(names: Collection[str]) -> str:
 
 @per_run
 def _without_code(run: Run) -> list[str]:
-    own = kernels(run).filter(~is_origin(Origin.RUNTIME, Origin.TENSILE))["kernel"]
+    own = kernels(run).filter(~is_origin(Origin.RUNTIME, Origin.TENSILE, Origin.COLLECTIVE))["kernel"]
     launched = kernels_run(run).filter(pl.col("name").is_in(own.implode()))
     if has_code(run):
         launched = launched.join(shapes(run).lazy(), on="launch", how="anti")
+    launched = pl.concat([launched, unexplained_collectives(run)])
     return launched.select(pl.col("name").unique()).collect()["name"].to_list()
 
 

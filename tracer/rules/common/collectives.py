@@ -6,6 +6,7 @@ import polars as pl
 
 from hipscope.tracer.base.findings import Evidence, Status
 from hipscope.tracer.base.prose import sentences
+from hipscope.tracer.model.objects.collectives import IS_TRANSFER
 from hipscope.tracer.model.ranks.accounts import Account
 from hipscope.tracer.model.ranks.communicators import Call, Communicator
 from hipscope.tracer.model.ranks.differences import steps
@@ -36,6 +37,8 @@ def lacks(accounts: Mapping[int, Account], found: list[Communicator]) -> Iterato
             yield Lack(f"The input does not tell its communicators or runs apart. {RERUN}")
         elif any(seat.member.may_go_further for seat in one.seats) or _is_out_of_step(one):
             yield Lack(f"Some calls of {one.title} are missing or torn, so the ranks cannot be lined up. {RERUN}")
+        elif len(one.calls.filter(IS_TRANSFER, pl.col("step").is_null(), pl.col("count").ne_missing(0))):
+            yield Lack(f"The input does not show which send of {one.title} is for which receive.")
     if any(account.is_cut and not account.members for account in accounts.values()):
         yield Lack("The file of a rank is cut or unreadable.")
 

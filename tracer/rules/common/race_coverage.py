@@ -20,7 +20,7 @@ _REASONS: dict[int, tuple[str, Remedy | None]] = {
     Unseen.ARGUMENTS: ("the log lacks kernel arguments", Remedy.FULL_LOG),
     Unseen.OWNER: ("the log does not say which thread or graph kernel arguments belong to", Remedy.FULL_LOG),
     Unseen.KERNELS: ("the log does not show the kernels of a launch", Remedy.FULL_LOG),
-    Unseen.LIBRARY: ("the buffers of RCCL's kernels are not among their arguments", None),
+    Unseen.LIBRARY: ("the buffers of RCCL's kernels are not among their arguments", Remedy.RECORDING),
     Unseen.STRUCT: ("the log does not show all of a struct, which may hold pointers", Remedy.RECORDING),
     Unseen.TABLE: ("a kernel loads its pointers from a table in memory", None),
     Unseen.POINTERS: ("the pointers or the size of a copy or fill are not shown", None),

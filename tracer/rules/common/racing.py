@@ -44,6 +44,8 @@ class RaceSide:
     """One of the two accesses."""
 
     event: int
+    cited: int
+    """The event whose line says most: of a collective, the program's call and not RCCL's kernel."""
     tick: int
     stream: int
     stream_name: str
@@ -201,13 +203,13 @@ def check_races(run: Run, rule: str, finding: Callable[[Run, Race], Finding]) ->
 
 def _race(run: Run, row: dict[str, Any]) -> Race:
     process, buffer, address = row["process"], row["buffer"], row["address"]
-    calls = find_events(run, [row["first_tick"], row["second_tick"]])
+    calls = find_events(run, [row[f"{side}_{name}"] for side in ("first", "second") for name in ("tick", "since")])
     parents = find_events(run, [call["parent"] for call in calls.values() if call.get("parent")])
     first, second = (_side(run, row, side, calls, parents) for side in ("first", "second"))
     ends = [
         row[f"{side}_address"] + row[f"{side}_size_bytes"] for side in ("first", "second") if row[f"{side}_size_bytes"]
     ]
-    evidence = [Evidence(f"{side.stream_name}: {side.name} {side.verb} it", side.event) for side in (first, second)]
+    evidence = [Evidence(f"{side.stream_name}: {side.name} {side.verb} it", side.cited) for side in (first, second)]
     missing = missing_wait(run, process, first.stream, second.stream)
     if row["replay"] is not None:
         order = Order(False, (_NO_EDGE,), missing=missing)
@@ -269,8 +271,11 @@ def _side(run: Run, row: dict[str, Any], side: str, calls: dict[int, Any], paren
     own = _own(row, side)
     call = calls.get(own["tick"], {})
     parent = parents.get(call.get("parent") or 0, {})
+    if is_collective := calls.get(own["since"], {}).get("domain") == "rccl":
+        call, parent = calls[own["since"]], {}
     return RaceSide(
         event=own["event"],
+        cited=own["since" if is_collective else "event"],
         tick=own["tick"],
         stream=own["stream"],
         stream_name=naming.stream(run, row["process"], own["stream"]),

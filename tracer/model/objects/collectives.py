@@ -28,10 +28,11 @@ def collectives(run: Run) -> pl.DataFrame:
 def _with_communicators(run: Run, calls: pl.LazyFrame) -> pl.LazyFrame:
     """An address that is used again is another communicator."""
     changes = communicator_changes(run).lazy()
-    joins = changes.filter(change=Change.JOINED).select(*HANDLE, "communicator", "rank", "ranks", joined="id")
+    facts = ("communicator", "rank", "ranks", "device", "lacks_start")
+    joins = changes.filter(change=Change.JOINED).select(*HANDLE, *facts, joined="id")
     losses = changes.filter(change=Change.LOST).group_by("source").agg(lost=pl.col("id").min())
     return (
-        calls.drop("communicator")
+        calls.drop("communicator", "device")
         .join_asof(joins, left_on="id", right_on="joined", by=HANDLE, suffix="_joined", check_sortedness=False)
         .join(losses, on="source", how="left", maintain_order="left")
         .with_columns(member=pl.struct(*HANDLE, "joined").hash())
@@ -46,6 +47,7 @@ def _numbered(calls: pl.LazyFrame) -> pl.LazyFrame:
     """Calls are counted, since `opCount` counts launches. Where some may be missing, there is no step."""
     launches = pl.col("launches")
     has_start = pl.col("joined").is_not_null() | (launches.first().over("member") == 0)
+    has_start &= ~pl.col("lacks_start").fill_null(False)
     is_sure = (
         has_start & (pl.col("id") < pl.col("lost")).fill_null(True) & (~IS_TRANSFER | pl.col("root").is_not_null())
     )
@@ -57,6 +59,6 @@ def _numbered(calls: pl.LazyFrame) -> pl.LazyFrame:
         pl.when(IS_TRANSFER).then("root").alias("peer"),
     )
     return calls.with_columns(
-        step=pl.when(is_sure & ~is_empty).then(pl.int_range(1, pl.len() + 1).over(sequence)),
+        step=pl.when(is_sure & ~is_empty).then(pl.int_range(1, pl.len() + 1).over(sequence)).otherwise("step"),
         unlogged=(launches - launches.rle_id().cast(pl.Int64)).over("member"),
     )
