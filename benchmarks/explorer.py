@@ -31,7 +31,7 @@ _STEPS_PER_BLOCK = 2000
 _QUIET_SECONDS = 0.12
 _PATIENCE_SECONDS = 1800
 _DOWN, _UP, _RIGHT, _PAGE_DOWN, _HOME, _END = "\x1b[B", "\x1b[A", "\x1b[C", "\x1b[6~", "\x1b[H", "\x1b[F"
-_VIEWS = "234567890R1"
+_VIEWS = "234567771"
 _FILTERS = ("stream:2", "kernel:Cijk*", "stream:2 kernel:Cijk* grid.y=1", "grid.x>64 -stream:1", "name:Event", "wait")
 
 

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from hipscope.tracer.base.errors import HipscopeError, NothingRecognised
+from hipscope.tracer.link.source_files import note_source_files
 from hipscope.tracer.model.run import USUAL_CODE, CodeOptions, Run
 from hipscope.tracer.readers.archives import is_archive, unpack
 from hipscope.tracer.readers.following import Follower
@@ -134,7 +135,12 @@ def save_capture(
 
 
 def fill_capture(
-    folder: Path, files: Sequence[Input], on_progress: OnProgress | None, about: str, rocm_folders: Sequence[Path]
+    folder: Path,
+    files: Sequence[Input],
+    on_progress: OnProgress | None,
+    about: str,
+    rocm_folders: Sequence[Path],
+    began_ns: int,
 ) -> None:
     """Makes the empty `folder` a capture of a recording's `files`. `rocm_folders` may have a disassembler."""
     parts = _read(_Found(files=list(files)), on_progress, partial(_read_into_capture, folder))
@@ -142,6 +148,7 @@ def fill_capture(
         from hipscope.tracer.link.code import keep_launched_kernels
 
         keep_launched_kernels(parts, rocm_folders)
+    note_source_files(parts, began_ns)
     write_capture(parts, folder, about)
 
 

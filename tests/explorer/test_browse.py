@@ -7,7 +7,7 @@ import pytest
 
 from hipscope.tracer.base.errors import HipscopeError
 from hipscope.tracer.browse import filters
-from hipscope.tracer.browse.arguments import arguments
+from hipscope.tracer.browse.calls import arguments
 from hipscope.tracer.browse.events import FilteredEvents
 from hipscope.tracer.browse.lanes import LaneRole, Lanes
 from hipscope.tracer.browse.merging import event_list

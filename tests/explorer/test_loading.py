@@ -29,7 +29,7 @@ def slow_reading(monkeypatch):
 async def test_the_first_screen_shows_progress_and_every_key_is_safe_on_it(story, slow_reading):
     async with exploring(story, wait=False) as explorer:
         await explorer.until(lambda: "50%" in explorer.text)
-        for view in "234567890RD1":
+        for view in "2345677D1":
             await explorer.pilot.press(view, "down", "enter", "space")
         await explorer.pilot.press(*"pumbyYe>[]n1")
         slow_reading.set()
@@ -46,7 +46,7 @@ async def test_the_first_finding_is_selected_even_if_it_arrives_in_another_view(
         await explorer.press("1")
         assert "the grid is short" in explorer.cursor
         await explorer.press("p")
-        assert explorer.view == "grid"
+        assert explorer.view == "picture"
 
 
 async def test_loading_can_be_cancelled_and_taken_up_again(story, slow_reading):
@@ -118,7 +118,7 @@ async def test_no_race_is_ruled_out_before_the_rules_have_run(log, monkeypatch):
     log.sync()
     async with exploring(log.save(), wait=False) as explorer:
         await explorer.until(lambda: "Checking" in explorer.text)
-        await explorer.pilot.press("6")
-        assert explorer.view == "race" and "No finding" not in explorer.text
+        await explorer.pilot.press("5")
+        assert explorer.view == "picture" and "No finding" not in explorer.text
         go_on.set()
         await explorer.until(lambda: "No finding is about a race" in explorer.text)

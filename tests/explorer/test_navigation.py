@@ -11,9 +11,9 @@ from tests.support.explorer import exploring
 from tests.support.hiplog import HipLog
 
 PICTURES = {
-    "split-k-grid": ("grid", "launched 64×1×1, expected 64×16×1"),
-    "shared-workspace": ("race", "+ hipStreamWaitEvent("),
-    "null-stream": ("race", "null stream"),
+    "split-k-grid": ("picture", "launched 64×1×1, expected 64×16×1"),
+    "shared-workspace": ("picture", "+ hipStreamWaitEvent("),
+    "null-stream": ("picture", "null stream"),
     "graph-arguments": ("graphs", "= graph 1"),
     "heap-crash": ("log", "▌✖"),
     "healthy": ("timeline", "▌host"),
@@ -62,7 +62,7 @@ async def test_a_filter_narrows_the_views_and_a_bad_one_says_why(story):
     async with exploring(story) as explorer:
         text = await explorer.enter("f", "stream:1 kernel:Cijk* grid.y=1")
         assert "1 of " in text and "Cijk" in explorer.cursor and "fill" not in text
-        assert "fill" not in await explorer.press("9")
+        assert "fill" not in await explorer.press("7")
         assert "Did you mean stream?" in await explorer.enter("f", "straem:2")
         await explorer.press("escape")
         assert "No event matches stream:9" in await explorer.enter("f", "stream:9")
@@ -158,10 +158,10 @@ async def test_text_from_a_log_is_only_text(log):
     log.sync()
     async with exploring(log.save()) as explorer:
         assert "[bold red]loud[/]" in await explorer.press("2")
-        for key in "2349R":
+        for key in "23457":
             text = await explorer.press(key, "end", "up", "home")
             assert not set(text) & {"\x1b", "\x07", "\u202e"}
-        assert "Filter kernel=" in await explorer.press("9", "enter", "f")
+        assert "Filter kernel=" in await explorer.press("7", "enter", "f")
         assert "\x1b" not in explorer.text
 
 

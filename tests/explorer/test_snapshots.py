@@ -8,16 +8,17 @@ from tests.support.explorer import Driver, exploring
 
 TOUR = {
     "findings": [],
-    "grid": ["p"],
-    "race": ["1", "down", "p"],
+    "picture grid": ["p"],
+    "picture race": ["1", "down", "p"],
     "events": ["2"],
     "timeline": ["3"],
     "log": ["4"],
-    "replay": ["R"],
-    "memory": ["1", "down", "p"],
+    "events state": ["2", "left"],
+    "picture overrun": ["1", "down", "p"],
+    "memory": ["6"],
     "graphs": ["1", "down", "p"],
-    "kernels": ["9"],
-    "gemms": ["0"],
+    "kernels": ["7"],
+    "gemms": ["7"],
     "diff": ["D"],
     "sql": ["S", "enter"],
 }
@@ -26,11 +27,11 @@ TOUR = {
 @pytest.mark.parametrize("size", [(80, 24), (200, 60)], ids=["80x24", "200x60"])
 async def test_every_view(story, good_story, snapshot, size):
     async with exploring(story, size=size, compare=[good_story]) as explorer:
-        assert TOUR.keys() == explorer.main.views.keys()
-        for view, keys in TOUR.items():
+        assert {name.split()[0] for name in TOUR} == explorer.main.views.keys()
+        for name, keys in TOUR.items():
             text = await explorer.press(*keys)
-            assert explorer.view == view
-            assert text == snapshot(name=view)
+            assert explorer.view == name.split()[0]
+            assert text == snapshot(name=name)
 
 
 @pytest.mark.parametrize("theme", ["dark", "light"])

@@ -10,7 +10,6 @@ from hipscope.tracer.model.run import Run
 from hipscope.tracer.tables.events import GRAPH_NODES, KERNEL_ARGS
 from hipscope.views.explorer.ink import plain
 from hipscope.views.explorer.pictures.grid import grid
-from hipscope.views.explorer.snapshot import Snapshot
 from hipscope.views.explorer.widgets.sheet import Page
 from tests.support.explorer import exploring
 from tests.support.hiplog import HipLog
@@ -56,7 +55,7 @@ async def test_any_two_marked_events_are_explained(story):
         await explorer.press("enter", "m")
         await explorer.enter("/", "fill")
         text = await explorer.press("m")
-        assert explorer.view == "race"
+        assert explorer.view == "picture"
         assert "✔ Ordered" in text and "◆ hipStreamWaitEvent" in text and "+ hip" not in text
 
 
@@ -79,7 +78,7 @@ async def test_the_log_goes_from_file_to_file(story):
 
 async def test_memory_sorts_and_lists_a_buffers_uses(story):
     async with exploring(story, size=(100, 40)) as explorer:
-        assert "of rocblas handle 1" in await explorer.press("7", "home")
+        assert "of rocblas handle 1" in await explorer.press("6", "home")
         await explorer.press("s", "s", "s", "r")
         assert "4 KiB" in explorer.cursor
         assert "filter buffer:3" in await explorer.press("enter")
@@ -87,7 +86,7 @@ async def test_memory_sorts_and_lists_a_buffers_uses(story):
 
 async def test_kernels_sort_and_list_their_launches(story):
     async with exploring(story) as explorer:
-        await explorer.press("9", "s", "r")
+        await explorer.press("7", "s", "r")
         assert "stamp" in explorer.cursor
         text = await explorer.press("enter")
         assert "2 of " in text and "graph 2" in text and "fill" not in text
@@ -95,7 +94,7 @@ async def test_kernels_sort_and_list_their_launches(story):
 
 async def test_graphs_list_their_replays(story):
     async with exploring(story) as explorer:
-        await explorer.press("8", "down", "enter")
+        await explorer.press("7", "left", "down", "enter")
         assert "stamp" in explorer.cursor and "graph 2" in explorer.cursor
 
 
@@ -113,26 +112,26 @@ async def test_graphs_set_the_intended_arguments_beside_the_replayed(story, monk
 
     monkeypatch.setattr("hipscope.views.explorer.stages.open_run", as_recorded)
     async with exploring(story) as explorer:
-        text = " ".join((await explorer.press("8")).split())
+        text = " ".join((await explorer.press("7", "left")).split())
         assert "graph 1 intended buf 3 2 replayed ×1 buf 3 ≠3" in text
 
 
 async def test_a_gemm_leads_to_where_it_was_asked_for(story):
     async with exploring(story) as explorer:
-        assert "512×64×256" in await explorer.press("0", "end")
+        assert "512×64×256" in await explorer.press("7", "7", "end")
         await explorer.press("enter")
         assert "gemm" in explorer.cursor
 
 
 async def test_replay_plays_both_ways_and_stops_at_findings(story):
     async with exploring(story) as explorer:
-        replay = explorer.main.views["replay"]
-        await explorer.press("R", "home", *"++++", "space")
+        replay = explorer.main.views["events"].playback
+        await explorer.press("2", "left", "home", *"++++", "space")
         await explorer.until(lambda: replay.direction == 0)
         await explorer.settle()
         assert "reduce" in explorer.cursor and explorer.text.count("▪ 1") == 2
         assert explorer.text.count("idle") == 0
-        assert (await explorer.press("right")).count("idle") == 2
+        assert (await explorer.press("down")).count("idle") == 2
         await explorer.press(",")
         await explorer.until(lambda: replay.direction == 0)
         assert explorer.session.event.name.startswith("reduce")
@@ -180,14 +179,14 @@ async def test_a_long_list_scrolls_by_its_bar(tmp_path):
 async def test_an_empty_views_advice_is_readable_on_a_wide_screen(log):
     log.sync()
     async with exploring(log.save(), size=(200, 60)) as explorer:
-        assert "The input shows no matrix products." in await explorer.press("0")
+        assert "The input shows no matrix products." in await explorer.press("7", "7")
 
 
 async def test_listing_a_kernels_launches_twice_filters_once(story):
     async with exploring(story) as explorer:
-        await explorer.press("9", "enter")
+        await explorer.press("7", "enter")
         once = explorer.session.place.filter
-        await explorer.press("9", "enter")
+        await explorer.press("7", "enter")
         assert explorer.session.place.filter == once and "kernel=" in once
 
 
@@ -198,7 +197,7 @@ async def test_an_answer_that_is_too_wide_shows_whole_columns_and_says_so(story)
         assert "columns 2-5 of 5" in await explorer.press("right")
 
 
-def test_a_grid_of_the_wrong_shape_counts_the_workgroups_that_it_misses(story_run):
+def test_a_grid_of_the_wrong_shape_counts_the_workgroups_that_it_misses():
     page = Page(80, 24)
-    grid(Snapshot(story_run, event_list(story_run)), None, GridPicture((16, 64, 1), (64, 16, 1), ()))(page)
+    grid(GridPicture((16, 64, 1), (64, 16, 1), ()))(page)
     assert "768 of 1,024 never run" in plain(page.lines[0])

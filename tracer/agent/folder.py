@@ -141,7 +141,7 @@ def complete(log: Path) -> None:
         file.truncate(start + file.read().rfind(b"\n") + 1)
 
 
-def seal(folder: Path, logs: list[Path], about: str, room_bytes: int, rocm_folders: list[Path]) -> None:
+def seal(folder: Path, logs: list[Path], about: str, room_bytes: int, rocm_folders: list[Path], began_ns: int) -> None:
     """Replaces the logs by a capture of them. If that takes over `room_bytes` or fails, the logs stay."""
     from hipscope.tracer.loading import fill_capture
     from hipscope.tracer.readers.inputs import Input
@@ -151,7 +151,7 @@ def seal(folder: Path, logs: list[Path], about: str, room_bytes: int, rocm_folde
             raise HipscopeError("Packing the logs would pass --max-size.")
 
     with tempfile.TemporaryDirectory(prefix=".hipscope-", dir=folder) as draft:
-        fill_capture(Path(draft), [Input(log, log.name) for log in logs], require_room, about, rocm_folders)
+        fill_capture(Path(draft), [Input(log, log.name) for log in logs], require_room, about, rocm_folders, began_ns)
         _move_capture(Path(draft), folder)
     shutil.rmtree(folder / SAVED_CODE, ignore_errors=True)
     for file in [*logs, *(piece for log in logs for piece in earlier_pieces(log)), folder / _BYTES_LEFT]:

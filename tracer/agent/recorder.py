@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import threading
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,6 +80,7 @@ class Recorder:
         self.signals = SignalRelay()
         self.notice = ""
         """What is lost because the library could not be had."""
+        self._began_ns = time.time_ns()
         self._layer = layer
         self._saves_code = saves_code
         self._keep_last_bytes = keep_last_bytes
@@ -176,7 +178,8 @@ class Recorder:
             notify(f"It left {_processes(children)} in the background, which has not used HIP and is not recorded.")
         command = shlex.join([*(f"{name}={value}" for name, value in kept.items()), *self.command])
         room_bytes = self._limit_bytes - sum(map(stored_bytes, logs))
-        recording.seal(self.folder, logs, f"`{command}` {ending_of(status)}.", room_bytes, rocm_folders)
+        about = f"`{command}` {ending_of(status)}."
+        recording.seal(self.folder, logs, about, room_bytes, rocm_folders, self._began_ns)
 
 
 def _free_bytes(folder: Path) -> int:

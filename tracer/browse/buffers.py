@@ -2,9 +2,12 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from itertools import groupby, pairwise
+from typing import NamedTuple
 
 import polars as pl
 
+from hipscope.tracer.base.painted_line import PaintedLine
 from hipscope.tracer.browse.integers import integers
 from hipscope.tracer.browse.merging import event_list
 from hipscope.tracer.model.access.accesses import accesses
@@ -15,6 +18,14 @@ from hipscope.tracer.model.run import Run
 _STEPS = 1024
 _NEIGHBOURS = 2
 _NEVER = 2**62
+
+
+class Owner(NamedTuple):
+    """A stretch of memory, and the buffer that it is in."""
+
+    size_bytes: int
+    buffer: int | None
+    offset: int
 
 
 class Buffers:
@@ -67,10 +78,32 @@ class Buffers:
         first = bisect_left(self._used, buffer)
         return self._uses.slice(first, bisect_right(self._used, buffer) - first)
 
+    def _live(self, event: int) -> pl.DataFrame:
+        return self.table.filter(pl.col("since") <= event, pl.col("destroyed").fill_null(_NEVER) >= event)
+
+    def owners(self, start: int, end: int, event: int) -> list[Owner]:
+        """Whose those bytes were at `event`, in order. A block comes before the buffer that it lies in."""
+        live = self._live(event).with_columns(end=pl.col("address") + pl.col("size_bytes"))
+        holders = (
+            live.filter(pl.col("address") < end, pl.col("end") > start)
+            .sort("since")
+            .select("address", "end", "buffer")
+            .rows()
+        )
+        painted: PaintedLine[tuple[int, int]] = PaintedLine()
+        for first, last, buffer in holders:
+            painted.paint(first, last, (buffer, first))
+        edges = sorted({start, end, *(edge for *own, _ in holders for edge in own if start < edge < end)})
+        found = []
+        for holder, run in groupby(pairwise(edges), lambda stretch: painted[stretch[0]]):
+            stretches = list(run)
+            first, last = stretches[0][0], stretches[-1][1]
+            found.append(Owner(last - first, holder[0], first - holder[1]) if holder else Owner(last - first, None, 0))
+        return found
+
     def neighbours(self, address: int, event: int, buffer: int | None) -> pl.DataFrame:
         """By address: the nearest buffers that were live at `event`, and `buffer` whether it was or not."""
-        is_live = (pl.col("since") <= event) & (pl.col("destroyed").fill_null(_NEVER) >= event)
-        live = self.table.filter(is_live).sort("address")
+        live = self._live(event).sort("address")
         after = bisect_right(integers(live["address"]), address)
         first = max(after - _NEIGHBOURS - 1, 0)
         near = live.slice(first, after + _NEIGHBOURS - first)

@@ -51,6 +51,7 @@ class Event(NamedTuple):
     handle: int | None
     """The library handle that a call names."""
     site: str | None
+    stack: int | None
     host_ns: int | None
     duration_ns: int | None
     """On the GPU if there is a `gpu_ns`, else on the host."""

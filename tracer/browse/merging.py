@@ -20,7 +20,7 @@ _CHATTY_LEVEL = 3
 _DURATION = pl.col("end_ns") - pl.col("start_ns")
 _SCHEMA: dict[str, pl.DataType] = {
     **dict.fromkeys(Event._fields, pl.Int64()),
-    **dict.fromkeys(("process", "stream", "graph", "handle", "source", *BLOCK), pl.Int32()),
+    **dict.fromkeys(("process", "stream", "graph", "handle", "stack", "source", *BLOCK), pl.Int32()),
     **dict.fromkeys(GROUPS, pl.UInt32()),
     **dict.fromkeys(("name", "status", "site"), pl.Categorical()),
     **dict.fromkeys(("failed", "routine"), pl.Boolean()),

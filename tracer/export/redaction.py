@@ -23,7 +23,7 @@ from hipscope.tracer.rocm import log_prefix
 from hipscope.tracer.storage.lines import line_count
 from hipscope.tracer.storage.part import Part, Source
 from hipscope.tracer.tables.breakage import BROKEN_LINES
-from hipscope.tracer.tables.events import CALLS, KERNEL_CODE, MARKERS, MEMORY_EVENTS, MESSAGES, PROCESSES
+from hipscope.tracer.tables.events import CALLS, KERNEL_CODE, MARKERS, MEMORY_EVENTS, MESSAGES, PROCESSES, SOURCE_FILES
 
 ABOUT = "Redacted: folders, host and user names and the program's own output were removed."
 _FRAMEWORK_MARKER = r"^(?:aten|c10d|nccl|rccl):{1,2}\w+$"
@@ -61,9 +61,9 @@ def changed_rules(run: Run, copy: Run, settings: Settings) -> list[str]:
 
 
 def _batches(part: Part) -> Iterator[tuple[str, pl.DataFrame]]:
-    """The kernels' code is the user's property, and is left out."""
+    """The kernels' code is the user's property, and is left out with what is noted of their source."""
     for name, batches in part.batches.items():
-        for batch in batches if name != KERNEL_CODE.name else ():
+        for batch in batches if name not in (KERNEL_CODE.name, SOURCE_FILES.name) else ():
             yield name, pl.scan_ipc(batch, glob=False).collect() if isinstance(batch, Path) else batch
 
 

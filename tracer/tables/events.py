@@ -186,6 +186,15 @@ KERNEL_CODE = Table(
     ),
 )
 
+SOURCE_FILES = Table(
+    "source_files",
+    "One row per file that a stack or a kernel's line names, and that could be read where it was recorded.",
+    (
+        Column("file", Holds.TEXT, "As it is named there"),
+        Column("checksum", Holds.INTEGER, "Of its text; null if it changed while the program ran"),
+    ),
+)
+
 KERNEL_ARGS = Table(
     "kernel_args",
     "One row per kernel argument. Join `launch` to `dispatches.launch`: the replays of a graph share their rows.",

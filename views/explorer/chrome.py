@@ -87,28 +87,31 @@ class Tabs(Surface):
             self.redraw()
 
     def paint(self, width: int, height: int) -> list[Line]:
+        key = next((view.KEY for view in self._views if self._active == view.NAME), None)
+        firsts = {view.KEY: view for view in reversed(self._views)}
+        shown = [view for view in self._views if key == view.KEY or view is firsts[view.KEY]]
         for brevity in _TabStyle:
-            tabs = [self._tab(view, brevity) for view in self._views]
+            tabs = [self._tab(view, view.KEY * (view is firsts[view.KEY]), brevity) for view in shown]
             if sum(map(width_of, tabs)) <= width:
                 break
         line: Line = [(_BRAND, "bold")] if sum(map(width_of, tabs)) + len(_BRAND) <= width else []
         self._ends = []
-        for view, tab in zip(self._views, tabs, strict=True):
+        for view, tab in zip(shown, tabs, strict=True):
             line += tab
             self._ends.append((width_of(line), view.NAME))
         return [[span if "active" in span[1] else (span[0], f"{span[1]} bar") for span in fit(line, width)]]
 
-    def _tab(self, view: View, brevity: _TabStyle) -> Line:
-        """A key that is the title's first letter is shown in it."""
+    def _tab(self, view: View, key: str, brevity: _TabStyle) -> Line:
+        """A key that is the title's first letter is shown in it. A tab's further pages have none."""
         is_active = self._active == view.NAME
         title = view.TITLE if brevity < _TabStyle.SHORT else view.SHORT
         if brevity is _TabStyle.KEYS and not is_active:
             title = ""
         gap = " " if brevity is _TabStyle.SPACED else ""
-        rest = title[1:] if title.startswith(view.KEY) else gap + title
+        rest = title.removeprefix(key) if title.startswith(key) else gap + title
         if is_active:
-            return [(f"{gap}{view.KEY}{rest}{gap}", "active"), ("" if gap else " ", "")]
-        return [(gap + view.KEY, "key"), (f"{rest} ", "")]
+            return [(f"{gap}{key}{rest}{gap}", "active"), ("" if gap else " ", "")]
+        return [(gap + key, "key"), (f"{rest} ", "")]
 
     def on_click(self, event: events.Click) -> None:
         if name := next((name for end, name in self._ends if event.x < end), None):

@@ -39,6 +39,8 @@ _ROLES = {
     "block-kernel": ("#121212 on #5faf87", "#121212 on #87d7af", "reverse"),
     "block-copy": ("#121212 on #af87d7", "#121212 on #d7afff", "reverse"),
     "block-marker": ("#121212 on #afaf5f", "#121212 on #d7d787", "reverse dim"),
+    "block-first": ("#dadada on #005f87", "#1c1c1c on #87d7ff", "none"),
+    "block-second": ("#dadada on #005f00", "#1c1c1c on #afd787", "none"),
     "block-error": ("bold #ffffff on #d70000", "bold #ffffff on #d70000", "reverse bold"),
 }
 

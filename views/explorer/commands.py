@@ -13,9 +13,12 @@ from hipscope.tracer.browse import filters
 from hipscope.views.explorer import clipboard, colours, menus
 from hipscope.views.explorer.background import Pending
 from hipscope.views.explorer.controls import Controls
+from hipscope.views.explorer.editing import edit
 from hipscope.views.explorer.help import help_page
+from hipscope.views.explorer.lineage import follow_bytes
 from hipscope.views.explorer.pictures.choice import view_of
 from hipscope.views.explorer.places import Link
+from hipscope.views.explorer.snapshot import cited_events
 from hipscope.views.explorer.widgets.dialogs import Choice, Menu, TextDialog
 
 _FILTER_WORDS = [f"{field}{'=' if '.' in field else ':'}" for field in filters.FIELDS]
@@ -34,6 +37,9 @@ def _picture(screen: Controls) -> None:
     if session.snapshot.report is None:
         raise Pending("checking")
     finding = session.current_finding
+    if session.place.view != "findings" and not (finding and session.place.event in cited_events(finding)):
+        session.go(view="picture")
+        return
     event = session.snapshot.event_of(finding) if finding else session.event
     session.marks = ()
     session.follow(Link(view_of(session.snapshot, finding), event.id if event else None), finding=finding)
@@ -126,7 +132,7 @@ def _mark(screen: Controls) -> None:
         session.marks = ()
     elif len(session.marks) == 1:
         session.marks = tuple(sorted((*session.marks, event)))
-        session.follow(Link("race", event))
+        session.follow(Link("picture", event))
     else:
         session.marks = (event,)
         session.say("Marked. Mark a second event to see what orders the two.")
@@ -172,7 +178,7 @@ def _help(screen: Controls) -> None:
 
 
 COMMANDS = (
-    Command("p", "Open the picture of the selected finding", _picture),
+    Command("p", "Open the picture of the selected finding or event", _picture),
     Command("slash", "Search this pane", _search),
     Command("n", "Next match", partial(_find, backwards=False)),
     Command("N", "Previous match", partial(_find, backwards=True)),
@@ -184,6 +190,9 @@ COMMANDS = (
     Command("left_square_bracket,backspace", "Back", lambda screen: screen.session.retrace()),
     Command("right_square_bracket", "Forward", lambda screen: screen.session.retrace(forward=True)),
     Command("u", "Other uses of this event's kernel, stream, pointers or handle", _uses),
+    Command("left_parenthesis", "The last writer of this buffer or argument", partial(follow_bytes, forward=False)),
+    Command("right_parenthesis", "Its next reader", partial(follow_bytes, forward=True)),
+    Command("v", "Open the source in $EDITOR", edit),
     Command("m", "Mark this event; with two, see what orders them", _mark),
     Command("b", "Bookmark this event", _bookmark),
     Command("B", "List the bookmarks", _bookmarks),

@@ -10,6 +10,7 @@ from textual.widgets import TextArea
 from hipscope.views.explorer.ink import pad
 from hipscope.views.explorer.panels.view import View
 from hipscope.views.explorer.widgets.sheet import Drawing, Page
+from hipscope.views.explorer.widgets.surface import Surface
 
 Hint = tuple[str, str]
 """A key and what it does."""
@@ -17,8 +18,9 @@ Hint = tuple[str, str]
 _NAMES = {"left": "←", "right": "→", "up": "↑", "down": "↓", "escape": "Esc", "space": "Space", "enter": "Enter"}
 _NAMES |= {"pageup": "PgUp", "pagedown": "PgDn", "slash": "/", "backspace": "Bksp", "plus": "+", "minus": "-"}
 _GENERAL_HINTS = (
-    ("/", "search"), ("f", "filter"), ("[", "back"), ("u", "uses"), ("e", "next finding"), ("m", "mark"),
-    ("b", "bookmark"), ("y", "copy"), (":", "commands"), ("?", "help"), ("q", "quit"),
+    ("( )", "writer, reader"), ("/", "search"), ("f", "filter"), ("[", "back"), ("v", "edit"), ("u", "uses"),
+    ("e", "next finding"), ("m", "mark"), ("b", "bookmark"), ("y", "copy"), (":", "commands"), ("?", "help"),
+    ("q", "quit"),
 )  # fmt: skip
 _HINTS_WITHOUT_CONTENT = (("[", "back"), (":", "commands"), ("?", "help"), ("q", "quit"))
 _EDITOR_HINTS = (
@@ -28,7 +30,7 @@ _MOVING = (
     ("↑ ↓ j k", "Move; PgUp PgDn by a page, Home End g G to either end"),
     ("Enter", "Open what is under the cursor"),
     ("Tab", "The next pane"),
-    ("1-9 0 R D S", "The views, as in the top line"),
+    ("1-8 D S", "The views, as in the top line"),
 )
 _FILTERS = (
     ("memset", "A word in the name, arguments or status, in any case"),
@@ -55,8 +57,9 @@ def _key_name(key: str) -> str:
 def own_bindings(view: View) -> Iterator[tuple[Widget, Binding]]:
     """The keys that only this view has."""
     for widget in view.walk_children(Widget, with_self=True):
-        if type(widget).__module__.startswith("hipscope."):
-            yield from ((widget, one) for one in widget.BINDINGS if isinstance(one, Binding) and one.tooltip)
+        if isinstance(widget, Surface | View):
+            inherited = (one for kind in reversed(type(widget).__mro__) for one in vars(kind).get("BINDINGS", ()))
+            yield from ((widget, one) for one in inherited if isinstance(one, Binding) and one.tooltip)
 
 
 def keys_of(view: View) -> list[Hint]:
@@ -66,7 +69,7 @@ def keys_of(view: View) -> list[Hint]:
     if view.notice.display:
         return list(_HINTS_WITHOUT_CONTENT)
     own = [(key_names(one.key.split(",")[0]), one.description) for _, one in own_bindings(view) if one.show]
-    first = [("p", "picture")] if view.NAME == "findings" else []
+    first = [("p", "picture")] if view.NAME in ("findings", "events") else []
     return [*first, ("Enter", view.enter_opens()), *own, *_GENERAL_HINTS]
 
 

@@ -85,6 +85,12 @@ def divider(title: str, width: int, role: str = "heading") -> Line:
     return [("─", "rule"), (title, role), ("─" * (width - 1 - cells(title)), "rule")]
 
 
+def page_divider(titles: Sequence[str], current: int, width: int) -> Line:
+    line = [("─", "rule"), *((f" {title} ", "active" if at == current else "dim") for at, title in enumerate(titles))]
+    line.append((" ← → ", "key"))
+    return [*line, ("─" * (width - width_of(line)), "rule")]
+
+
 def bar(share: float, width: int) -> str:
     """Anything above nothing shows."""
     whole, part = divmod(max(round(min(share, 1) * width * 8), share > 0), 8)

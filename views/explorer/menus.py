@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from hipscope.tracer.browse.arguments import arguments
+from hipscope.tracer.browse.calls import arguments
 from hipscope.tracer.browse.events import Event, EventKind
 from hipscope.tracer.browse.filters import exact_term
 from hipscope.tracer.model.objects import naming
@@ -47,7 +47,7 @@ def uses(session: Session, event: Event) -> list[Choice]:
 
 def bookmarks(session: Session) -> list[Choice]:
     snapshot = session.snapshot
-    view = session.place.view if session.place.view in ("timeline", "log", "replay") else "events"
+    view = session.place.view if session.place.view in ("timeline", "log", "picture") else "events"
     return [
         (
             [

@@ -18,6 +18,8 @@ class Place:
     line: tuple[int, int] | None = None
     """A source and line, if the selection is not the event's own line."""
     buffer: int | None = None
+    frame: int | None = None
+    """Of the event's stack, if the user has chosen one."""
     filter: str = ""
     process: int | None = None
     """The one process that is shown, or None for all."""
@@ -33,6 +35,8 @@ class Link:
     line: tuple[int, int] | None = None
     buffer: int | None = None
     filter: str | None = None
+    pointer: int | None = None
+    """Which of the event's pointers into `buffer` the row is about."""
 
 
 class PlaceHistory:

@@ -30,7 +30,7 @@ class MainScreen(Screen[None]):
     AUTO_FOCUS = ""
     BLANK = True
     BINDINGS: ClassVar[list[BindingType]] = [
-        *(Binding(view.KEY, f"view({view.NAME!r})") for view in VIEWS),
+        *(Binding(key, f"tab({key!r})") for key in dict.fromkeys(view.KEY for view in VIEWS)),
         *(Binding(command.keys, f"command({index})") for index, command in enumerate(COMMANDS)),
     ]
 
@@ -104,6 +104,12 @@ class MainScreen(Screen[None]):
 
     def on_descendant_focus(self) -> None:
         self.key_bar.show(keys_of(self.view))
+
+    def action_tab(self, key: str) -> None:
+        if key == self.view.KEY:
+            self.view.action_turn(1)
+        else:
+            self.action_view(next(view.NAME for view in VIEWS if key == view.KEY))
 
     def action_view(self, name: str) -> None:
         self.session.go(view=name)

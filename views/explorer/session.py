@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import polars as pl
 
@@ -16,8 +16,6 @@ from hipscope.tracer.loading import StrPath
 from hipscope.views.explorer.background import Background, Pending
 from hipscope.views.explorer.places import Link, Place, PlaceHistory
 from hipscope.views.explorer.snapshot import Snapshot, cited_events
-
-P = TypeVar("P")
 
 
 class Session:
@@ -38,6 +36,8 @@ class Session:
         self.marks: tuple[int, ...] = ()
         self.bookmarks: set[int] = set()
         self.search = ""
+        self.edits = 0
+        """How often the editor has been opened, after which a file may differ."""
         self.message = ""
         """Shown in the status line until the next key."""
         self._trail = PlaceHistory()
@@ -96,13 +96,6 @@ class Session:
 
         return self.background.need("filter", (snapshot, place.filter, place.process, place.routine), select)
 
-    def picture(self, kind: type[P]) -> tuple[Finding, P] | None:
-        """The selected finding if it has this kind of picture, or else the first that has."""
-        for finding in filter(None, (self.place.finding, *self.findings)):
-            if isinstance(finding.picture, kind):
-                return finding, finding.picture
-        return None
-
     def say(self, message: str) -> None:
         self.message = message
         self.changed()
@@ -110,14 +103,14 @@ class Session:
     def move(self, **changes: Any) -> None:
         """A small step, which going back does not retrace."""
         if "event" in changes:
-            changes = {"line": None, "buffer": None} | changes
+            changes = {"line": None, "buffer": None, "frame": None} | changes
         self.place = replace(self.place, **changes)
         self.changed()
 
     def settle_on(self, event: int) -> None:
         """A view that cannot show the selection takes the nearest event that it can."""
         if event != self.place.event:
-            self.place = replace(self.place, event=event, line=None, buffer=None)
+            self.place = replace(self.place, event=event, line=None, buffer=None, frame=None)
 
     def go(self, **changes: Any) -> None:
         before = self.place

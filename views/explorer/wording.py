@@ -1,10 +1,12 @@
 """How events and findings are written in a row."""
 
 import re
+from pathlib import PurePosixPath
 
 from hipscope.tracer.base.colours import without_colours
 from hipscope.tracer.base.findings import Finding, Severity
 from hipscope.tracer.browse.events import Event, EventKind
+from hipscope.tracer.browse.gists import Gists
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.rocm.log_prefix import find_prefix
 from hipscope.views.explorer.ink import Line, Span, clip
@@ -66,21 +68,23 @@ def title(snapshot: Snapshot, event: Event, width: int) -> Line:
     return [(glyph, role), (clip(snapshot.events.label(event), width - 2, middle=event.launch is not None), role)]
 
 
-def particulars(event: Event) -> Line:
+def particulars(event: Event, gists: Gists | None = None) -> Line:
     """What follows the name, the most telling first."""
     line: Line = [(f"{event.status}  ", "error")] if event.failed else []
+    if event.kind == EventKind.MESSAGE:
+        return line
+    gist = (gists.of(event), "") if gists else (event.text or "", "dim")
     if event.kind in (EventKind.KERNEL, EventKind.NODE):
-        if event.groups_x is not None:
-            line += [
-                (naming.dim3(event.groups), ""),
-                (f" of {naming.dim3(event.block)}  " if event.block_x else "", "dim"),
-            ]
-        line.append((f"graph {event.graph}" if event.graph else event.text or "", "dim"))
-    elif event.kind != EventKind.MESSAGE:
-        if event.size_bytes is not None:
-            line.append((f"{naming.size(event.size_bytes)}  ", ""))
-        line.append((event.text or "", "dim"))
-    return line
+        shape = [
+            (naming.dim3(event.groups), "dim"),
+            (f" of {naming.dim3(event.block)}" if event.block_x else "", "faint"),
+        ]
+        line += [(f"graph {event.graph}  " if event.graph else "", "dim"), gist, ("  " * bool(gist[0]), "")]
+        return line + shape if event.groups_x is not None else line
+    if event.size_bytes is not None:
+        line.append((naming.size(event.size_bytes) + (" " if gist[0].startswith("→") else "  "), ""))
+    site = PurePosixPath(event.site).name if gists and event.site and "+0x" not in event.site else ""
+    return [*line, gist, (f"{'  ' * bool(gist[0])}{site}", "faint")]
 
 
 def log_text(line: str, *, prefix: bool = False) -> str:

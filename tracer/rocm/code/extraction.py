@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from posixpath import basename
 
 from hipscope.tracer.rocm.code.analysis.modes import modes_of
 from hipscope.tracer.rocm.code.analysis.rejoins import rejoins
@@ -45,6 +46,8 @@ def analysed(lines: list[Line], interface: Interface) -> KernelCode:
 
 
 def _with_names(kernel: KernelCode, debug_info: DebugInfo) -> KernelCode:
-    points = {at: replace(point, line=debug_info.line(at)) for at, point in kernel.points.items()}
+    lines = {at: debug_info.line(at) for at in kernel.points}
+    points = {at: replace(point, line=basename(lines[at])) for at, point in kernel.points.items()}
+    files = {basename(path): path for line in lines.values() if (path := line.rpartition(":")[0])}
     interface, members = debug_info.named(kernel.interface)
-    return replace(kernel, interface=interface, points=points, members=members)
+    return replace(kernel, interface=interface, points=points, members=members, files=files)

@@ -112,9 +112,11 @@ class KernelCode:
     constants: dict[int, int] = field(default_factory=dict)
     """By address, the words of the code object that it points at and that nothing can change."""
     members: dict[int, Argument] = field(default_factory=dict)
-    """The pointers inside structs, by offset, for code built with `-g`."""
+    """The pointers and numbers inside structs, by offset, for code built with `-g`."""
     may_wait: bool = False
     """As `AccessPoint.is_in_wait` says, on any memory."""
     waits_on_global: bool = False
     global_modes: frozenset[Mode] = frozenset()
     """What it may do to the variables and constants of its code object."""
+    files: dict[str, str] = field(default_factory=dict)
+    """The path of each file that the points' lines name."""

@@ -8,7 +8,7 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
-from hipscope.tracer.browse.arguments import arguments
+from hipscope.tracer.browse.calls import arguments
 from hipscope.tracer.browse.events import Event
 from hipscope.tracer.browse.integers import integers
 from hipscope.tracer.browse.merging import event_list

@@ -1,102 +1,100 @@
-"""Every event in order, with the selected one's detail."""
+"""Every event in order, beside the selected one's detail, bytes, source, or the state after it."""
 
 from collections.abc import Iterable
+from typing import ClassVar
 
+from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
-from hipscope.tracer.browse.events import Event, FilteredEvents
-from hipscope.tracer.model.objects import naming
-from hipscope.views.explorer.ink import Line, Span
-from hipscope.views.explorer.panels.view import View
+from hipscope.tracer.browse.events import Event
+from hipscope.tracer.browse.footprints import touches
+from hipscope.tracer.browse.replay import Replay
+from hipscope.views.explorer.panels.event_rows import EventRows
+from hipscope.views.explorer.panels.playback import Playback
+from hipscope.views.explorer.panels.sourced import SourcedView
+from hipscope.views.explorer.pictures.bytes import bytes_of_event
+from hipscope.views.explorer.pictures.choice import selected_subject, stack_in
 from hipscope.views.explorer.pictures.event import detail
-from hipscope.views.explorer.places import Link
+from hipscope.views.explorer.pictures.source import source
+from hipscope.views.explorer.pictures.state import state_at
 from hipscope.views.explorer.session import Session
-from hipscope.views.explorer.widgets.columns import Column, heading, laid_out, row_line
-from hipscope.views.explorer.widgets.rows import Rows
 from hipscope.views.explorer.widgets.sheet import Sheet
 from hipscope.views.explorer.widgets.surface import Pane
-from hipscope.views.explorer.wording import flags, highlighted, particulars, title
 
 
-class EventRows(Rows):
-    """The shown events, with its cursor on the selection."""
-
-    def __init__(self, session: Session, *, classes: str = "") -> None:
-        super().__init__(on_move=self._select, on_choose=self._open_log, classes=classes)
-        self.session = session
-        self.shown: FilteredEvents | None = None
-
-    def show_events(self, shown: FilteredEvents) -> Event:
-        """Returns the event at the cursor, which is the nearest to the selection."""
-        self.shown, columns = shown, self._columns(shown)
-
-        def lines(start: int, stop: int, width: int) -> list[Line]:
-            layout = laid_out(columns, width)
-            return [highlighted(row_line(layout, event), self.session.search) for event in shown.between(start, stop)]
-
-        cursor = shown.position(self.session.place.event or 0)
-        self.show(len(shown), lines, cursor, lambda width: [heading(laid_out(columns, width))])
-        return shown.between(cursor, cursor + 1)[0]
-
-    def _select(self, row: int) -> None:
-        if self.shown:
-            self.session.move(event=self.shown.id_at(row))
-
-    def _open_log(self, row: int) -> None:
-        if self.shown:
-            event = self.shown.between(row, row + 1)[0]
-            self.session.follow(Link(self.session.snapshot.source_view(event), event.id))
-
-    def _columns(self, shown: FilteredEvents) -> list[Column[Event]]:
-        snapshot, events = self.session.snapshot, shown.events
-
-        number = "id" if events.frame["line"].has_nulls() else "line"
-
-        def seconds(event: Event, _width: int) -> Span:
-            time_ns = event.gpu_ns or event.host_ns
-            return "" if time_ns is None else f"{(time_ns - events.first_ns) / 1e9:.6f}", "dim"
-
-        def what(event: Event, width: int) -> Line:
-            more = particulars(event)
-            room = width if not more else max(width - 12, width * 2 // 3)
-            return [*title(snapshot, event, room), ("  ", ""), *more]
-
-        columns: list[Column[Event]] = [
-            Column("", 2, lambda event, _: flags(self.session, event)),
-            Column(number, max(len(str(events.ids[-1])), 4), lambda e, _: (str(getattr(e, number)), "dim"), right=True),
-            Column("seconds", 10, seconds, right=True, needs=100),
-            Column("stream", 6, lambda e, _: "" if e.stream is None else str(e.stream or "null"), right=True),
-            Column("  event", 20, what, grow=1),
-            Column(
-                "took", 8, lambda e, _: (naming.duration(e.duration_ns) if e.duration_ns else "", "dim"), right=True
-            ),
-        ]
-        if snapshot.is_job and self.session.place.process is None:
-            width = max(len(process.name) for process in snapshot.processes.values())
-            columns.insert(2, Column("process", max(width, 7), lambda e, _: snapshot.process_name(e.process)))
-        return columns
-
-
-class EventsView(View):
+class EventsView(SourcedView):
     NAME, KEY, TITLE, SHORT, ENTER = "events", "2", "Events", "Events", "log"
+    PAGES = ("Detail", "Bytes", "Source", "State")
     FILTERED = True
     HELP = (
-        "Calls, kernels, copies and messages in the order of issue, with the selected one's arguments and source "
-        "lines. Tab goes to that detail, where Enter on a pointer opens its buffer.\n"
+        "Calls, kernels, copies and messages in the order of issue. Beside them is one of four pages on the selected "
+        "event: its arguments; the bytes that it reads and writes; its stack and source; and the state just after it, "
+        "with the work in flight, each handle's stream and the live buffers. Tab goes to that page, where Enter on a "
+        "pointer opens its buffer. Playing stops at each event that a finding cites.\n"
         "▸ kernel   » copy   ◇ graph node   § marker   │ message\n"
         "✖ ▲ • a finding   ◦ its other evidence   ! failed   * bookmark   A B marked"
     )
+    SCOPED_CSS = False
+    DEFAULT_CSS = """
+    EventsView.-roomy .split > .main { height: 1fr; }
+    .-wide EventsView .split > .main { width: 5fr; }
+    .-wide EventsView .split > .beside { width: 4fr; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("space", "play(1)", show=False, tooltip="Play or pause"),
+        Binding("comma", "play(-1)", show=False, tooltip="Play backwards"),
+        Binding("plus,equals_sign", "speed(2)", show=False, tooltip="Play faster"),
+        Binding("minus", "speed(0.5)", show=False, tooltip="Play slower"),
+    ]
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self.rows = EventRows(session, classes="main")
-        self.detail = Sheet(session.follow, classes="beside")
-        self.detail.title = "Detail"
+        self.beside = Sheet(session.follow, classes="beside")
+        self.playback = Playback(self.rows)
 
     def body(self) -> Iterable[Widget]:
-        yield Pane(self.rows, self.detail, classes="split")
+        yield Pane(self.rows, self.beside, classes="split")
 
     def update(self) -> None:
-        snapshot, event = self.session.snapshot, self.rows.show_events(self.shown_events())
+        event = self.rows.show_events(self.shown_events())
         self.session.settle_on(event.id)
-        self.fill(self.detail, "detail", event.id, lambda: detail(snapshot, event))
+        self.rows.title, self.beside.pages = str(self.playback), (self.PAGES, self.page)
+        self.set_class(self.page > 0, "-roomy")
+        (self._detail, self._bytes, self._source, self._state)[self.page](event)
+
+    def _detail(self, event: Event) -> None:
+        snapshot = self.session.snapshot
+        self.fill(self.beside, "detail", event.id, lambda: detail(snapshot, event))
+
+    def _bytes(self, event: Event) -> None:
+        snapshot, subject = self.session.snapshot, ("bytes", event.id)
+        self.fill(
+            self.beside,
+            "the bytes",
+            subject,
+            lambda: bytes_of_event(snapshot, event, touches(snapshot.run, event)),
+            is_slow=True,
+        )
+
+    def _source(self, event: Event) -> None:
+        snapshot, subject, frame = self.session.snapshot, selected_subject(self.session), self.session.place.frame
+        self.fill(
+            self.beside,
+            "the source",
+            ("source", event.id),
+            lambda: source(snapshot, event, stack_in(snapshot, subject, event), frame),
+            frame,
+            self.session.edits,
+        )
+
+    def _state(self, event: Event) -> None:
+        snapshot = self.session.snapshot
+        replay = self.need("replay", (snapshot, event.process), lambda: Replay(snapshot.run, event.process))
+        self.fill(self.beside, "state", ("state", event.process), lambda: state_at(snapshot, replay, event), event.id)
+
+    def action_play(self, direction: int) -> None:
+        self.playback.toggle(direction)
+
+    def action_speed(self, factor: float) -> None:
+        self.playback.speed_up(factor)

@@ -71,7 +71,9 @@ class FindingsView(View):
         if self.screen.has_class("-wide"):
             self.picture.title = f"{view_of(snapshot, finding).capitalize()} (p opens it)"
             shown = self.session.shown
-            self.fill(self.picture, "picture", finding, lambda: picture_of(snapshot, finding, shown), shown)
+            self.fill(
+                self.picture, "picture", finding, lambda: picture_of(snapshot, finding, shown), shown, is_slow=True
+            )
 
     def _line(self, report: Report, row: int, width: int) -> Line:
         if row == len(self._findings):

@@ -8,7 +8,8 @@ from hipscope.tracer.browse.filters import exact_term
 from hipscope.tracer.browse.totals import Totals, gemm_totals
 from hipscope.tracer.model.objects import naming
 from hipscope.views.explorer.ink import clip, joined
-from hipscope.views.explorer.panels.view import Empty, View
+from hipscope.views.explorer.panels.totals import TotalsView
+from hipscope.views.explorer.panels.view import Empty
 from hipscope.views.explorer.pictures.totals import histogram, total_columns
 from hipscope.views.explorer.places import Link
 from hipscope.views.explorer.session import Session
@@ -36,8 +37,8 @@ _SHAPE: list[Column[RowValues]] = [
 ]
 
 
-class GemmsView(View):
-    NAME, KEY, TITLE, SHORT, ENTER = "gemms", "0", "GEMMs", "GEMM", "launches"
+class GemmsView(TotalsView):
+    NAME, TITLE, SHORT, ENTER = "gemms", "GEMMs", "GEMM", "launches"
     HELP = (
         "The matrix products, added up by sizes, types and kernel. ? is something that the input does not show. The "
         "histogram is of the main kernel's GPU time, or of its workgroups. 5 shows the selected one's grid."

@@ -7,7 +7,8 @@ from textual.widget import Widget
 from hipscope.tracer.base.findings import GraphPicture
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.query import catalog
-from hipscope.views.explorer.panels.view import Empty, View
+from hipscope.views.explorer.panels.totals import TotalsView
+from hipscope.views.explorer.panels.view import Empty
 from hipscope.views.explorer.pictures.graphs import graphs
 from hipscope.views.explorer.places import Link
 from hipscope.views.explorer.session import Session
@@ -25,8 +26,8 @@ _COLUMNS: list[Column[RowValues]] = [
 ]
 
 
-class GraphsView(View):
-    NAME, KEY, TITLE, SHORT, ENTER = "graphs", "8", "Graphs", "Graph", "replays"
+class GraphsView(TotalsView):
+    NAME, TITLE, SHORT, ENTER = "graphs", "Graphs", "Graph", "replays"
     HELP = (
         "The graphs of the selected process. For each kernel of the selected graph: the arguments of every replay, "
         "in this graph and in the others that run the kernel. = marks a node whose arguments are all another's. In "

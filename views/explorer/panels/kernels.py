@@ -8,7 +8,8 @@ from hipscope.tracer.browse.filters import exact_term, with_term
 from hipscope.tracer.browse.totals import Totals, kernel_totals
 from hipscope.tracer.tables.events import GRAPH_NODES
 from hipscope.views.explorer.ink import clip
-from hipscope.views.explorer.panels.view import Empty, View
+from hipscope.views.explorer.panels.totals import TotalsView
+from hipscope.views.explorer.panels.view import Empty
 from hipscope.views.explorer.pictures.totals import histogram, total_columns
 from hipscope.views.explorer.places import Link
 from hipscope.views.explorer.session import Session
@@ -21,8 +22,8 @@ _LONGEST_NAME = 6000
 _NAME = Column[RowValues]("kernel", 20, lambda row, width: clip(row["label"], width, middle=True), grow=1, sort="label")
 
 
-class KernelsView(View):
-    NAME, KEY, TITLE, SHORT, ENTER = "kernels", "9", "Kernels", "Kern", "launches"
+class KernelsView(TotalsView):
+    NAME, TITLE, SHORT, ENTER = "kernels", "Kernels", "Kern", "launches"
     FILTERED = True
     HELP = (
         "The shown launches added up by kernel. The histogram is of GPU time, or of workgroups if the input has no "

@@ -5,12 +5,10 @@ from hipscope.views.explorer.panels.events import EventsView
 from hipscope.views.explorer.panels.findings import FindingsView
 from hipscope.views.explorer.panels.gemms import GemmsView
 from hipscope.views.explorer.panels.graphs import GraphsView
-from hipscope.views.explorer.panels.grid import GridView
 from hipscope.views.explorer.panels.kernels import KernelsView
 from hipscope.views.explorer.panels.log import LogView
 from hipscope.views.explorer.panels.memory import MemoryView
-from hipscope.views.explorer.panels.race import RaceView
-from hipscope.views.explorer.panels.replay import ReplayView
+from hipscope.views.explorer.panels.picture import PictureView
 from hipscope.views.explorer.panels.sql import SqlView
 from hipscope.views.explorer.panels.timeline import TimelineView
 from hipscope.views.explorer.panels.view import View
@@ -20,13 +18,11 @@ VIEWS: tuple[type[View], ...] = (
     EventsView,
     TimelineView,
     LogView,
-    GridView,
-    RaceView,
+    PictureView,
     MemoryView,
-    GraphsView,
     KernelsView,
     GemmsView,
-    ReplayView,
+    GraphsView,
     DiffView,
     SqlView,
 )

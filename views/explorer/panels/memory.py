@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from textual.widget import Widget
 
 from hipscope.tracer.base.findings import MemoryPicture, RacePicture
-from hipscope.tracer.browse.arguments import arguments
 from hipscope.tracer.browse.buffers import Buffers
+from hipscope.tracer.browse.calls import arguments
 from hipscope.tracer.model.objects import naming
 from hipscope.views.explorer.ink import Line, Span, sparkline
 from hipscope.views.explorer.panels.view import Empty, View
@@ -38,7 +38,7 @@ _COLUMNS: list[Column[RowValues]] = [
 
 
 class MemoryView(View):
-    NAME, KEY, TITLE, SHORT, ENTER = "memory", "7", "Memory", "Mem", "uses"
+    NAME, KEY, TITLE, SHORT, ENTER = "memory", "6", "Memory", "Mem", "uses"
     HELP = (
         "The buffers of the selected process, each with its lifetime along the run, under a chart of the bytes "
         "allocated. Sort by address to see them as they lie. For the selected buffer: every use by stream, the handle "
@@ -90,6 +90,10 @@ class MemoryView(View):
         label = f"{naming.counted(len(buffers.table), 'buffer')}, peak {naming.size(buffers.peak_bytes)}  "
         rows = sparkline(buffers.live_bytes(max(width - len(label), 1)), 4 if self.table.size.height > 20 else 1)
         return [[(label if row is rows[-1] else " " * len(label), "bold"), (row, "link")] for row in rows]
+
+    def buffer_at_cursor(self) -> Link | None:
+        row = self.table.record
+        return super().buffer_at_cursor() or (Link("memory", buffer=row["buffer"]) if row else None)
 
     def _list(self, row: RowValues) -> None:
         terms = self.session.snapshot.filter_in_process(f"buffer:{row['buffer']}", row["process"])

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import ClassVar, TypeVar
 
 from textual.app import ComposeResult
+from textual.binding import Binding
 from textual.widget import Widget
 
 from hipscope.tracer.base.errors import HipscopeError
@@ -11,6 +12,7 @@ from hipscope.tracer.browse import filters, search
 from hipscope.tracer.browse.events import FilteredEvents
 from hipscope.views.explorer.background import Pending, failure_text
 from hipscope.views.explorer.ink import Line, wrap
+from hipscope.views.explorer.places import Link
 from hipscope.views.explorer.session import Session
 from hipscope.views.explorer.widgets.sheet import Drawing, Sheet
 from hipscope.views.explorer.widgets.surface import Pane, Surface
@@ -18,6 +20,10 @@ from hipscope.views.explorer.widgets.table import Table
 from hipscope.views.explorer.wording import HOW_TO_RECORD
 
 T = TypeVar("T")
+TURNING = (
+    Binding("right,l", "turn(1)", "page", tooltip="The next page of this view; or its own key again"),
+    Binding("left,h", "turn(-1)", show=False, tooltip="The previous page"),
+)
 
 
 class Empty(HipscopeError):
@@ -48,6 +54,7 @@ class View(Pane):
     """
     NAME: ClassVar[str]
     KEY: ClassVar[str]
+    """Views that have the same are the pages of one tab."""
     TITLE: ClassVar[str]
     SHORT: ClassVar[str]
     """The title on a narrow screen."""
@@ -95,12 +102,24 @@ class View(Pane):
     def need(self, what: str, key: Hashable, compute: Callable[[], T]) -> T:
         return self.session.background.need(what, key, compute)
 
-    def fill(self, sheet: Sheet, what: str, subject: Hashable, gather: Callable[[], Drawing], *more: Hashable) -> None:
-        """Has a worker gather a side pane, whose lateness or failure leaves the rest of the view alone."""
+    def fill(
+        self,
+        sheet: Sheet,
+        what: str,
+        subject: Hashable,
+        gather: Callable[[], Drawing],
+        *more: Hashable,
+        is_slow: bool = False,
+    ) -> None:
+        """Has a worker gather a side pane, whose lateness or failure leaves the rest of the view alone.
+
+        Meanwhile the old drawing stays, unless the new one `is_slow`: it would pass for that.
+        """
         try:
             sheet.draw(self.need(what, (self.session.snapshot, subject, *more), gather), subject)
         except Pending:
-            pass
+            if is_slow and sheet.subject != subject:
+                sheet.draw(lambda page: page.text("Working…", "dim"), subject)
         except Exception as error:
             text = failure_text(error)
             sheet.draw(lambda page: page.text(text, "dim"), subject)
@@ -121,6 +140,13 @@ class View(Pane):
         """An event without a line in a log opens in the timeline instead."""
         snapshot, event = self.session.loaded, self.session.event
         return snapshot.source_view(event) if self.ENTER == "log" and snapshot else self.ENTER
+
+    def action_turn(self, step: int) -> None:
+        """To another of its pages."""
+
+    def buffer_at_cursor(self) -> Link | None:
+        focused = self.screen.focused
+        return focused.link if isinstance(focused, Sheet) and focused.link and focused.link.buffer else None
 
     def copied_text(self) -> str | None:
         """What `y` copies, if not the selected event."""
@@ -148,14 +174,3 @@ class View(Pane):
         self.session.background.once(
             "search", look, lambda found: self.session.say(f"Not found: {text}") if found is None else arrive(found)
         )
-
-
-class SheetView(View):
-    """A view that is one page."""
-
-    def __init__(self, session: Session) -> None:
-        super().__init__(session)
-        self.sheet = Sheet(session.follow)
-
-    def body(self) -> Iterable[Widget]:
-        yield self.sheet

@@ -1,9 +1,10 @@
-"""Everything about one event: its facts, decoded arguments and source lines."""
+"""Everything about one event: its facts, decoded arguments and lines in the log."""
 
-from hipscope.tracer.browse.arguments import Argument, arguments
+from hipscope.tracer.browse.arguments import Argument
+from hipscope.tracer.browse.calls import arguments
 from hipscope.tracer.browse.events import Event
 from hipscope.tracer.model.objects import naming
-from hipscope.views.explorer.ink import Span, clip, joined, pad, width_of
+from hipscope.views.explorer.ink import Line, Span, clip, joined, pad
 from hipscope.views.explorer.places import Link
 from hipscope.views.explorer.snapshot import Snapshot
 from hipscope.views.explorer.widgets.sheet import Drawing, Page
@@ -15,7 +16,7 @@ _LINES_AROUND = 3
 
 def detail(snapshot: Snapshot, event: Event) -> Drawing:
     decoded = arguments(snapshot.run, event)
-    source = source_lines(snapshot, event.source, event.line, _LINES_AROUND, _LINES_AROUND)
+    lines = log_lines(snapshot, event.source, event.line, _LINES_AROUND, _LINES_AROUND)
     finding, label = snapshot.finding_by_event.get(event.id), snapshot.events.label(event)
     launched = snapshot.events.launched_by(event)
     caller = snapshot.events.get(event.call) if event.call != event.id else None
@@ -23,7 +24,7 @@ def detail(snapshot: Snapshot, event: Event) -> Drawing:
 
     def draw(page: Page) -> None:
         page.text(label[:_LONGEST_TEXT], "bold")
-        _flow(page, _facts(snapshot, event))
+        page.flow([fact] for fact in _facts(snapshot, event))
         if finding:
             glyph, role = cited(snapshot, event.id)
             page.text(finding.title, role, first=(f"{glyph} ", role))
@@ -35,17 +36,22 @@ def detail(snapshot: Snapshot, event: Event) -> Drawing:
                 page.add((verb, "dim"), (call.name, "link"), (more, ""), link=Link("events", call.id))
         for work in launched:
             page.add(("launches ", "dim"), (snapshot.events.label(work), "link"), link=Link("events", work.id))
-        if event.text:
+        if event.text and (not decoded or event.launch):
             page.text(event.text[:_LONGEST_TEXT])
         if decoded:
-            page.heading("Arguments" if event.launch is not None else "Pointers")
+            page.heading("Arguments", gap=page.height > 12)
             _arguments(page, event, decoded)
         if label != event.name:
             page.heading("Full name")
             page.text(event.name[:_LONGEST_TEXT], "dim")
-        source(page)
+        lines(page)
 
     return draw
+
+
+def title_line(snapshot: Snapshot, event: Event, width: int) -> Line:
+    place = f"  {stream_of(snapshot, event)}  {snapshot.file_and_line(event.source, event.line)}"
+    return [(clip(snapshot.events.label(event), width - len(place), middle=True), "link bold"), (place, "dim")]
 
 
 def _facts(snapshot: Snapshot, event: Event) -> list[Span]:
@@ -70,36 +76,27 @@ def thread_name(thread: int) -> str:
     return str(thread) if 0 <= thread < 1 << 32 else naming.address(thread)
 
 
-def _flow(page: Page, facts: list[Span]) -> None:
-    row: list[Span] = []
-    for fact in facts:
-        if row and width_of(joined([*row, fact])) > page.width:
-            page.add(*joined(row))
-            row = []
-        row.append(fact)
-    page.add(*joined(row))
-
-
 def _arguments(page: Page, event: Event, decoded: list[Argument]) -> None:
-    name_width = min(max(len(argument.name) for argument in decoded), 22)
-    for argument in decoded:
-        name = (pad(argument.name, name_width) + ("  " if name_width else ""), "dim")
+    rows = [
+        (f"{'  ' * (one is not argument)}{one.name}", one)
+        for argument in decoded
+        for one in (argument, *argument.members)
+    ]
+    name_width = min(max(len(name) for name, _ in rows), 22)
+    for text, argument in rows:
+        name = (pad(text, name_width) + ("  " if name_width else ""), "dim")
         if pointee := argument.pointee:
             size = f"of {naming.size(pointee.size_bytes)}" if pointee.size_bytes else ""
-            facts = [
-                (str(pointee), "link"),
-                ("freed" if pointee.freed else "", "error"),
-                (argument.value, ""),
-                (size, "dim"),
-            ]
+            facts = [(str(pointee), "link"), ("freed" if pointee.freed else "", "error"), (size, "dim")]
             facts += [(f"handle {pointee.handle}" if pointee.handle else "", ""), (argument.type, "dim")]
-            page.add(name, *joined(facts, "  "), link=Link("memory", event.id, buffer=pointee.buffer))
+            link = Link("memory", event.id, buffer=pointee.buffer, pointer=argument.address)
+            page.add(name, *joined([*facts, (argument.value, "faint")], "  "), link=link)
         else:
             value = f"{argument.value} ({argument.other_form})" if argument.other_form else argument.value
-            page.add(name, *joined([(value, ""), (clip(argument.type, 200), "dim")], "  "))
+            page.add(name, *joined([("" if argument.members else value, ""), (clip(argument.type, 200), "dim")], "  "))
 
 
-def source_lines(snapshot: Snapshot, source: int, line: int | None, before: int, after: int) -> Drawing:
+def log_lines(snapshot: Snapshot, source: int, line: int | None, before: int, after: int) -> Drawing:
     store = snapshot.run.sources[source].lines
     if store is None or line is None:
         return lambda _page: None

@@ -3,28 +3,18 @@
 from math import ceil, prod
 
 from hipscope.tracer.base.findings import Dim3, GridPicture
-from hipscope.tracer.browse.events import Event
 from hipscope.tracer.model.objects import naming
-from hipscope.views.explorer.ink import Line, Span, clip, joined, merged
-from hipscope.views.explorer.places import Link
-from hipscope.views.explorer.snapshot import Snapshot
+from hipscope.views.explorer.ink import Line, Span, joined, merged
 from hipscope.views.explorer.widgets.sheet import Drawing, Page
-from hipscope.views.explorer.wording import stream_of
 
 _RAN, _PARTLY, _MISSING, _EXTRA = ("■", "good"), ("◧", "warning"), ("·", "error"), ("+", "warning")
 _LABEL_CELLS = 8
-_ROWS_FOR_TEXT = 3
+_ROWS_FOR_TEXT = 2
 
 
-def grid(snapshot: Snapshot, event: Event | None, picture: GridPicture) -> Drawing:
-    launched, expected = picture.launched, picture.expected
-
+def grid(picture: GridPicture) -> Drawing:
     def draw(page: Page) -> None:
-        page.add(*_verdict(launched, expected))
-        if event:
-            place = f"  {stream_of(snapshot, event)}  {snapshot.file_and_line(event.source, event.line)}"
-            name = clip(snapshot.events.label(event), page.width - len(place), middle=True)
-            page.add((name, "link"), (place, "dim"), link=Link("events", event.id))
+        page.add(*_verdict(picture.launched, picture.expected))
         steps = Page(page.width, 0)
         for step in picture.steps:
             steps.text(step, first=("  ", ""))

@@ -7,6 +7,7 @@ from hipscope.tracer.browse.buffers import Buffers
 from hipscope.tracer.model.access.terms import ACCESS, Direction, verb
 from hipscope.tracer.model.objects import naming
 from hipscope.views.explorer.ink import Line, clip, joined, pad
+from hipscope.views.explorer.pictures.overrun import overrun
 from hipscope.views.explorer.places import Link
 from hipscope.views.explorer.snapshot import Snapshot
 from hipscope.views.explorer.widgets.sheet import Drawing, Page
@@ -27,12 +28,8 @@ def memory(
     own = next(iter(buffers.table.filter(pl.col("buffer") == (buffer or 0)).to_dicts()), None)
     if own and not fault and not own["since"] <= event <= (own["destroyed"] or event):
         event = own["since"]
-    overruns = fault is not None and fault.allowed_bytes is not None and (fault.size_bytes or 0) > fault.allowed_bytes
-    if fault:
-        address = fault.address + ((fault.size_bytes or 1) - 1 if overruns else 0)
-    else:
-        address = own["address"] if own else 0
-    near = buffers.neighbours(address, event, buffer).to_dicts()
+    place = fault_place(buffers, fault, event) if fault else None
+    near = buffers.neighbours(own["address"] if own else 0, event, buffer).to_dicts()
     uses = buffers.uses(buffer or 0)
     lanes = _lanes(buffers, uses)
     first = max(min(int(uses["event"].search_sorted(event)) - _MOST_USES // 2, len(uses) - _MOST_USES), 0)
@@ -41,10 +38,9 @@ def memory(
     def draw(page: Page) -> None:
         if own:
             page.add(*_summary(own))
-        if fault and fault.size_bytes and fault.allowed_bytes is not None:
-            _reach(page, fault.size_bytes, fault.allowed_bytes)
-        if fault:
-            _neighbours(page, near, buffer, address, event, "its last byte" if overruns else "the access")
+        if place:
+            page.gap()
+            place(page)
         if own:
             page.heading(f"{naming.counted(len(uses), 'use')}, by stream over the run")
             _use_lanes(page, snapshot, own, lanes)
@@ -53,6 +49,16 @@ def memory(
             _neighbours(page, near, buffer, None, event)
 
     return draw
+
+
+def fault_place(buffers: Buffers, fault: MemoryPicture, event: int) -> Drawing:
+    """An overrun with the owners of its bytes, or else the address among its neighbours."""
+    allowed_bytes, end = fault.allowed_bytes, fault.address + (fault.size_bytes or 0)
+    if allowed_bytes is not None and fault.address + allowed_bytes < end:
+        owners = buffers.owners(fault.address + allowed_bytes, end, event)
+        return lambda page: overrun(page, fault.buffer, allowed_bytes, owners)
+    near = buffers.neighbours(fault.address, event, fault.buffer).to_dicts()
+    return lambda page: _neighbours(page, near, fault.buffer, fault.address, event)
 
 
 def size_text(size_bytes: int | None) -> str:
@@ -71,27 +77,12 @@ def _summary(own: RowValues) -> Line:
     return joined([*facts, (naming.address(own["address"]), "dim"), (owner, "")])
 
 
-def _reach(page: Page, size_bytes: int, allowed_bytes: int) -> None:
-    room = max(min(page.width - 34, 100), 10)
-    scale = room / max(size_bytes, allowed_bytes, 1)
-    allowed, reached = (max(int(size * scale), size > 0) for size in (allowed_bytes, size_bytes))
-    over = max(reached - allowed, size_bytes > allowed_bytes)
-    page.gap()
-    page.add(("allowed  ", "dim"), ("█" * allowed, "good"), (f" {naming.size(allowed_bytes)}", ""))
-    beyond = [("▚" * over, "error"), (f" {naming.size(size_bytes)}", "")]
-    page.add(("reached  ", "dim"), ("█" * min(allowed, reached), "good"), *beyond)
-    if size_bytes > allowed_bytes:
-        page.add((" " * 9, ""), (f"{naming.size(size_bytes - allowed_bytes)} past the end", "error bold"))
-
-
-def _neighbours(
-    page: Page, near: list[RowValues], buffer: int | None, fault: int | None, event: int, what: str = ""
-) -> None:
+def _neighbours(page: Page, near: list[RowValues], buffer: int | None, fault: int | None, event: int) -> None:
     page.heading("By address, at that moment")
     end = None
     for row in near:
         if fault is not None and fault < row["address"]:
-            page.add(*_fault(fault, what, "in no live buffer" if end is None else _past(end, fault)))
+            page.add(*_fault(fault, "in no live buffer" if end is None else _past(end, fault)))
             fault = None
         elif end is not None and row["address"] > end:
             page.add((f"{'':18}┊ {naming.size(row['address'] - end)} between", "faint"))
@@ -103,10 +94,10 @@ def _neighbours(
         page.add((f"{naming.address(row['address']):>16}  ", "dim"), *joined(facts, "  "), link=link)
         end = row["address"] + (row["size_bytes"] or 1)
         if fault is not None and fault < end:
-            page.add(*_fault(fault, what, f"buf {row['buffer']}+{fault - row['address']:#x}"))
+            page.add(*_fault(fault, f"buf {row['buffer']}+{fault - row['address']:#x}"))
             fault = None
     if fault is not None:
-        page.add(*_fault(fault, what, "no buffer is known" if end is None else _past(end, fault)))
+        page.add(*_fault(fault, "no buffer is known" if end is None else _past(end, fault)))
 
 
 def _past(end: int, address: int) -> str:
@@ -114,8 +105,8 @@ def _past(end: int, address: int) -> str:
     return "just past the end" if address == end else f"{naming.size(address + 1 - end)} past the end"
 
 
-def _fault(address: int, what: str, where: str) -> Line:
-    return [(f"{naming.address(address):>16}  ✖ {what}: {where}", "error bold")]
+def _fault(address: int, where: str) -> Line:
+    return [(f"{naming.address(address):>16}  ✖ the access: {where}", "error bold")]
 
 
 def _lanes(buffers: Buffers, uses: pl.DataFrame) -> dict[int | None, list[tuple[float, int]]]:

@@ -1,12 +1,14 @@
 """Two events on their streams, side by side, with what orders them or where the wait is missing."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import polars as pl
 
 from hipscope.tracer.base.findings import RacePicture
-from hipscope.tracer.browse.arguments import pointees
 from hipscope.tracer.browse.events import Event, EventKind
+from hipscope.tracer.browse.footprints import touches
+from hipscope.tracer.browse.pointees import pointee
 from hipscope.tracer.model.access.accesses import accesses
 from hipscope.tracer.model.access.terms import ACCESS, verb
 from hipscope.tracer.model.calls.streams import StreamKind
@@ -15,13 +17,15 @@ from hipscope.tracer.model.objects.work import streams
 from hipscope.tracer.model.order.explain import Order, why_ordered
 from hipscope.tracer.model.order.waits import HOST, WaitCause
 from hipscope.views.explorer.ink import Line, Span, clip, fit, joined
+from hipscope.views.explorer.pictures.bytes import bytes_of_race
 from hipscope.views.explorer.places import Link
 from hipscope.views.explorer.snapshot import Snapshot
 from hipscope.views.explorer.widgets.sheet import Drawing, Page
 from hipscope.views.explorer.wording import stream_of
 
 _MOST_AROUND = 12
-_ROWS_BESIDES_CONTEXT = 17
+_ROWS_FOR_TEXT = 5
+_ROWS_BESIDES_CONTEXT = 8
 _WIDEST_COLUMN = 60
 
 
@@ -39,18 +43,39 @@ class _Pair:
     waits: list[Event]
 
 
+class _Shared(NamedTuple):
+    text: str
+    verbs: dict[int, str]
+    """By event."""
+    address: int | None
+    buffer: int | None
+
+
 def race(snapshot: Snapshot, one: Event, other: Event, picture: RacePicture | None) -> Drawing:
     first, second = sorted((one, other), key=lambda event: (event.tick, event.id))
     pair = _gathered(snapshot, first, second)
-    shared, verbs = _shared(snapshot, pair, picture)
+    shared, verbs, address, buffer = _shared(snapshot, pair, picture)
+    sides = (
+        [touch for touch in touches(snapshot.run, event, address) if touch.access["buffer"] == buffer] if buffer else []
+        for event in (first, second)
+    )
+    footprints = bytes_of_race(snapshot, second, *sides)
     kinds = dict(streams(snapshot.run).filter(process=first.process).select("stream", "kind").iter_rows())
 
     needs_wait = pair.order.ordered is False and bool(picture or shared)
 
+    def diagram(page: Page) -> None:
+        _RaceDiagram(page, snapshot, pair, {} if footprints else verbs, kinds, needs_wait=needs_wait).draw()
+
     def draw(page: Page) -> None:
         memory = (shared, "") if shared else ("no memory is known to be shared", "dim")
         page.add(*joined([_verdict(pair.order, needs_wait=needs_wait), memory]))
-        _RaceDiagram(page, snapshot, pair, verbs, kinds, needs_wait=needs_wait).draw()
+        if page.height > 24:
+            page.gap()
+        page.include(diagram, page.height // 3 if footprints else page.height - _ROWS_FOR_TEXT)
+        if footprints:
+            page.gap()
+            page.include(footprints, page.height - len(page.lines) - (_ROWS_FOR_TEXT if page.height > 24 else 0))
         page.gap()
         for sentence in pair.order.sentences:
             page.text(sentence)
@@ -93,25 +118,26 @@ def _gathered(snapshot: Snapshot, first: Event, second: Event) -> _Pair:
     )
 
 
-def _shared(snapshot: Snapshot, pair: _Pair, picture: RacePicture | None) -> tuple[str, dict[int, str]]:
+def _shared(snapshot: Snapshot, pair: _Pair, picture: RacePicture | None) -> _Shared:
     """The memory that both are given, and what each does with it."""
     first, second = pair.first, pair.second
     uses = accesses(snapshot.run).filter(pl.col("event").is_in([first.id, second.id]), process=first.process)
     common = uses.drop_nulls("buffer").filter(pl.col("event").n_unique().over("buffer") == 2)
     if picture:
-        address, size_bytes = picture.address, picture.size_bytes
+        address = picture.address
         uses = uses.filter(buffer=picture.buffer or 0)
     elif common.is_empty():
-        return "", {}
+        return _Shared("", {}, None, None)
     else:
         top = common.sort(~ACCESS.is_lookalike, "direction", maintain_order=True).row(-1, named=True)
-        address, size_bytes, uses = top["address"], top["size_bytes"], common.filter(buffer=top["buffer"])
-    pointee = pointees(snapshot.run, second, [address]).get(address)
-    where = str(pointee) if pointee else "it"
+        address, uses = top["address"], common.filter(buffer=top["buffer"])
+    held = pointee(snapshot.run, second, address)
+    where = str(held) if held else "it"
     verbs = {use["event"]: f"{verb(use)} {where}" for use in uses.sort(~ACCESS.is_lookalike, "direction").to_dicts()}
-    span = naming.address(address) + (f", {naming.size(size_bytes)}" if size_bytes else "")
-    owner = f" of handle {pointee.handle}" if pointee and pointee.handle else ""
-    return f"both use {pointee}{owner} ({span})" if pointee else f"both use {span}", verbs
+    span = naming.address(address)
+    owner = f" of handle {held.handle}" if held and held.handle else ""
+    text = f"both use {held}{owner} ({span})" if held else f"both use {span}"
+    return _Shared(text, verbs, address, next(iter(uses["buffer"]), None))
 
 
 class _RaceDiagram:
@@ -134,12 +160,11 @@ class _RaceDiagram:
 
     def draw(self) -> None:
         pair, page = self._pair, self._page
-        spare = max(page.height - _ROWS_BESIDES_CONTEXT - len(pair.waits), 2)
-        between = pair.between[: max(spare // 2, 1)]
+        spare = max(page.height - _ROWS_BESIDES_CONTEXT - len(pair.waits) - len(self._verbs), 0)
+        between = pair.between[: spare // 2]
         around = (spare - len(between)) // 2
         context = [*pair.before[::-1][:around], *between, *pair.after[:around]]
         steps = {event.id: event for event in (*context, *pair.waits, pair.first, pair.second)}
-        page.gap()
         unit = "line" if pair.second.line else "id"
         self._row(unit, self._heading(pair.first), self._heading(pair.second))
         for event in sorted(steps.values(), key=lambda event: (event.tick, event.id)):

@@ -1,4 +1,4 @@
-"""The replay's page: streams, handles and buffers at one event."""
+"""The state page: streams, handles and buffers at one event."""
 
 from hipscope.tracer.browse.events import Event
 from hipscope.tracer.browse.replay import ProcessState, Replay
@@ -68,7 +68,7 @@ def _streams(page: Page, snapshot: Snapshot, state: ProcessState, event: Event) 
             continue
         blocks = "▪" * min(lane.in_flight, _MOST_BLOCKS) + f" {lane.in_flight:,}"
         names = ", ".join(clip(snapshot.events.label(found), 40, middle=True) for found in latest)
-        page.add(name, (pad(blocks, _MOST_BLOCKS + 8), "kernel"), (names, ""), link=Link("replay", latest[0].id))
+        page.add(name, (pad(blocks, _MOST_BLOCKS + 8), "kernel"), (names, ""), link=Link("events", latest[0].id))
     if hidden := len(state.streams) - len(shown[:_MOST_ROWS]):
         page.add(
             (f"and {naming.counted(hidden, 'more stream')}" + (", idle" if len(shown) <= _MOST_ROWS else ""), "faint")

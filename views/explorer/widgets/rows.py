@@ -1,12 +1,12 @@
 """A scrolling list with a cursor, of any length."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from textual import events
 from textual.binding import Binding, BindingType
 
-from hipscope.views.explorer.ink import Line, divider, fit
+from hipscope.views.explorer.ink import Line, divider, fit, page_divider
 from hipscope.views.explorer.widgets.surface import Surface
 
 Fetch = Callable[[int, int, int], list[Line]]
@@ -42,6 +42,8 @@ class Rows(Surface, can_focus=True):
         super().__init__(classes=classes)
         self.moved, self.chosen = on_move, on_choose
         self.title = ""
+        self.pages: tuple[Sequence[str], int] | None = None
+        """In place of a title: those that the pane can show, and which it does."""
         self.count = self.cursor = self.top = 0
         self._fetch: Fetch = lambda _start, _stop, _width: []
         self._heading: Callable[[int], list[Line]] = lambda _width: []
@@ -75,6 +77,7 @@ class Rows(Surface, can_focus=True):
 
     def paint(self, width: int, height: int) -> list[Line]:
         lines = [divider(self.title_for(width), width, "key" if self.has_focus else "heading")] if self.title else []
+        lines += [page_divider(*self.pages, width)] if self.pages else []
         lines += ([(" ", ""), *line] for line in self._heading(width - 2))
         self._heading_rows = len(lines)
         self._scroll_into_range()

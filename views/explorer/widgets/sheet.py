@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable
 
-from hipscope.views.explorer.ink import Line, Span, divider, plain, wrap
+from hipscope.views.explorer.ink import Line, Span, divider, plain, width_of, wrap
 from hipscope.views.explorer.places import Link
 from hipscope.views.explorer.widgets.rows import Rows
 
@@ -26,6 +26,23 @@ class Page:
     def text(self, text: str, role: str = "", *, first: Span = ("", "")) -> None:
         self.extend(wrap(text, min(self.width, _WIDEST_TEXT), role, first=first))
 
+    def flow(self, pieces: Iterable[Line], *, indent: int = 0) -> None:
+        """Side by side, on as many lines as they need."""
+        line: Line = []
+        for piece in filter(width_of, pieces):
+            if line and width_of(line + piece) + 3 > self.width:
+                self.add(*line)
+                line = []
+            line += [("   " if line else " " * indent, ""), *piece]
+        self.extend([line] if line else [])
+
+    def include(self, drawing: "Drawing", height: int) -> None:
+        """As if that many rows were all of the page."""
+        part = Page(self.width, height)
+        drawing(part)
+        self.links |= {len(self.lines) + row: link for row, link in part.links.items()}
+        self.extend(part.lines)
+
     def gap(self) -> None:
         if self.lines and self.lines[-1]:
             self.add()
@@ -47,7 +64,7 @@ class Sheet(Rows):
         super().__init__(on_choose=self._follow_row, classes=classes)
         self._follow = follow
         self._drawing: Drawing = lambda _page: None
-        self._subject: Hashable = None
+        self.subject: Hashable = None
         self._found: int | None = None
         """The row of the last match."""
         self._room: tuple[int, int] | None = None
@@ -55,10 +72,10 @@ class Sheet(Rows):
 
     def draw(self, drawing: Drawing, subject: Hashable = None) -> None:
         """Shows a drawing, from the top if its subject is a new one."""
-        if subject != self._subject:
+        if subject != self.subject:
             self.cursor, self.top, self._found = 0, 0, None
         if drawing is not self._drawing:
-            self._drawing, self._subject, self._page = drawing, subject, None
+            self._drawing, self.subject, self._page = drawing, subject, None
             self.redraw()
 
     @property
@@ -78,7 +95,7 @@ class Sheet(Rows):
         return self.has_focus and (self.link is not None or self.cursor == self._found)
 
     def paint(self, width: int, height: int) -> list[Line]:
-        if (room := (width - 2, height - bool(self.title))) != self._room:
+        if (room := (width - 2, height - bool(self.title or self.pages))) != self._room:
             self._room, self._page = room, None
         lines = self.page.lines
         self.count, self._fetch = len(lines), lambda start, stop, _width: lines[start:stop]

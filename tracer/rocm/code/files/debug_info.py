@@ -19,9 +19,12 @@ from hipscope.tracer.rocm.code.kernel import Argument, Interface
 
 _MOST_OTHER_BYTES = 64 << 20
 _MOST_MEMBERS = 256
+_MOST_ELEMENTS = 8
 _DEEPEST_TYPE = 16
 _TOOLCHAIN_FOLDER = re.compile(r"/include/(?:hip|c\+\+)(?:/|$)|/clang/[\d.]+/include")
 _ALIASES = {"DW_TAG_typedef", "DW_TAG_const_type", "DW_TAG_volatile_type", "DW_TAG_restrict_type"}
+_UNPLACED = {"DW_AT_declaration", "DW_AT_bit_size"}
+_NUMBERS = {"DW_TAG_base_type", "DW_TAG_enumeration_type"}
 _POINTERS = {"DW_TAG_pointer_type", "DW_TAG_reference_type"}
 
 
@@ -58,7 +61,7 @@ class DebugInfo:
         return f"{own.file}:{own.number}" if own.number else ""
 
     def named(self, interface: Interface) -> tuple[Interface, dict[int, Argument]]:
-        """With its arguments' names and types; and the pointers in its structs, by offset."""
+        """With its arguments' names and types; and the members of its structs, by offset."""
         with reading("its debug information"):
             function = self._function_at(interface.entry)
             children = function.iter_children() if function else ()
@@ -71,8 +74,8 @@ class DebugInfo:
                 name, kind = _name(parameter) or argument.name, _type(parameter)
                 named[argument] = replace(argument, name=name, type=_spelled(kind))
                 if not argument.is_pointer:
-                    inside = islice(_pointers_in(kind, argument.offset, name), _MOST_MEMBERS)
-                    members |= {member.offset: member for member in inside if member}
+                    inside = islice(_members_of(kind, argument.offset, name), _MOST_MEMBERS)
+                    members |= {member.offset: member for member in inside if member and member.name != name}
         return replace(interface, arguments=tuple(named.get(one, one) for one in interface.arguments)), members
 
     def _function_at(self, address: int) -> DIE | None:
@@ -110,10 +113,10 @@ def _files(program: Any) -> dict[int, _Line]:
     first = 0 if program["version"] >= 5 else 1
     folders = dict(enumerate((name.decode(errors="replace") for name in program["include_directory"]), first))
     paths = (
-        PurePosixPath(folders.get(one.dir_index, ""), one.name.decode(errors="replace"))
+        PurePosixPath(folders.get(0, ""), folders.get(one.dir_index, ""), one.name.decode(errors="replace"))
         for one in program["file_entry"]
     )
-    return {at: _Line(path.name, 0, bool(_TOOLCHAIN_FOLDER.search(str(path)))) for at, path in enumerate(paths, first)}
+    return {at: _Line(str(path), 0, bool(_TOOLCHAIN_FOLDER.search(str(path)))) for at, path in enumerate(paths, first)}
 
 
 def _line_rows(dwarf: DWARFInfo) -> Iterator[tuple[int, _Line]]:
@@ -163,20 +166,30 @@ def _spelled(kind: DIE | None, depth: int = 0) -> str:
     return f"{inner}*" if kind.tag in _POINTERS else f"{inner} const" if kind.tag == "DW_TAG_const_type" else inner
 
 
-def _pointers_in(kind: DIE | None, offset: int, path: str, depth: int = 0) -> Iterator[Argument | None]:
-    """None for each member that is no pointer, so that the caller can bound the work."""
+def _size_of(kind: DIE | None, depth: int = 0) -> int:
+    if kind is None or depth > _DEEPEST_TYPE:
+        return 0
+    return 8 if kind.tag in _POINTERS else _value(kind, "DW_AT_byte_size") or _size_of(_type(kind), depth + 1)
+
+
+def _members_of(kind: DIE | None, offset: int, path: str, depth: int = 0) -> Iterator[Argument | None]:
+    """None for each member that is neither a pointer nor a number, so that the caller can bound the work."""
     if kind is None or depth > _DEEPEST_TYPE:
         yield None
     elif kind.tag in _POINTERS:
         yield Argument(offset, 8, "global_buffer", path, _spelled(kind))
+    elif kind.tag in _NUMBERS:
+        size_bytes = _value(kind, "DW_AT_byte_size")
+        yield Argument(offset, size_bytes, "by_value", path, _name(kind)) if 0 < size_bytes <= 8 else None
     elif kind.tag in _ALIASES:
-        yield from _pointers_in(_type(kind), offset, path, depth + 1)
-    elif kind.tag == "DW_TAG_array_type" and (element := _type(kind)) and element.tag in _POINTERS:
-        for index in range(sum(_value(bound, "DW_AT_count") for bound in islice(kind.iter_children(), 1))):
-            yield from _pointers_in(element, offset + 8 * index, f"{path}[{index}]", depth + 1)
+        yield from _members_of(_type(kind), offset, path, depth + 1)
+    elif kind.tag == "DW_TAG_array_type" and (element := _type(kind)) and element.tag != kind.tag:
+        count = sum(_value(bound, "DW_AT_count") for bound in islice(kind.iter_children(), 1))
+        for index in range(count if element.tag in _POINTERS else min(count, _MOST_ELEMENTS)):
+            yield from _members_of(element, offset + _size_of(element) * index, f"{path}[{index}]", depth + 1)
     else:
         yield None
         for member in kind.iter_children():
-            if member.tag in ("DW_TAG_member", "DW_TAG_inheritance") and "DW_AT_declaration" not in member.attributes:
+            if member.tag in ("DW_TAG_member", "DW_TAG_inheritance") and _UNPLACED.isdisjoint(member.attributes):
                 at = offset + _value(member, "DW_AT_data_member_location")
-                yield from _pointers_in(_type(member), at, ".".join(filter(None, (path, _name(member)))), depth + 1)
+                yield from _members_of(_type(member), at, ".".join(filter(None, (path, _name(member)))), depth + 1)

@@ -1,0 +1,116 @@
+"""Sets of bytes as cells, so that drawing them costs the same whatever their size."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntFlag, auto
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hipscope.tracer.rocm.code.spans import Spans
+
+_MOST_ROWS, _MOST_COLUMNS = 240, 960
+_LEAST_SHARE = 1 / 16
+"""Bytes that span less of their buffer are shown close up."""
+_Cells = NDArray[np.uint8]
+
+
+class Mark(IntFlag):
+    MAYBE = auto()
+    READ = auto()
+    WRITTEN = auto()
+    FIRST = auto()
+    SECOND = auto()
+    """The sides of a race."""
+    WRONG = auto()
+
+
+class Area(NamedTuple):
+    """A stretch of memory, folded into rows."""
+
+    start: int
+    rows: int
+    row_bytes: int
+
+    @property
+    def end(self) -> int:
+        return self.start + self.rows * self.row_bytes
+
+
+@dataclass(frozen=True, eq=False)
+class ByteMap:
+    area: Area
+    tracks: list[_Cells]
+    """For each set of marks that it was given, the marks of each cell."""
+
+    @staticmethod
+    def of(bounds: range, tracks: Sequence[Mapping[Mark, Spans]], stride_bytes: int | None) -> "ByteMap":
+        """`bounds` are the buffer's. The bytes' own stride comes before `stride_bytes`."""
+        everything = [(mark, spans) for track in tracks for mark, spans in track.items() if spans]
+        known = [spans for mark, spans in everything if mark is not Mark.MAYBE] or [spans for _, spans in everything]
+        area = _area(bounds, known, stride_of(spans for _, spans in everything) or stride_bytes)
+        return ByteMap(area, [_marked(area, track) for track in tracks])
+
+    def overlaid(self, rows: int, columns: int) -> list[list[int]]:
+        return _resized(np.bitwise_or.reduce(self.tracks), rows, columns)
+
+    def track(self, number: int, columns: int) -> list[int]:
+        return _resized(self.tracks[number], 1, columns)[0]
+
+
+def stride_of(sets: Iterable[Spans]) -> int | None:
+    """The step between ranges that half of them keep, in the set that has the most."""
+    for spans in sorted((spans for spans in sets if len(spans) > 2), key=len, reverse=True):
+        steps, counts = np.unique(np.diff(spans.starts), return_counts=True)
+        if 2 * counts.max() >= len(spans):
+            return int(steps[counts.argmax()])
+    return None
+
+
+def _area(bounds: range, sets: Sequence[Spans], stride_bytes: int | None) -> Area:
+    first, end = min(spans.first for spans in sets), max(spans.end for spans in sets)
+    start, stop = bounds.start, bounds.stop
+    if end - first < _LEAST_SHARE * (stop - start):
+        start, stop = max(first - (end - first) // 4, start), min(end + (end - first) // 4, stop)
+    if not stride_bytes or stride_bytes < 0 or stop - start < 2 * stride_bytes:
+        return Area(start, 1, stop - start)
+    widest = max(sets, key=len)
+    (head, tail), origin = next(iter(widest)), bounds.start
+    if (head - origin) % stride_bytes + tail - head > stride_bytes > tail - head:  # the matrix begins further in
+        origin = head
+    start -= (start - origin) % stride_bytes
+    return Area(start, -(-(stop - start) // stride_bytes), stride_bytes)
+
+
+def _marked(area: Area, track: Mapping[Mark, Spans]) -> _Cells:
+    cells = np.zeros((min(area.rows, _MOST_ROWS), min(area.row_bytes, _MOST_COLUMNS)), np.uint8)
+    for mark, spans in track.items():
+        cells[_covered(area, spans.within(area.start, area.end), *cells.shape)] |= np.uint8(mark)
+    return cells
+
+
+def _covered(area: Area, spans: Spans, height: int, width: int) -> NDArray[np.bool_]:
+    """A range is up to three rectangles: the rest of its first row, whole rows, and the start of its last row."""
+    (top, left), (bottom, right) = (np.divmod(at - area.start, area.row_bytes) for at in (spans.starts, spans.ends - 1))
+    first, last, is_folded = np.zeros_like(top), np.full_like(top, area.row_bytes - 1), top < bottom
+    rectangles = np.hstack(
+        [
+            np.array([top, top, left, np.where(is_folded, last, right)]),
+            np.array([top + 1, bottom - 1, first, last])[:, top + 1 < bottom],
+            np.array([bottom, bottom, first, right])[:, is_folded],
+        ]
+    )
+    up, down = np.minimum(rectangles[:2] * float(height) // area.rows, height - 1).astype(np.int64)
+    begin, end = np.minimum(rectangles[2:] * float(width) // area.row_bytes, width - 1).astype(np.int64)
+    corners = np.zeros((height + 1, width + 1), np.int64)
+    for y, x, sign in ((up, begin, 1), (up, end + 1, -1), (down + 1, begin, -1), (down + 1, end + 1, 1)):
+        np.add.at(corners, (y, x), sign)
+    return corners.cumsum(0).cumsum(1)[:height, :width] > 0
+
+
+def _resized(cells: _Cells, rows: int, columns: int) -> list[list[int]]:
+    """A cell has the marks of all that it stands for."""
+    for axis, count in enumerate((rows, columns)):
+        cells = np.bitwise_or.reduceat(cells, np.arange(count) * cells.shape[axis] // count, axis)
+    return cells.tolist()  # type: ignore[no-any-return]
