@@ -29,7 +29,7 @@ def slow_reading(monkeypatch):
 async def test_the_first_screen_shows_progress_and_every_key_is_safe_on_it(story, slow_reading):
     async with exploring(story, wait=False) as explorer:
         await explorer.until(lambda: "50%" in explorer.text)
-        for view in "2345677D1":
+        for view in "23456778D1":
             await explorer.pilot.press(view, "down", "enter", "space")
         await explorer.pilot.press(*"pumbyYe>[]n1")
         slow_reading.set()
@@ -110,7 +110,7 @@ async def test_an_open_call_counts_only_once_the_writer_has_ended(log):
         assert "following" not in explorer.text
 
 
-async def test_no_race_is_ruled_out_before_the_rules_have_run(log, monkeypatch):
+async def test_no_picture_is_drawn_before_the_rules_have_run(log, monkeypatch):
     go_on = threading.Event()
     monkeypatch.setattr(
         "hipscope.views.explorer.stages.check", lambda run, settings: go_on.wait() and check(run, settings)
@@ -119,6 +119,6 @@ async def test_no_race_is_ruled_out_before_the_rules_have_run(log, monkeypatch):
     async with exploring(log.save(), wait=False) as explorer:
         await explorer.until(lambda: "Checking" in explorer.text)
         await explorer.pilot.press("5")
-        assert explorer.view == "picture" and "No finding" not in explorer.text
+        assert explorer.view == "picture" and "no kernel" not in explorer.text
         go_on.set()
-        await explorer.until(lambda: "No finding is about a race" in explorer.text)
+        await explorer.until(lambda: "no kernel" in explorer.text)

@@ -161,14 +161,14 @@ async def test_text_from_a_log_is_only_text(log):
         for key in "23457":
             text = await explorer.press(key, "end", "up", "home")
             assert not set(text) & {"\x1b", "\x07", "\u202e"}
-        assert "Filter kernel=" in await explorer.press("7", "enter", "f")
+        assert "Filter kernel=" in await explorer.press("enter", "f")
         assert "\x1b" not in explorer.text
 
 
 async def test_empty_views_say_what_to_record(log):
     log.sync()
     async with exploring(log.save()) as explorer:
-        for key in "567890":
+        for key in "67778":
             assert "hipscope record" in " ".join((await explorer.press(key)).split())
         assert "--compare GOOD" in await explorer.press("D")
 

@@ -19,6 +19,7 @@ TOUR = {
     "graphs": ["1", "down", "p"],
     "kernels": ["7"],
     "gemms": ["7"],
+    "ranks": ["8"],
     "diff": ["D"],
     "sql": ["S", "enter"],
 }

@@ -11,6 +11,8 @@ from hipscope.tracer.base.painted_line import PaintedLine
 from hipscope.tracer.browse.integers import integers
 from hipscope.tracer.browse.merging import event_list
 from hipscope.tracer.model.access.accesses import accesses
+from hipscope.tracer.model.calls.lookup import Row
+from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.objects.handles import handles
 from hipscope.tracer.model.objects.memory import allocations
 from hipscope.tracer.model.run import Run
@@ -26,6 +28,7 @@ class Owner(NamedTuple):
     size_bytes: int
     buffer: int | None
     offset: int
+    known_by: str
 
 
 class Buffers:
@@ -84,21 +87,17 @@ class Buffers:
     def owners(self, start: int, end: int, event: int) -> list[Owner]:
         """Whose those bytes were at `event`, in order. A block comes before the buffer that it lies in."""
         live = self._live(event).with_columns(end=pl.col("address") + pl.col("size_bytes"))
-        holders = (
-            live.filter(pl.col("address") < end, pl.col("end") > start)
-            .sort("since")
-            .select("address", "end", "buffer")
-            .rows()
-        )
-        painted: PaintedLine[tuple[int, int]] = PaintedLine()
-        for first, last, buffer in holders:
-            painted.paint(first, last, (buffer, first))
-        edges = sorted({start, end, *(edge for *own, _ in holders for edge in own if start < edge < end)})
+        holders = live.filter(pl.col("address") < end, pl.col("end") > start).sort("since").to_dicts()
+        painted: PaintedLine[Row] = PaintedLine()
+        for row in holders:
+            painted.paint(row["address"], row["end"], row)
+        edges = {start, end, *(row[side] for row in holders for side in ("address", "end") if start < row[side] < end)}
         found = []
-        for holder, run in groupby(pairwise(edges), lambda stretch: painted[stretch[0]]):
+        for holder, run in groupby(pairwise(sorted(edges)), lambda stretch: painted[stretch[0]]):
             stretches = list(run)
             first, last = stretches[0][0], stretches[-1][1]
-            found.append(Owner(last - first, holder[0], first - holder[1]) if holder else Owner(last - first, None, 0))
+            own = (holder["buffer"], first - holder["address"], naming.tensor(holder)) if holder else (None, 0, "")
+            found.append(Owner(last - first, *own))
         return found
 
     def neighbours(self, address: int, event: int, buffer: int | None) -> pl.DataFrame:

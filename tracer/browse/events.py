@@ -52,6 +52,8 @@ class Event(NamedTuple):
     """The library handle that a call names."""
     site: str | None
     stack: int | None
+    operator: str | None
+    """The one that XLA compiled a kernel from. Others are in the stack."""
     host_ns: int | None
     duration_ns: int | None
     """On the GPU if there is a `gpu_ns`, else on the host."""

@@ -18,7 +18,9 @@ from hipscope.tracer.model.calls.processes import processes
 from hipscope.tracer.model.gemm.table import gemms
 from hipscope.tracer.model.objects.handles import handles
 from hipscope.tracer.model.objects.memory import allocations
+from hipscope.tracer.model.objects.work import dispatches, streams
 from hipscope.tracer.model.run import Run
+from hipscope.tracer.tables.events import STACKS, FrameKind
 
 _TERM = re.compile(r"([a-z][a-z.]*)(<=|>=|!=|[=<>]|:(?!:))(.*)", re.DOTALL)
 _COMPARISONS = {
@@ -38,8 +40,8 @@ _NUMBER_COLUMNS = {
     "size": "size_bytes",
     "duration": "duration_ns",
 }
-_OBJECT_FIELDS = ("rank", "buffer", "pointer", "handle")
-_TEXT_FIELDS = ("kernel", "name", "status", "text")
+_OBJECT_FIELDS = ("rank", "buffer", "pointer", "handle", "device")
+_TEXT_FIELDS = ("kernel", "name", "status", "text", "site", "operator")
 _CHOICES = {"kind": tuple(kind.value for kind in EventKind), "is": ("finding", "failed", "routine")}
 FIELDS = (*_TEXT_FIELDS, *_CHOICES, *_NUMBER_COLUMNS, *_OBJECT_FIELDS, "gemm")
 _MOST_VALUES = 100  # polars takes minutes to plan a filter of thousands
@@ -143,6 +145,8 @@ def _text_test(run: Run, field: str, pattern: str) -> pl.Expr:
     """Without a field, any of them may match."""
     if field == "text":
         return pl.col("text").str.contains(pattern)
+    if field in ("site", "operator"):
+        return _issued_from(run, field, pattern)
     if field == "name":
         return _named(run, pattern)
     if field == "kernel":
@@ -159,7 +163,8 @@ def _pattern(value: str, *, exact: bool) -> str:
     if exact:
         return f"^{pl.escape_regex(value)}$"
     pattern = ".*".join(map(pl.escape_regex, value.split("*")))
-    return f"(?i)^{pattern}$" if "*" in value else f"(?i){pattern}"
+    whole_line = r"\b" if re.search(r":[0-9]+$", value) else ""  # or a.py:2 would match a.py:25
+    return f"(?i)^{pattern}$" if "*" in value else f"(?i){pattern}{whole_line}"
 
 
 def _named(run: Run, pattern: str) -> pl.Expr:
@@ -167,6 +172,18 @@ def _named(run: Run, pattern: str) -> pl.Expr:
     events = event_list(run)
     matching = events.names.str.contains(pattern) | events.names.replace(events.labels).str.contains(pattern)
     return pl.col("name").is_in(events.names.filter(matching).to_list())
+
+
+def _issued_from(run: Run, field: str, pattern: str) -> pl.Expr:
+    """The events with a matching frame anywhere in their stacks, and the work that they issued."""
+    is_operator = pl.col("kind").is_in([FrameKind.OPERATOR, FrameKind.BACKWARD])
+    matches = pl.col("function").str.contains(pattern)
+    wanted = is_operator & matches if field == "operator" else matches | pl.col("place").str.contains(pattern)
+    stacks = run.recorded(STACKS).filter(wanted).select(pl.col("process", "stack").cast(pl.Int32, strict=False))
+    events = event_list(run).frame.lazy()
+    own = events.filter(pl.col(field).cast(pl.String).str.contains(pattern))
+    ids = pl.concat(rows.select("id") for rows in (own, events.join(stacks, on=["process", "stack"], how="semi")))
+    return pl.any_horizontal(pl.col("id", "call").is_in(ids.collect()["id"].implode()))
 
 
 def _among(*ids: pl.Series) -> pl.Expr:
@@ -201,9 +218,20 @@ def _of_handle(run: Run, handle: int) -> pl.Expr:
     return (pl.col("handle") == handle) | _among(uses["event"], own["created"], own["destroyed"])
 
 
+def _of_device(run: Run, device: int) -> pl.Expr:
+    """What is on its streams, and what makes or frees its buffers."""
+    own, buffers = streams(run).filter(device=device), allocations(run).filter(device=device)
+    on_stream = pl.struct("process", "stream").is_in(
+        own.select(pl.struct(pl.col("process", "stream").cast(pl.Int32))).to_series().implode()
+    )
+    kernels = dispatches(run).filter(pl.col("stream").is_null(), device=device)
+    return on_stream | _among(kernels["id"], buffers["created"], buffers["destroyed"])
+
+
 _OBJECT_TESTS: dict[str, Callable[[Run, int], pl.Expr]] = {
     "rank": _of_rank,
     "buffer": _of_buffer,
     "pointer": _of_pointer,
     "handle": _of_handle,
+    "device": _of_device,
 }

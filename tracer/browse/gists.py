@@ -1,6 +1,7 @@
 """What an event does, in a few words: `4 MiB → buf 3`."""
 
 from bisect import bisect_left
+from collections.abc import Callable
 
 import polars as pl
 
@@ -9,9 +10,11 @@ from hipscope.tracer.browse.calls import call_arguments
 from hipscope.tracer.browse.events import Event, EventKind
 from hipscope.tracer.browse.footprints import rows_of
 from hipscope.tracer.browse.integers import integers
-from hipscope.tracer.browse.pointees import indexed_buffers
+from hipscope.tracer.browse.merging import event_list
+from hipscope.tracer.browse.pointees import Pointee, indexed_buffers, pointee
 from hipscope.tracer.model.access.accesses import accesses
 from hipscope.tracer.model.access.terms import Direction
+from hipscope.tracer.model.calls.callers import operators_of_stacks
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.objects.memory import allocations
 from hipscope.tracer.model.objects.work import streams
@@ -27,31 +30,36 @@ class Gists:
 
     def __init__(self, run: Run, any_event: Event) -> None:
         self._run = run
-        self._uses = accesses(run).select("buffer", "direction")
-        made = allocations(run).drop_nulls("created").sort("created", "buffer")
-        self._makers, self._made = integers(made["created"]), integers(made["buffer"])
+        self._uses = accesses(run).select("address", "direction")
+        self._made, self._freed = (_by_event(allocations(run), column) for column in ("created", "destroyed"))
+        self._operators = {(process, stack): name for process, stack, name in operators_of_stacks(run).rows()}
         placed = streams(run).drop_nulls("device").filter(pl.col("device").max() > 0)
-        self.devices = {
-            (process, stream): device for process, stream, device in placed.select("process", "stream", "device").rows()
-        }
+        self.devices = {(row["process"], row["stream"]): row["device"] for row in placed.iter_rows(named=True)}
         """By process and stream. Empty if the run uses only device 0."""
         indexed_buffers(run), rows_of(run, any_event), naming.stream(run, any_event.process, 0)
 
     def of(self, event: Event) -> str:
         if event.kind == EventKind.KERNEL:
             return self._of_kernel(event)
-        row = bisect_left(self._makers, event.id)
-        if row < len(self._makers) and self._makers[row] == event.id:
-            return f"→ buf {self._made[row]}"
+        if address := self._made(event.id):
+            return f"→ {_buffer(pointee(self._run, event, address))}"
+        if event.kind == EventKind.MEMORY and (address := self._freed(event.id)):
+            return _buffer(pointee(self._run, event, address))
         return self._of_call(event) if event.kind in (EventKind.CALL, EventKind.COPY) else event.text or ""
+
+    def operator(self, event: Event) -> str:
+        call = event_list(self._run).get(event.call) if self._operators else None
+        return event.operator or self._operators.get((event.process, (call or event).stack)) or ""
 
     def _of_kernel(self, event: Event) -> str:
         """What it reads → what it writes. What may be either stands with the first."""
         rows = rows_of(self._run, event)[:_MOST_POINTERS]
-        uses = [use for use in self._uses.slice(rows.start, len(rows)).iter_rows() if use[0]]
-        outputs = dict.fromkeys(str(buffer) for buffer, direction in uses if direction >= Direction.WRITE)
-        inputs = dict.fromkeys(str(buffer) for buffer, direction in uses if direction < Direction.WRITE)
-        return " ".join(f"{lead} {', '.join(own)}" for lead, own in (("buf", inputs), ("→ buf", outputs)) if own)
+        inputs: dict[str, None] = {}
+        outputs: dict[str, None] = {}
+        for address, direction in self._uses.slice(rows.start, len(rows)).iter_rows():
+            if held := pointee(self._run, event, address):
+                (outputs if direction >= Direction.WRITE else inputs)[held.tensor or f"buf {held.buffer}"] = None
+        return " → ".join(map(", ".join, (inputs, outputs) if outputs else [inputs])).strip()
 
     def _of_call(self, event: Event) -> str:
         action, given = ACTIONS.get(event.name.removesuffix("_spt")), call_arguments(self._run, event)
@@ -68,8 +76,24 @@ class Gists:
         return ", ".join(_with_name(argument) for argument in given if argument.name not in hidden)
 
 
+def _by_event(buffers: pl.DataFrame, column: str) -> Callable[[int], int | None]:
+    """Gives the address of the first buffer that has an event in that column."""
+    rows = buffers.select(column, "address").drop_nulls().sort(column, maintain_order=True)
+    events, addresses = integers(rows[column]), integers(rows["address"])
+
+    def find(event: int) -> int | None:
+        row = bisect_left(events, event)
+        return addresses[row] if row < len(events) and events[row] == event else None
+
+    return find
+
+
+def _buffer(held: Pointee | None) -> str:
+    return f"{held} {held.tensor}".strip() if held else ""
+
+
 def _spelled(argument: Argument) -> str:
-    return str(argument.pointee or argument.value)
+    return _buffer(argument.pointee) or argument.value
 
 
 def _with_name(argument: Argument) -> str:

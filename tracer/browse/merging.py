@@ -22,7 +22,7 @@ _SCHEMA: dict[str, pl.DataType] = {
     **dict.fromkeys(Event._fields, pl.Int64()),
     **dict.fromkeys(("process", "stream", "graph", "handle", "stack", "source", *BLOCK), pl.Int32()),
     **dict.fromkeys(GROUPS, pl.UInt32()),
-    **dict.fromkeys(("name", "status", "site"), pl.Categorical()),
+    **dict.fromkeys(("name", "status", "site", "operator"), pl.Categorical()),
     **dict.fromkeys(("failed", "routine"), pl.Boolean()),
     "kind": pl.Enum([kind.value for kind in EventKind]),
     "text": pl.String(),
@@ -118,4 +118,11 @@ def _rarer_kinds(run: Run) -> list[pl.LazyFrame]:
     nodes = run.recorded(GRAPH_NODES).with_columns(
         kind=pl.lit(EventKind.NODE.value), name="kernel", text="role", launch="id"
     )
-    return [nodes, run.recorded(MEMORY_EVENTS).with_columns(kind=pl.lit(EventKind.MEMORY.value), name="action")]
+    is_note = ~pl.col("action").is_in(["allocate", "free"])
+    memory = run.recorded(MEMORY_EVENTS).with_columns(
+        kind=pl.lit(EventKind.MEMORY.value),
+        name=pl.concat_str("allocator", "action", separator=" ", ignore_nulls=True),
+        text=pl.when(is_note).then("text"),
+        routine=is_note,
+    )
+    return [nodes, memory]

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from hipscope.tracer.browse.events import Event
+from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.objects.handles import handles
 from hipscope.tracer.model.objects.memory import allocations
 from hipscope.tracer.model.run import Run, per_run
@@ -20,6 +21,10 @@ class Pointee:
     size_bytes: int | None
     freed: bool
     handle: int | None
+    tensor: str
+    """Its name, or else its type and shape. Empty for a plain buffer."""
+    known_by: str
+    """All of that, and where it was made."""
 
     def __str__(self) -> str:
         return f"buf {self.buffer}{self.offset:+#x}" if self.offset else f"buf {self.buffer}"
@@ -29,7 +34,9 @@ class _Buffers:
     """One process's, by address."""
 
     def __init__(self, rows: pl.DataFrame) -> None:
-        self._rows = rows.select("buffer", "address", "size_bytes", "destroyed", "handle")
+        self._rows = rows.select(
+            "buffer", "address", "size_bytes", "destroyed", "handle", "name", "dtype", "shape", "site"
+        )
         self._starts, self._since = rows["address"].to_numpy(), rows["since"].fill_null(0).to_numpy()
         self._ends = self._starts + rows["size_bytes"].fill_null(1).to_numpy()
         self._reach = np.maximum.accumulate(self._ends)
@@ -40,8 +47,10 @@ class _Buffers:
         if not len(holders):
             return None
         latest = holders[::-1][self._since[holders][::-1].argmax()]
-        buffer, start, size_bytes, destroyed, handle = self._rows.row(int(latest))
-        return Pointee(buffer, address - start, size_bytes, destroyed is not None and destroyed < event, handle)
+        row = self._rows.row(int(latest), named=True)
+        is_freed = row["destroyed"] is not None and row["destroyed"] < event
+        names = row["name"] or (row["dtype"] or "") + (row["shape"] or ""), naming.tensor(row)
+        return Pointee(row["buffer"], address - row["address"], row["size_bytes"], is_freed, row["handle"], *names)
 
 
 @per_run

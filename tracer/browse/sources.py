@@ -15,9 +15,11 @@ from hipscope.tracer.browse.footprints import line_touching
 from hipscope.tracer.browse.merging import event_list
 from hipscope.tracer.model.access.code.kernels import code_of
 from hipscope.tracer.model.access.code.names import pointer_at
+from hipscope.tracer.model.calls.lookup import Row
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.rocm.code.kernel import KernelCode, Mode
-from hipscope.tracer.tables.events import SOURCE_FILES, STACKS
+from hipscope.tracer.rocm.signatures import short_name
+from hipscope.tracer.tables.events import SOURCE_FILES, STACKS, FrameKind
 
 _MOST_KERNEL_LINES = 8
 _MOST_FOLDERS = 16
@@ -61,7 +63,7 @@ def stack_of(run: Run, event: Event, address: int | None = None, *, prefers_kern
     """With an `address`, the only line of the kernel is the one that touches it, if that can be found."""
     call = event_list(run).get(event.call) or event
     rows = run.recorded(STACKS).filter(process=call.process, stack=call.stack or -1).sort("depth").collect()
-    on_host = [Frame(place or "?", function or "") for place, function in rows.select("place", "function").rows()]
+    on_host = list(map(_host_frame, rows.iter_rows(named=True)))
     on_host = on_host or [Frame(site, "") for site in [call.site] if site]
     site = [frame for frame in on_host if frame.place == call.site][:1]
     code = code_of(run, event.launch)
@@ -70,6 +72,14 @@ def stack_of(run: Run, event: Event, address: int | None = None, *, prefers_kern
     liked = [*in_kernel, *site] if prefers_kernel else [*site, *in_kernel]
     usual = next((frame for frame in (*liked, *on_host) if _can_be_read(run, frame)), next(iter(site), None))
     return Stack(frames, frames.index(usual) if usual else 0)
+
+
+def _host_frame(row: Row) -> Frame:
+    """An operator has no place."""
+    function = row["function"] or ""
+    if row["kind"] in (FrameKind.OPERATOR, FrameKind.BACKWARD):
+        return Frame(row["kind"], f"{function}({row['operands']})" if row["operands"] else function)
+    return Frame(row["place"] or "?", short_name(function) if function else "")
 
 
 def _kernel_frames(code: KernelCode, only: str) -> list[Frame]:
@@ -96,7 +106,7 @@ def _can_be_read(run: Run, frame: Frame) -> bool:
 def source_at(run: Run, frame: Frame) -> SourceFile:
     """The file at its recorded path, or under the working folder, as in another checkout. Raises `UnreadableSource`."""
     if not (place := file_and_line(frame.place)):
-        raise UnreadableSource("it was built without -g")
+        raise UnreadableSource("it was built without -g" if "+0x" in frame.place else "it has no line")
     file, line = place
     found, refusals = [], []
     for path in _candidates(file):

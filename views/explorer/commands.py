@@ -189,7 +189,7 @@ COMMANDS = (
     Command("E", "Previous event that failed or that a finding cites", partial(_next_anomaly, backwards=True)),
     Command("left_square_bracket,backspace", "Back", lambda screen: screen.session.retrace()),
     Command("right_square_bracket", "Forward", lambda screen: screen.session.retrace(forward=True)),
-    Command("u", "Other uses of this event's kernel, stream, pointers or handle", _uses),
+    Command("u", "Other uses of this event's kernel, stream, site, pointers or handle", _uses),
     Command("left_parenthesis", "The last writer of this buffer or argument", partial(follow_bytes, forward=False)),
     Command("right_parenthesis", "Its next reader", partial(follow_bytes, forward=True)),
     Command("v", "Open the source in $EDITOR", edit),

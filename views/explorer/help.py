@@ -35,7 +35,8 @@ _MOVING = (
 _FILTERS = (
     ("memset", "A word in the name, arguments or status, in any case"),
     ("kernel:Cijk*", "Also name:, status:, text:. With = instead, exactly that"),
-    ("stream:1,2", "Also process, rank, thread, queue, graph, id, line, buffer, handle, pointer"),
+    ("site:train.py:12", "A place or a function anywhere in the stack. Also operator:aten::mm"),
+    ("stream:1,2", "Also device, process, rank, thread, queue, graph, id, line, buffer, handle, pointer"),
     ("grid.y=1", "Also block.x, size>1MiB, duration>=2ms, with = != < <= > >="),
     ("gemm:4096x16x*", "Products of that M, N and K"),
     ("kind:kernel", "Or call, copy, node, marker, memory, message"),
@@ -86,6 +87,6 @@ def help_page(view: View, commands: Sequence[Hint]) -> Drawing:
             if rows:
                 page.heading(title)
             for keys, text in rows:
-                page.text(text, first=(pad(keys, 16), "key"))
+                page.text(text, first=(pad(keys, 18), "key"))
 
     return draw

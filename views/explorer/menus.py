@@ -1,6 +1,7 @@
 """The choices that menus offer."""
 
 from functools import partial
+from pathlib import PurePosixPath
 
 from hipscope.tracer.browse.calls import arguments
 from hipscope.tracer.browse.events import Event, EventKind
@@ -21,6 +22,8 @@ def uses(session: Session, event: Event) -> list[Choice]:
     terms = {exact_term(field, label): label}
     if event.stream is not None:
         terms[f"stream:{event.stream}"] = stream_of(snapshot, event)
+    if site := (snapshot.events.get(event.call) or event).site:
+        terms[exact_term("site", site)] = PurePosixPath(site).name
     if event.graph is not None:
         terms[f"graph:{event.graph}"] = f"graph {event.graph}"
     if handle := (snapshot.events.library_call(event) or event).handle:

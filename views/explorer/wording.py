@@ -74,6 +74,7 @@ def particulars(event: Event, gists: Gists | None = None) -> Line:
     if event.kind == EventKind.MESSAGE:
         return line
     gist = (gists.of(event), "") if gists else (event.text or "", "dim")
+    line += [(f"{operator}  ", "marker")] if gists and (operator := gists.operator(event)) else []
     if event.kind in (EventKind.KERNEL, EventKind.NODE):
         shape = [
             (naming.dim3(event.groups), "dim"),

@@ -9,6 +9,7 @@ from hipscope.views.explorer.panels.kernels import KernelsView
 from hipscope.views.explorer.panels.log import LogView
 from hipscope.views.explorer.panels.memory import MemoryView
 from hipscope.views.explorer.panels.picture import PictureView
+from hipscope.views.explorer.panels.ranks import RanksView
 from hipscope.views.explorer.panels.sql import SqlView
 from hipscope.views.explorer.panels.timeline import TimelineView
 from hipscope.views.explorer.panels.view import View
@@ -23,6 +24,7 @@ VIEWS: tuple[type[View], ...] = (
     KernelsView,
     GemmsView,
     GraphsView,
+    RanksView,
     DiffView,
     SqlView,
 )

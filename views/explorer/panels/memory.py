@@ -24,13 +24,15 @@ def _life(row: RowValues, width: int) -> Span:
     return lifetime(row["born"], row["died"], width), "link" if row["destroyed"] else "dim"
 
 
+def _holds(row: RowValues, _width: int) -> str:
+    return f"handle {row['handle']}" if row["handle"] else naming.tensor(row) or row["kind"]
+
+
 _COLUMNS: list[Column[RowValues]] = [
     Column("buffer", 9, lambda row, _: f"buf {row['buffer']}", sort="buffer"),
     Column("address", 14, lambda row, _: (naming.address(row["address"]), "dim"), sort="address"),
     Column("size", 13, lambda row, _: size_text(row["size_bytes"]), right=True, sort="size_bytes"),
-    Column(
-        "kind", 9, lambda row, _: f"handle {row['handle']}" if row["handle"] else row["kind"], needs=73, sort="kind"
-    ),
+    Column("holds", 9, _holds, grow=1, needs=73, sort="kind"),
     Column("uses", 6, lambda row, _: f"{row['uses']:,}", right=True, sort="uses"),
     Column("streams", 8, lambda row, _: str(row["streams"] or ""), right=True, needs=95, sort="streams"),
     Column("lifetime", 12, _life, grow=1, sort="died"),

@@ -34,7 +34,7 @@ class PictureView(SourcedView):
         ".-wide PictureView .split > .main { width: 5fr; } .-wide PictureView .split > .beside { width: 4fr; }"
     )
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("x", "other_side", "other side", tooltip="Select the other event of a race")
+        Binding("x", "other_side", show=False, tooltip="Select the other event of a race")
     ]
 
     def __init__(self, session: Session) -> None:
@@ -83,10 +83,13 @@ def _sources(snapshot: Snapshot, subject: Subject, selected: int | None, frame: 
 
     def draw(page: Page) -> None:
         for number, (event, side) in enumerate(zip(events, sides, strict=True)):
-            letter = f"{'AB'[number]}{' ◂' if event.id == selected else ''} " if len(events) > 1 else ""
+            letter = f"{'AB'[number]} " if len(events) > 1 else ""
+            hint = "" if event.id == selected else "  (x selects)"
             page.add(
                 *divider(
-                    letter + snapshot.events.label(event), page.width, "key" if event.id == selected else "heading"
+                    letter + snapshot.events.label(event) + hint,
+                    page.width,
+                    "key" if event.id == selected else "heading",
                 )
             )
             page.include(side, (page.height - len(page.lines)) // (len(events) - number))

@@ -54,7 +54,8 @@ class BufferMap:
         for label, row in zip(labels, rows, strict=True):
             page.add(_label(label), *merged(_LOOKS[_LOOK_OF[marks]][0] for marks in row))
         page.add(_label(""), *_ruler(*scale, columns=columns))
-        page.flow(self._legend({_LOOK_OF[marks] for row in rows for marks in row}), indent=_LABEL_CELLS)
+        drawn = {_LOOK_OF[marks] for row in rows for marks in row}
+        page.flow(self._legend(drawn if area.rows > 1 else drawn & {Mark.WRONG, Mark.MAYBE}), indent=_LABEL_CELLS)
 
     def _legend(self, drawn: set[Mark]) -> list[Line]:
         meanings = {look: text or (self.wrong if look else "") for look, (_, text) in _LOOKS.items() if look in drawn}

@@ -7,6 +7,7 @@ from itertools import islice
 from hipscope.tracer.browse.byte_maps import ByteMap, Mark
 from hipscope.tracer.browse.events import Event
 from hipscope.tracer.browse.footprints import Touch, stated_stride
+from hipscope.tracer.browse.pointees import pointee
 from hipscope.tracer.model.access.bounds import NO_END
 from hipscope.tracer.model.access.terms import verb
 from hipscope.tracer.model.objects import naming
@@ -49,7 +50,7 @@ def bytes_of_event(snapshot: Snapshot, event: Event, touches: Sequence[Touch], w
     """The buffer that is wrong comes first, and then those that it writes."""
     faults = wrong.by_buffer if wrong else {}
     by_buffer: dict[int | None, list[Touch]] = {}
-    for touch in sorted(touches, key=lambda one: (not faults.get(one.access["buffer"]), not one.written.possible)):
+    for touch in sorted(touches, key=lambda one: (one.access["buffer"] not in faults, not one.written.possible)):
         by_buffer.setdefault(touch.access["buffer"], []).append(touch)
     sections = []
     for buffer, own in by_buffer.items():
@@ -117,7 +118,14 @@ def _section(
         )
     start = access["address"] - access["buffer_offset"]
     size = "" if access["end"] == NO_END else naming.size(access["end"] - start)
-    heading = [(f"buf {buffer}", "link bold"), (f"  {size} {access['buffer_kind']}".removesuffix("unknown"), "dim")]
+    known_by = (
+        held.known_by if (held := pointee(snapshot.run, event, access["address"])) and held.buffer == buffer else ""
+    )
+    heading = [
+        (f"buf {buffer}", "link bold"),
+        (known_by and f"  {known_by}", ""),
+        (f"  {size} {access['buffer_kind']}".removesuffix("unknown"), "dim"),
+    ]
     picture = None
     if tracks := [(label, marks) for label, marks in tracks if any(marks.values())]:
         stride_bytes = stated_stride(snapshot.run, event.process, buffer)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from hipscope.tracer.base.findings import Finding, GraphPicture, GridPicture, MemoryPicture, Picture, RacePicture
 from hipscope.tracer.browse.buffers import Buffers
+from hipscope.tracer.browse.collectives import rank_grids
 from hipscope.tracer.browse.events import Event, FilteredEvents
 from hipscope.tracer.browse.footprints import accesses_of, left_unwritten, touches
 from hipscope.tracer.browse.lanes import Lanes
@@ -11,6 +12,7 @@ from hipscope.tracer.browse.sources import Stack, stack_of
 from hipscope.tracer.browse.window import Window
 from hipscope.tracer.model.gemm.grid import grid_picture
 from hipscope.tracer.rocm.code.spans import Spans
+from hipscope.views.explorer.pictures import ranks
 from hipscope.views.explorer.pictures.bytes import Wrong, bytes_of_event
 from hipscope.views.explorer.pictures.event import log_lines, title_line
 from hipscope.views.explorer.pictures.graphs import graphs
@@ -66,6 +68,8 @@ def view_of(snapshot: Snapshot, finding: Finding | None) -> str:
     event = snapshot.event_of(finding) if finding else None
     if finding and isinstance(finding.picture, GraphPicture):
         return "graphs"
+    if finding and finding.rule.startswith("collective-"):
+        return "ranks"
     has_more = event and (event.stack or event.site or event.call)
     return "picture" if finding and (finding.picture or has_more) else snapshot.source_view(event)
 
@@ -79,6 +83,8 @@ def picture_of(snapshot: Snapshot, finding: Finding | None, shown: FilteredEvent
         if event and not subject.picture and not accesses_of(snapshot.run, event):
             return source(snapshot, event, stack_in(snapshot, subject, event), None)
         return drawn(snapshot, subject)
+    if view == "ranks" and (grids := rank_grids(snapshot.run)):
+        return ranks.around_parting(grids[ranks.grid_of(grids, finding)])
     if event and view == "log":
         return log_lines(snapshot, event.source, event.line, before=30, after=12)
     lanes = Lanes(snapshot.run, shown, timed=snapshot.events.has_gpu_times)
@@ -123,8 +129,8 @@ def _of_memory(snapshot: Snapshot, event: Event | None, picture: MemoryPicture) 
     if event and (own := touches(snapshot.run, event, picture.address)):
         spans = Spans.between(picture.address, picture.address + (picture.size_bytes or 0))
         is_inside = spans and picture.allowed_bytes is None
-        wrong = Wrong("in question", {picture.buffer: spans}) if is_inside else None
-        parts.insert(0 if wrong else 1, bytes_of_event(snapshot, event, own, wrong))
+        wrong = Wrong("in question", {picture.buffer: spans if is_inside else Spans.NONE})
+        parts.insert(0 if is_inside else 1, bytes_of_event(snapshot, event, own, wrong))
     return _stacked(snapshot, event, parts, len(parts))
 
 

@@ -1,8 +1,11 @@
 """Everything about one event: its facts, decoded arguments and lines in the log."""
 
+from pathlib import PurePosixPath
+
 from hipscope.tracer.browse.arguments import Argument
 from hipscope.tracer.browse.calls import arguments
 from hipscope.tracer.browse.events import Event
+from hipscope.tracer.model.calls.callers import caller_of
 from hipscope.tracer.model.objects import naming
 from hipscope.views.explorer.ink import Line, Span, clip, joined, pad
 from hipscope.views.explorer.places import Link
@@ -20,6 +23,7 @@ def detail(snapshot: Snapshot, event: Event) -> Drawing:
     finding, label = snapshot.finding_by_event.get(event.id), snapshot.events.label(event)
     launched = snapshot.events.launched_by(event)
     caller = snapshot.events.get(event.call) if event.call != event.id else None
+    python = caller_of(snapshot.run, (caller or event)._asdict() | {"operator": event.operator})
     library = snapshot.events.library_call(event)
 
     def draw(page: Page) -> None:
@@ -28,11 +32,15 @@ def detail(snapshot: Snapshot, event: Event) -> Drawing:
         if finding:
             glyph, role = cited(snapshot, event.id)
             page.text(finding.title, role, first=(f"{glyph} ", role))
+        if operator := python.operator and python.stack[0]:
+            page.text(operator + (f" for {python.backward}" if python.backward else ""), first=("operator ", "dim"))
         if event.site:
             page.add(("called at ", "dim"), (event.site, ""))
         for verb, call in (("issued by ", caller), ("inside ", library)):
             if call:
-                more = (f" on handle {call.handle}" if call.handle else "") + (f" at {call.site}" if call.site else "")
+                more = (f" on handle {call.handle}" if call.handle else "") + (
+                    f" at {PurePosixPath(call.site).name}" if call.site else ""
+                )
                 page.add((verb, "dim"), (call.name, "link"), (more, ""), link=Link("events", call.id))
         for work in launched:
             page.add(("launches ", "dim"), (snapshot.events.label(work), "link"), link=Link("events", work.id))
@@ -87,7 +95,12 @@ def _arguments(page: Page, event: Event, decoded: list[Argument]) -> None:
         name = (pad(text, name_width) + ("  " if name_width else ""), "dim")
         if pointee := argument.pointee:
             size = f"of {naming.size(pointee.size_bytes)}" if pointee.size_bytes else ""
-            facts = [(str(pointee), "link"), ("freed" if pointee.freed else "", "error"), (size, "dim")]
+            facts = [
+                (str(pointee), "link"),
+                ("freed" if pointee.freed else "", "error"),
+                (pointee.tensor, ""),
+                (size, "dim"),
+            ]
             facts += [(f"handle {pointee.handle}" if pointee.handle else "", ""), (argument.type, "dim")]
             link = Link("memory", event.id, buffer=pointee.buffer, pointer=argument.address)
             page.add(name, *joined([*facts, (argument.value, "faint")], "  "), link=link)

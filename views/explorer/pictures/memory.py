@@ -73,7 +73,7 @@ def kind_text(kind: str) -> str:
 def _summary(own: RowValues) -> Line:
     owner = f"of {own['library']} handle {own['handles']}" if own["handle"] else ""
     size = f"{size_text(own['size_bytes'])} {kind_text(own['kind'])}".strip()
-    facts = [(f"buf {own['buffer']}", "bold"), (size, "")]
+    facts = [(f"buf {own['buffer']}", "bold"), (naming.tensor(own), ""), (size, "")]
     return joined([*facts, (naming.address(own["address"]), "dim"), (owner, "")])
 
 

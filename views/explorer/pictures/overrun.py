@@ -17,7 +17,7 @@ def overrun(page: Page, buffer: int | None, allowed_bytes: int, owners: Sequence
     """What is allowed is not to scale, or a few bytes too many would not show."""
     over_bytes = sum(owner.size_bytes for owner in owners)
     room = max(min(page.width, _WIDEST) - 10, 12)
-    inside = round(room * min(max(allowed_bytes / (allowed_bytes + over_bytes), 0.3), 0.7))
+    inside = round(room * min(max(allowed_bytes / (allowed_bytes + over_bytes), 0.3), 0.55))
     past = room - inside - 1
     page.add(
         ("reached  ", "dim"),
@@ -35,6 +35,7 @@ def overrun(page: Page, buffer: int | None, allowed_bytes: int, owners: Sequence
     page.add(("held by  ", "dim"), _block(_name(buffer), inside, "block-second"), ("┃", "bold"), *holders)
     for owner in owners[:_MOST_OWNERS]:
         whose = f"of buf {owner.buffer}, from its byte {owner.offset:,}" if owner.buffer else "in no live buffer"
+        whose += f" ({owner.known_by})" if owner.known_by else ""
         link = Link("memory", buffer=owner.buffer) if owner.buffer else None
         page.add(
             (" " * 9, ""), (f"✖ {naming.size(owner.size_bytes)} ", "error"), (whose, "link" if link else ""), link=link

@@ -10,8 +10,7 @@ from pygments.util import ClassNotFound
 from hipscope.tracer.base.source_files import UnreadableSource
 from hipscope.tracer.browse.events import Event
 from hipscope.tracer.browse.sources import Age, Frame, SourceFile, Stack, source_at
-from hipscope.tracer.rocm.signatures import short_name
-from hipscope.views.explorer.ink import Line, clip, pad
+from hipscope.views.explorer.ink import Line, clip, fit, pad, width_of
 from hipscope.views.explorer.pictures.event import log_lines
 from hipscope.views.explorer.snapshot import Snapshot
 from hipscope.views.explorer.widgets.sheet import Drawing, Page
@@ -20,6 +19,7 @@ _LINES_AROUND = 40
 _LINES_TO_LEX_FROM = 400
 """Before the line, so that a long comment is seldom taken for code."""
 _LONGEST_LINE = 400
+_MOST_ROWS_OF_LINE = 3
 _WIDEST_PLACE = 36
 _ROLES = {
     token.Comment.Preproc: "copy",
@@ -57,13 +57,13 @@ def source(snapshot: Snapshot, event: Event, stack: Stack, chosen: int | None) -
         first = max(min(file.line - room * 3 // 5, max(numbered, default=0) - room + 1), min(numbered, default=1))
         shown = {number: numbered[number] for number in range(first, first + room) if number in numbered}
         indent = min((_indent(line) for line in shown.values() if line), default=0)
+        digits, rows = len(str(first + room)), []
         for number, line in shown.items():
-            is_it = number == file.line
-            spans = [(f"{'▶' if is_it else ' '}{number:>{len(str(first + room))}} ", "key" if is_it else "faint")]
-            spans += _dedented(line, indent)
-            page.add(
-                *([(text, f"{role} cursor") for text, role in (*spans, (" " * page.width, ""))] if is_it else spans)
-            )
+            if number == file.line:
+                rows += _in_full(f"▶{number:>{digits}} ", _from(line, indent), page.width)
+            else:
+                rows.append([(f" {number:>{digits}} ", "faint"), *_from(line, indent)])
+        page.extend(rows[:room])
 
     return draw
 
@@ -96,7 +96,7 @@ def _frames(page: Page, stack: Stack, index: int, most: int) -> None:
     for number, frame in enumerate(shown, first):
         role = "bold" if number == index else "dim"
         where = ("kernel ", "kernel") if frame.is_in_kernel else (f"{number + 1}/{len(stack.frames)}".ljust(7), "faint")
-        doing = frame.doing if frame.is_in_kernel or not frame.doing else short_name(frame.doing) or frame.doing
+        doing = frame.doing
         page.add(
             ("▸ " if number == index else "  ", "key"),
             where,
@@ -118,7 +118,24 @@ def _indent(line: Line) -> int:
     return len(text) - len(text.lstrip(" ")) if text.strip() else _LONGEST_LINE
 
 
-def _dedented(line: Line, indent: int) -> Line:
+def _in_full(margin: str, line: Line, width: int) -> list[Line]:
+    room = max(width - len(margin), 1)
+    starts = range(0, max(width_of(line), 1), room)[:_MOST_ROWS_OF_LINE]
+    return [
+        fit([(" " * len(margin) if start else margin, "key"), *_upto(_from(line, start), room)], width, role="cursor")
+        for start in starts
+    ]
+
+
+def _upto(line: Line, count: int) -> Line:
+    start = []
+    for text, role in line:
+        start.append((text[:count], role))
+        count = max(count - len(text), 0)
+    return start
+
+
+def _from(line: Line, indent: int) -> Line:
     rest = []
     for text, role in line:
         rest.append((text[indent:], role))
