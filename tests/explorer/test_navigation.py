@@ -6,7 +6,7 @@ import pytest
 
 from hipscope.tracer.base.findings import ProcessName, Suspect
 from hipscope.views.cli.demo import shipped_captures
-from hipscope.views.explorer import loader
+from hipscope.views.explorer import stages
 from tests.support.explorer import exploring
 from tests.support.hiplog import HipLog
 
@@ -197,7 +197,7 @@ async def test_the_key_bar_offers_only_keys_that_work(story):
 
 
 async def test_the_findings_say_what_else_the_report_does(story, monkeypatch):
-    story_report = loader.check
+    story_report = stages.check
 
     def report(run, settings):
         usual = story_report(run, settings)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from hipscope.tracer.query.catalog import TABLES
 from hipscope.views.explorer.app import Explorer
 from hipscope.views.explorer.loader import Loader
 from tests.support.explorer import Driver, exploring
@@ -25,8 +26,10 @@ TOUR = {
 }
 
 
-@pytest.mark.parametrize("size", [(80, 24), (200, 60)], ids=["80x24", "200x60"])
-async def test_every_view(story, good_story, snapshot, size):
+@pytest.mark.parametrize("size", [(80, 24), (160, 42)], ids=["80x24", "160x42"])
+async def test_every_view(story, good_story, snapshot, size, monkeypatch):
+    few = {name: TABLES[name] for name in ("calls", "dispatches")}  # so that a new table changes no picture
+    monkeypatch.setattr("hipscope.views.explorer.panels.sql.TABLES", few)
     async with exploring(story, size=size, compare=[good_story]) as explorer:
         assert {name.split()[0] for name in TOUR} == explorer.main.views.keys()
         for name, keys in TOUR.items():

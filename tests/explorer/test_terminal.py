@@ -74,6 +74,8 @@ def test_a_piped_log_without_colour(log):
         terminal.wait_for("No event matches queue:7")
         terminal.child.send("?")
         terminal.wait_for("Help: Timeline")
+        # Until its last row is drawn, the old text shows too. Then q would follow Esc at once, and be read as Alt-q.
+        terminal.wait_for("Esc closes")
         terminal.child.send("\x1b")
         terminal.wait_for("No event matches queue:7")
         terminal.child.send("q")

@@ -11,7 +11,7 @@ from hipscope.tracer.browse.events import Event, EventKind
 from hipscope.tracer.browse.footprints import rows_of
 from hipscope.tracer.browse.integers import integers
 from hipscope.tracer.browse.merging import event_list
-from hipscope.tracer.browse.pointees import Pointee, indexed_buffers, pointee
+from hipscope.tracer.browse.pointees import Pointee, indexed_buffers, pointee, tensor_name
 from hipscope.tracer.model.access.accesses import accesses
 from hipscope.tracer.model.access.terms import Direction
 from hipscope.tracer.model.calls.callers import operators_of_stacks
@@ -41,10 +41,10 @@ class Gists:
     def of(self, event: Event) -> str:
         if event.kind == EventKind.KERNEL:
             return self._of_kernel(event)
-        if address := self._made(event.id):
-            return f"→ {_buffer(pointee(self._run, event, address))}"
-        if event.kind == EventKind.MEMORY and (address := self._freed(event.id)):
-            return _buffer(pointee(self._run, event, address))
+        if made := self._made(event.id):
+            return f"→ {made}"
+        if event.kind == EventKind.MEMORY and (freed := self._freed(event.id)):
+            return freed
         return self._of_call(event) if event.kind in (EventKind.CALL, EventKind.COPY) else event.text or ""
 
     def operator(self, event: Event) -> str:
@@ -76,14 +76,16 @@ class Gists:
         return ", ".join(_with_name(argument) for argument in given if argument.name not in hidden)
 
 
-def _by_event(buffers: pl.DataFrame, column: str) -> Callable[[int], int | None]:
-    """Gives the address of the first buffer that has an event in that column."""
-    rows = buffers.select(column, "address").drop_nulls().sort(column, maintain_order=True)
-    events, addresses = integers(rows[column]), integers(rows["address"])
+def _by_event(buffers: pl.DataFrame, column: str) -> Callable[[int], str]:
+    """Names the first buffer that has an event in that column."""
+    rows = buffers.select(column, "buffer", "name", "dtype", "shape").drop_nulls(column).sort(column, "buffer")
+    events = integers(rows[column])
 
-    def find(event: int) -> int | None:
-        row = bisect_left(events, event)
-        return addresses[row] if row < len(events) and events[row] == event else None
+    def find(event: int) -> str:
+        if (at := bisect_left(events, event)) == len(events) or events[at] != event:
+            return ""
+        row = rows.row(at, named=True)
+        return f"buf {row['buffer']} {tensor_name(row)}".strip()
 
     return find
 

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from hipscope.tracer.browse.events import Event
+from hipscope.tracer.model.calls.lookup import Row
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.objects.handles import handles
 from hipscope.tracer.model.objects.memory import allocations
@@ -30,6 +31,10 @@ class Pointee:
         return f"buf {self.buffer}{self.offset:+#x}" if self.offset else f"buf {self.buffer}"
 
 
+def tensor_name(buffer: Row) -> str:
+    return str(buffer["name"] or (buffer["dtype"] or "") + (buffer["shape"] or ""))
+
+
 class _Buffers:
     """One process's, by address."""
 
@@ -49,7 +54,7 @@ class _Buffers:
         latest = holders[::-1][self._since[holders][::-1].argmax()]
         row = self._rows.row(int(latest), named=True)
         is_freed = row["destroyed"] is not None and row["destroyed"] < event
-        names = row["name"] or (row["dtype"] or "") + (row["shape"] or ""), naming.tensor(row)
+        names = tensor_name(row), naming.tensor(row)
         return Pointee(row["buffer"], address - row["address"], row["size_bytes"], is_freed, row["handle"], *names)
 
 
