@@ -14,7 +14,7 @@ from hipscope.tracer.rules.rule import Lack, Results, Rule
 def outcome_of(run: Run, rule: Rule, settings: Settings) -> tuple[list[Finding], Check]:
     """Only the first thing that the rule lacks is told, since the rest may follow from it."""
     findings, own = _findings_and_lacks(rule.check(run))
-    own = [lack for lack in own if lack.status is not Status.RAN or not findings]
+    own = [lack for lack in own if lack.status is not Status.RAN] or ([] if findings else own)
     lacks = (unmet(run, rule.needs) or own)[:1]
     could_look = bool(findings)
     if expectations := [one for one in settings.expectations if one.rule == rule.id]:

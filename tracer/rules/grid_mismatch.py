@@ -6,7 +6,7 @@ from math import prod
 
 import polars as pl
 
-from hipscope.tracer.base.findings import Confidence, Finding, GridPicture, Reference, Severity
+from hipscope.tracer.base.findings import Confidence, Finding, GridPicture, Reference, Severity, Status
 from hipscope.tracer.model.calls.lookup import Row
 from hipscope.tracer.model.gemm.bench import reproducer
 from hipscope.tracer.model.gemm.grid import expected_grids
@@ -15,11 +15,14 @@ from hipscope.tracer.model.gemm.launches import launches
 from hipscope.tracer.model.gemm.mismatch import Mismatch, mismatch
 from hipscope.tracer.model.gemm.requests import requests
 from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.objects.kernels import is_origin, kernels
 from hipscope.tracer.model.run import Run
+from hipscope.tracer.rocm.kernels import Origin
 from hipscope.tracer.rocm.tensile.names import KernelRole
 from hipscope.tracer.rules.common import gemm_findings as shared
+from hipscope.tracer.rules.common.code_coverage import lacks_of_code
 from hipscope.tracer.rules.common.short_grids import check_short_grids
-from hipscope.tracer.rules.rule import Remedy, Results, Rule
+from hipscope.tracer.rules.rule import Lack, Remedy, Results, Rule
 from hipscope.tracer.tables.shows import Shows
 
 _DOC = """\
@@ -55,8 +58,11 @@ _ARGUMENTS = {
 
 
 def _check(run: Run) -> Results:
-    yield from _of_gemms(run)
-    yield from check_short_grids(run, RULE.id)
+    has_own = kernels(run).select(is_origin(Origin.PROGRAM, Origin.TEMPLATES).any()).item()
+    yield from (one for one in _of_gemms(run) if not (has_own and isinstance(one, Lack) and one.status is Status.RAN))
+    if has_own:
+        yield from lacks_of_code(run, Status.PARTIAL if launches(run).decoded else Status.SKIPPED)
+        yield from check_short_grids(run, RULE.id)
 
 
 def _of_gemms(run: Run) -> Results:

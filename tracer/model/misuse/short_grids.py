@@ -44,7 +44,7 @@ class ShortGrid:
 class ShortGrids:
     found: list[ShortGrid]
     undecided: set[str]
-    """The kernels for which the budget did not reach."""
+    """The kernels for which the budget did not reach, or whose rest something unseen may write."""
 
 
 @per_run
@@ -77,6 +77,7 @@ def _if_it_is_read(
     own, writers = party_of(access), set[Party]()
     for row in later:
         if row["is_open"]:
+            undecided.add(access["name"])
             return
         if row["event"] > access["event"] and (read := _surely_read(runner, row, spans)):
             if (left := unwritten(runner, read, writers - {own})) is None:

@@ -24,7 +24,8 @@ def check_short_grids(run: Run, rule: str) -> Results:
         yield from (_finding(run, rule, one) for one in result.found)
         if result.undecided:
             yield Lack(
-                f"The budget did not reach to check the grids of {kernels_named(result.undecided)}.", Remedy.THOROUGH
+                f"The grids of {kernels_named(result.undecided)} could not be checked.",
+                Remedy.THOROUGH,
             )
 
 
