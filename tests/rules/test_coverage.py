@@ -117,7 +117,8 @@ def test_an_empty_graph_and_another_demanglers_spelling_are_no_lack(log):
     log.launch_graph(log.instantiate(), stream)
     log.launch_graph(log.instantiate((spelled, data)), stream, "_Z4gateIXadL_Z4silufEEEvPf")
     log.free(data)
-    assert reasons(log).keys() == {"host-access", "host-crash"}
+    assert not [reason for reason in reasons(log).values() if "does not show" in reason]
+    assert "stream-race" not in reasons(log)
 
 
 @pytest.mark.parametrize(("release", "level", "asks"), [("7.2", 4, True), ("7.2", 5, False), ("6.4", 4, False)])

@@ -317,6 +317,8 @@ def masks_that_divide_a_buffer(log, streams, _data):
 
 def halo_beside_interior(log, streams, data):
     old = log.malloc(1 << 20)
+    log.memset(old)
+    log.sync()
     log.launch("interior(float*, float const*)", data, old, stream=streams[0], grid=(1024, 1, 1))
     log.launch("edges(float*, float const*)", data, old, stream=streams[1])
     log.copy(log.pinned(), data, stream=streams[1])

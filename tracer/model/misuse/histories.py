@@ -7,6 +7,7 @@ from hipscope.tracer.model.access.bounds import with_bounds
 from hipscope.tracer.model.access.code.kernels import codes
 from hipscope.tracer.model.access.terms import ACCESS, BUFFER, SEGMENT
 from hipscope.tracer.model.access.unseen import unseen_writes
+from hipscope.tracer.model.calls.gaps import gaps
 from hipscope.tracer.model.calls.operations import is_action, operations
 from hipscope.tracer.model.calls.processes import processes
 from hipscope.tracer.model.objects.kernels import is_origin, kernels
@@ -55,6 +56,7 @@ def _unknown_writes(run: Run) -> pl.DataFrame:
         unseen = unseen.filter(~pl.col("name").str.contains("^hipMemcpy.*To(?:Symbol|Array)").fill_null(False))
     found = [
         unseen,
+        gaps(run).rename({"id": "tick"}),
         guessed.filter(pl.col("name").is_in([name for name in own if _may_lead_elsewhere(name)])),
         accesses(run).filter("is_kernel", ~ACCESS.reads, pl.col("buffer").is_null()),
         operations(run).filter(is_action(Action.OTHER_WORK), pl.col("dst").is_not_null()).rename({"id": "tick"}),
