@@ -20,7 +20,15 @@ from hipscope.tracer.base.errors import HipscopeError
 from hipscope.tracer.storage.atomic import replacing
 
 SOURCES = Path(__file__).parent / "native"
-FLAGS = ("-O2", "-std=gnu11", "-shared", "-fPIC", "-fvisibility=hidden", "-fasynchronous-unwind-tables")
+FLAGS = (
+    "-O2",
+    "-std=gnu11",
+    "-shared",
+    "-fPIC",
+    "-fvisibility=hidden",
+    "-fasynchronous-unwind-tables",
+    "-fopenmp-simd",
+)
 # Bound at once: binding a symbol late takes kilobytes of stack, which a signal handler may not have.
 _LINKING = ("-ldl", "-pthread", "-Wl,-z,now", "-static-libgcc")
 _NAME = "libhipscope.so"  # the library knows itself by this

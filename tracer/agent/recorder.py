@@ -18,6 +18,8 @@ from hipscope.tracer.agent.children import left_running
 from hipscope.tracer.agent.keeper import Keeper
 from hipscope.tracer.agent.library import NoLibraryError, preload_library
 from hipscope.tracer.agent.relay import SignalRelay
+from hipscope.tracer.agent.values.options import ValueOptions
+from hipscope.tracer.agent.values.server import ValueServer
 from hipscope.tracer.agent.variables import KEPT, Layer, inherited_variables, recording_variables
 from hipscope.tracer.base.errors import HipscopeError
 from hipscope.tracer.storage.record_files import has_writer
@@ -74,6 +76,7 @@ class Recorder:
         limit_bytes: int,
         saves_code: bool = True,
         keep_last_bytes: int = 0,
+        values: ValueOptions | None = None,
     ) -> None:
         self.command = list(command)
         self.folder = folder.resolve()
@@ -84,6 +87,8 @@ class Recorder:
         self._layer = layer
         self._saves_code = saves_code
         self._keep_last_bytes = keep_last_bytes
+        self._values = values
+        self._server: ValueServer | None = None
         self._limit_bytes = limit_bytes
         self._log_limit_bytes = int(limit_bytes * LOGS_SHARE)
         self._variables = inherited_variables()
@@ -105,10 +110,15 @@ class Recorder:
             raise HipscopeError(f"{self.command[0]} is not a program that can be run. {_advice_on(self.command[0])}")
         if self._keep_last_bytes and self._library is None:
             raise HipscopeError("--keep-last needs the preloaded library. Record with it, or use --max-size.")
+        if self._values and self._library is None:
+            raise HipscopeError("--values needs the preloaded library, and so a C compiler and no --layer logs.")
         self._claim = recording.prepare(
             self.folder, self._log_limit_bytes, overwrite=overwrite, saves_code=self._saves_code
         )
         variables = recording_variables(self._variables, self.folder, self._layer, self._library, self._keep_last_bytes)
+        if self._values:
+            self._server = ValueServer(self.folder, self._values)
+            variables["HIPSCOPE_VALUES"] = self._server.name
         try:
             self._program = subprocess.Popen(
                 self.command, env=variables, stdin=stdin, stdout=output, stderr=output, close_fds=False
@@ -138,7 +148,7 @@ class Recorder:
 
     def finish(self) -> RecordingResult:
         status = self.wait()
-        notices: list[str] = []
+        notices = self._server.close() if self._server else []
         with self._claim:
             if (free_bytes := _free_bytes(self.folder)) < _NEARLY_FULL_BYTES:
                 notices.append(f"The disk is nearly full ({free_bytes >> 10} KiB are free). Choose another with -o.")

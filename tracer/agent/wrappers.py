@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
-from hipscope.tracer.rocm.calls import ACTIONS, PROTOTYPES, Action
+from hipscope.tracer.rocm.calls import ACTIONS, PROTOTYPES, STEPS, Action
 from hipscope.tracer.rocm.collectives import GROUP_EDGES, RCCL_PROTOTYPES
 from hipscope.tracer.rocm.library_calls import LIBRARY_PROTOTYPES
 from hipscope.tracer.rocm.prototypes import FORMATS, NULL_STREAM_WORD, Operand, operands, positions
@@ -22,7 +22,8 @@ _OTHER_PROTOTYPES = {
     "hipGraphKernelNodeSetParams": "_ node",
     **dict.fromkeys(("hipModuleLoadData", "hipModuleLoadDataEx", "hipGraphClone"), "made _"),
     **dict.fromkeys(("hipGraphCreate", "hipGraphAddHostNode", "hipGraphAddEmptyNode"), "made"),
-    **dict.fromkeys(("hipGraphAddChildGraphNode", "hipMemAddressReserve", "hipMemCreate"), "made"),
+    **dict.fromkeys(("hipMemAddressReserve", "hipMemCreate"), "made"),
+    "hipGraphAddChildGraphNode": "made _",
     **dict.fromkeys(("hipDeviceEnablePeerAccess", "hipDeviceDisablePeerAccess", "hipSetDeviceFlags"), "i"),
     "hipDeviceSetLimit": "i n",
     "hipFuncSetAttribute": "_ i i",
@@ -91,7 +92,8 @@ def wrappers(more_hip_functions: Iterable[str] = ()) -> str:
     lines = ['#include "agent.h"']
     for number, (members, symbols) in enumerate(symbols_by_prototype.items()):
         lines.append(f"static const struct prototype prototype_{number} = {{{members}}};")
-        lines += (f"HOOK({symbol}, enter_call, leave_call, &prototype_{number})" for symbol in symbols)
+        hooks = "enter_step, leave_step" if ".stream =" in members else "enter_call, leave_call"
+        lines += (f"HOOK({symbol}, {hooks}, &prototype_{number})" for symbol in symbols)
     lines += _rccl_wrappers()
     return "\n".join(lines) + "\n"
 
@@ -119,9 +121,14 @@ def _prototype(domain: str, name: str, words: str) -> str:
         else None,
         "life": _LIFE_OF.get(ACTIONS.get(name, name)),
         "also": _ALSO.get(name),
+        "stream": _stream(known) if ACTIONS.get(name) in STEPS else None,
         **dict(_special_positions(name, words)),
     }
     return ", ".join(f".{member} = {value}" for member, value in members.items() if value)
+
+
+def _stream(known: list[Operand]) -> str:
+    return next((_operand(one).rstrip(", ") for one in known if one.role == "stream"), "{0}")
 
 
 def _operand(operand: Operand) -> str:

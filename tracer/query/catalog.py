@@ -18,10 +18,12 @@ from hipscope.tracer.model.objects.handles import handles
 from hipscope.tracer.model.objects.memory import allocations, resolve
 from hipscope.tracer.model.objects.work import copies, dispatches, streams
 from hipscope.tracer.model.run import Run, per_run
+from hipscope.tracer.model.values.table import values
 from hipscope.tracer.tables import events, objects
 from hipscope.tracer.tables.collectives import COLLECTIVES
 from hipscope.tracer.tables.gemm import GEMMS
 from hipscope.tracer.tables.schema import Table
+from hipscope.tracer.tables.values import VALUES
 
 
 def _sources(run: Run) -> pl.DataFrame:
@@ -78,6 +80,7 @@ _BUILDERS: dict[Table, Callable[[Run], pl.DataFrame | pl.LazyFrame]] = {
     events.COPIES: copies,
     objects.ALLOCATIONS: allocations,
     objects.ACCESSES: access_table,
+    VALUES: values,
     objects.STREAMS: streams,
     objects.HANDLES: handles,
     objects.GRAPHS: lambda run: graphs(run).table,

@@ -4,6 +4,7 @@ One is `hipscope PID THREAD NANOSECONDS KIND key=value ...`. Only `text`, which 
 
     mark, push, pop, begin, stop      ROCTx
     communicator          one of RCCL's, before its first use
+    step, values          `record --values`: see values.py
     any other             of the process as a whole: see agent_facts.py
 
 In the logs of hipscope 0.1.0, these lie between the runtime's lines too:
@@ -21,6 +22,7 @@ import polars as pl
 from hipscope.tracer.base.numbers import decimal, hexadecimal
 from hipscope.tracer.readers.agent_facts import ProcessFacts
 from hipscope.tracer.readers.text.context import TextSource
+from hipscope.tracer.readers.values import VALUE_KINDS, add_values
 from hipscope.tracer.rocm.statuses import status_name
 from hipscope.tracer.tables.agent import CALL_NOTES, PACKET_TIMES, PACKETS, PROCESS_FACTS, RECORDED_GAPS, SITES
 from hipscope.tracer.tables.collectives import COMMUNICATOR_CHANGES, Change, Witness
@@ -69,6 +71,7 @@ class AgentReader:
         self._add_markers(records.filter(_KIND.is_in(_MARKERS)))
         self._source.add(RECORDED_GAPS, records.filter(_KIND.is_in(("resume", "unseen"))))
         self._add_communicators(records.filter(kind="communicator"))
+        add_values(self._source, records.filter(_KIND.is_in(VALUE_KINDS)))
         self._note_facts(records)
         return lines.filter(~is_record)
 
@@ -167,7 +170,7 @@ class AgentReader:
     def _note_facts(self, records: pl.DataFrame) -> None:
         for process, line in records.filter(_KIND.is_in(_WORK)).group_by("process").agg(pl.max("line")).iter_rows():
             self._facts[process].last_work_line = line
-        rare = records.filter(~_KIND.is_in((*_WORK, *_MARKERS, "ran")))
+        rare = records.filter(~_KIND.is_in((*_WORK, *_MARKERS, *VALUE_KINDS, "ran")))
         for process, line, pid, kind, fields in rare.select("process", "line", "pid", "kind", "fields").iter_rows():
             self._facts[process].note(line, pid, kind, fields or "")
 

@@ -221,6 +221,8 @@ ACTIONS = {name: action for action, calls in _PROTOTYPES.items() for names in ca
 PROTOTYPES = {name: words for calls in _PROTOTYPES.values() for names, words in calls.items() for name in names.split()}
 ROLES = {name: words.split() for name, words in (PROTOTYPES | _LOGGED_AS).items()}
 """A call's logged arguments, in order."""
+STEPS = (Action.LAUNCH, Action.COPY, Action.FILL, Action.LAUNCH_GRAPH)
+"""What `record --values` takes values around."""
 LAUNCHES_BY_ITEMS = [name for name, roles in ROLES.items() if "ix" in roles]
 NEVER_LOG_A_RETURN = ("hipGetLastError", "hipExtGetLastError")
 

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -114,3 +115,9 @@ def progress() -> Iterator[Callable[[int, int], None] | None]:
         yield show
     finally:
         click.echo("\r\x1b[K", err=True, nl=False)
+
+
+def size_in_bytes(text: str) -> int:
+    """Of `500M` and the like. 0 if it is no size."""
+    found = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([KMGT]?)(?:I?B)?", text.upper())
+    return min(int(float(found[1]) * 1024 ** " KMGT".index(found[2] or " ")), 1 << 62) if found else 0

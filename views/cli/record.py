@@ -1,5 +1,4 @@
 import os
-import re
 import shlex
 import signal
 import sys
@@ -15,10 +14,12 @@ import click
 
 from hipscope.tracer.agent.variables import Layer
 from hipscope.tracer.base.errors import HipscopeError, is_debugging
-from hipscope.views.cli._shared import force_option, text_report
+from hipscope.views.cli._shared import force_option, size_in_bytes, text_report
+from hipscope.views.cli._values import value_options
 
 if TYPE_CHECKING:
     from hipscope.tracer.agent.recorder import Recorder
+    from hipscope.tracer.agent.values.options import ValueOptions
 
 _SMALLEST_LIMIT_BYTES = 1 << 20
 _STDERR = 2
@@ -27,11 +28,9 @@ _STDERR = 2
 def _size(_context: click.Context, _parameter: click.Parameter, text: str | None) -> int:
     if text is None:
         return 0
-    found = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([KMGT]?)(?:I?B)?", text.upper())
-    size_bytes = int(float(found[1]) * 1024 ** " KMGT".index(found[2] or " ")) if found else 0
-    if size_bytes < _SMALLEST_LIMIT_BYTES:
+    if (size_bytes := size_in_bytes(text)) < _SMALLEST_LIMIT_BYTES:
         raise click.BadParameter("give a size of at least 1M, such as 500M or 20G.")
-    return min(size_bytes, 1 << 62)
+    return size_bytes
 
 
 @click.command("record", context_settings={"allow_interspersed_args": False})
@@ -65,6 +64,7 @@ def _size(_context: click.Context, _parameter: click.Parameter, text: str | None
     help="How deep to record. Try a lower layer if the program behaves differently when recorded.",
 )
 @click.option("--no-code", is_flag=True, help="Leave the kernels' machine code out of the capture.")
+@value_options
 @force_option
 @click.argument("program", nargs=-1, required=True, metavar="-- COMMAND...", type=click.UNPROCESSED)
 def command(
@@ -74,6 +74,7 @@ def command(
     keep_last: int,
     layer: str,
     no_code: bool,
+    values: "ValueOptions | None",
     force: bool,
     program: tuple[str, ...],
 ) -> int:
@@ -96,6 +97,7 @@ def command(
             limit_bytes=max_size,
             saves_code=not no_code,
             keep_last_bytes=keep_last,
+            values=values,
         )
         _say(recorder.notice)
         with recorder.signals.installed():

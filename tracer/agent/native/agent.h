@@ -15,10 +15,11 @@
  *   calls.c       records a call, as its prototype says. ../wrappers.py writes a hook for each
  *   blocks.c, frameworks.c   an allocator's blocks; starts the hooks for Python's frameworks
  *   rccl.c        RCCL's communicators and groups
+ *   values.h      lists the files of `record --values`
  *   process.c     how the process started and ended, and its crash
  *   dlsym.c       gives the hooks to those who look a function up
  *
- * Nothing here waits for the GPU or orders its work, which would hide the races that hipscope looks for.
+ * Without --values, nothing here waits for the GPU or orders its work, which would hide the races that hipscope looks for.
  */
 #pragma once
 #define _GNU_SOURCE
@@ -109,6 +110,9 @@ void drop_survivor(struct survivor *survivor);
 void name_survivor(word key, struct survivor *survivor); /* drops the one that had the key. It may be NULL */
 void forget_survivors(void);
 
+/* planner.c. Only under the sink's lock. */
+void copy_to_planner(struct head head, const void *payload, size_t size);
+
 /* sink.c */
 enum { LARGEST_RECORD = 48 << 10 };
 enum keeping {
@@ -160,6 +164,7 @@ struct call {
     word result;
     enum { UNRECORDED, ROUTINE, RECORDED } state;
     struct survivor *survivor;
+    struct step *step;
 };
 extern struct hook __start_hooks[] HIDDEN, __stop_hooks[] HIDDEN;
 static inline bool succeeded(const struct call *call) { return (int)call->result == 0; }
@@ -270,6 +275,7 @@ struct launch { word function; void *const *values, *const *extra; };
 void begin_hip_call(struct launch launch); /* with no function for any other call */
 void end_hip_call(bool has_succeeded);
 void record_node(word node, struct launch launch);
+bool copy_given_arguments(uint8_t *block, const struct kernel *kernel, struct launch given);
 
 /* calls.c. A position counts the words of `args` from 1, and 0 is none. */
 struct operand {
@@ -285,8 +291,16 @@ struct prototype {
     enum { ALWAYS, IF_FAILED, NEVER } is_recorded;
     enum { NO_CHANGE, BIRTH, SETTING, SECOND_SETTING, DEATH } life; /* of `object`, or else of what is made */
     uint8_t object;
+    struct operand stream;       /* of a step */
     void (*also)(struct call *); /* after the call */
 };
+enum { MOST_OPERAND_BYTES = 256 };
+extern THREAD_LOCAL bool is_own_call; /* this library has called the runtime */
+bool is_programs_call(struct call *call);
+uint32_t function_number(struct hook *hook);
+void copy_operand(uint8_t *copy, const struct call *call, struct operand operand);
+size_t copy_operands(uint8_t *copy, const struct call *call);
+struct launch launch_of(const struct call *call);
 void enter_call(struct call *call), leave_call(struct call *call);
 void configured(struct call *call), copied_batch(struct call *call), gave_function(struct call *call);
 void read_last_error(struct call *call);
@@ -303,3 +317,6 @@ void enter_group_start(struct call *call), enter_group_end(struct call *call);
 void enter_collective(struct call *call), enter_transfer(struct call *call), enter_uneven_all_to_all(struct call *call);
 void joined_by_id(struct call *call), joined_by_ids(struct call *call), joined_all(struct call *call);
 void joined_by_split(struct call *call);
+
+/* steps.c. They stand for enter_call and leave_call where a call is a launch, a copy, a fill or a replay. */
+void enter_step(struct call *call), leave_step(struct call *call);

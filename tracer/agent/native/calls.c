@@ -4,7 +4,7 @@
 #include <dlfcn.h>
 #include <string.h>
 
-enum { MOST_OPEN_CALLS = 16, MOST_OPERAND_BYTES = 256 };
+enum { MOST_OPEN_CALLS = 16 };
 
 struct open_call { const word *return_slot; uint32_t stack; bool is_hip; };
 
@@ -12,6 +12,7 @@ static THREAD_LOCAL struct open_call open_calls[MOST_OPEN_CALLS]; /* by `call_de
 static THREAD_LOCAL word configured_at;
 static THREAD_LOCAL bool has_unread_error;
 static bool has_succeeded_once;
+THREAD_LOCAL bool is_own_call;
 
 static word argument(const struct call *call, int position) { return position ? call->args[position - 1] : 0; }
 
@@ -24,7 +25,7 @@ static bool is_hip(const struct call *call) { return strcmp(call->hook->prototyp
 
 /* ---- The two records. ---- */
 
-static void copy_operand(uint8_t *copy, const struct call *call, struct operand operand)
+void copy_operand(uint8_t *copy, const struct call *call, struct operand operand)
 {
     word value = argument(call, operand.position), number;
     if (operand.offset == IN_PLACE)
@@ -37,7 +38,15 @@ static void copy_operand(uint8_t *copy, const struct call *call, struct operand 
         memset(copy, 0, operand.size);
 }
 
-static uint32_t function_number(struct hook *hook)
+size_t copy_operands(uint8_t *copy, const struct call *call)
+{
+    size_t size = 0;
+    for (const struct operand *operand = call->hook->prototype->operands; operand->position; size += operand++->size)
+        copy_operand(copy + size, call, *operand);
+    return size;
+}
+
+uint32_t function_number(struct hook *hook)
 {
     if (LOAD(hook->defined_in) != sink_generation) {
         define("function\n%td\n%s\n%s\n%s", hook - __start_hooks, hook->name, hook->prototype->domain,
@@ -54,8 +63,7 @@ static void record_entry(struct call *call)
     word written_at = prototype->values ? configured_at : 0;
     uint32_t stack = call_depth ? open_calls[0].stack : stack_of(call->return_slot, written_at);
     uint8_t payload[MOST_OPERAND_BYTES], *end = mempcpy(payload, &stack, sizeof stack);
-    for (const struct operand *operand = prototype->operands; operand->position; end += operand++->size)
-        copy_operand(end, call, *operand);
+    end += copy_operands(end, call);
     uint32_t function = function_number(call->hook);
     struct head head = HEAD(CALL, function);
     if (sink_enter()) {
@@ -101,25 +109,30 @@ static void record_return(struct call *call)
 
 /* ---- The hooks. ---- */
 
-static struct launch launch_of(const struct call *call)
+struct launch launch_of(const struct call *call)
 {
     const struct prototype *prototype = call->hook->prototype;
     return (struct launch){argument(call, prototype->function), (void *const *)argument(call, prototype->values),
                            (void *const *)argument(call, prototype->extra)};
 }
 
-/* The runtime's calls to itself are left out. A routine call is only counted, once the runtime has started. */
+/* The runtime's calls to itself are not. */
+bool is_programs_call(struct call *call)
+{
+    while (call_depth && open_calls[call_depth - 1].return_slot <= call->return_slot) /* left by an exception */
+        call_depth--;
+    if (is_own_call || (is_hip(call) && !records_hip_calls()))
+        return false;
+    return call_depth < MOST_OPEN_CALLS && !(call_depth && open_calls[call_depth - 1].is_hip);
+}
+
+/* A routine call is only counted, once the runtime has started. */
 void enter_call(struct call *call)
 {
     const struct prototype *prototype = call->hook->prototype;
     is_programs_thread = true;
     flush_tensile_dump();
-    while (call_depth && open_calls[call_depth - 1].return_slot <= call->return_slot) /* left by an exception */
-        call_depth--;
-    bool is_runtimes = is_hip(call);
-    if (is_runtimes && !records_hip_calls())
-        return;
-    if (call_depth == MOST_OPEN_CALLS || (call_depth && open_calls[call_depth - 1].is_hip))
+    if (!is_programs_call(call))
         return;
     if (prototype->is_recorded == NEVER || (prototype->is_recorded == IF_FAILED && LOAD(has_succeeded_once))) {
         call->state = ROUTINE;
@@ -127,7 +140,7 @@ void enter_call(struct call *call)
     }
     call->state = RECORDED;
     record_entry(call);
-    if (is_runtimes)
+    if (is_hip(call))
         begin_hip_call(launch_of(call));
 }
 

@@ -22,7 +22,7 @@ static void copy_arguments(uint8_t *block, const struct kernel *kernel, void *co
     }
 }
 
-static bool copy_given_arguments(uint8_t *block, const struct kernel *kernel, struct launch given)
+bool copy_given_arguments(uint8_t *block, const struct kernel *kernel, struct launch given)
 {
     void *const *extra = given.extra;
     if (given.values)

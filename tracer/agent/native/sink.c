@@ -278,6 +278,7 @@ struct survivor *sink_append(struct head head, const void *payload, size_t size,
     head.words = (size + sizeof(word) - 1) / sizeof(word);
     head.thread = thread_number;
     head.depth = call_depth;
+    copy_to_planner(head, payload, size);
     if (state == OPEN && size_of(pending->block.fill) + sizeof head + size > block_bytes)
         flush();
     word *copy = state == OPEN || (state == CUT && keeping == LAST) ? add(head, payload, size) : NULL;

@@ -50,6 +50,13 @@ def _layout(roles: tuple[str, ...]) -> struct.Struct:
     return struct.Struct("<" + "".join(FORMATS[role] for role in roles))
 
 
+def operand_values(function: Function, data: bytes) -> list[tuple[str, int]]:
+    """Each with its role, in order."""
+    roles = tuple(role for role in function.roles if role in FORMATS)
+    parts = (part for role in roles for part in TRIPLES.get(role, [role]))
+    return list(zip(parts, _layout(roles).unpack_from(data), strict=True))
+
+
 def _row(definitions: Definitions, function: Function | None, data: bytes) -> dict[str, Any]:
     roles = tuple(role for role in function.roles if role in FORMATS) if function else ()
     if function is None or len(data) < _layout(roles).size:

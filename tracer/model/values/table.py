@@ -1,0 +1,68 @@
+"""The steps of a run that was recorded with `--values`, and the public `values` table."""
+
+import polars as pl
+
+from hipscope.tracer.model.calls.operations import is_action, operations
+from hipscope.tracer.model.objects.memory import resolve
+from hipscope.tracer.model.objects.work import dispatches
+from hipscope.tracer.model.run import Run, per_run
+from hipscope.tracer.rocm.calls import STEPS, Action
+from hipscope.tracer.rocm.kernels import is_runtime_kernel
+from hipscope.tracer.tables.events import CALLS
+from hipscope.tracer.tables.values import VALUE_STEPS, VALUES, Use
+
+IS_BEFORE, IS_AFTER = pl.col("moment") == "before", pl.col("moment") == "after"
+IS_INPUT = IS_BEFORE & ~pl.col("direction").is_in([Use.WRITE, Use.BEYOND]).fill_null(False)
+IS_OUTPUT = IS_AFTER & pl.col("direction").ne_missing(Use.BEYOND)
+_RANGE = ("call", "direction", "offset", "role", "address", "size_bytes", "rows", "type")
+
+
+def has_values(run: Run) -> bool:
+    return run.has(VALUE_STEPS)
+
+
+def _with_calls(run: Run, rows: pl.LazyFrame) -> pl.LazyFrame:
+    calls = run.recorded(CALLS).filter(domain="hip").select("process", "thread", call="id").sort("call")
+    by = ("process", "thread")
+    return rows.sort("id").join_asof(calls, left_on="id", right_on="call", by=by, check_sortedness=False)
+
+
+@per_run
+def value_steps(run: Run) -> pl.DataFrame:
+    """`process`, `call`, `event`, `name`, `action` and `outcome` of each, in order. One not taken has no outcome."""
+    calls = operations(run).lazy().filter(is_action(*STEPS), ~pl.col("failed"), pl.col("stream_capture").is_null())
+    kernels = dispatches(run).lazy().filter(~is_runtime_kernel(pl.col("kernel")).fill_null(False))
+    kernels = kernels.select("call", "kernel", dispatch="id").unique("call", keep="last")
+    outcomes = _with_calls(run, run.recorded(VALUE_STEPS)).select("call", "outcome").unique("call")
+    is_launch = is_action(Action.LAUNCH)
+    return (
+        calls.rename({"id": "call"})
+        .join(kernels, on="call", how="left")
+        .join(outcomes, on="call", how="left")
+        .select(
+            *("process", "call", "action", "outcome"),
+            event=pl.coalesce(pl.when(is_launch).then("dispatch"), "call"),
+            name=pl.coalesce(pl.when(is_launch).then("kernel"), "name"),
+        )
+        .sort("call")
+        .collect()
+    )
+
+
+@per_run
+def values(run: Run) -> pl.DataFrame:
+    """The `values` table, step by step."""
+    if not run.has(VALUES):
+        return pl.DataFrame(schema=VALUES.schema)
+    steps = value_steps(run).lazy().select("call", "event", "name")
+    rows = _with_calls(run, run.recorded(VALUES)).join(steps, on="call").sort("call", "id").collect()
+    rows = rows.with_columns(resolve(run, rows, at="call", blocks=True))
+    return VALUES.conform(rows.lazy(), derived=True).collect()
+
+
+@per_run
+def outputs(run: Run) -> pl.DataFrame:
+    """The rows after each step, with the `digest`, `nans` and `infinities` from before it as `old_digest` and so on."""
+    old = pl.col("digest", "nans", "infinities").name.prefix("old_")
+    before = values(run).filter(IS_BEFORE).select(*_RANGE, old).unique(_RANGE)
+    return values(run).filter(IS_AFTER).join(before, on=_RANGE, how="left", nulls_equal=True, maintain_order="left")
