@@ -18,6 +18,7 @@ from hipscope.tracer.diff.pairing import partners
 from hipscope.tracer.diff.result import ROW_SCHEMA, Comparison, Difference, Omission, OverallVerdict, Verdict
 from hipscope.tracer.diff.sides import Side, sides
 from hipscope.tracer.diff.steps import SHAPE
+from hipscope.tracer.diff.values import compare_values
 from hipscope.tracer.diff.verdicts import omissions, with_verdicts
 from hipscope.tracer.diff.wording import in_words
 from hipscope.tracer.model.calls.lookup import find_event, find_events
@@ -40,8 +41,8 @@ class _ProcessResults:
         return sum(rows.height for rows in self.rows)
 
 
-def compare(good: Run, bad: Run, settings: Settings = DEFAULTS) -> Comparison:
-    """Where two runs part. `Comparison` describes the result."""
+def compare(good: Run, bad: Run, settings: Settings = DEFAULTS, tolerance: float | None = None) -> Comparison:
+    """Where two runs part. `Comparison` describes the result. With a `tolerance`, values count by their statistics."""
     gathered = _ProcessResults()
     left, right = sides(good), sides(bad)
     for one, other in _process_pairs(left, right):
@@ -55,7 +56,8 @@ def compare(good: Run, bad: Run, settings: Settings = DEFAULTS) -> Comparison:
     rows = pl.concat(gathered.rows)
     new, gone = totals.without_shared_findings(new, gone, rows)
     listed = sorted(gathered.groups.values(), key=lambda item: item[0].priority)[:MOST_LISTED]
-    differences = (*_described(good, bad, listed, max(len(left), len(right)) > 1), *gathered.lone_processes)
+    of_values, untaken = compare_values(good, bad, rows, tolerance)
+    differences = (*of_values, *_described(good, bad, listed, max(len(left), len(right)) > 1), *gathered.lone_processes)
     alarms = [finding for finding in new + gone if finding.severity is not Severity.NOTE]
     if differences or alarms:
         verdict = OverallVerdict.DIFFERENT
@@ -63,7 +65,7 @@ def compare(good: Run, bad: Run, settings: Settings = DEFAULTS) -> Comparison:
         verdict = (
             OverallVerdict.SAME if (rows["verdict"] != Verdict.NOT_COMPARED).any() else OverallVerdict.NOT_COMPARED
         )
-    omitted = _merged_omissions([*gathered.omissions, *unchecked_in_good, *unchecked_in_bad, *untimed])
+    omitted = _merged_omissions([*gathered.omissions, *untaken, *unchecked_in_good, *unchecked_in_bad, *untimed])
     more = len(gathered.keys) - len(listed)
     return Comparison(verdict, rows, differences, more, omitted, tuple(new), tuple(gone), times)
 

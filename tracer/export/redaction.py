@@ -24,8 +24,11 @@ from hipscope.tracer.storage.lines import line_count
 from hipscope.tracer.storage.part import Part, Source
 from hipscope.tracer.tables.breakage import BROKEN_LINES
 from hipscope.tracer.tables.events import CALLS, KERNEL_CODE, MARKERS, MEMORY_EVENTS, MESSAGES, PROCESSES, SOURCE_FILES
+from hipscope.tracer.tables.values import VALUES
 
 ABOUT = "Redacted: folders, host and user names and the program's own output were removed."
+_OF_DATA = ("digest", "minimum", "maximum", "norm")
+"""Of a short range, these give the contents away."""
 _FRAMEWORK_MARKER = r"^(?:aten|c10d|nccl|rccl):{1,2}\w+$"
 
 
@@ -106,6 +109,8 @@ def _copy_tables(part: Part, copy: Part, scrubber: Scrubber, identities: pl.Data
             rows = rows.with_columns(pl.when(pl.col("name") != "hiprtcCreateProgram").then("args"))
         elif name == MEMORY_EVENTS.name and "text" in rows.columns:
             rows = rows.with_columns(pl.when(pl.col("action") != "name").then(text))
+        elif name == VALUES.name:
+            rows = rows.drop(_OF_DATA, strict=False)
         elif name == MARKERS.name and "text" in rows.columns:
             rows = rows.with_columns(text=pl.when(text.str.contains(_FRAMEWORK_MARKER)).then(text).fill_null(REMOVED))
         copy.add_batch(name, rows.with_columns(map(scrubber.scrubbed, rows.select(pl.col(pl.String)))))
@@ -155,7 +160,7 @@ def _redacted_block(lines: pl.DataFrame, numbers: range, replaced: pl.DataFrame,
     """Whatever stands before ROCm's own text on a line goes: a launcher's prefix, or the program's last words."""
     _, others = split_runtime_lines(lines)
     unwrapped = unwrap(others.lazy()).select("line", bare="text")
-    text = pl.col("text")
+    text = pl.col("text").str.replace_all(rf" (?:{'|'.join(_OF_DATA)})=\S+", "")
     from_prefix = pl.when(~text.str.starts_with(":")).then(text).str.extract(f"{log_prefix.HEAD}.*", 0)
     kept = (
         pl.LazyFrame({"line": numbers}, {"line": pl.Int64})

@@ -22,6 +22,7 @@ from hipscope.tracer.rocm.tensile.names import KernelRole
 from hipscope.tracer.rules.common import gemm_findings as shared
 from hipscope.tracer.rules.common.code_coverage import lacks_of_code
 from hipscope.tracer.rules.common.short_grids import check_short_grids
+from hipscope.tracer.rules.common.values import unchanged_output
 from hipscope.tracer.rules.rule import Lack, Remedy, Results, Rule
 from hipscope.tracer.tables.shows import Shows
 
@@ -118,6 +119,8 @@ def _finding(run: Run, row: Row, verdict: Mismatch) -> Finding:
         verdict = replace(verdict, confidence=Confidence.LIKELY, assumption=shared.UNSPLICED)
     expected = ("at least " if verdict.is_lower_bound else "") + naming.dim3(picture.expected)
     sentences = [_sentence(picture.steps), _effect(run, row, launch, verdict)]
+    unchanged, cited = unchanged_output(run, row["id"]) if verdict.is_short else ("", ())
+    sentences += filter(None, [unchanged])
     if verdict.assumption:
         sentences.append(f"This assumes that {verdict.assumption}.")
     is_upstream = launch.name.is_custom and verdict.slices_launched == 1
@@ -129,7 +132,7 @@ def _finding(run: Run, row: Row, verdict: Mismatch) -> Finding:
         subject=shared.subject(run, row, launch),
         explanation=" ".join(sentences),
         fix=_fix(launch, verdict, is_upstream),
-        evidence=shared.evidence(run, row, _ARGUMENTS),
+        evidence=(*shared.evidence(run, row, _ARGUMENTS), *cited),
         count=row["count"],
         key=_key(launch, verdict),
         processes=(row["process"],),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from hipscope.tracer.agent.values.ranges import Range, Work
 from hipscope.tracer.rocm.code.spans import Strided
+from hipscope.tracer.rocm.elements import element_named
 from hipscope.tracer.tables.values import Outcome, RangeBasis, Use
 
 
@@ -48,7 +49,7 @@ class Buffers:
 class Memory:
     def __init__(self) -> None:
         self._buffers = Buffers()
-        self.blocks = Buffers()
+        self._blocks = Buffers()
 
     def allocate(self, start: int, size_bytes: int, *, is_hosts: bool) -> None:
         if start and size_bytes:
@@ -56,12 +57,23 @@ class Memory:
 
     def free(self, start: int, size_bytes: int = 1) -> None:
         if buffer := self._buffers.at(start):
-            for each in (self._buffers, self.blocks):
+            for each in (self._buffers, self._blocks):
                 each.remove(start, max(buffer.end, start + size_bytes))
+
+    def declare(self, action: str, start: int, size_bytes: int, text: str) -> None:
+        """What an allocator says of a block, as in `memory_events`."""
+        if action == "allocate":
+            self._blocks.add(Buffer(start, start + size_bytes))
+        elif action == "free":
+            self._blocks.remove(start, start + 1)
+        elif action == "disown":
+            self._blocks = Buffers()
+        elif action == "describe" and (block := self._blocks.at(start)):
+            block.element = element_named(text.partition("[")[0] or "?")
 
     def at(self, address: int) -> Buffer | None:
         """The innermost."""
-        buffer, block = self._buffers.at(address), self.blocks.at(address)
+        buffer, block = self._buffers.at(address), self._blocks.at(address)
         return block if buffer and block and buffer.start <= block.start and block.end <= buffer.end else buffer
 
     def note_writes(self, work: Work) -> None:

@@ -16,6 +16,7 @@ from hipscope.tracer.agent.values.memory import Memory
 from hipscope.tracer.agent.values.options import ValueOptions
 from hipscope.tracer.agent.values.ranges import Work, packed_plan
 from hipscope.tracer.base.findings import Dim3
+from hipscope.tracer.readers.recording.blocks import BLOCK_ACTIONS
 from hipscope.tracer.readers.recording.definitions import Definitions
 from hipscope.tracer.readers.recording.operands import operand_values
 from hipscope.tracer.rocm.calls import ACTIONS, Action
@@ -25,6 +26,7 @@ from hipscope.tracer.storage.records import TIME_BITS, VALUE_BITS, WORD_BYTES, K
 from hipscope.tracer.tables.values import Outcome
 
 _HEAD = struct.Struct("<QIHH")
+_BLOCK = struct.Struct("<5Q")
 _CAPTURED, _INTENDED, _QUESTION = 29, 30, 31  # as in native/values.h
 _STACK_BYTES = 4
 _RUNTIME_FACT = b" runtime text="
@@ -71,10 +73,16 @@ class Planner:
             self._intended.pop(thread, None)
         elif kind in (_INTENDED, Kind.NODE) and (kernel := self._definitions.kernels.get(value)):
             self._intended[thread] = IntendedLaunch(kernel, payload[WORD_BYTES * (kind == Kind.NODE) :])
+        elif kind == Kind.BLOCK:
+            self._declared(value, payload)
         elif kind == Kind.DEFINITION:
             self._definitions.add([payload.rstrip(b"\0").decode(errors="replace")])
         elif kind == Kind.TEXT and (path := payload.partition(_RUNTIME_FACT)[2].rstrip(b"\0")):
             self._runtime_folders.append(Path(path.decode(errors="replace")).resolve().parent)
+
+    def _declared(self, action: int, payload: bytes) -> None:
+        address, size_bytes, _stream, _allocator, text = _BLOCK.unpack_from(payload)
+        self._memory.declare(BLOCK_ACTIONS[action], address, size_bytes, self._definitions.texts.get(text, ""))
 
     def _call(self, number: int, data: bytes) -> tuple[str, dict[str, int]]:
         function = self._definitions.functions[number]

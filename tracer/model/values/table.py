@@ -29,12 +29,15 @@ def _with_calls(run: Run, rows: pl.LazyFrame) -> pl.LazyFrame:
 
 @per_run
 def value_steps(run: Run) -> pl.DataFrame:
-    """`process`, `call`, `event`, `name`, `action` and `outcome` of each, in order. One not taken has no outcome."""
+    """`process`, `call`, `event`, `name`, `action` and `outcome` of each, in order. One not taken has no outcome.
+
+    `launch` is its number for `--values-launches`.
+    """
     calls = operations(run).lazy().filter(is_action(*STEPS), ~pl.col("failed"), pl.col("stream_capture").is_null())
     kernels = dispatches(run).lazy().filter(~is_runtime_kernel(pl.col("kernel")).fill_null(False))
     kernels = kernels.select("call", "kernel", dispatch="id").unique("call", keep="last")
     outcomes = _with_calls(run, run.recorded(VALUE_STEPS)).select("call", "outcome").unique("call")
-    is_launch = is_action(Action.LAUNCH)
+    is_launch, counts = is_action(Action.LAUNCH), is_action(Action.LAUNCH, Action.LAUNCH_GRAPH)
     return (
         calls.rename({"id": "call"})
         .join(kernels, on="call", how="left")
@@ -45,6 +48,7 @@ def value_steps(run: Run) -> pl.DataFrame:
             name=pl.coalesce(pl.when(is_launch).then("kernel"), "name"),
         )
         .sort("call")
+        .with_columns(launch=(counts.cum_sum() + ~counts).over("process"))
         .collect()
     )
 
@@ -61,8 +65,8 @@ def values(run: Run) -> pl.DataFrame:
 
 
 @per_run
-def outputs(run: Run) -> pl.DataFrame:
-    """The rows after each step, with the `digest`, `nans` and `infinities` from before it as `old_digest` and so on."""
-    old = pl.col("digest", "nans", "infinities").name.prefix("old_")
+def after_steps(run: Run) -> pl.DataFrame:
+    """The rows after each step, with the `old_nans` and `old_infinities` from before it."""
+    old = pl.col("nans", "infinities").name.prefix("old_")
     before = values(run).filter(IS_BEFORE).select(*_RANGE, old).unique(_RANGE)
     return values(run).filter(IS_AFTER).join(before, on=_RANGE, how="left", nulls_equal=True, maintain_order="left")

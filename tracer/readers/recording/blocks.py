@@ -7,7 +7,7 @@ from hipscope.tracer.readers.recording.definitions import Definitions, looked_up
 from hipscope.tracer.storage.records import WORD_BYTES, Kind
 
 # `block_action` in native/agent.h, and `struct block_record` in native/blocks.c.
-_ACTIONS = dict(enumerate(("allocate", "free", "describe", "name", "disown")))
+BLOCK_ACTIONS = dict(enumerate(("allocate", "free", "describe", "name", "disown")))
 _WORDS = ("address", "size_bytes", "stream_address", "allocator", "text", "stack")
 _ADDRESS_LIMIT = 1 << 57
 
@@ -36,7 +36,7 @@ class Blocks:
                 pl.when(is_taken).then(pl.col("size_bytes", "stream_address")),
                 pl.col("stack").replace(0, None),
                 id="line",
-                action=pl.col("value").replace_strict(_ACTIONS, default=None, return_dtype=pl.String),
+                action=pl.col("value").replace_strict(BLOCK_ACTIONS, default=None, return_dtype=pl.String),
                 allocator=looked_up(pl.col("allocator"), self._texts, pl.String).fill_null(""),
                 text=looked_up(pl.col("text"), self._texts, pl.String),
                 site=looked_up(pl.col("stack"), self._sites, pl.String),

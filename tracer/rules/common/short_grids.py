@@ -9,6 +9,7 @@ from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rules.common import failing
 from hipscope.tracer.rules.common.code_coverage import has_code, kernels_named
+from hipscope.tracer.rules.common.values import unchanged_output
 from hipscope.tracer.rules.common.witnesses import argument_named, bytes_named, surety
 from hipscope.tracer.rules.rule import Lack, Remedy, Results
 
@@ -40,6 +41,7 @@ def _finding(run: Run, rule: str, short: "ShortGrid") -> Finding:
             (Severity.WARNING, Confidence.LIKELY) if is_rounded_down else (Severity.NOTE, Confidence.POSSIBLE)
         )
     steps = tuple(f"the kernel's own bounds give work to {needed:,} workgroups in {axis}" for axis, _, needed in axes)
+    unchanged, cited = unchanged_output(run, access["event"])
     return Finding(
         rule=rule,
         severity=severity,
@@ -54,6 +56,7 @@ def _finding(run: Run, rule: str, short: "ShortGrid") -> Finding:
             f"Those keep what {naming.kernel_in(run, earlier['name'])} wrote, which may be meant."
             if earlier
             else "Nothing else writes those.",
+            unchanged,
             "Of the launched workgroups, only those along the grid's edges were looked at."
             if short.is_sampled
             else None,
@@ -64,6 +67,7 @@ def _finding(run: Run, rule: str, short: "ShortGrid") -> Finding:
         else "Size each axis of the grid from the bounds that the kernel is given.",
         evidence=(
             Evidence("the launch", event=access["event"]),
+            *cited,
             Evidence("the rest is read", event=reader["event"]),
             *failing.cited_events("the earlier write", earlier["event"] if earlier else None),
         ),
