@@ -12,6 +12,7 @@ import pytest
 
 import hipscope
 from hipscope.tracer.agent.recorder import Recorder
+from hipscope.tracer.agent.values.options import ValueOptions
 from hipscope.tracer.agent.variables import Layer
 from hipscope.tracer.check.registry import builtin_rules, example_of
 from hipscope.views.rule_page import rule_page
@@ -20,6 +21,7 @@ from tests.support import ROOT
 
 PRELUDE = Path(__file__).with_name("example_prelude.h").read_text()
 MACHINES = {"host-access": {"small_bar": True}}
+VALUES = {"bad-value": ValueOptions()}
 SHIMS = {"graph-args-duplicated": "latest_graph_args"}
 
 
@@ -62,22 +64,26 @@ def source_of(variants):
     return "\n".join([*lines, "int main() {", *choices, "}\n"])
 
 
-@pytest.fixture(scope="module")
-def program(nullgpu):
+def stored(variants, stack):
     """Named by its source's hash, so that it is compiled again only when an example changes."""
-    if not nullgpu.has("rocblas"):
-        pytest.skip("needs a stack with rocBLAS")
-    source = "// options: -lrocblas\n" + source_of([variant for variant in VARIANTS if variant.cpp])
-    file = HOME / nullgpu.name / f"examples-{sha256(source.encode()).hexdigest()[:12]}.cpp"
+    source = "// options: -lrocblas\n" + source_of(variants)
+    file = HOME / stack.name / f"examples-{sha256(source.encode()).hexdigest()[:12]}.cpp"
     if not file.exists():
         draft = file.with_suffix(f".{os.getpid()}")
         draft.write_text(source)
         draft.replace(file)
-    return nullgpu.built(file)
+    return file
 
 
-def recorded(program):
-    recorder = Recorder([str(program)], Path("capture"), layer=Layer.GPU, limit_bytes=1 << 30)
+@pytest.fixture(scope="module")
+def program(nullgpu):
+    if not nullgpu.has("rocblas"):
+        pytest.skip("needs a stack with rocBLAS")
+    return nullgpu.built(stored([variant for variant in VARIANTS if variant.cpp], nullgpu))
+
+
+def recorded(program, values):
+    recorder = Recorder([str(program)], Path("capture"), layer=Layer.GPU, limit_bytes=1 << 30, values=values)
     recorder.start()
     assert recorder.finish().has_capture
     return [recorder.folder], recorder.wait()
@@ -127,8 +133,10 @@ def test_the_code_shown(variant, program, nullgpu, tmp_path, monkeypatch, small_
     variables = nullgpu.variables(**MACHINES.get(variant.rule, {})) | {"EXAMPLE": variant.name}
     if shim := SHIMS.get(variant.rule):
         variables["LD_PRELOAD"] += f":{nullgpu.shim(shim)}"
+    if variant.rule in VALUES:
+        variables |= nullgpu.running_kernels(stored([one for one in VARIANTS if one.cpp], nullgpu))
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    inputs, status = logged(variant, program, nullgpu) if variant.sh else recorded(program)
+    inputs, status = logged(variant, program, nullgpu) if variant.sh else recorded(program, VALUES.get(variant.rule))
     assert status == 0 or variant.heading == "Example"
     verify(variant, inputs)

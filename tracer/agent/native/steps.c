@@ -8,7 +8,10 @@
 
 enum { RELAXED_CAPTURE = 2, NON_BLOCKING = 1, PER_THREAD_STREAM = 2, ATTRIBUTES_BYTES = 256 };
 
+struct capture { word id, graph; };
+
 int hipThreadExchangeStreamCaptureMode(int *mode), hipStreamIsCapturing(word stream, int *status);
+int hipStreamGetCaptureInfo_v2(word stream, int *status, word *id, word *graph, void *nodes, size_t *count);
 int hipFuncGetAttributes(void *attributes, word function), hipStreamGetFlags(word stream, unsigned *flags);
 int hipStreamAddCallback(word stream, void (*function)(word stream, int status, void *data), void *data, unsigned);
 
@@ -79,18 +82,27 @@ static void tell_of_kernel(struct launch launch)
     }
 }
 
+static struct capture capture_of(word stream)
+{
+    struct capture capture = {0};
+    NEXT(hipStreamGetCaptureInfo_v2)(stream, &(int){0}, &capture.id, &capture.graph, &(word){0}, &(size_t){0});
+    return capture;
+}
+
+/* A captured call is told with its capture, since any thread and several streams can add to one. */
 static struct plan *ask(struct call *call, bool is_captured)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    uint8_t operands[MOST_OPERAND_BYTES];
-    size_t size = copy_operands(operands, call);
+    struct { struct capture capture; uint8_t operands[MOST_OPERAND_BYTES]; } question;
+    size_t size = sizeof question.capture + copy_operands(question.operands, call);
+    question.capture = is_captured ? capture_of(call->step->stream) : (struct capture){0};
     struct head head = HEAD(is_captured ? CAPTURED : QUESTION, function_number(call->hook));
     struct plan *plan = NULL;
     pthread_mutex_lock(&lock);
     if (launch_of(call).function)
         tell_of_kernel(launch_of(call));
     if (sink_enter()) {
-        copy_to_planner(head, operands, size);
+        copy_to_planner(head, &question, size);
         flush_to_planner();
         sink_leave();
         plan = await_plan();

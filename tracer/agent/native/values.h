@@ -22,7 +22,7 @@ struct tally {
 double norm_of(const struct tally *tally);
 void add_to_tally(struct tally *tally, enum element element, const uint8_t *data, size_t size);
 
-/* planner.c. ../values/messages.py has the same layouts. */
+/* planner.c. ../values/ranges.py has the same layouts. */
 enum { CAPTURED = 29, INTENDED = 30, QUESTION = 31 }; /* kinds of record that only the planner gets */
 enum moment { BEFORE, AFTER };
 struct range {

@@ -25,22 +25,26 @@ class Graphs:
 
     def __init__(self) -> None:
         self._nodes: defaultdict[int, dict[int, Node]] = defaultdict(lambda: {0: None})
-        self._captured: defaultdict[int, dict[int, Node]] = defaultdict(dict)
+        self._captures: dict[int, int] = {}
         self._numbers = count(-1, -1)
 
     def nodes(self, graph: int) -> list[Node]:
         return list(self._nodes[graph].values())
 
-    def capture(self, thread: int, node: Node) -> None:
-        self._captured[thread][next(self._numbers)] = node
+    def capture(self, capture: int, graph: int, nodes: Iterable[Node]) -> None:
+        """The graph of a capture that failed is freed unseen, so its address may come again."""
+        if graph not in self._nodes or self._captures.get(graph, capture) != capture:
+            self._nodes[graph] = {}
+        self._captures[graph] = capture
+        self._nodes[graph].update(zip(self._numbers, nodes, strict=False))
 
-    def follow(self, thread: int, name: str, operands: Mapping[str, int], launch: IntendedLaunch | None) -> None:
+    def follow(self, name: str, operands: Mapping[str, int], launch: IntendedLaunch | None) -> None:
         """A call has succeeded. It gave the runtime that `launch`, if any."""
         action, made, graph = ACTIONS.get(name), operands.get("made", 0), operands.get("object", 0)
         if name == "hipGraphCreate":
             self._nodes[made] = {}
         elif action is Action.END_STREAM_CAPTURE:
-            self._nodes[made] = self._captured.pop(thread, {0: None})
+            self._captures.pop(made, None)
         elif action is Action.ADD_NODE:
             self._nodes[graph][made] = launch
         elif name == "hipGraphAddChildGraphNode":

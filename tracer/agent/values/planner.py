@@ -26,9 +26,10 @@ from hipscope.tracer.storage.records import TIME_BITS, VALUE_BITS, WORD_BYTES, K
 from hipscope.tracer.tables.values import Outcome
 
 _HEAD = struct.Struct("<QIHH")
+_CAPTURE = struct.Struct("<QQ")
 _BLOCK = struct.Struct("<5Q")
 _CAPTURED, _INTENDED, _QUESTION = 29, 30, 31  # as in native/values.h
-_STACK_BYTES = 4
+_STACK_BYTES, _ASKER = 4, 0
 _RUNTIME_FACT = b" runtime text="
 
 
@@ -40,7 +41,7 @@ def plans(records: BinaryIO, recording: Path, options: ValueOptions) -> Iterator
             if len(payload := records.read(words * WORD_BYTES)) < words * WORD_BYTES:
                 return
             if kind in (_QUESTION, _CAPTURED):
-                work = planner.answer(thread, value, payload, is_captured=kind == _CAPTURED)
+                work = planner.answer(value, payload, is_captured=kind == _CAPTURED)
                 yield packed_plan(work, planner.resets, options.patience_s)
             else:
                 planner.follow(thread, kind, value, payload)
@@ -99,19 +100,19 @@ class Planner:
         elif action is Action.RESET_DEVICE:
             self._memory, self.resets = Memory(), self.resets + 1
         else:
-            self._graphs.follow(thread, name, operands, self._intended.get(thread))
+            self._graphs.follow(name, operands, self._intended.get(thread))
 
-    def answer(self, thread: int, function: int, data: bytes, *, is_captured: bool) -> Work | None:
-        name, operands = self._call(function, data)
-        action, launch = ACTIONS[name], self._intended.pop(thread, None)
+    def answer(self, function: int, data: bytes, *, is_captured: bool) -> Work | None:
+        """Questions come one at a time, each after its kernel, and with no thread's number."""
+        name, operands = self._call(function, data[_CAPTURE.size :])
+        action, launch = ACTIONS[name], self._intended.pop(_ASKER, None)
         nodes: list[Node] = [Move(name, operands)]
         if action is Action.LAUNCH:
             nodes = [launch and IntendedLaunch(launch.kernel, launch.arguments, _shape(operands))]
         elif action is Action.LAUNCH_GRAPH:
             nodes = self._graphs.nodes(operands["object"])
         if is_captured:
-            for node in nodes:
-                self._graphs.capture(thread, node)
+            self._graphs.capture(*_CAPTURE.unpack_from(data), nodes)
             return None
         number = self._next_launch
         self._next_launch += action in (Action.LAUNCH, Action.LAUNCH_GRAPH)

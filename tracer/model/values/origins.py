@@ -108,7 +108,8 @@ class _Follower:
             if carried:
                 carried.spread.append(bad)
             else:
-                is_fill = step.action is Action.FILL or (not step.inputs and self._is_full(bad))
+                is_poison = self._special == "nans" and not step.inputs and self._is_full(bad)
+                is_fill = step.action is Action.FILL or is_poison
                 carried = self._seen(Origin(Source.FILLED if is_fill else Source.COMPUTED, step), bad)
             carried.download = carried.download or (bad if bad["buffer_kind"] in _HOSTS else None)
         for row in step.outputs:

@@ -12,7 +12,7 @@ from hipscope.tracer.rules.common.witnesses import bytes_named
 from hipscope.tracer.rules.rule import Lack
 from hipscope.tracer.tables.values import Outcome, Use
 
-NO_VALUES = Lack("Only `hipscope record --values` shows what is in buffers.", status=Status.SKIPPED)
+NO_VALUES = Lack("For NaNs, run the program under `hipscope record --values`.", status=Status.SKIPPED)
 _NOT_WHOLE = {
     Outcome.LATE: "outlasted the time limit, which --values-timeout raises",
     Outcome.BEHIND: "may have been queued behind a collective or a step that ran out of time, so nothing waited",
