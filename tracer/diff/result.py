@@ -91,7 +91,7 @@ class Comparison:
     - `verdict`: a `Verdict`. `changed`, `not_compared`: a list of fields' names, or null.
     """
     differences: tuple[Difference, ...]
-    """First those of values, then the differences that can change results, then the rest, each in the order of the run."""
+    """First those of values, then those that can change results, then the rest, each in the order of the run."""
     more_differences: int
     """How many others were left off the list."""
     not_compared: tuple[Omission, ...]

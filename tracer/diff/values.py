@@ -113,8 +113,8 @@ def _error(tolerance: float | None) -> pl.Expr:
         return pl.col(name) != pl.col(f"{name}_bad")
 
     extremes = (off(name, "minimum", "maximum") for name in ("minimum", "maximum"))
-    measured = pl.when(differs("nans") | differs("infinities")).then(math.inf)
-    measured = measured.otherwise(pl.max_horizontal(off("norm", "norm"), *extremes, 0))
+    by_counts = pl.when(differs("nans") | differs("infinities")).then(math.inf)
+    measured = by_counts.otherwise(pl.max_horizontal(off("norm", "norm"), *extremes, 0))
     if_unequal = pl.when(differs("digest")).then(math.inf)
     if tolerance is not None:
         if_unequal = pl.when("has_statistics", "has_statistics_bad").then(measured)
@@ -160,12 +160,13 @@ def _difference(good: Run, bad: Run, step: Row, operands: pl.DataFrame, toleranc
         before = operands.filter(part=_INPUT).select(_ERROR.max().fill_null(0)).item()
         title = f"The error jumps from {before:.2g} to {pair['error']:.2g} in {name}"
     sides = [{key: pair[key + side] for key in pair if f"{key}_bad" in pair} for side in ("", "_bad")]
-    places = (
+    in_good, in_bad = (
         quoted(run, Evidence(source=side["source"], line=side["line"]), {})
         for run, side in zip((good, bad), sides, strict=True)
     )
     kind = "values" if step["is_cause"] else "input values"
-    found = Difference(kind, title, _in_words(sides[0]), _in_words(sides[1]), step["count"], step["row"], *places)
+    words = _in_words(sides[0]), _in_words(sides[1])
+    found = Difference(kind, title, *words, step["count"], step["row"], in_good, in_bad)
     return replace(found, process=processes(bad)[step["process"]].name) if len(processes(bad)) > 1 else found
 
 

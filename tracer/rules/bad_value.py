@@ -108,7 +108,7 @@ def _of_nan(run: Run, origin: Origin, count: int) -> Finding:
             cited_values("the first NaN", seen),
             *failing.cited_events("the infinities are made", overflow and overflow.event),
             *failing.cited_events("it spreads", *(row["event"] for row in chain)),
-            *failing.cited_events("it reaches the host", origin.download and origin.download["event"]),
+            *failing.cited_events("it reaches the host", origin.download["event"] if origin.download else None),
         ),
         count=count,
         key=_key(origin),
@@ -244,8 +244,8 @@ were like, which kernel made any infinities among them, and through which launch
 | A kernel or a graph's replay made it | error | warning | note |
 | It was uploaded, or written by a step whose values are unknown | warning | warning, if it spreads | note |
 
-Infinities alone, as in an attention mask, are a note. Memory that nothing wrote is no origin, nor is a fill with NaN, by
-`hipMemset` or by a kernel that reads nothing. If such NaNs spread, they would hide new ones, and the check is partial.
+Infinities alone, as in an attention mask, are a note. Memory that nothing wrote is no origin, nor is a fill with NaN,
+by `hipMemset` or a kernel that reads nothing. If such NaNs spread, they would hide new ones, and the check is partial.
 """,
     needs=Shows.CALLS,
     check=_check,

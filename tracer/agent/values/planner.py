@@ -112,7 +112,8 @@ class Planner:
         elif action is Action.LAUNCH_GRAPH:
             nodes = self._graphs.nodes(operands["object"])
         if is_captured:
-            self._graphs.capture(*_CAPTURE.unpack_from(data), nodes)
+            capture, graph = _CAPTURE.unpack_from(data)
+            self._graphs.capture(capture, graph, nodes)
             return None
         number = self._next_launch
         self._next_launch += action in (Action.LAUNCH, Action.LAUNCH_GRAPH)
