@@ -7,13 +7,17 @@ import os
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import polars as pl
 
+from benchmarks.measuring import HIPSCOPE, in_turns
 from hipscope.tracer.check.engine import check
 from hipscope.tracer.diff import compare
 from hipscope.tracer.model.run import Run
+from hipscope.tracer.storage.capture import write_capture
 from hipscope.tracer.storage.part import Part
 from hipscope.tracer.tables.events import CALLS, DISPATCHES, KERNEL_ARGS
 from hipscope.tracer.tables.schema import Holds
@@ -21,6 +25,7 @@ from tests.support.hiplog import HipLog, Value
 
 LARGEST = int(os.environ.get("HIPSCOPE_BENCHMARK_DISPATCHES", 1_000_000))
 LAUNCHES_PER_STEP = 4
+ROWS_PER_BATCH = 50_000
 
 
 def run() -> None:
@@ -30,12 +35,33 @@ def run() -> None:
         "a wait missing in every step": lambda steps: _repeated(steps, waits=False),
         "1 launch in 1,000 missing": lambda steps: _repeated(steps, change=_thinned),
     }
-    print("CPU seconds to compare two runs that have been read and checked\n")
+    _whole_commands(LARGEST // LAUNCHES_PER_STEP)
+    print("\nCPU seconds to compare two runs that have been read and checked\n")
     print(f"{'the bad run':<30}{'dispatches':>11}{'diff':>7}{'µs each':>9}{'× check':>9}  first difference")
-    for dispatches in (LARGEST // 10, LARGEST):
-        steps = dispatches // LAUNCHES_PER_STEP
-        for name, make in cases.items():
-            print(f"{name:<30}{dispatches:>11,}{_measured(_repeated(steps), make(steps), dispatches)}", flush=True)
+    for name, make in cases.items():
+        dispatches, steps = LARGEST // 10, LARGEST // 10 // LAUNCHES_PER_STEP
+        print(f"{name:<30}{dispatches:>11,}{_measured(_repeated(steps), make(steps), dispatches)}", flush=True)
+
+
+def _whole_commands(steps: int) -> None:
+    print(f"{f'Captures of {LARGEST:,} dispatches':<41}{'CPU s':>7}{'peak MB':>9}{'× check':>9}")
+    with tempfile.TemporaryDirectory() as folder:
+        # In another process, since a child's peak starts from its parent's size.
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            good, bad = pool.map(_saved, (Path(folder, "good"), Path(folder, "bad")), (steps, steps), (None, _thinned))
+        costs = in_turns({"check of one": [HIPSCOPE, "check", good], "diff": [HIPSCOPE, "diff", good, bad]}, 1)
+    for name, cost in costs.items():
+        to_check = cost.peak_mb / costs["check of one"].peak_mb
+        print(f"{name:<41}{cost.cpu_seconds:>7.1f}{cost.peak_mb:>9.0f}{to_check:>9.2f}")
+
+
+def _saved(capture: Path, steps: int, change: Callable[[pl.DataFrame], pl.DataFrame] | None) -> Path:
+    (part,) = _repeated(steps, change=change).parts
+    for name, batches in part.batches.items():
+        part.batches[name] = [some for rows in batches for some in rows.iter_slices(ROWS_PER_BATCH)]
+    capture.mkdir()
+    write_capture([part], capture)
+    return capture
 
 
 def _measured(good: Run, bad: Run, dispatches: int) -> str:

@@ -18,6 +18,7 @@ import pexpect
 import polars as pl
 import psutil
 
+from benchmarks.measuring import NO_CACHE
 from hipscope.tracer.storage.capture import write_capture
 from hipscope.tracer.storage.capture_folder import part_folder
 from hipscope.tracer.storage.part import Part
@@ -43,7 +44,7 @@ class Sample:
 
 class Terminal:
     def __init__(self, *arguments: str) -> None:
-        environment = os.environ | {"TERM": "xterm-256color"}
+        environment = os.environ | NO_CACHE | {"TERM": "xterm-256color"}
         self.began = time.monotonic()
         program = str(Path(sys.executable).with_name("hipscope"))
         self._child = pexpect.spawn(program, list(arguments), env=environment, dimensions=(ROWS, COLUMNS))
@@ -61,10 +62,13 @@ class Terminal:
         self._child.expect_exact(text, timeout=_PATIENCE_SECONDS, searchwindowsize=1 << 18)
         return Sample((time.monotonic() - self.began) * 1000, self.cpu_seconds() * 1000)
 
+    def send(self, keys: str) -> None:
+        self._child.send(keys)
+
     def press(self, keys: str) -> Sample:
         began = last_output = time.monotonic()
         cpu_before = cpu_seen = self.cpu_seconds()
-        self._child.send(keys)
+        self.send(keys)
         while True:
             with suppress(pexpect.TIMEOUT):
                 self._child.read_nonblocking(1 << 20, _QUIET_SECONDS)
@@ -89,29 +93,35 @@ def run() -> None:
         capture = Path(scratch, "capture")
         events = _write_capture(capture)
         print(f"The explorer on {events:,} events at {COLUMNS}×{ROWS}, in milliseconds\n")
-        _first_screens(capture)
-        _keys(capture)
+        _keys(capture, _first_screens(capture))
 
 
-def _first_screens(capture: Path) -> None:
-    starts: dict[str, list[Sample]] = {"empty": [], "full": []}
+def _first_screens(capture: Path) -> Sample:
+    """Returns the start of the empty explorer."""
+    starts: dict[str, list[Sample]] = {"empty": [], "full": [], "rows": []}
     for _ in range(5):
         for name, arguments in (("empty", ["--follow", f"{capture}-absent"]), ("full", [str(capture)])):
             terminal = Terminal(*arguments)
             starts[name].append(terminal.until("Findings"))
+            if name == "full":
+                terminal.send("2")
+                starts["rows"].append(terminal.until("hipMalloc"))
             terminal.close()
-    empty, full = (min(samples, key=lambda sample: sample.wall_ms) for samples in starts.values())
-    print(f"{'from the start to':<38}{'wall':>8}{'CPU':>8}")
-    _print_once("first screen, empty (best of 5)", empty)
-    _print_once("first screen, capture (best of 5)", full, f"  {full.wall_ms / empty.wall_ms:.2f} times the empty one")
+    empty, full, rows = (min(samples, key=lambda sample: sample.wall_ms) for samples in starts.values())
+    print(f"{'from the start to':<38}{'wall':>8}{'CPU':>8}{'× empty':>9}")
+    _print_once("first screen, empty (best of 5)", empty, empty)
+    _print_once("first screen, capture (best of 5)", full, empty)
+    _print_once("first rows (best of 5)", rows, empty)
+    return empty
 
 
-def _keys(capture: Path) -> None:
+def _keys(capture: Path, empty: Sample) -> None:
     terminal = Terminal(str(capture))
     try:
-        _print_once("events to browse", terminal.until("Checking"))
-        _print_once("findings", terminal.until("checks ran in full"))
+        _print_once("all events", terminal.until("Checking"), empty)
+        _print_once("findings", terminal.until("checks ran in full"), empty)
         terminal.press("")
+        print(f"Resident memory by then: {terminal.process.memory_info().rss / 2**30:.1f} GiB")
         print(f"\n{'':<22}{'keys':>5}{'median':>8}{'95%':>8}{'most':>8}{'CPU 95%':>9}{'target':>8}")
         _print_spread("first visit of a view", terminal.each(_VIEWS))
         samples = {"view change": terminal.each(_VIEWS * 4), "scroll": [], "jump": []}
@@ -136,8 +146,8 @@ def _filter(terminal: Terminal, text: str) -> Sample:
     return terminal.press("\r")
 
 
-def _print_once(name: str, sample: Sample, remark: str = "") -> None:
-    print(f"{name:<38}{sample.wall_ms:>8,.0f}{sample.cpu_ms:>8,.0f}{remark}", flush=True)
+def _print_once(name: str, sample: Sample, empty: Sample) -> None:
+    print(f"{name:<38}{sample.wall_ms:>8,.0f}{sample.cpu_ms:>8,.0f}{sample.wall_ms / empty.wall_ms:>9.2f}", flush=True)
 
 
 def _print_spread(name: str, samples: list[Sample], target_ms: int | None = None) -> None:

@@ -14,8 +14,7 @@ ROUNDS = 3
 GROUP_BY = ";SELECT api, count(*) AS n FROM hip_log GROUP BY api ORDER BY n DESC"
 LEVEL_4 = {"AMD_LOG_LEVEL": "4", "NULLGPU_KERNEL_US": "0"}
 WORKLOADS = {
-    "bulk mixed 1700": LEVEL_4,
-    "bulk mixed 17000": LEVEL_4,
+    "bulk mixed 4550": LEVEL_4,
     "gemm_sweep 6000 1": LEVEL_4 | {"TENSILE_DB": "0x40", "ROCBLAS_LAYER": "1"},
 }
 TRACES = ("kineto/diffusion-large", "rocprofv3-json/fsdp-train-mi350x", "rocprofv3-csv/lz4-mi300x")
@@ -29,7 +28,9 @@ def run() -> None:
     lnav = os.environ.get("LNAV") or shutil.which("lnav")
     if not lnav:
         print("lnav is left out. Install it from conda-forge, and put it on PATH or name it in LNAV.\n")
-    print(f"{'':<34}{'seconds':>9}{'CPU s':>8}{'peak MB':>9}{'× lnav':>8}{'× grep':>8}   median of {ROUNDS}")
+    print(
+        f"{'':<34}{'seconds':>9}{'CPU s':>8}{'peak MB':>9}{'speed':>8}{'× grep':>8}   median of {ROUNDS}; lnav's speed is 1"
+    )
     for workload, variables in WORKLOADS.items():
         with tempfile.TemporaryDirectory() as folder:
             log = Path(folder, "run.log")
@@ -56,7 +57,7 @@ def _compare(log: Path, lnav: str | None) -> None:
     measure(check, own_home)
     costs |= in_turns({"check again, cached": check}, ROUNDS, own_home)
     for name, cost in costs.items():
-        to_lnav = f"{cost.seconds / costs['lnav'].seconds:.2f}" if lnav else "-"
+        to_lnav = f"{costs['lnav'].seconds / cost.seconds:.2f}" if lnav else "-"
         figures = f"{cost.seconds:>9.2f}{cost.cpu_seconds:>8.2f}{cost.peak_mb:>9.0f}"
         print(f"  {name:<32}{figures}{to_lnav:>8}{cost.seconds / costs['grep -c'].seconds:>8.0f}")
     print(f"  the capture is {megabytes(capture) / megabytes(log):.1%} of the log", flush=True)

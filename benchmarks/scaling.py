@@ -13,6 +13,19 @@ KERNEL = "layer(float*, float const*, int)"
 Step = Callable[[int], None]
 
 
+def plain_steps(log: HipLog) -> Step:
+    """The calls of `many_streams`, all on one stream."""
+    stream, event, own, given = log.stream(), log.event(), log.malloc(), log.malloc()
+    log.memset(given, stream=stream)
+
+    def step(_number: int) -> None:
+        log.wait(stream, event)
+        log.launch(KERNEL, own, given, Value(1024), stream=stream)
+        log.record(event, stream)
+
+    return step
+
+
 def many_streams(log: HipLog) -> Step:
     """Each of 500 streams waits for the one before and reads its output. The host never waits."""
     lanes = [(log.stream(), log.event(), log.malloc()) for _ in range(500)]
@@ -71,7 +84,7 @@ def run() -> None:
     for program in (many_streams, many_allocations, slices_of_reused_addresses, race_in_every_step):
         with tempfile.TemporaryDirectory() as folder:
             logs = {
-                size: _written(Path(folder, size), program, steps)
+                size: written(Path(folder, size), program, steps).path
                 for size, steps in (("small", STEPS // 10), ("large", STEPS))
             }
             small, large = in_turns({size: [HIPSCOPE, "check", log] for size, log in logs.items()}, ROUNDS).values()
@@ -80,7 +93,7 @@ def run() -> None:
         print(f"{program.__name__:<28}{figures}{large.seconds / small.seconds:>7.1f}{large.peak_mb:>9.0f}", flush=True)
 
 
-def _written(path: Path, program: Callable[[HipLog], Step], steps: int) -> Path:
+def written(path: Path, program: Callable[[HipLog], Step], steps: int) -> HipLog:
     log = HipLog(path)
     step = program(log)
     with path.open("w") as file:
@@ -88,4 +101,4 @@ def _written(path: Path, program: Callable[[HipLog], Step], steps: int) -> Path:
             step(number)
             file.write(log.text)
             log.lines.clear()
-    return path
+    return log

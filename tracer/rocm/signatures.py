@@ -14,6 +14,7 @@ _LIBRARY_NUMBER = re.compile(
     r"|HIP_vector_type<[\w ]+, \w+>|dim3"
 )
 _OPENING, _CLOSING = "(<[{", ")>]}"
+_PIECES = re.compile(r"[^][()<>{}]+|.", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -102,9 +103,9 @@ def qualified_name(kernel: str) -> list[str]:
 
 def _outside_brackets(kernel: str) -> str:
     depth, kept = 0, []
-    for letter in kernel.replace("(anonymous namespace)::", ""):
-        depth += letter in _OPENING
+    for piece in _PIECES.findall(kernel.replace("(anonymous namespace)::", "")):
+        depth += piece in _OPENING
         if depth == 0:
-            kept.append(letter)
-        depth = max(depth - (letter in _CLOSING), 0)
+            kept.append(piece)
+        depth = max(depth - (piece in _CLOSING), 0)
     return "".join(kept)
