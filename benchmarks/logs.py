@@ -28,9 +28,7 @@ def run() -> None:
     lnav = os.environ.get("LNAV") or shutil.which("lnav")
     if not lnav:
         print("lnav is left out. Install it from conda-forge, and put it on PATH or name it in LNAV.\n")
-    print(
-        f"{'':<34}{'seconds':>9}{'CPU s':>8}{'peak MB':>9}{'speed':>8}{'× grep':>8}   median of {ROUNDS}; lnav's speed is 1"
-    )
+    print(f"{'':<34}{'seconds':>9}{'CPU s':>8}{'peak MB':>9}{'lnav ÷':>8}{'× grep':>8}   median of {ROUNDS}")
     for workload, variables in WORKLOADS.items():
         with tempfile.TemporaryDirectory() as folder:
             log = Path(folder, "run.log")

@@ -1,9 +1,14 @@
 """Merges the tables of a run into one list of events."""
 
+from bisect import bisect_left
+from collections.abc import Iterable
+from itertools import chain
+
 import polars as pl
 
 from hipscope.tracer.base.frames import collect_sorted
 from hipscope.tracer.browse.events import Event, EventKind, EventList
+from hipscope.tracer.condensing import Stretch
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.query import catalog
 from hipscope.tracer.tables.events import GRAPH_NODES, MEMORY_EVENTS
@@ -33,6 +38,16 @@ _SCHEMA: dict[str, pl.DataType] = {
 def event_list(run: Run) -> EventList:
     parts = [_calls(run), _kernels(run), _timed_copies(run), _markers(run), _messages(run), *_rarer_kinds(run)]
     return EventList(collect_sorted(pl.concat([_shaped(part) for part in parts]), "id"))
+
+
+def spliced(older: EventList, recent: EventList, stretches: Iterable[Stretch]) -> EventList:
+    """Of each stretch, the older list's events up to the seam and then the recent one's."""
+
+    def between(events: EventList, start: int, stop: int) -> pl.DataFrame:
+        return events.frame[bisect_left(events.ids, start) : bisect_left(events.ids, stop)]
+
+    pairs = ((between(older, one.start, one.seam), between(recent, one.seam, one.stop)) for one in stretches)
+    return EventList(pl.concat(chain.from_iterable(pairs)))
 
 
 def _shaped(rows: pl.LazyFrame) -> pl.LazyFrame:

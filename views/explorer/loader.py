@@ -2,9 +2,10 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -15,9 +16,10 @@ from hipscope.tracer.loading import StrPath
 from hipscope.tracer.model.run import CodeOptions
 from hipscope.views.explorer.background import Cancelled
 from hipscope.views.explorer.snapshot import Snapshot
-from hipscope.views.explorer.stages import Stages
+from hipscope.views.explorer.stages import Reach, Stages
 
 _POLL_SECONDS = 0.1
+_MOST_REST_SECONDS = 1
 _REST_PER_SECOND_OF_WORK = 0.5  # leaves the keys, and the program that is followed, some of the processor
 
 
@@ -75,15 +77,19 @@ class Loader:
             if self._finished and self._finished():
                 self._finished, self.following = None, False
             growing = self.following
+            if growing and (growth := self._stages.growth):
+                growth.catch_up()
+                if growth.has_news:
+                    self._load(listener, self._stages.caught_up, opened)
             # Once the writer has ended, the end of the log means something, so it is checked once more.
             is_due = growing or was_growing or opened != self._wanted
             if not self._cancelled and is_due and (state := (growing, self._wanted, self._sizes())) != read:
                 began = time.monotonic()
                 read, was_growing, opened = state, growing, state[1]
-                self._load(listener, growing, opened)
+                self._load(listener, partial(self._stages.load, growing=growing, wanted=opened), opened)
                 if self._cancelled:
                     read = opened = None
-                rest_seconds += (time.monotonic() - began) * _REST_PER_SECOND_OF_WORK * growing
+                rest_seconds += min((time.monotonic() - began) * _REST_PER_SECOND_OF_WORK, _MOST_REST_SECONDS) * growing
             self._stopped.wait(rest_seconds)
 
     def _sizes(self) -> list[tuple[Path, int, int]]:
@@ -95,7 +101,7 @@ class Loader:
                     found.append((file, status.st_size, status.st_mtime_ns))
         return found
 
-    def _load(self, listener: Listener, growing: bool, wanted: FileGroup | None) -> None:
+    def _load(self, listener: Listener, load: Callable[[Reach], Iterator[Snapshot]], wanted: FileGroup | None) -> None:
         def reach(stage: str, share: float | None = None) -> None:
             if self._cancelled or self._stopped.is_set():
                 raise Cancelled("Loading was cancelled. F reads the input again and follows it; q quits.")
@@ -103,7 +109,7 @@ class Loader:
 
         self.busy = True
         try:
-            for snapshot in self._stages.load(reach, growing=growing, wanted=wanted):
+            for snapshot in load(reach):
                 listener.loaded(snapshot)
         except Exception as error:
             listener.failed(error)

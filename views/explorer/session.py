@@ -49,7 +49,7 @@ class Session:
         """The start of an input is only for reading its first rows. A total or an answer from it would be wrong."""
         if self.loaded is None or (self.loaded.is_start and self.place.view not in ("findings", "events", "log")):
             raise Pending("loading")
-        return self.loaded
+        return self.loaded.for_place(self.place)
 
     @property
     def event(self) -> Event | None:
@@ -85,6 +85,8 @@ class Session:
     def shown(self) -> FilteredEvents:
         """The events that pass the filter. A filter looks at routine events too."""
         snapshot, place = self.snapshot, self.place
+        if snapshot.extension and place.filter:
+            snapshot = snapshot.extension.whole
 
         def select() -> FilteredEvents:
             keep = filters.expression(snapshot.run, filters.parse(place.filter), snapshot.finding_by_event)

@@ -1,6 +1,7 @@
 """What has been loaded so far. A worker builds one and never changes it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePath
@@ -8,11 +9,23 @@ from pathlib import PurePath
 from hipscope.tracer.base.findings import Finding, Identity, RacePicture, Report, identity
 from hipscope.tracer.browse.events import Event, EventList
 from hipscope.tracer.check.settings import DEFAULTS, Settings
+from hipscope.tracer.condensing import OVERLAP_IDS, Stretch
 from hipscope.tracer.job.groups import FileGroup
 from hipscope.tracer.job.names import spell_processes
 from hipscope.tracer.model.calls.processes import Process, processes
 from hipscope.tracer.model.run import Run
 from hipscope.views.explorer.places import Place
+
+
+@dataclass(frozen=True, eq=False)
+class Extension:
+    """A snapshot with one has all events and findings of a growing run, but its `run` has only the recent work."""
+
+    whole: "Snapshot"
+    """Of the last whole check."""
+    stretches: Sequence[Stretch]
+    findings: tuple[Finding, ...]
+    """Those that are new since."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +39,26 @@ class Snapshot:
     """It has only the first events of a large input."""
     elsewhere: Mapping[int, FileGroup] = field(default_factory=dict)
     """The files of each process of the report that is not loaded."""
+    extension: Extension | None = None
+
+    def for_place(self, place: Place) -> "Snapshot":
+        """One whose run can tell all about the selection. Totals and filters wait for the next whole check."""
+        if (extension := self.extension) is None:
+            return self
+        if place.view == "findings":
+            is_recent = place.finding in extension.findings
+        elif place.view in ("events", "log") and not place.filter:
+            is_recent = any(one.seam + OVERLAP_IDS // 4 <= (place.event or 0) < one.stop for one in extension.stretches)
+        else:
+            return extension.whole
+        return self if is_recent else self._with_whole_run
+
+    @cached_property
+    def _with_whole_run(self) -> "Snapshot":
+        assert self.extension is not None
+        run = copy(self.extension.whole.run)  # it shares the models
+        run.sources = self.run.sources
+        return replace(self, run=run)
 
     @property
     def findings(self) -> tuple[Finding, ...]:

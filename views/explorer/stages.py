@@ -10,13 +10,16 @@ from hipscope.tracer.base.errors import HipscopeError
 from hipscope.tracer.browse.merging import event_list
 from hipscope.tracer.check.engine import check
 from hipscope.tracer.check.settings import Settings
+from hipscope.tracer.condensing import Condensed, can_be_condensed
 from hipscope.tracer.job.checking import check_apart
 from hipscope.tracer.job.groups import FileGroup, guessed_groups
 from hipscope.tracer.job.opened import Job
 from hipscope.tracer.loading import OnProgress, StrPath, open_run
+from hipscope.tracer.model.run import Run
 from hipscope.tracer.preview import open_start
 from hipscope.tracer.readers.following import Follower
 from hipscope.tracer.readers.paths import distinct_inputs, unpacked_bytes
+from hipscope.views.explorer.growth import Growth, is_long
 from hipscope.views.explorer.snapshot import Snapshot
 
 LARGE_JOB_BYTES = 256 << 20
@@ -34,6 +37,8 @@ class Stages:
         self._has_shown = False
         self._follower: Follower | None = None
         self._job: Job | None = None
+        self.growth: Growth | None = None
+        """While a long run is followed."""
 
     def load(self, reach: Reach, *, growing: bool, wanted: FileGroup | None) -> Iterator[Snapshot]:
         """`wanted` are the files of a large job that the user has asked for. An empty group stands for all."""
@@ -48,15 +53,29 @@ class Stages:
         elif self._follower is None and wanted is None and len(groups := _groups_if_large(paths)) > 1:
             yield from self._rank_by_rank(groups, reach)
         else:
-            yield from self._at_once(paths, reach, growing=growing)
+            yield from self._at_once(self._read(paths, reach, growing=growing), reach)
 
-    def _at_once(self, paths: Sequence[Path], reach: Reach, *, growing: bool) -> Iterator[Snapshot]:
-        snapshot = self._listed(paths, reach, growing=growing)
+    def caught_up(self, reach: Reach) -> Iterator[Snapshot]:
+        """After a whole check of a growing run has ended. Nothing is read."""
+        if self.growth:
+            yield from self._at_once(self.growth.latest, reach)
+
+    def _at_once(self, read: Run, reach: Reach) -> Iterator[Snapshot]:
+        growth, self.growth = self.growth, None
+        if read.growing and growth and (extended := growth.snapshot_of(read)):
+            self.growth = growth
+            yield extended
+            return
+        past = Condensed(read) if read.growing and is_long(read) and can_be_condensed(read) else None
+        snapshot = self._with_events(past.run if past else read, reach)
         if not self._has_shown:
             self._has_shown = True
             yield snapshot
         reach("Checking")
-        yield replace(snapshot, report=check(snapshot.run, self._settings))
+        yield (snapshot := replace(snapshot, report=check(snapshot.run, self._settings)))
+        if past:
+            past.condense()
+            self.growth = Growth(read, past, snapshot, self._settings)
 
     def _rank_by_rank(self, groups: Sequence[FileGroup], reach: Reach) -> Iterator[Snapshot]:
         """One rank can be browsed while all are checked."""
@@ -72,9 +91,14 @@ class Stages:
             snapshot = self._listed(next(iter(job.groups.values())), reach)
         yield self._in_job(snapshot, job)
 
-    def _listed(self, paths: Sequence[StrPath], reach: Reach, *, growing: bool = False) -> Snapshot:
+    def _listed(self, paths: Sequence[StrPath], reach: Reach) -> Snapshot:
+        return self._with_events(self._read(paths, reach, growing=False), reach)
+
+    def _read(self, paths: Sequence[StrPath], reach: Reach, *, growing: bool) -> Run:
         options, on_progress = self._settings.code_options, _as_share(reach, "Reading")
-        run = open_run(paths, on_progress, growing=growing, code_options=options, follower=self._follower)
+        return open_run(paths, on_progress, growing=growing, code_options=options, follower=self._follower)
+
+    def _with_events(self, run: Run, reach: Reach) -> Snapshot:
         reach("Listing events")
         return Snapshot(run, event_list(run), settings=self._settings)
 
