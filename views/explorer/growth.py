@@ -33,7 +33,7 @@ class Growth:
     def __init__(self, read: Run, past: Condensed, snapshot: Snapshot, settings: Settings) -> None:
         self._settings = settings
         self._checked: _Checked | None = _Checked(read, past, snapshot)
-        self._shown = self._checked
+        self._shown: _Checked | None = self._checked
         self.latest = read
         self._worker = threading.Thread()
         self._rest_until = 0.0
@@ -52,7 +52,7 @@ class Growth:
         checked = self._checked
         self.latest, self._shown = read, checked
         if checked is None or checked.read.parts == read.parts:
-            return checked and checked.snapshot
+            return checked.snapshot if checked else None
         whole, past = checked.snapshot, checked.past
         if whole.report is None or (recent := past.extended(read)) is None:
             return None
