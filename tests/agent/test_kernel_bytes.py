@@ -15,7 +15,7 @@ from tests.nullgpu.rig import HIPSCOPE, TIMEOUT_S
 
 pytestmark = pytest.mark.nullgpu
 
-RACES = ["move", "for_each", "slice", "rows", "tally"]
+RACES = ["move", "for_each", "slice", "rows", "tally", "chatty"]
 FAULTS = {
     *(("stream-race", kernel) for kernel in RACES),
     ("out-of-bounds", "blur"),

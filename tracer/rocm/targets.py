@@ -19,6 +19,9 @@ _PRODUCTS = {
     r"(?:RX |W)7\d[05]0|\b[78]\d0M|\b80\d0S": "gfx1100",
     r"(?:RX |R)9\d\d0": "gfx1200",
 }
+SMALL_INTEGRATED = ("gfx902", "gfx909", "gfx90c", "gfx1033", "gfx1035", "gfx1036", "gfx1103", "gfx1150", "gfx1152")
+"""Those that often sit beside the GPU that was meant."""
+INTEGRATED = (*SMALL_INTEGRATED, "gfx1151", "gfx1153")
 
 
 def named_in(texts: Iterable[str]) -> list[str]:

@@ -1,6 +1,8 @@
 // Faults that show only in a kernel's code, one after another, each with buffers and kernels of its own.
 //   kernel_bytes bug|fixed
 // options: -O2 -g
+#include <cassert>
+
 #include "common.h"
 
 constexpr int N = 1000, BLOCK = 256, GROUPS = (N + BLOCK - 1) / BLOCK, SIDE = 256, TILE = 16;
@@ -131,6 +133,19 @@ static void freed_member() {
     stop<<<GROUPS, BLOCK>>>(all);
 }
 
+__global__ void chatty(float* all, int count) {
+    if (thread() >= count) return;
+    assert(all[thread()] >= 0);
+    all[thread()] += 1;
+    if (thread() == 0) printf("%f\n", all[0]);
+}
+
+static void printing_and_asserting() {
+    float* all = zeros(N);
+    chatty<<<GROUPS, BLOCK, 0, one>>>(all, N);
+    chatty<<<GROUPS, BLOCK, 0, bug ? other : one>>>(all, N);
+}
+
 // These are correct in both modes. Their signatures and grids suggest otherwise.
 
 __global__ void inspect(float* values) { if (values[thread()] > 1) __builtin_trap(); }
@@ -147,11 +162,21 @@ static void misleading() {
     CHECK(hipMemsetAsync(neighbour, 0, 1024 * sizeof(float), other));
 }
 
+static void written_by_the_host() {
+    float* given;
+    CHECK(hipExtMallocWithFlags(reinterpret_cast<void**>(&given), N * sizeof(float), hipDeviceMallocFinegrained));
+    memset(given, 0, N * sizeof(float));
+    float* out = device_array<float>(N);
+    blur<<<GROUPS, BLOCK>>>(out, given, N, 1);
+    download(out, N - 1);
+}
+
 int main(int count, char** words) {
     bug = Arguments{count, words}.choice(1, {"bug", "fixed"}) == "bug";
     one = new_stream(), other = new_stream();
     for (auto step : {members, lambdas, slices, submatrices, atomics, overrun, flat_grid, count_for_bytes, histogram,
-                      large_narrow_grid, device_variable, misleading, freed_member}) {
+                      large_narrow_grid, device_variable, printing_and_asserting, misleading, written_by_the_host,
+                      freed_member}) {
         step();
         CHECK(hipDeviceSynchronize());
     }

@@ -16,7 +16,8 @@ from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.rocm.calls import Action
 from hipscope.tracer.rocm.kernels import Origin
 from hipscope.tracer.rocm.signatures import parameters
-from hipscope.tracer.tables.events import CALLS
+from hipscope.tracer.rocm.targets import INTEGRATED
+from hipscope.tracer.tables.events import CALLS, DEVICES
 
 _SHARES_MEMORY = r"^hip(?:IpcGetMemHandle|MemPoolExport|MemExport|MemGetHandleForAddressRange)"
 _NEVER = 1 << 62
@@ -26,14 +27,21 @@ _NEVER = 1 << 62
 def histories(run: Run) -> pl.DataFrame:
     """The rows of `with_bounds` for device buffers, by `tick`, without a pool's own operations.
 
-    `is_open`: since the buffer was made, something may have written it that no row shows.
+    `is_open`: since the buffer was made, something may have written it that no row shows. Programs write
+    fine-grained memory, and any memory of an integrated GPU, straight from the host.
     """
     whole = [number for number, process in processes(run).items() if process.is_whole]
+    is_apu = pl.col("arch").str.extract(r"gfx\w+", 0).is_in(INTEGRATED) | pl.col("name").str.contains("MI300A")
+    on_apu = run.recorded(DEVICES).filter(is_apu).collect()["process"]
+    fine_grained = operations(run).filter(name="hipExtMallocWithFlags")["id"]
+    is_hosts_too = pl.col("process").is_in(on_apu.implode()) | pl.col("created").is_in(fine_grained.implode())
     is_alone = pl.col("parent").is_not_null() | (pl.len().over(SEGMENT) == 1)
     buffers = allocations(run).filter(
         is_alone, pl.col("kind").is_in(["device", "pool"]), pl.col("process").is_in(whole)
     )
-    lives = buffers.drop_nulls(["created", "limit"]).select(*BUFFER, "created", "destroyed", made="since")
+    lives = buffers.drop_nulls(["created", "limit"]).select(
+        *BUFFER, "created", "destroyed", made="since", is_hosts_too=is_hosts_too
+    )
     if lives.is_empty():
         return with_bounds(run, accesses(run).clear()).with_columns(is_open=False)
     unknown = _unknown_writes(run).sort("opened")
@@ -42,8 +50,10 @@ def histories(run: Run) -> pl.DataFrame:
     )
     rows = accesses(run).filter(pl.col("freed").is_null()).join(lives, on=BUFFER, maintain_order="left")
     own = rows.filter(pl.col("event") != pl.col("created"), pl.col("event").ne_missing(pl.col("destroyed")))
-    is_open = pl.col("opened").fill_null(_NEVER) <= pl.col("tick")
-    return with_bounds(run, own.with_columns(is_open=is_open).drop("created", "destroyed", "made", "opened"))
+    is_open = (pl.col("opened").fill_null(_NEVER) <= pl.col("tick")) | pl.col("is_hosts_too")
+    return with_bounds(
+        run, own.with_columns(is_open=is_open).drop("created", "destroyed", "made", "opened", "is_hosts_too")
+    )
 
 
 def _unknown_writes(run: Run) -> pl.DataFrame:

@@ -9,7 +9,7 @@ import polars as pl
 from hipscope.tracer.model.access.accesses import accesses
 from hipscope.tracer.model.access.bounds import NO_END, party_of, with_bounds
 from hipscope.tracer.model.access.code.bytes import bytes_of, look_near, reads_padding
-from hipscope.tracer.model.access.code.running import Runner, surveys
+from hipscope.tracer.model.access.code.running import Runner, whole_grids
 from hipscope.tracer.model.access.terms import BUFFER
 from hipscope.tracer.model.calls.lookup import Row
 from hipscope.tracer.model.objects.memory import live_buffers
@@ -18,7 +18,7 @@ from hipscope.tracer.rocm.code.footprints import Reach
 from hipscope.tracer.rocm.code.kernel import AccessPoint, Mode
 from hipscope.tracer.rocm.code.spans import Spans
 
-_WORK = 400_000
+_WORK = 200_000
 _MOST_EXAMINED = 100
 _NEAR_BYTES = 256
 _LOWEST_POINTER = 1 << 32
@@ -44,10 +44,9 @@ class Overruns:
 
 @per_run
 def overruns(run: Run) -> Overruns:
-    runner = Runner(run, _WORK, surveys(run))
+    runner = Runner(run, _WORK, whole_grids(run))
     pointers = _pointers(run)
     shapes = set(pointers["shape"])
-    runner.complete(shapes, share=1 / 2)
     suspects = (one for launch in _distinct_launches(pointers) for one in _outside(runner, launch))
     found = [one for one in islice(suspects, _MOST_EXAMINED) if _is_no_other_buffers(run, runner, one)]
     blind = {shape for shape in shapes if any(one.is_blind for one in runner.seen(shape).footprint.reaches.values())}

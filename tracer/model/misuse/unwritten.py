@@ -9,7 +9,7 @@ import polars as pl
 
 from hipscope.tracer.model.access.bounds import Party, party_of
 from hipscope.tracer.model.access.code.bytes import bytes_in, bytes_of
-from hipscope.tracer.model.access.code.running import Runner, Seen, surveys
+from hipscope.tracer.model.access.code.running import Runner, Seen, whole_grids
 from hipscope.tracer.model.access.terms import ACCESS, BUFFER, Direction
 from hipscope.tracer.model.calls.lookup import Row
 from hipscope.tracer.model.misuse.histories import histories
@@ -58,7 +58,7 @@ class UnwrittenReads:
 
 @per_run
 def unwritten_reads(run: Run) -> UnwrittenReads:
-    result, runner = UnwrittenReads(), Runner(run, _WORK, surveys(run))
+    result, runner = UnwrittenReads(), Runner(run, _WORK, whole_grids(run))
     for rows in _open_questions(run).rows_by_key(list(BUFFER), named=True, include_key=True).values():
         if len(result.found) < _MOST_FOUND and runner.budget.left > 0:
             found = next(_reads_in(runner, rows, result.undecided), None)

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from posixpath import basename
 
+from hipscope.tracer.rocm.code.analysis.hostcalls import without_hostcalls
 from hipscope.tracer.rocm.code.analysis.modes import modes_of
 from hipscope.tracer.rocm.code.analysis.rejoins import rejoins
 from hipscope.tracer.rocm.code.analysis.slicing import slice_of
@@ -36,13 +37,19 @@ class Extractor:
 
 
 def analysed(lines: list[Line], interface: Interface) -> KernelCode:
-    flow = Flow(lines, interface.entry, rejoins(lines, interface.lanes))
+    flow = _flow(lines, interface)
     modes = modes_of(flow, interface)
+    if modes.runtime_waits:
+        flow = _flow(without_hostcalls(lines, interface.entry, interface.lanes, modes), interface)
     kept = slice_of(flow, interface, modes)
     code = KernelCode(interface, modes.points, as_text(kept.lines), kept.deciding_words)
     return replace(
         code, may_wait=modes.may_wait, waits_on_global=modes.waits_on_global, global_modes=modes.global_modes
     )
+
+
+def _flow(lines: list[Line], interface: Interface) -> Flow:
+    return Flow(lines, interface.entry, rejoins(lines, interface.lanes))
 
 
 def _with_names(kernel: KernelCode, debug_info: DebugInfo) -> KernelCode:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from hipscope.tracer.model.failures.gpus import printed_targets
 from hipscope.tracer.model.run import Run
-from hipscope.tracer.rocm.targets import named_in
+from hipscope.tracer.rocm.targets import SMALL_INTEGRATED, named_in
 from hipscope.tracer.tables.events import DEVICES
 
 # Families whose members run one member's code, and how HSA_OVERRIDE_GFX_VERSION spells that member.
@@ -14,7 +14,6 @@ _STAND_INS = {
     r"gfx110[1-3]": ("gfx1100", "11.0.0"),
     r"gfx90[29c]": ("gfx900", "9.0.0"),
 }
-_INTEGRATED = ("gfx902", "gfx909", "gfx90c", "gfx1033", "gfx1035", "gfx1036", "gfx1103", "gfx1150", "gfx1152")
 
 
 def of_devices(run: Run, process: int) -> list[str]:
@@ -25,7 +24,7 @@ def of_devices(run: Run, process: int) -> list[str]:
 def workarounds(wanted: str | None, shipped: Sequence[str]) -> str:
     """`shipped` is empty if it is unknown."""
     ways = []
-    if wanted in _INTEGRATED:
+    if wanted in SMALL_INTEGRATED:
         ways.append(f"{wanted} is an integrated GPU: if there is another, choose that with ROCR_VISIBLE_DEVICES.")
     for family, (stand_in, version) in _STAND_INS.items():
         if re.fullmatch(family, wanted or "") and (stand_in in shipped or not shipped):

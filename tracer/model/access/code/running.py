@@ -21,6 +21,7 @@ from hipscope.tracer.tables.events import KERNEL_ARGS
 from hipscope.tracer.tables.schema import BLOCK, GROUPS
 
 _SURVEY_WORK = 1_000_000
+_WHOLE_GRIDS_WORK = 400_000
 _WORK_OF_LAUNCH = 60
 _MOST_THREADS_SURVEYED = 1 << 13
 """A launch of up to this many is surveyed whole."""
@@ -189,4 +190,12 @@ def surveys(run: Run) -> Mapping[int, Seen]:
     """What the corners of each launch's grid touch. Corners are witnesses, and no bounds."""
     runner = Runner(run, _SURVEY_WORK, {})
     runner.survey(runner.shapes.table["shape"])
+    return runner.known
+
+
+@per_run
+def whole_grids(run: Run) -> Mapping[int, Seen]:
+    """`surveys`, and all workgroups of as many launches as the budget allows."""
+    runner = Runner(run, _WHOLE_GRIDS_WORK, surveys(run))
+    runner.complete(runner.shapes.table["shape"], share=1 / 2)
     return runner.known

@@ -26,16 +26,22 @@ class Modes:
     may_wait: bool
     waits_on_global: bool
     global_modes: frozenset[Mode]
+    runtime_waits: set[int]
+    """The instructions that wait on the runtime's own memory, for the host's answer or the rest of the grid."""
+    callees: dict[int, set[int]]
+    """By the address of each call."""
 
 
 def modes_of(flow: Flow, interface: Interface) -> Modes:
     walk = _Walk(interface)
     walk.run(flow.start)
-    points, may_wait, waits_on_global, global_modes = {}, False, False, set()
+    points, may_wait, waits_on_global, global_modes, runtime_waits = {}, False, False, set(), set()
     for line in (line for block in flow.blocks for line in block.lines if line.address in walk.addresses):
         one, address = parse(line.text, interface.lanes), walk.addresses[line.address]
         is_in_wait = line.address in walk.repeated and _may_wait(one, address)
-        may_wait |= is_in_wait
+        if is_in_wait and address.bases == RUNTIME and not address.pointers:
+            runtime_waits.add(line.address)
+        may_wait |= is_in_wait and line.address not in runtime_waits
         waits_on_global |= is_in_wait and bool(address.bases & GLOBAL)
         if one.transfer and address.bases & GLOBAL:
             global_modes.add(one.transfer.mode)
@@ -45,7 +51,8 @@ def modes_of(flow: Flow, interface: Interface) -> Modes:
             points[line.address] = AccessPoint(
                 transfer.mode, pointers, address.is_indirect, is_in_wait, granule_bytes, transfer.opcode.is_exchange
             )
-    return Modes(points, dict(walk.addresses), may_wait, waits_on_global, frozenset(global_modes))
+    addresses, callees = dict(walk.addresses), dict(walk.callees)
+    return Modes(points, addresses, may_wait, waits_on_global, frozenset(global_modes), runtime_waits, callees)
 
 
 def _may_wait(one: Instruction, address: Address) -> bool:
@@ -62,6 +69,7 @@ class _Walk:
         self.addresses: defaultdict[int, Address] = defaultdict(Address)
         self.repeated: set[int] = set()
         """Those of `addresses` that are in a loop."""
+        self.callees: defaultdict[int, set[int]] = defaultdict(set)
         self._steps = 0
 
     def run(self, start: Place) -> None:
@@ -116,6 +124,7 @@ class _Walk:
         entries += [at for register in one.reads for at in self.space.numbers(state.get(register, 0), Mark.IMAGE_AT)]
         if not entries:
             raise UnreadableCode("it calls a function through a pointer")
+        self.callees[place.block.lines[-1].address].update(entries)
         for register in one.writes:
             state.pop(register, None)
         return [place.call(entry) for entry in entries]

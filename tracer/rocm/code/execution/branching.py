@@ -6,10 +6,13 @@ from hipscope.tracer.rocm.code.execution.formulas import Bits, Formula, Numbers,
 from hipscope.tracer.rocm.code.execution.merging import widened
 from hipscope.tracer.rocm.code.execution.waves import Waves
 from hipscope.tracer.rocm.code.flow import Place
+from hipscope.tracer.rocm.code.instructions import parse
 from hipscope.tracer.rocm.code.kernel import UnreadableCode
-from hipscope.tracer.rocm.code.operands import SCC, VCC
+from hipscope.tracer.rocm.code.opcodes import FORGET
+from hipscope.tracer.rocm.code.operands import EXEC, SCC, VCC
 
 _TAKEN_IF_SET = {"scc1": True, "scc0": False, "vccnz": True, "vccz": False, "execnz": True, "execz": False}
+_ELSE = ("s_andn2_saveexec", "s_and_not1_saveexec", "s_or_saveexec")
 
 
 def branched(place: Place, waves: Waves, test: str) -> list[tuple[Place, Waves]]:
@@ -53,7 +56,11 @@ def _on_data(
     A loop is left once one more round would show nothing new.
     """
     if if_set.can_finish != if_clear.can_finish:
+        if is_on_exec and if_clear.can_finish:
+            _clear_doubtful(waves, EXEC)
         return waves, if_set if if_set.can_finish else if_clear
+    if is_on_exec and (others := _lanes_of_failing_else(if_clear, waves.lanes)) is not None:
+        _clear_doubtful(waves, others)
     leaving = next((way for way in (if_clear, if_set) if way.loops[: len(place.loops)] != place.loops), None)
     if leaving:
         depth = sum(own == other for own, other in zip(place.loops, leaving.loops, strict=False))
@@ -65,6 +72,29 @@ def _on_data(
             waves = wider
         waves.rounds[key] = Waves(waves.lanes, dict(waves.scalars), dict(waves.vectors), waves.path)
     return waves, if_set if is_on_exec else None
+
+
+def _lanes_of_failing_else(place: Place, lanes: int) -> int | None:
+    """The register of the mask that the block switches to, if those lanes go on to a trap."""
+    lines = place.block.lines
+    switch = next((line.text for line in lines if not line.text.startswith(FORGET)), "")
+    if not switch.startswith(_ELSE) or not lines[-1].text.startswith("s_cbranch_exec"):
+        return None
+    entered = place.successors()[lines[-1].text.startswith("s_cbranch_execz")]
+    return None if entered.can_finish else parse(switch, lanes).sources[0].register
+
+
+def _clear_doubtful(waves: Waves, mask: int) -> None:
+    """Every mask that depends on the same data then has the value that it has when those lanes are clear in this one."""
+    halves = map(waves.bits, range(mask, mask + waves.lanes // 32))
+    doubtful = [combined(lambda on, sure: on & ~sure, own, always(own)) for own in halves]
+    for register, bits in list(waves.scalars.items()):
+        excluded = doubtful[register % len(doubtful)]
+        if _variables(bits) & _variables(excluded):
+            held = always(combined(operator.or_, bits, excluded))
+            waves.set_scalars(
+                register, [combined(lambda own, out, held: own & ~out | held & out, bits, excluded, held)]
+            )
 
 
 def _variables(bits: Bits) -> set[int]:

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator
+from itertools import islice
 
 from hipscope.tracer.rocm.code.files.code_objects import CodeObject
 from hipscope.tracer.rocm.code.files.disassembler import Disassembler
@@ -14,6 +15,7 @@ from hipscope.tracer.rocm.code.operands import parse_operand
 MOST_INSTRUCTIONS = 250_000
 _REQUEST_BYTES = 8 << 10
 _LONGEST_ADDRESS_ARITHMETIC = 12
+_LONGEST_EPILOGUE = 100
 _WORD_ARITHMETIC: dict[str, Callable[..., int]] = {
     "s_add_u32": operator.add,
     "s_add_i32": operator.add,
@@ -100,9 +102,16 @@ class _Decoder:
         self._replaced[at] = f"{GOT_ADDRESS if target in self._code.address_table else ADDRESS} {pair}, {target:#x}"
         if self._code.is_code(target):
             self._starts.append(target)
-            after, text = next(one for one in self._run_from(at + self._decoded[at][0]) if "s_wait" not in one[1])
-            if text == f"s_setpc_b64 {pair}":  # a branch too long for its field, or a tail call
-                self._replaced[after] = f"s_branch {target:#x}"
+            self._resolve_jump(at + self._decoded[at][0], pair, target)
+
+    def _resolve_jump(self, start: int, pair: str, target: int) -> None:
+        """A branch too long for its field, or a tail call, which restores registers first."""
+        for address, text in islice(self._run_from(start), _LONGEST_EPILOGUE):
+            if text == f"s_setpc_b64 {pair}":
+                self._replaced[address] = f"s_branch {target:#x}"
+            writes = parse(text, self._interface.lanes).writes
+            if Line(address, text).ends_block or not writes.isdisjoint(parse_operand(pair).registers):
+                return
 
     def _mark_indexed(self, start: int) -> None:
         """Until the mode is switched off, gfx9's moves are those that later GPUs have opcodes for."""
