@@ -22,6 +22,7 @@ FAULTS = {
     ("grid-mismatch", "shade"),
     ("grid-mismatch", "paint"),
     ("uninitialised-read", "twice"),
+    ("uninitialised-read", "unpad"),
     ("uninitialised-read", "count_into"),
     ("use-after-free", "stop"),
 }

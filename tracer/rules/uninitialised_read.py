@@ -145,8 +145,8 @@ reduction over slices that no kernel wrote.
 | With no code: a const pointer into a buffer that nothing has been given | warning |
 
 It is silent for gaps among written bytes, for pinned and managed memory, and once something may have written the
-buffer unseen: a kernel that loads pointers from memory, another process, or the host, if the memory is fine-grained or an
-integrated GPU's. In a rank of a job, where a message may have filled the buffer, a finding is a note.
+buffer unseen: a kernel that loads pointers from memory, another process, or the host, if the memory is fine-grained
+or an integrated GPU's. In a rank of a job, where a message may have filled the buffer, a finding is a note.
 """,
     needs=coverage.EVERY_ARGUMENT,
     check=_check,

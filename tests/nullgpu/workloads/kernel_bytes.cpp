@@ -95,6 +95,16 @@ static void count_for_bytes() {
     download(out, N);
 }
 
+__global__ void unpad(float* out, const float* in) { out[thread()] = in[blockIdx.x * SIDE + threadIdx.x]; }
+
+static void count_for_width() {
+    constexpr int width = 100, height = 50;
+    float *in = device_array<float>(height * SIDE), *out = device_array<float>(height * width);
+    CHECK(hipMemset2D(in, SIDE * sizeof(float), 0, bug ? width : width * sizeof(float), height));
+    unpad<<<height, width>>>(out, in);
+    download(out, height * width);
+}
+
 __global__ void count_into(float* bins, const float* values) { atomicAdd(bins + int(values[thread()]), 1.f); }
 
 static void histogram() {
@@ -174,9 +184,9 @@ static void written_by_the_host() {
 int main(int count, char** words) {
     bug = Arguments{count, words}.choice(1, {"bug", "fixed"}) == "bug";
     one = new_stream(), other = new_stream();
-    for (auto step : {members, lambdas, slices, submatrices, atomics, overrun, flat_grid, count_for_bytes, histogram,
-                      large_narrow_grid, device_variable, printing_and_asserting, misleading, written_by_the_host,
-                      freed_member}) {
+    for (auto step : {members, lambdas, slices, submatrices, atomics, overrun, flat_grid, count_for_bytes,
+                      count_for_width, histogram, large_narrow_grid, device_variable, printing_and_asserting, misleading,
+                      written_by_the_host, freed_member}) {
         step();
         CHECK(hipDeviceSynchronize());
     }

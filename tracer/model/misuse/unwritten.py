@@ -100,7 +100,9 @@ def _reads_in(runner: Runner, rows: list[Row], undecided: set[str]) -> Iterator[
                 continue
             spans = unwritten(runner, (sure if only_updates else early) - written, map(party_of, writes))
             spans = spans or unwritten(runner, read[Mode.READ].sure - written, map(party_of, writes + own_writes))
-            if spans and (share := _share(runner, row, spans, sure, written, writes)):
+            if spans and writes and _is_wider_than_rows(sure, writes[-1]):
+                yield UnwrittenRead(row, spans, Share.LARGE, writes[-1])
+            elif spans and (share := _share(runner, row, spans, sure, written, writes)):
                 inside = written.within(sure.first, sure.end)
                 outside = spans - Spans.between(inside.first, inside.end) if inside else spans
                 yield UnwrittenRead(row, outside, share, writes[-1] if writes else None)
@@ -124,6 +126,14 @@ def _overwrites(runner: Runner, row: Row) -> bool:
     if row["direction"] != Direction.ATOMIC or row["shape"] is None:
         return True
     return any(one.is_exchange for one in runner.shapes.program(row["shape"]).code.points.values())
+
+
+def _is_wider_than_rows(read: Spans, write: Row) -> bool:
+    """The width of a 2D copy or fill was a count of elements. A kernel that reads all of the pitch may mean to."""
+    if write["is_kernel"] or (write["rows"] or 1) == 1:
+        return False
+    widths = [write["size_bytes"] * size_bytes for size_bytes in _ELEMENT_SIZES]
+    return any(read.size_bytes == width * write["rows"] for width in widths if width < write["stride_bytes"])
 
 
 def _share(runner: Runner, row: Row, spans: Spans, read: Spans, written: Spans, writes: list[Row]) -> Share | None:

@@ -85,7 +85,7 @@ def _lanes_of_failing_else(place: Place, lanes: int) -> int | None:
 
 
 def _clear_doubtful(waves: Waves, mask: int) -> None:
-    """Every mask that depends on the same data then has the value that it has when those lanes are clear in this one."""
+    """Every mask that depends on the same data takes the value that it has when those lanes are clear in this one."""
     halves = map(waves.bits, range(mask, mask + waves.lanes // 32))
     doubtful = [combined(lambda on, sure: on & ~sure, own, always(own)) for own in halves]
     for register, bits in list(waves.scalars.items()):
