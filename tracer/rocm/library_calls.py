@@ -33,6 +33,44 @@ _SOLVER = {
         hegvd hegvdj hegvdx hegvj hegvx hetrd
     """,
 }
+# After the handle, of the commonest routines. Their batched, 64-bit and mixed forms are recorded by the handle alone.
+_PARAMETERS = {
+    "axpy": "i scalar _ i _ i",
+    "copy swap": "i _ i _ i",
+    "scal": "i scalar _ i",
+    "dot dotc dotu": "i _ i _ i scalar",
+    "amax amin asum nrm2": "i _ i scalar",
+    "gemv": "option i i scalar _ i _ i scalar _ i",
+    "hemv symv": "option i scalar _ i _ i scalar _ i",
+    "trmv trsv": "option option option i _ i _ i",
+    "ger gerc geru": "i i scalar _ i _ i _ i",
+    "gemm": "option option i i i scalar _ i _ i scalar _ i",
+    "hemm symm": "option option i i scalar _ i _ i scalar _ i",
+    "herk syrk": "option option i i scalar _ i scalar _ i",
+    "trsm": "option option option option i i scalar _ i _ i",
+    "potf2 potrf potri": "option i _ i _",
+    "potrs": "option i i _ i _ i",
+    "getf2 getrf": "i i _ i _ _",
+    "geqr2 geqrf getf2_npvt getrf_npvt": "i i _ i _",
+}
+_PLAIN_TYPES = ("s", "d", "c", "z", "is", "id", "ic", "iz", "sc", "dz", "cs", "zd")
+_WITH_PARAMETERS = {
+    kind + name: f"handle {words}"
+    for names, words in _PARAMETERS.items()
+    for name in names.split()
+    for kind in _PLAIN_TYPES
+}
+_OPTIONS = {
+    111: ("operation", "none transpose conjugate_transpose"),
+    121: ("fill", "upper lower full"),
+    131: ("diagonal", "non_unit unit"),
+    141: ("side", "left right both"),
+}
+ROCBLAS_OPTIONS = {
+    value: f"rocblas_{kind}_{name}"
+    for first, (kind, names) in _OPTIONS.items()
+    for value, name in enumerate(names.split(), first)
+}
 
 
 def _typed(names_by_types: dict[str, str]) -> list[str]:
@@ -42,7 +80,8 @@ def _typed(names_by_types: dict[str, str]) -> list[str]:
 def _routines(library: str, names: list[str], mark: str = "") -> dict[str, str]:
     """All take the handle first."""
     forms = product(names, ("", "_batched", "_strided_batched"), ("", "_64"))
-    return {f"{library}_{name}{batch}{mark}{width}": "handle" for name, batch, width in forms}
+    whole = (f"{name}{batch}{mark}{width}" for name, batch, width in forms)
+    return {f"{library}_{name}": _WITH_PARAMETERS.get(name, "handle") for name in whole}
 
 
 LIBRARY_PROTOTYPES = {

@@ -7,12 +7,13 @@ Trailing parameters may be left out, and floating-point ones always are.
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_ADDRESSES = ("object", "stream", "event", "stop", "handle", "dst", "src", "_", "made", "pitch", "node", "comm")
+_OBJECTS = ("object", "stream", "event", "stop", "handle", "comm")
+_ADDRESSES = (*_OBJECTS, "dst", "src", "_", "made", "pitch", "node", "scalar")
 FORMATS = {
     **dict.fromkeys(_ADDRESSES, "q"),
     **dict.fromkeys(("size", "rows", "layers", "dpitch", "spitch", "n", "text"), "Q"),
     **dict.fromkeys(("gx", "gy", "gz", "ix", "iy", "iz", "bx", "by", "bz", "shared", "flags"), "I"),
-    **dict.fromkeys(("device", "i", "kind"), "i"),
+    **dict.fromkeys(("device", "i", "kind", "option"), "i"),
     **dict.fromkeys(("grid", "block"), "3I"),
     **dict.fromkeys(("count", "step", "src_count", "src_first", "dst_count", "dst_first"), "q"),
     **dict.fromkeys(("datatype", "reduction", "root"), "i"),
@@ -25,6 +26,7 @@ FORMATS = {
     gx, ix, bx    workgroups, work-items and the size of a workgroup along an axis
     dpitch        the distance between the rows at `dst`, and `spitch` at `src`
     _, n, i       any other pointer, size_t or int. `kind` is a hipMemcpyKind, and `text` a string
+    option        one of rocBLAS's enums. `scalar` points to a number, on the host or the GPU as the handle's mode says
     made, pitch   pointers to results. `node` points to hipKernelNodeParams
     comm, count   RCCL's communicator; with `datatype` and those after it, the columns of `collectives`
 """

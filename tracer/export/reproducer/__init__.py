@@ -8,8 +8,9 @@ from hipscope.tracer.base.errors import HipscopeError
 from hipscope.tracer.base.findings import Finding
 from hipscope.tracer.base.prose import listed
 from hipscope.tracer.export.reproducer import cpp
-from hipscope.tracer.export.reproducer.faults import RACES, RECIPES
+from hipscope.tracer.export.reproducer.faults import RECIPES
 from hipscope.tracer.export.reproducer.program import FIX_OPTION, Program
+from hipscope.tracer.export.reproducer.races import RACES
 from hipscope.tracer.export.reproducer.refusal import RECORD_AGAIN, Irreproducible
 from hipscope.tracer.export.scrubbing import without_folders
 from hipscope.tracer.model.calls.processes import processes
@@ -62,7 +63,7 @@ def _reproducer(run: Run, finding: Finding) -> Reproducer:
         raise Irreproducible(f"A log or a profiler's file has no kernel code. {RECORD_AGAIN}")
     program = Program(run, finding.processes[0], are_blocks_apart=finding.rule not in RACES)
     fix = RECIPES[finding.rule](program, finding)
-    build = f"hipcc {SOURCE} -o repro"
+    build = " ".join([f"hipcc {SOURCE} -o repro", *(f"-l{name}" for name in program.handles.libraries)])
     heading = [
         f"Build: {build}",
         f"{naming.label(finding)} {finding.title}",

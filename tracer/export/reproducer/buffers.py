@@ -88,7 +88,14 @@ class Buffers:
         for buffer in self._carved:
             if address - buffer.address in range(buffer.size_bytes):
                 return buffer
+        number = self._number_at(address, event, even_if_freed)
+        return None if number is None else self.numbered(number)
+
+    def holds(self, address: int, event: int) -> bool:
+        """Whether `holding` would find a live one. This adds none to the program."""
+        return self._number_at(address, event, even_if_freed=False) is not None
+
+    def _number_at(self, address: int, event: int, even_if_freed: bool) -> int | None:
         asked = pl.DataFrame({"process": self._process, "id": event, "address": [address, address - 1]})
         found = resolve(self._run, asked, blocks=self._are_blocks_apart).drop_nulls("buffer")
-        numbers = found.filter(pl.col("freed").is_null() | even_if_freed)["buffer"]
-        return self.numbered(numbers[0]) if len(numbers) else None
+        return next(iter(found.filter(pl.col("freed").is_null() | even_if_freed)["buffer"]), None)

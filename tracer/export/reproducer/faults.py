@@ -9,10 +9,11 @@ from typing import cast
 
 import polars as pl
 
-from hipscope.tracer.base.findings import Finding, GridPicture, MemoryPicture, RacePicture
+from hipscope.tracer.base.findings import Finding, GridPicture, MemoryPicture
 from hipscope.tracer.export.reproducer import cpp
 from hipscope.tracer.export.reproducer.kernels import NO_REPAIR, Repair
-from hipscope.tracer.export.reproducer.program import Program, Work
+from hipscope.tracer.export.reproducer.program import Program, Work, fault_of
+from hipscope.tracer.export.reproducer.races import RACES, race
 from hipscope.tracer.export.reproducer.refusal import Irreproducible
 from hipscope.tracer.model.access.accesses import accesses
 from hipscope.tracer.model.access.bounds import with_bounds
@@ -30,38 +31,6 @@ from hipscope.tracer.model.objects.replays import replays
 from hipscope.tracer.tables.events import GRAPH_NODES, KERNEL_ARGS
 
 
-def _fault(finding: Finding) -> str:
-    return f"THE FAULT: {finding.title}."
-
-
-def _race(program: Program, finding: Finding) -> str:
-    race = cast(RacePicture, finding.picture)
-    first, second = (program.work(event, race.buffer) for event in (race.first, race.second))
-    if first.call["id"] == second.call["id"]:
-        return _race_in_graph(program, finding, race)
-    program.perform(first)
-    program.note(_fault(finding))
-    program.order(first, second, condition="fixed")
-    program.perform(second)
-    return f"It makes {second.name} wait for {first.name}."
-
-
-def _race_in_graph(program: Program, finding: Finding, race: RacePicture) -> str:
-    """The evidence names the two captured calls, which tell copies and fills apart."""
-    first, second = (program.work(event, race.buffer) for event in (race.first, race.second))
-    first, second = (
-        work if work.is_kernel else replace(work, row=find_event(program.run, cited.event))
-        for work, cited in zip((first, second), finding.evidence[2:4], strict=True)
-    )
-    origin, branch = program.stream(race.first_stream), program.stream(race.second_stream)
-    fork = f"order_after({branch.name}, {origin.name});"
-    lines = [fork, program.statement(first, origin), *cpp.comment(_fault(finding)), f"if (fixed) {fork}"]
-    lines += program.statement(second, branch), f"order_after({origin.name}, {branch.name});"
-    stream = program.stream(first.stream)
-    program.add(cpp.checked("hipGraphLaunch", program.graph(origin, lines), stream.name), stream.device)
-    return f"It adds an edge from {first.name} to {second.name}."
-
-
 def _in_order(program: Program, finding: Finding, faulty: Work, repair: Repair = NO_REPAIR) -> None:
     """The faulty step among the other work that the evidence cites."""
     touching = set(accesses(program.run).filter(~pl.col("name").str.contains("^hipMalloc"))["event"])
@@ -71,7 +40,7 @@ def _in_order(program: Program, finding: Finding, faulty: Work, repair: Repair =
     for previous, work in zip([steps[0], *steps], steps, strict=False):
         program.order(previous, work)
         if work is faulty:
-            program.note(_fault(finding))
+            program.note(fault_of(finding))
         program.perform(work, repair if work is faulty else NO_REPAIR)
 
 
@@ -157,7 +126,7 @@ def _freed(program: Program, finding: Finding, work: Work) -> str:
     program.note(f"{call.get('name', 'Its allocator')} frees it{f' at {site}' if (site := call.get('site')) else ''}")
     program.add(f"if (!fixed) {buffer.release()}", buffer.device)
     program.wait_for_all()
-    program.note(_fault(finding))
+    program.note(fault_of(finding))
     program.perform(work)
     return f"It keeps {buffer.name}."
 
@@ -188,16 +157,15 @@ def _duplicated_arguments(program: Program, finding: Finding) -> str:
     own, other = (
         replace(replay, row=find_event(program.run, node), given=node) for node in (intended, others.sort()[-1])
     )
-    program.note(f"{_fault(finding)} A runtime with this defect gives it those of graph2.")
+    program.note(f"{fault_of(finding)} A runtime with this defect gives it those of graph2.")
     program.perform(own)
     program.wait_for_all()
     program.perform(other, Repair(has_own_code=True))
     return "It gives each graph a copy of the kernel of its own."
 
 
-RACES = ("stream-race", "null-stream-race", "workspace-overlap")
 RECIPES: dict[str, Callable[[Program, Finding], str | None]] = {
-    **dict.fromkeys(RACES, _race),
+    **dict.fromkeys(RACES, race),
     "grid-mismatch": _grid,
     "out-of-bounds": _out_of_bounds,
     "workspace-overrun": _workspace_overrun,

@@ -26,6 +26,12 @@ hipFunction_t load(const char* file, const char* symbol) {
     "Struct": """
 template <size_t Words> struct Struct { uint64_t words[Words]; };
 """,
+    "Array": """
+struct Array { void* address; template <class T> operator T*() { return static_cast<T*>(address); } };
+""",
+    "One": """
+struct One { template <class T> operator T*() { return new T(1); } };
+""",
     "launch": """
 template <class... Arguments>
 void launch(hipFunction_t kernel, dim3 grid, dim3 block, unsigned shared, hipStream_t stream, Arguments... arguments) {
@@ -57,5 +63,5 @@ template <class Work> hipGraphExec_t graph_of(hipStream_t stream, Work work) {
 
 def helpers_for(lines: list[str]) -> list[str]:
     code = "\n".join(line for line in lines if not line.lstrip().startswith("//"))
-    used = [text for name, text in _HELPERS.items() if re.search(rf"\b{name}[(<]", code)]
+    used = [text for name, text in _HELPERS.items() if re.search(rf"\b{name}[(<{{]", code)]
     return "".join([_CHECK, *used]).splitlines()

@@ -6,12 +6,14 @@ from itertools import permutations
 
 import polars as pl
 
+from hipscope.tracer.base.findings import Finding
 from hipscope.tracer.export.reproducer import cpp
 from hipscope.tracer.export.reproducer.buffers import Buffers
 from hipscope.tracer.export.reproducer.helpers import helpers_for
 from hipscope.tracer.export.reproducer.kernels import NO_REPAIR, Kernels, Repair
 from hipscope.tracer.export.reproducer.moves import move
 from hipscope.tracer.export.reproducer.refusal import Irreproducible
+from hipscope.tracer.export.reproducer.routines import Handles, Routine
 from hipscope.tracer.export.scrubbing import without_folders
 from hipscope.tracer.model.access.accesses import accesses
 from hipscope.tracer.model.access.terms import ACCESS
@@ -27,6 +29,7 @@ from hipscope.tracer.rocm.calls import ACTIONS, Action
 from hipscope.tracer.tables.events import CALLS, DISPATCHES
 
 FIX_OPTION = "--fix"
+_BLOCKING, _NON_BLOCKING = "hipStreamDefault", "hipStreamNonBlocking"
 _ENABLE_PEER = "hipDeviceEnablePeerAccess"
 Line = tuple[int | None, str]
 """The device that must be current for it, if any, and its text."""
@@ -36,6 +39,10 @@ Line = tuple[int | None, str]
 class Stream:
     name: str
     device: int | None
+
+    @property
+    def is_null(self) -> bool:
+        return self.name == "nullptr"
 
 
 @dataclass(frozen=True)
@@ -63,11 +70,16 @@ class Work:
         return naming.kernel(self.row["kernel"] if self.is_kernel else self.row["name"])
 
 
+def fault_of(finding: Finding) -> str:
+    return f"THE FAULT: {finding.title}."
+
+
 class Program:
     def __init__(self, run: Run, process: int, *, are_blocks_apart: bool) -> None:
         self.run, self.process = run, process
         self.buffers = Buffers(run, process, are_blocks_apart=are_blocks_apart)
         self.kernels = Kernels(run, self.buffers)
+        self.handles = Handles(self.buffers)
         self._streams: dict[str, Line] = {}
         self._graphs: list[Line] = []
         self._steps: list[Line] = []
@@ -100,10 +112,11 @@ class Program:
         kind, device = streams(self.run).filter(process=self.process, stream=number).select("kind", "device").row(0)
         if kind == StreamKind.NULL:
             return Stream("nullptr", device)
-        return self._new_stream(f"stream{number}", device, is_blocking=kind != StreamKind.NON_BLOCKING)
+        return self._new_stream(
+            f"stream{number}", device, _NON_BLOCKING if kind == StreamKind.NON_BLOCKING else _BLOCKING
+        )
 
-    def _new_stream(self, name: str, device: int | None, *, is_blocking: bool) -> Stream:
-        flags = "hipStreamDefault" if is_blocking else "hipStreamNonBlocking"
+    def _new_stream(self, name: str, device: int | None, flags: str) -> Stream:
         self._streams[name] = device, f"hipStream_t {name} = new_stream({flags});"
         return Stream(name, device)
 
@@ -127,7 +140,7 @@ class Program:
     def graph_of(self, work: Work, repair: Repair = NO_REPAIR) -> str:
         """A graph with that one node."""
         device = self.stream(work.stream).device
-        origin = self._new_stream(f"capturing{device or ''}", device, is_blocking=False)
+        origin = self._new_stream(f"capturing{device or ''}", device, _NON_BLOCKING)
         return self.graph(origin, [self.statement(work, origin, repair)])
 
     def perform(self, work: Work, repair: Repair = NO_REPAIR, *, condition: str = "") -> None:
@@ -138,6 +151,15 @@ class Program:
         else:
             statement = self.statement(work, stream, repair)
         self.add(f"if ({condition}) {statement}" if condition else statement, stream.device)
+
+    def call(self, routine: Routine) -> None:
+        stream = self.stream(routine.stream)
+        for statement in self.handles.statements(routine, stream.name, stream.device):
+            self.add(statement, stream.device)
+
+    def block_with_fix(self, number: int | None) -> None:
+        if not (stream := self.stream(number)).is_null:
+            self._new_stream(stream.name, stream.device, cpp.switched(_NON_BLOCKING, _BLOCKING))
 
     def origin_of(self, work: Work) -> str:
         outer = find_event(self.run, work.call["parent"]) or work.call
@@ -176,7 +198,14 @@ class Program:
         switch = f'const bool fixed = argc > 1 && !std::strcmp(argv[1], "{FIX_OPTION}");'
         main = ["int main(int argc, char** argv) {", cpp.INDENT + switch] if has_fix else ["int main() {"]
         main += (piece for line in cpp.indented(body) for piece in cpp.folded(line))
-        headers = ["hip/hip_runtime.h", "cstdint", "cstdio", "cstdlib", "cstring"]
+        headers = [
+            "hip/hip_runtime.h",
+            *(f"{name}/{name}.h" for name in self.handles.libraries),
+            "cstdint",
+            "cstdio",
+            "cstdlib",
+            "cstring",
+        ]
         return [*(f"#include <{name}>" for name in headers), *helpers_for(body), "", *main, "}"]
 
     def _set_up(self) -> Iterator[Line]:
@@ -184,6 +213,7 @@ class Program:
             for device, peer in permutations(self._devices(), 2):
                 yield device, cpp.checked(_ENABLE_PEER, str(peer), "0")
         yield from self._streams.values()
+        yield from self.handles.set_up()
         yield from self.kernels.set_up()
         if names := [f"*{buffer.name}" for buffer in self.buffers]:
             yield None, f"char {', '.join(names)};"

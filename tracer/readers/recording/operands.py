@@ -10,6 +10,7 @@ import polars as pl
 from hipscope.tracer.readers.recording.definitions import Definitions, Function
 from hipscope.tracer.readers.runtime.operands import NUMBER_COLUMNS, POINTER_COLUMNS, TRIPLES, adjusted
 from hipscope.tracer.rocm.collectives import REDUCTIONS, TYPES
+from hipscope.tracer.rocm.library_calls import ROCBLAS_OPTIONS
 from hipscope.tracer.rocm.prototypes import ADDRESSES, FORMATS, NULL_STREAM_WORD
 from hipscope.tracer.tables.schema import BLOCK, GROUPS
 
@@ -35,7 +36,12 @@ _COPY_KINDS = {
     4: "hipMemcpyDefault",
     1024: "hipMemcpyDeviceToDeviceNoCU",
 }
-_NAMED = {"kind": _COPY_KINDS, "datatype": dict(enumerate(TYPES)), "reduction": dict(enumerate(REDUCTIONS))}
+_NAMED = {
+    "kind": _COPY_KINDS,
+    "datatype": dict(enumerate(TYPES)),
+    "reduction": dict(enumerate(REDUCTIONS)),
+    "option": ROCBLAS_OPTIONS,
+}
 _LABELLED = ("stream", "event", "handle", "comm")
 
 
