@@ -10,14 +10,17 @@ from hipscope.tracer.model.run import Run
 from hipscope.tracer.tables.events import DEVICES
 from hipscope.views.reports.markdown import as_text, fenced, finding_blocks
 
+_MOST_COMPILERS = 4
+
 
 def bug_report(run: Run, report: Report, made: Reproducer) -> str:
     blocks = [
         f"# {as_text(made.finding.title)}",
-        "\n".join(f"- {as_text(f'{name}: {value}')}" for name, value in _machine(run, made.finding.processes[0])),
+        "\n".join(f"- {as_text(f'{name}: {value}')}" for name, value in _versions(run, made)),
         "## What is wrong",
-        "This is what was found in the original program.",
-        *finding_blocks(report, made.finding),
+        f"hipscope reported this {made.finding.severity} in a recording of the original program. Buffers and streams "
+        f"have the same numbers in `{SOURCE}`.",
+        *finding_blocks(report, made.finding)[1:],
         "## To reproduce it",
         f"`{SOURCE}` has only the steps that this needs. Run these commands in its folder. hipscope reports "
         f"`{made.finding.rule}` again, although `./repro` by itself may print nothing.",
@@ -40,11 +43,13 @@ def contents(made: Reproducer) -> str:
     return f"The folder holds kernel code ({', '.join(made.code_objects)}), for the recorded kind of GPU only. {data}"
 
 
-def _machine(run: Run, process: int) -> list[tuple[str, str]]:
+def _versions(run: Run, made: Reproducer) -> list[tuple[str, str]]:
+    process = made.finding.processes[0]
     devices = run.recorded(DEVICES).filter(process=process).select("name", "arch").unique(maintain_order=True)
     gpus = [", ".join(filter(None, row)) for row in devices.collect().rows()]
     return [
         ("GPU", "; ".join(filter(None, gpus)) or "unknown"),
         ("HIP", process_row(run, process)["hip_version"] or "unknown"),
+        *(("Kernels' compiler", name) for name in made.compilers[:_MOST_COMPILERS]),
         ("hipscope", version("hipscope")),
     ]

@@ -30,6 +30,8 @@ class Reproducer:
     source: str
     code_objects: dict[str, bytes]
     """By the name of their file."""
+    compilers: list[str]
+    """Those that made the code objects."""
     build: str
     """The command."""
     fix: str | None
@@ -71,7 +73,8 @@ def _reproducer(run: Run, finding: Finding) -> Reproducer:
         f"./repro {FIX_OPTION} applies the fix. {fix}" if fix else "",
     ]
     lines = [*(line for text in heading for line in cpp.comment(text)), *program.source(has_fix=bool(fix))]
-    return Reproducer(_shareable(finding), "\n".join(lines) + "\n", program.kernels.files(), build, fix)
+    kernels = program.kernels
+    return Reproducer(_shareable(finding), "\n".join(lines) + "\n", kernels.files(), kernels.compilers(), build, fix)
 
 
 def _shareable(finding: Finding) -> Finding:

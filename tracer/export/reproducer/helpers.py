@@ -24,12 +24,15 @@ hipFunction_t load(const char* file, const char* symbol) {
 }
 """,
     "Struct": """
+// An argument that is passed by value, in words of 8 bytes. Those left out are 0.
 template <size_t Words> struct Struct { uint64_t words[Words]; };
 """,
     "Array": """
+// A pointer to whichever type the routine takes.
 struct Array { void* address; template <class T> operator T*() { return static_cast<T*>(address); } };
 """,
     "One": """
+// A scalar on the host. Its value was not recorded.
 struct One { template <class T> operator T*() { return new T(1); } };
 """,
     "launch": """

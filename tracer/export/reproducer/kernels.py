@@ -51,6 +51,9 @@ class Kernels:
     def files(self) -> dict[str, bytes]:
         return {file.name: trimmed(file.code, file.symbols) for file in self._files.values()}
 
+    def compilers(self) -> list[str]:
+        return list(dict.fromkeys(name for file in self._files.values() for name in file.code.compilers))
+
     def set_up(self) -> Iterator[tuple[int | None, str]]:
         return ((device, f"hipFunction_t {name} = {load};") for (device, load), name in self._variables.items())
 
@@ -92,7 +95,9 @@ class Kernels:
             raise Irreproducible(f"The capture lacks the grid of {name}.")
 
     def _free_name(self, kernel: str) -> str:
-        stem = f"{cpp.identifier(bare_name(kernel)).removesuffix('_kernel') or 'a'}_kernel"
+        """The word `kernel` keeps it apart from keywords, macros and the program's other names."""
+        stem = cpp.identifier(bare_name(kernel)) or "a"
+        stem = stem if "_kernel" in stem else f"{stem}_kernel"
         return f"{stem}{len(self._variables) + 1}" if stem in self._variables.values() else stem
 
 

@@ -44,6 +44,9 @@ class Stream:
     def is_null(self) -> bool:
         return self.name == "nullptr"
 
+    def __str__(self) -> str:
+        return f"the null stream{f' of GPU {self.device}' if self.device else ''}" if self.is_null else self.name
+
 
 @dataclass(frozen=True)
 class Work:

@@ -22,11 +22,11 @@ def race(program: Program, finding: Finding) -> str:
         _warm_up(program, routines)
     if stray := [work for work in (first, second) if _strays(program, work, routines)]:
         return _in_library(program, finding, [first, second], stray[0], routines)
-    names = [_perform(program, first, routines)]
+    _perform(program, first, routines)
     program.note(fault_of(finding))
     program.order(first, second, condition="fixed")
-    names.append(_perform(program, second, routines))
-    return f"It makes {names[1]} wait for {names[0]}."
+    _perform(program, second, routines)
+    return f"It makes {program.stream(second.stream)} wait for {program.stream(first.stream)}."
 
 
 def _routines(program: Program, *sides: Work) -> dict[int, Routine]:
@@ -51,14 +51,12 @@ def _strays(program: Program, work: Work, routines: dict[int, Routine]) -> bool:
     return routine is not None and program.stream(work.stream).is_null and routine.stream is not None
 
 
-def _perform(program: Program, work: Work, routines: dict[int, Routine]) -> str:
-    """Returns the name of the step."""
-    if (routine := routines.get(work.call["parent"])) is None:
+def _perform(program: Program, work: Work, routines: dict[int, Routine]) -> None:
+    if routine := routines.get(work.call["parent"]):
+        program.note(program.origin_of(work))
+        program.call(routine)
+    else:
         program.perform(work)
-        return work.name
-    program.note(program.origin_of(work))
-    program.call(routine)
-    return str(routine.call["name"])
 
 
 def _in_library(

@@ -55,6 +55,8 @@ class Handles:
         self._buffers = buffers
         self._names: dict[int, tuple[int | None, str]] = {}
         self._domains: set[str] = set()
+        self._settings: dict[tuple[str, str], tuple[str, ...]] = {}
+        """By handle and the function that sets them."""
 
     @property
     def libraries(self) -> list[str]:
@@ -75,14 +77,19 @@ class Handles:
         call = routine.call
         self._domains |= {call["domain"], "rocblas"}
         _, handle = self._names.setdefault(call["handle_address"], (device, f"handle{len(self._names) + 1}"))
-        yield cpp.checked("rocblas_set_stream", handle, stream)
+        yield from self._set(handle, "rocblas_set_stream", stream)
         if call["dst"]:
             workspace = self._pointer(call["dst"], call)
-            yield cpp.checked("rocblas_set_workspace", handle, str(workspace), str(call["size_bytes"]))
+            yield from self._set(handle, "rocblas_set_workspace", str(workspace), str(call["size_bytes"]))
         if scalars := [self._pointer(int(text, 16), call) for role, text in routine.operands if role == "scalar"]:
             mode = "device" if scalars[0] else "host"
-            yield cpp.checked("rocblas_set_pointer_mode", handle, f"rocblas_pointer_mode_{mode}")
+            yield from self._set(handle, "rocblas_set_pointer_mode", f"rocblas_pointer_mode_{mode}")
         yield cpp.checked(call["name"], handle, *(self._operand(role, text, call) for role, text in routine.operands))
+
+    def _set(self, handle: str, function: str, *setting: str) -> Iterator[str]:
+        if self._settings.get((handle, function)) != setting:
+            self._settings[handle, function] = setting
+            yield cpp.checked(function, handle, *setting)
 
     def _operand(self, role: str, text: str, call: Row) -> str:
         if role in ("i", "option"):

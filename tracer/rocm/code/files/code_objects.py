@@ -75,6 +75,14 @@ class CodeObject:
     def symbols(self) -> list[str]:
         return list(self._kernels)
 
+    @property
+    def compilers(self) -> list[str]:
+        """As they name themselves. The device libraries may have been built by another than the kernels."""
+        with reading("its code object"):
+            section = self.elf.get_section_by_name(".comment")
+            lines = section.data().decode(errors="replace").split("\0") if section else []
+        return [line for line in lines if " version " in line]
+
     def arguments(self, symbol: str) -> tuple[Argument, ...]:
         described = self._described(symbol).args
         return tuple(Argument(one.offset, one.size, one.value_kind, one.name, one.type_name) for one in described)
