@@ -31,10 +31,10 @@ FAULTS = [
 HOSTILE = 'x\\\n#error a ??/\n*/ " <script> [a](b) \u202e\r#error b \\'
 
 
-def recorded(nullgpu, capture, commands):
+def recorded(nullgpu, capture, commands, *options, **variables):
     """One recording of them all, since each costs seconds."""
-    command = [HIPSCOPE, "record", "-o", capture, "--", "sh", "-ec", "; ".join(commands)]
-    subprocess.run(command, env=nullgpu.variables(), capture_output=True, timeout=TIMEOUT_S, check=True)
+    command = [HIPSCOPE, "record", "-o", capture, *options, "--", "sh", "-ec", "; ".join(commands)]
+    subprocess.run(command, env=nullgpu.variables() | variables, capture_output=True, timeout=TIMEOUT_S, check=True)
     return open_run([capture])
 
 
@@ -55,17 +55,27 @@ def finding_of(run, rule, key):
     return found
 
 
+def built(nullgpu, made, folder):
+    """Returns the command that runs it."""
+    assert len(made.source.splitlines()) <= 120
+    folder.mkdir()
+    for name, data in {"repro.cpp": made.source.encode(), **made.code_objects}.items():
+        (folder / name).write_bytes(data)
+    nullgpu.host_program(folder, "-trigraphs", *re.match(r"// Build: hipcc (.*)", made.source)[1].split())
+    return f"cd {shlex.quote(str(folder))}; ./repro"
+
+
+def kernels_kept(made):
+    (code,) = map(CodeObject, made.code_objects.values())
+    return {name for name in code.symbols if any(code.read(code.exported[name].start, 16))}
+
+
 @pytest.mark.nullgpu
 def test_each_gives_its_finding_again_and_none_with_its_fix(nullgpu, run, tmp_path):
     findings, commands = [finding_of(run, *fault) for fault in FAULTS], []
     for number, finding in enumerate(findings):
-        made, folder = reproducer(run, replace(finding, title=HOSTILE)), tmp_path / str(number)
-        assert len(made.source.splitlines()) <= 120
-        folder.mkdir()
-        for name, data in {"repro.cpp": made.source.encode(), **made.code_objects}.items():
-            (folder / name).write_bytes(data)
-        nullgpu.host_program(folder, "-trigraphs", *re.match(r"// Build: hipcc (.*)", made.source)[1].split())
-        commands.append(f"cd {shlex.quote(str(folder))}; ./repro; ./repro --fix")
+        command = built(nullgpu, reproducer(run, replace(finding, title=HOSTILE)), tmp_path / str(number))
+        commands += command, f"{command} --fix"
     again = check(recorded(nullgpu, tmp_path / "again", commands)).findings
     assert {(one.processes, one.severity, one.fingerprint) for one in again if one.rule != "slow-call"} == {
         ((2 * number,), one.severity, one.fingerprint) for number, one in enumerate(findings)
@@ -79,9 +89,43 @@ def test_a_launch_keeps_its_arguments_and_only_its_kernels_code(run):
     assert "launch(decay_kernel, 4, 256, 0, stream1, Struct<2>{1000, uint64_t(buf1)}, 0.9f);" in re.sub(
         r"0x[0-9a-f]+000003e8", "1000", made.source
     )  # the padding after `count` may hold anything
-    (code,) = map(CodeObject, made.code_objects.values())
-    kept = {name for name in code.symbols if any(code.read(code.exported[name].start, 16))}
-    assert kept == {"_Z5decay6Vectorf", "_Z7reversePf"}
+    assert kernels_kept(made) == {"_Z5decay6Vectorf", "_Z7reversePf"}
+
+
+@pytest.mark.nullgpu
+def test_a_race_between_library_calls_is_made_by_those_calls(run):
+    made = reproducer(run, finding_of(run, "workspace-overlap", "rocblas_dot"))
+    assert (made.build, made.code_objects) == ("hipcc repro.cpp -o repro -lrocblas", {})
+    assert "CHECK(rocblas_sdot(handle1, 1048576, Array{buf1}, 1, Array{buf2}, 1, Array{buf3}));" in made.source
+
+
+@pytest.fixture(scope="module")
+def training(nullgpu, capture):
+    commands = [shlex.join(nullgpu.command(f"training {mode}")) for mode in ("overflow 2", "masked 1", "bad-input 1")]
+    return recorded(nullgpu, capture.with_name("training"), commands, "--values", **nullgpu.running_kernels("training"))
+
+
+@pytest.mark.nullgpu
+def test_made_up_inputs_give_the_nan_again(nullgpu, training, tmp_path):
+    finding = finding_of(training, "bad-value", "normalise")
+    made = reproducer(training, finding)
+    assert "hipscope record --values -- ./repro" in bug_report(training, check(training), made)
+    command = f"{built(nullgpu, made, tmp_path / 'out')} >printed"
+    again = recorded(nullgpu, tmp_path / "again", [command], "--values", **nullgpu.running_kernels("training"))
+    assert finding_of(again, "bad-value", "").fingerprint == finding.fingerprint
+    assert "came from exponentiate" in finding_of(again, "bad-value", "").explanation
+    assert re.match(r"Of 1000 results, [1-9]\d* are NaN", (tmp_path / "out/printed").read_text())
+
+
+@pytest.mark.nullgpu
+def test_a_kernel_that_only_a_later_process_launched_has_its_code(training):
+    assert kernels_kept(reproducer(training, finding_of(training, "bad-value", "mask"))) == {"_Z4maskPfi"}
+
+
+@pytest.mark.nullgpu
+def test_an_uploaded_nan_is_refused(training):
+    with pytest.raises(HipscopeError, match="No launch is seen to make it"):
+        reproducer(training, finding_of(training, "bad-value", "hipMemcpy"))
 
 
 @pytest.mark.nullgpu
@@ -91,7 +135,7 @@ def test_the_command_writes_the_folder_and_says_what_it_holds(run, capture, hips
     assert "made-up data" in result.err
     assert {path.name for path in (tmp_path / "out").iterdir()} == {"repro.cpp", "README.md", "kernels-1.hsaco"}
     readme = (tmp_path / "out/README.md").read_text("utf-8")
-    for fact in ("gfx90a", "HIP: ", "expected 4×1×1", "hipcc repro.cpp -o repro", "./repro --fix"):
+    for fact in ("gfx90a", "HIP: ", "clang version", "expected 4×1×1", "hipcc repro.cpp -o repro", "./repro --fix"):
         assert fact in readme
     assert str(capture.parent) not in readme
 

@@ -22,18 +22,16 @@ def bug_report(run: Run, report: Report, made: Reproducer) -> str:
         f"have the same numbers in `{SOURCE}`.",
         *finding_blocks(report, made.finding)[1:],
         "## To reproduce it",
-        f"`{SOURCE}` has only the steps that this needs. Run these commands in its folder. hipscope reports "
-        f"`{made.finding.rule}` again, although `./repro` by itself may print nothing.",
-        fenced([made.build, "hipscope record -- ./repro"], "sh"),
+        f"`{SOURCE}` has only the steps that this needs. Run these commands in its folder. The program needs no "
+        f"hipscope, but may print nothing by itself. Recorded, it gives `{made.finding.rule}` again.",
+        fenced([made.build, "./repro", made.record], "sh"),
+        as_text(made.caveat),
     ]
     if made.fix:
-        blocks += f"`{FIX_OPTION}` applies the fix, and the finding goes. {as_text(made.fix)}", _with_fix()
+        blocks.append(f"`{FIX_OPTION}` applies the fix, and the finding goes. {as_text(made.fix)}")
+        blocks.append(fenced([f"{made.record} {FIX_OPTION}"], "sh"))
     blocks += "## What this folder holds", contents(made)
-    return "\n\n".join(blocks) + "\n"
-
-
-def _with_fix() -> str:
-    return fenced([f"hipscope record -- ./repro {FIX_OPTION}"], "sh")
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def contents(made: Reproducer) -> str:

@@ -33,7 +33,10 @@ class Reproducer:
     compilers: list[str]
     """Those that made the code objects."""
     build: str
-    """The command."""
+    record: str
+    """The commands that build it, and that give its finding."""
+    caveat: str
+    """How it differs from the original, where that may matter."""
     fix: str | None
     """What `FIX_OPTION` does. None if no change to the program is known to help."""
 
@@ -73,8 +76,16 @@ def _reproducer(run: Run, finding: Finding) -> Reproducer:
         f"./repro {FIX_OPTION} applies the fix. {fix}" if fix else "",
     ]
     lines = [*(line for text in heading for line in cpp.comment(text)), *program.source(has_fix=bool(fix))]
-    kernels = program.kernels
-    return Reproducer(_shareable(finding), "\n".join(lines) + "\n", kernels.files(), kernels.compilers(), build, fix)
+    return Reproducer(
+        finding=_shareable(finding),
+        source="\n".join(lines) + "\n",
+        code_objects=program.kernels.files(),
+        compilers=program.kernels.compilers(),
+        build=build,
+        record=" ".join(filter(None, ["hipscope record", program.record_option, "-- ./repro"])),
+        caveat=program.caveat,
+        fix=fix,
+    )
 
 
 def _shareable(finding: Finding) -> Finding:

@@ -1,6 +1,6 @@
 """For each kind of finding, the steps that show it and the change that mends it.
 
-Each function adds those steps to a program, and returns a sentence on what its switch does.
+Each function adds those steps to a program, and returns a sentence on what its switch does, if it has one.
 """
 
 from collections.abc import Callable
@@ -15,6 +15,8 @@ from hipscope.tracer.export.reproducer.kernels import NO_REPAIR, Repair
 from hipscope.tracer.export.reproducer.program import Program, Work, fault_of
 from hipscope.tracer.export.reproducer.races import RACES, race
 from hipscope.tracer.export.reproducer.refusal import Irreproducible
+from hipscope.tracer.export.reproducer.routines import routine_of
+from hipscope.tracer.export.reproducer.values import bad_value
 from hipscope.tracer.model.access.accesses import accesses
 from hipscope.tracer.model.access.bounds import with_bounds
 from hipscope.tracer.model.access.terms import ACCESS
@@ -29,6 +31,7 @@ from hipscope.tracer.model.objects.graphs import graphs
 from hipscope.tracer.model.objects.memory import allocations
 from hipscope.tracer.model.objects.replays import replays
 from hipscope.tracer.tables.events import GRAPH_NODES, KERNEL_ARGS
+from hipscope.tracer.tables.schema import GROUPS
 
 
 def _in_order(program: Program, finding: Finding, faulty: Work, repair: Repair = NO_REPAIR) -> None:
@@ -147,6 +150,12 @@ def _stale_graph(program: Program, finding: Finding) -> str:
     return _freed(program, finding, program.node(use, finding.event or 0))
 
 
+def _as_given(program: Program, replay: Work, node: int) -> Work:
+    """A node that was added by hand is recorded without its grid."""
+    row = find_event(program.run, node)
+    return replace(replay, row=replay.row | {"id": node} if row[GROUPS[0]] is None else row, given=node)
+
+
 def _duplicated_arguments(program: Program, finding: Finding) -> str:
     replay = _faulty_work(program, finding)
     intended = replays(program.run).filter(id=finding.event)["intended"].item()
@@ -154,14 +163,20 @@ def _duplicated_arguments(program: Program, finding: Finding) -> str:
     others = nodes.filter(process=program.process, role="intended", kernel=replay.row["kernel"]).collect()["id"]
     if intended is None or others.is_empty():
         raise Irreproducible("The capture does not show the two nodes whose arguments are mixed up.")
-    own, other = (
-        replace(replay, row=find_event(program.run, node), given=node) for node in (intended, others.sort()[-1])
-    )
+    own, other = (_as_given(program, replay, node) for node in (intended, others.sort()[-1]))
     program.note(f"{fault_of(finding)} A runtime with this defect gives it those of graph2.")
     program.perform(own)
     program.wait_for_all()
     program.perform(other, Repair(has_own_code=True))
     return "It gives each graph a copy of the kernel of its own."
+
+
+def _refused_call(program: Program, finding: Finding) -> None:
+    routine = routine_of(program.run, find_event(program.run, finding.event))
+    if routine is None or not program.handles.can_call(routine):
+        raise Irreproducible("The capture does not hold all that the call was given.")
+    program.note(fault_of(finding))
+    program.call(routine)
 
 
 RECIPES: dict[str, Callable[[Program, Finding], str | None]] = {
@@ -173,4 +188,6 @@ RECIPES: dict[str, Callable[[Program, Finding], str | None]] = {
     "use-after-free": _use_after_free,
     "graph-stale-pointer": _stale_graph,
     "graph-args-duplicated": _duplicated_arguments,
+    "library-error": _refused_call,
+    "bad-value": bad_value,
 }

@@ -42,6 +42,28 @@ void launch(hipFunction_t kernel, dim3 grid, dim3 block, unsigned shared, hipStr
     CHECK(hipModuleLaunchKernel(kernel, grid.x, grid.y, grid.z, block.x, block.y, block.z, shared, stream, values, 0));
 }
 """,
+    "make_up": """
+// The infinities come first, then the zeros, then the two extremes. The rest are random numbers between those.
+template <class T>
+void make_up(void* to, size_t count, double least, double greatest, size_t zeros, size_t infinities) {
+    std::vector<T> data(infinities, T(INFINITY));
+    data.insert(data.end(), zeros, T(0.f));
+    data.insert(data.end(), {T(greatest), T(least)});
+    static std::mt19937 random;
+    std::uniform_real_distribution<> share;
+    for (double at; at = share(random), data.size() < count;) data.push_back(T(least * (1 - at) + greatest * at));
+    CHECK(hipMemcpy(to, data.data(), count * sizeof(T), hipMemcpyDefault));
+}
+""",
+    "count_bad": r"""
+template <class T> void count_bad(const void* from, size_t count) {
+    std::vector<T> data(count);
+    CHECK(hipMemcpy(data.data(), from, count * sizeof(T), hipMemcpyDefault));
+    size_t nans = 0, infinities = 0;
+    for (T value : data) nans += std::isnan(double(value)), infinities += std::isinf(double(value));
+    std::printf("Of %zu results, %zu are NaN and %zu are infinite.\n", count, nans, infinities);
+}
+""",
     "order_after": """
 void order_after(hipStream_t waiter, hipStream_t awaited) {
     hipEvent_t event;

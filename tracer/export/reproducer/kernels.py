@@ -77,9 +77,10 @@ class Kernels:
         return f"{cpp.call('launch', (*start, *arguments))};"
 
     def _file(self, row: Row) -> _File:
+        """Each process's copy of a code object has only the kernels that it launched."""
         if (digest := row["code"]) not in self._files:
-            packed = next((part.code[digest] for part in self._run.parts if digest in part.code), None)
-            if packed is None:
+            parts = [part for part in self._run.parts for _ in part.sources]
+            if (packed := parts[row["source"]].code.get(digest)) is None:
                 raise Irreproducible(f"The input lacks the code of {naming.kernel(row['kernel'])}. {RECORD_AGAIN}")
             self._files[digest] = _File(f"kernels-{len(self._files) + 1}.hsaco", CodeObject(unpacked_code(packed)))
         return self._files[digest]

@@ -83,6 +83,11 @@ class Program:
         self.buffers = Buffers(run, process, are_blocks_apart=are_blocks_apart)
         self.kernels = Kernels(run, self.buffers)
         self.handles = Handles(self.buffers)
+        self.headers = {"hip/hip_runtime.h", "cstdint", "cstdio", "cstdlib", "cstring"}
+        self.record_option = ""
+        """What `hipscope record` needs to see the fault."""
+        self.caveat = ""
+        """How it differs from the original, where that may matter."""
         self._streams: dict[str, Line] = {}
         self._graphs: list[Line] = []
         self._steps: list[Line] = []
@@ -201,14 +206,7 @@ class Program:
         switch = f'const bool fixed = argc > 1 && !std::strcmp(argv[1], "{FIX_OPTION}");'
         main = ["int main(int argc, char** argv) {", cpp.INDENT + switch] if has_fix else ["int main() {"]
         main += (piece for line in cpp.indented(body) for piece in cpp.folded(line))
-        headers = [
-            "hip/hip_runtime.h",
-            *(f"{name}/{name}.h" for name in self.handles.libraries),
-            "cstdint",
-            "cstdio",
-            "cstdlib",
-            "cstring",
-        ]
+        headers = sorted(self.headers | {f"{name}/{name}.h" for name in self.handles.libraries}, key=_header_order)
         return [*(f"#include <{name}>" for name in headers), *helpers_for(body), "", *main, "}"]
 
     def _set_up(self) -> Iterator[Line]:
@@ -222,6 +220,11 @@ class Program:
             yield None, f"char {', '.join(names)};"
         yield from ((buffer.device, line) for buffer in self.buffers for line in buffer.set_up())
         yield from self._graphs
+
+
+def _header_order(name: str) -> tuple[bool, bool, str]:
+    """HIP's runtime, the other libraries, and then the standard's."""
+    return name != "hip/hip_runtime.h", not name.endswith(".h"), name
 
 
 def _with_devices(lines: list[Line]) -> Iterator[str]:

@@ -12,6 +12,7 @@ from hipscope.tracer.model.calls.lookup import Row
 from hipscope.tracer.model.objects.work import streams
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.library_calls import LIBRARY_PROTOTYPES, ROCBLAS_OPTIONS
+from hipscope.tracer.tables.events import CALLS
 
 LIBRARIES = ("rocsolver", "rocblas")
 """In the order that they are linked."""
@@ -30,6 +31,8 @@ class Routine:
 
 def routine_of(run: Run, call: Row) -> Routine | None:
     """None unless the call can be made again."""
+    if call.get("table") != CALLS.name:
+        return None
     roles = LIBRARY_PROTOTYPES.get(call["domain"], {}).get(call["name"], "").split()[1:]
     texts = (call["args"] or "").split(", ")[1:]
     if call["domain"] not in LIBRARIES or "_" not in roles or len(roles) != len(texts):
