@@ -29,13 +29,14 @@ def _check(run: Run) -> Results:
 def _finding(run: Run, race: Race) -> Finding:
     is_null = streams(run).filter(process=race.process, stream=race.first.stream)["kind"].item() == StreamKind.NULL
     null, other = (race.first, race.second) if is_null else (race.second, race.first)
+    letter = "A" if is_null else "B"
     library = null.library_call or ("rocBLAS" if null.role == "workspace" else None)
     own_fault = (
-        f"Queue {null.name} on {other.stream_name} too, create that stream without hipStreamNonBlocking, "
+        f"Queue {letter} on {other.stream_name} too, create that stream without hipStreamNonBlocking, "
         f"or add {race.where_to_wait}"
     )
     library_fault = (
-        f"{library} issued {null.name} on the null stream, so the fault is the library's. Upgrade it, or give it a "
+        f"{library} issued {letter} on the null stream, so the fault is the library's. Upgrade it, or give it a "
         "blocking stream (hipStreamCreate), which is ordered with the null stream."
     )
     known = {"hipMemset": (_DOT_MEMSET,), "hipMemcpy": (_RESULT_COPY,)}.get(null.name, ())
@@ -45,7 +46,7 @@ def _finding(run: Run, race: Race) -> Finding:
             f"{null.label} on the null stream {'may race' if race.grade is Grade.POSSIBLE else 'races'} with "
             f"non-blocking {other.stream_name} on {race.buffer_name}"
         ),
-        subject=f"{other.label}   {naming.stream(run, race.process, other.stream, with_address=True)}",
+        subject=naming.stream(run, race.process, other.stream, with_address=True),
         why=(
             "A stream made with hipStreamNonBlocking neither waits for the null stream nor is waited for by it, so "
             "code that is right on a blocking stream gives wrong results here."

@@ -1,4 +1,5 @@
 from hipscope.tracer.base.findings import Finding
+from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.races.grading import Grade
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rules.common import coverage
@@ -10,15 +11,17 @@ def _check(run: Run) -> Results:
     return check_races(run, RULE.id, _finding)
 
 
-def _finding(_run: Run, race: Race) -> Finding:
+def _finding(run: Run, race: Race) -> Finding:
     first, second = race.first, race.second
     may = "may race" if race.grade is Grade.POSSIBLE else "race"
-    effect = "The two can run at the same time or in either order, so the result depends on timing."
+    effect = "So the result depends on timing."
     if second.verb == "frees":
-        effect = f"The pool can hand the block out again while {first.name} still uses it."
+        effect = "The pool can hand the block out again while A still uses it."
     return race.finding(
         title=f"{first.stream_name} and {second.stream_name} {may} on {race.buffer_name}",
-        subject=f"{first.label}, then {'another' if second.label == first.label else second.label}",
+        subject="   ".join(
+            naming.stream(run, race.process, side.stream, with_address=True) for side in (first, second)
+        ),
         why=effect,
         fix=f"Add {race.where_to_wait}",
     )

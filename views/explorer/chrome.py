@@ -79,32 +79,35 @@ class Tabs(Surface):
         super().__init__()
         self._views, self._on_choose = views, on_choose
         self._active = ""
+        self._shown: list[View] = []
         self._ends: list[tuple[int, str]] = []
 
-    def show(self, active: str) -> None:
-        if active != self._active:
-            self._active = active
+    def show(self, active: View) -> None:
+        """A tab for each key, unless it is known to have nothing to show."""
+        firsts = {view.KEY: view for view in reversed(self._views)}
+        shown = [
+            view for view in self._views if view is firsts[view.KEY] and (view.KEY == active.KEY or view.is_of_use)
+        ]
+        if (active.KEY, shown) != (self._active, self._shown):
+            self._active, self._shown = active.KEY, shown
             self.redraw()
 
     def paint(self, width: int, height: int) -> list[Line]:
-        key = next((view.KEY for view in self._views if self._active == view.NAME), None)
-        firsts = {view.KEY: view for view in reversed(self._views)}
-        shown = [view for view in self._views if key == view.KEY or view is firsts[view.KEY]]
         for brevity in _TabStyle:
-            tabs = [self._tab(view, view.KEY * (view is firsts[view.KEY]), brevity) for view in shown]
+            tabs = [self._tab(view, brevity) for view in self._shown]
             if sum(map(width_of, tabs)) <= width:
                 break
         line: Line = [(_BRAND, "bold")] if sum(map(width_of, tabs)) + len(_BRAND) <= width else []
         self._ends = []
-        for view, tab in zip(shown, tabs, strict=True):
+        for view, tab in zip(self._shown, tabs, strict=True):
             line += tab
             self._ends.append((width_of(line), view.NAME))
         return [[span if "active" in span[1] else (span[0], f"{span[1]} bar") for span in fit(line, width)]]
 
-    def _tab(self, view: View, key: str, brevity: _TabStyle) -> Line:
-        """A key that is the title's first letter is shown in it. A tab's further pages have none."""
-        is_active = self._active == view.NAME
-        title = view.TITLE if brevity < _TabStyle.SHORT else view.SHORT
+    def _tab(self, view: View, brevity: _TabStyle) -> Line:
+        """A key that is the title's first letter is shown in it."""
+        key, is_active = view.KEY, self._active == view.KEY
+        title = (view.TAB or view.TITLE) if brevity < _TabStyle.SHORT else view.SHORT
         if brevity is _TabStyle.KEYS and not is_active:
             title = ""
         gap = " " if brevity is _TabStyle.SPACED else ""

@@ -78,7 +78,7 @@ class MainScreen(Screen[None]):
             self._active, view.display = view, True
             if not self.prompt.display:
                 view.focus_first()
-            self.tabs.show(view.NAME)
+        self.tabs.show(view)
         meanwhile = "\n\nThe other views can be used meanwhile." if self.session.loaded is not None else ""
         view.sync(self._failure or (self._loading or "Working…") + meanwhile, entering=entering)
         if self.key_bar.display == self.prompt.display:  # the two share a line

@@ -32,8 +32,8 @@ class Order:
     """The calls that would order them."""
 
 
-def why_ordered(run: Run, first_event: int, second_event: int) -> Order:
-    """The events may be given either way round."""
+def why_ordered(run: Run, first_event: int, second_event: int, *, lettered: bool = False) -> Order:
+    """The events may be given either way round. If `lettered`, the reader knows them as A and B."""
     (process, first), (other, second) = sorted(
         (position_of(run, event) for event in (first_event, second_event)), key=lambda position: position.point.tick
     )
@@ -49,13 +49,15 @@ def why_ordered(run: Run, first_event: int, second_event: int) -> Order:
         return Order(True, tuple(_describe_waits(run, process, chain)) or (on_one,), tuple(chain))
     if not processes(run)[process].logs_calls:
         return Order(None, ("The source does not show waits. Record with AMD_LOG_LEVEL=3 or higher to see them.",))
-    return _unordered(run, process, first, second)
+    return _unordered(run, process, first, second, lettered=lettered)
 
 
-def _unordered(run: Run, process: int, first: Point, second: Point) -> Order:
+def _unordered(run: Run, process: int, first: Point, second: Point, *, lettered: bool) -> Order:
     earlier, later = (_lane(run, process, point.stream) for point in (first, second))
     link = ordering(run, process).last_link(first.stream, second)
-    sentences = [f"Nothing makes {later} wait for that work on {earlier}."]
+    sentences = [
+        "Nothing makes B wait for A." if lettered else f"Nothing makes {later} wait for that work on {earlier}."
+    ]
     if misuse := _misused_event(run, process, first, second):
         sentences.append(misuse)
     elif link:

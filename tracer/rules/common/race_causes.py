@@ -19,7 +19,7 @@ def race_causes(run: Run) -> pl.DataFrame:
     """The first pair of each cause, firmest first: the columns of `conflicts`, and these.
 
     - `rule`: the id of the rule that reports it. `count`: how often it showed.
-    - `wait_after`: the last operation on the first's stream that races with the second.
+    - `wait_after` and `last_event`: the last operation on the first's stream that races with the second.
     - `both_ways`: the two streams also race the other way round.
 
     - `buffers`: all that it showed on. `parts`: which arguments of which calls meet, in a form that holds across runs.
@@ -35,10 +35,14 @@ def race_causes(run: Run) -> pl.DataFrame:
     is_reversed = (pl.col("first_stream") == pl.col("second_stream").first()) & (
         pl.col("second_stream") == pl.col("first_stream").first()
     )
+
+    def last(column: str) -> pl.Expr:
+        return pl.col(column).sort_by("first").last().over("second_event", "first_stream")
+
     per_buffer = (
         pairs.with_columns(rule=_rule(run))
         .filter(is_firm | ~is_firm.any().over(BUFFER))
-        .with_columns(wait_after=pl.col("first_name").sort_by("first").last().over("second_event", "first_stream"))
+        .with_columns(wait_after=last("first_name"), last_event=last("first_event"))
         .sort(grade < Grade.KNOWN_WRITE, is_harmless, "second", "first", descending=[False, False, False, True])
         .group_by("rule", *BUFFER, maintain_order=True)
         .agg(pl.all().first(), count=pl.col("second_event").n_unique(), both_ways=is_reversed.any())

@@ -69,9 +69,8 @@ def _of_pairs(run: Run) -> Iterator[Lack]:
 
 def _examples(pairs: pl.DataFrame) -> str:
     names = pairs.select("first_name", "second_name").unique(maintain_order=True).head(_MOST_EXAMPLES).rows()
-    return ", or ".join(
-        dict.fromkeys(f"{naming.kernel(first)} with {naming.kernel(second)}" for first, second in names)
-    )
+    short = ((naming.kernel(first), naming.kernel(second)) for first, second in names)
+    return ", or ".join(dict.fromkeys(f"{one} with {'another' if other == one else other}" for one, other in short))
 
 
 def _of_graphs(run: Run) -> Iterator[Lack]:

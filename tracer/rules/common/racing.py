@@ -94,7 +94,7 @@ class Race:
     count: int
     both_ways: bool
     wait_after: str
-    """The last operation on the first's stream that races with the second. A wait any earlier would not do."""
+    """A later operation on the first's stream that races with the second too. A wait any earlier would not do."""
     is_recorded: bool
     """The agent wrote the log, so no line was lost. Any other log may have been through `grep`."""
     is_from_binary: bool
@@ -106,8 +106,10 @@ class Race:
 
     @property
     def _what_happened(self) -> str:
+        """Each side is named here, and is A or B from then on, as in the explorer's picture."""
         shared = f"They share at least {naming.counted(self.shared_bytes, 'byte')}." if self.shared_bytes else ""
-        return sentences(self.first.does(self.place), f"Then {self.second.does('it')}", shared, *self.order.sentences)
+        sides = f"A: {self.first.does(self.place)}\nB: {self.second.does('it')}\n"
+        return sides + sentences(shared, *self.order.sentences)
 
     @property
     def _is_proven(self) -> bool:
@@ -131,10 +133,8 @@ class Race:
     def where_to_wait(self) -> str:
         back = " The same is missing the other way round, later in the run." if self.both_ways else ""
         *record, wait = self.order.missing
-        after, before = self.wait_after, self.second.name
-        if after == before:
-            after, before = f"the earlier {after}", "the later one" if record else f"the later {before}"
-        return f"{''.join(f'{call} after {after}, and ' for call in record)}{wait} before {before}.{back}"
+        after = f"the {self.wait_after} that follows A" if self.wait_after else "A"
+        return f"{''.join(f'{call} after {after}, and ' for call in record)}{wait} before B.{back}"
 
     def finding(
         self,
@@ -209,15 +209,15 @@ def _race(run: Run, row: dict[str, Any]) -> Race:
     ends = [
         row[f"{side}_address"] + row[f"{side}_size_bytes"] for side in ("first", "second") if row[f"{side}_size_bytes"]
     ]
-    evidence = [Evidence(f"{side.stream_name}: {side.name} {side.verb} it", side.cited) for side in (first, second)]
+    evidence = [Evidence(f"A {first.verb} it", first.cited), Evidence(f"B {second.verb} it", second.cited)]
     missing = missing_wait(run, process, first.stream, second.stream)
     if row["replay"] is not None:
         order = Order(False, (_NO_EDGE,), missing=missing)
         evidence += (Evidence(f"captured from {side.stream_name}", side.tick) for side in (first, second))
     elif row["may_be_signalled"]:
-        order = Order(None, why_ordered(run, first.event, second.event).sentences, missing=missing)
+        order = Order(None, why_ordered(run, first.event, second.event, lettered=True).sentences, missing=missing)
     else:
-        order = why_ordered(run, first.event, second.event)
+        order = why_ordered(run, first.event, second.event, lettered=True)
     if order.waits:
         evidence.append(Evidence("the last wait between these streams, too early", order.waits[-1].call))
     terms = own_terms(run, row)
@@ -241,7 +241,7 @@ def _race(run: Run, row: dict[str, Any]) -> Race:
         parts=row["parts"],
         count=row["count"],
         both_ways=row["both_ways"],
-        wait_after=naming.kernel_in(run, row["wait_after"]),
+        wait_after="" if row["last_event"] == first.event else naming.kernel_in(run, row["wait_after"]),
         is_recorded=processes(run)[process].is_recorded,
         is_from_binary=any(is_from_binary(run, row[f"{side}_launch"]) for side in ("first", "second")),
         shared_bytes=row["shared_bytes"] if _is_witnessed(row) else None,

@@ -81,6 +81,10 @@ class DiffView(View):
         self._aligned: _Aligned | None = None
         self._selected: int | None = None
 
+    @property
+    def is_of_use(self) -> bool:
+        return bool(self.session.compare)
+
     def body(self) -> Iterable[Widget]:
         return self.rows, self.sheet
 

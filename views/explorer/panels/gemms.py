@@ -38,7 +38,7 @@ _SHAPE: list[Column[RowValues]] = [
 
 
 class GemmsView(TotalsView):
-    NAME, TITLE, SHORT, ENTER = "gemms", "GEMMs", "GEMM", "launches"
+    NAME, TITLE, ENTER = "gemms", "GEMMs", "launches"
     HELP = (
         "The matrix products, added up by sizes, types and kernel. ? is something that the input does not show. The "
         "histogram is of the main kernel's GPU time, or of its workgroups. 5 shows the selected one's grid."

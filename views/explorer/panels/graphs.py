@@ -27,7 +27,7 @@ _COLUMNS: list[Column[RowValues]] = [
 
 
 class GraphsView(TotalsView):
-    NAME, TITLE, SHORT, ENTER = "graphs", "Graphs", "Graph", "replays"
+    NAME, TITLE, ENTER = "graphs", "Graphs", "replays"
     HELP = (
         "The graphs of the selected process. For each kernel of the selected graph: the arguments of every replay, "
         "in this graph and in the others that run the kernel. = marks a node whose arguments are all another's. In "

@@ -23,7 +23,7 @@ _NAME = Column[RowValues]("kernel", 20, lambda row, width: clip(row["label"], wi
 
 
 class KernelsView(TotalsView):
-    NAME, TITLE, SHORT, ENTER = "kernels", "Kernels", "Kern", "launches"
+    NAME, TITLE, ENTER = "kernels", "Kernels", "launches"
     FILTERED = True
     HELP = (
         "The shown launches added up by kernel. The histogram is of GPU time, or of workgroups if the input has no "

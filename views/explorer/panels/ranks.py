@@ -10,6 +10,7 @@ from textual.widget import Widget
 from hipscope.tracer.base.findings import Finding
 from hipscope.tracer.browse.collectives import RankGrid, rank_grids
 from hipscope.tracer.rules.common.collectives import RERUN
+from hipscope.tracer.tables.collectives import COLLECTIVES
 from hipscope.views.explorer.panels.view import TURNING, Empty, View
 from hipscope.views.explorer.pictures import ranks
 from hipscope.views.explorer.session import Session
@@ -37,6 +38,11 @@ class RanksView(View):
         self._page = 0
         self._finding: Finding | None = None
         self._is_new = True
+
+    @property
+    def is_of_use(self) -> bool:
+        loaded = self.session.loaded
+        return loaded is not None and (loaded.is_job or loaded.run.has(COLLECTIVES))
 
     def body(self) -> Iterable[Widget]:
         return self.rows, self.sheet

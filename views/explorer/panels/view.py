@@ -56,8 +56,10 @@ class View(Pane):
     KEY: ClassVar[str]
     """Views that have the same are the pages of one tab."""
     TITLE: ClassVar[str]
+    TAB: ClassVar[str] = ""
+    """The title of its tab, if that has several pages."""
     SHORT: ClassVar[str]
-    """The title on a narrow screen."""
+    """The tab's title on a narrow screen."""
     HELP: ClassVar[str]
     ENTER: ClassVar[str] = "event"
     """What Enter opens, for the key bar."""
@@ -69,6 +71,11 @@ class View(Pane):
         self.session = session
         self.notice = Notice()
         self.display = False
+
+    @property
+    def is_of_use(self) -> bool:
+        """Otherwise it has no tab, and its key says what would fill it. It is asked at every key, so must be quick."""
+        return True
 
     def body(self) -> Iterable[Widget]:
         """The view's widgets. The first that can have the focus gets it."""

@@ -94,7 +94,7 @@ def _verdict(order: Order, *, needs_wait: bool) -> Span:
 
 
 def _gathered(snapshot: Snapshot, first: Event, second: Event) -> _Pair:
-    events, order = snapshot.events, why_ordered(snapshot.run, first.id, second.id)
+    events, order = snapshot.events, why_ordered(snapshot.run, first.id, second.id, lettered=True)
     on_streams = pl.col("stream").is_in([event.stream for event in (first, second) if event.stream is not None])
     orders = [name for name in events.names if name.startswith(("hipEventRecord", "hipStreamWait", "hipStreamSync"))]
     is_step = pl.col("kind").is_in([EventKind.KERNEL, EventKind.COPY]) | pl.col("name").is_in(orders)
