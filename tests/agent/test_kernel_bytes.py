@@ -49,16 +49,16 @@ def program(nullgpu):
     return shutil.which("kernel_bytes", path=nullgpu.variables()["PATH"])
 
 
-def named(rule, title, subject):
-    return rule, re.match(r"\w+", subject if rule == "stream-race" else title)[0]
+def named(rule, title, explanation):
+    return rule, re.match(r"\w+", explanation.removeprefix("A: ") if rule == "stream-race" else title)[0]
 
 
 def about(report, kernel):
-    return next(one for one in report.findings if named(one.rule, one.title, one.subject)[1] == kernel)
+    return next(one for one in report.findings if named(one.rule, one.title, one.explanation)[1] == kernel)
 
 
 def test_each_fault_is_found_once(report):
-    assert sorted(named(one.rule, one.title, one.subject) for one in report.findings) == sorted(FAULTS)
+    assert sorted(named(one.rule, one.title, one.explanation) for one in report.findings) == sorted(FAULTS)
 
 
 def test_the_repaired_program_is_checked_in_full(folder):
@@ -118,7 +118,7 @@ def test_a_log_with_the_binary_proves_nothing(folder, program, hipscope):
     findings = json.loads(hipscope("check", folder / "bug.log", "--binary", program, "--format", "json").out)[
         "findings"
     ]
-    found = {named(one["rule"], one["title"], one["subject"]) for one in findings}
+    found = {named(one["rule"], one["title"], one["explanation"]) for one in findings}
     assert {fault for fault in FAULTS if fault[1] in ("slice", "rows", "tally", "blur", "shade")} <= found
     assert all(one["confidence"] != "proven" for one in findings)
     assert not {"inspect", "lower_half", "clear"} & {kernel for _, kernel in found}

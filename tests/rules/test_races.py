@@ -409,7 +409,7 @@ def test_the_wait_belongs_after_the_last_work_that_races(log):
     log.memset(data, stream=first)
     log.launch(PRODUCE, data, Value(0), stream=first)
     log.launch(CONSUME, log.malloc(), data, stream=second)
-    assert log.alarms()[0].fix.endswith("after produce, and hipStreamWaitEvent(stream 2, event) before consume.")
+    assert "after the produce that follows A, and hipStreamWaitEvent(stream 2, event) before B." in log.alarms()[0].fix
 
 
 def test_a_race_of_two_calls_of_one_name_tells_them_apart(log):
@@ -417,7 +417,11 @@ def test_a_race_of_two_calls_of_one_name_tells_them_apart(log):
     for stream in (log.stream(), log.stream()):
         log.launch(PRODUCE, data, Value(0), stream=stream)
     (race,) = log.alarms()
-    assert "after the earlier produce, and" in race.fix and race.fix.endswith("before the later one.")
+    first, second, _ = race.explanation.splitlines()
+    assert first.startswith("A: produce on stream 1") and second.startswith("B: produce on stream 2")
+    assert "after A, and" in race.fix and race.fix.endswith("before B.")
+    notes = (item.note for item in race.evidence)
+    assert " ".join([race.title, race.subject, race.explanation, race.fix, *notes]).count("produce") == 2
 
 
 @pytest.mark.parametrize(
@@ -441,10 +445,7 @@ def test_doubtful_races_on_different_buffers_stay_apart(log):
         log.sync()
         for stream in streams:
             log.launch(kernel, log.malloc(), data, stream=stream)
-    assert [(finding.severity, finding.subject) for finding in log.findings()] == [
-        ("note", "look, then another"),
-        ("note", "mix, then another"),
-    ]
+    assert [(one.severity, one.explanation.split()[1]) for one in log.findings()] == [("note", "look"), ("note", "mix")]
 
 
 def test_buffers_that_a_loop_uses_alike_are_one_cause_and_are_all_named(log):

@@ -22,6 +22,8 @@ _MOST_ARGUMENTS = 256
 _MOST_WORDS = 32
 _LOWEST_POINTER = 1 << 32
 _FLOAT_NAMES = re.compile(r"(?i)^(?:activation)?(?:alpha|beta)$")
+_LIKELY_FLOATS = range(0x3000_0000, 0x5000_0000)
+"""The bits of floats from about 1e-9 to 1e10."""
 _WHOLE_BYTES = re.compile(r"(?:[0-9a-fA-F]{2})*")
 
 
@@ -106,6 +108,8 @@ def _scalar(value: int, name: str, size_bytes: int | None, parameter: Parameter 
     number = int.from_bytes(raw, "little")
     if _FLOAT_NAMES.match(name) and 1 << 28 <= number < 1 << 32:  # the bits of any float but a tiny one
         return f"{number:#x}", f"{struct.unpack('<f', raw[:4])[0]:g} as a float"
+    if not parameter and number < 1 << 32 and number & 0x7FFF_FFFF in _LIKELY_FLOATS:
+        return str(number), f"{struct.unpack('<f', raw[:4])[0]:g} as a float"
     return str(number), f"{number:#x}" if number > 9 else ""
 
 

@@ -64,7 +64,7 @@ class Buffers:
 
     def _peaks(self) -> Sequence[int]:
         """The most that was allocated in each of `_STEPS` stretches."""
-        size = pl.col("size_bytes").fill_null(0)
+        size = pl.col("size_bytes").fill_null(0) * pl.col("parent").is_null()  # a block is a part of its buffer
         freed = self.table.drop_nulls("destroyed").select(change=-size, at="destroyed", time="died")
         changes = pl.concat([self.table.select(change=size, at="since", time="born"), freed]).sort("at")
         steps = changes.with_columns(live=pl.col("change").cum_sum()).group_by((pl.col("time") * _STEPS).cast(int))

@@ -13,6 +13,8 @@ from hipscope.tracer.rocm.code.spans import Spans
 _MOST_ROWS, _MOST_COLUMNS = 240, 960
 _LEAST_SHARE = 1 / 16
 """Bytes that span less of their buffer are shown close up."""
+_LEAST_SHARE_OF_MATRIX = 1 / 2
+"""A screen has far fewer rows than columns."""
 _Cells = NDArray[np.uint8]
 
 
@@ -71,7 +73,7 @@ def stride_of(sets: Iterable[Spans]) -> int | None:
 def _area(bounds: range, sets: Sequence[Spans], stride_bytes: int | None) -> Area:
     first, end = min(spans.first for spans in sets), max(spans.end for spans in sets)
     start, stop = bounds.start, bounds.stop
-    if end - first < _LEAST_SHARE * (stop - start):
+    if end - first < (_LEAST_SHARE_OF_MATRIX if stride_bytes else _LEAST_SHARE) * (stop - start):
         start, stop = max(first - (end - first) // 4, start), min(end + (end - first) // 4, stop)
     if not stride_bytes or stride_bytes < 0 or stop - start < 2 * stride_bytes:
         return Area(start, 1, stop - start)

@@ -10,6 +10,7 @@ from hipscope.tracer.model.calls.processes import processes
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.calls import ACTIONS, PROTOTYPES, ROLES, Action
+from hipscope.tracer.rocm.collectives import RCCL_PROTOTYPES
 from hipscope.tracer.rocm.library_calls import LIBRARY_PROTOTYPES
 from hipscope.tracer.rocm.prototypes import operands
 from hipscope.tracer.tables.shows import Shows
@@ -33,7 +34,7 @@ _NAMES = {
     **dict.fromkeys(("_", "n", "i", "byte", "short", "text", "+null"), ""),
 }
 _TYPES = {
-    **dict.fromkeys(("size", "rows", "layers", "dpitch", "spitch", "n"), "size_t"),
+    **dict.fromkeys(("size", "rows", "layers", "dpitch", "spitch", "n", "count"), "size_t"),
     **dict.fromkeys(("dst", "src"), "void*"),
     **dict.fromkeys(("event", "stop"), "hipEvent_t"),
     **dict.fromkeys(("grid", "block"), "dim3"),
@@ -53,7 +54,8 @@ def call_arguments(run: Run, event: Event) -> list[Argument]:
 def _roles(name: str, *, is_recorded: bool) -> list[str]:
     """The only plain number that a fill takes is its value."""
     if is_recorded:
-        prototype = next((own[name] for own in (PROTOTYPES, *LIBRARY_PROTOTYPES.values()) if name in own), "")
+        known = (PROTOTYPES, RCCL_PROTOTYPES, *LIBRARY_PROTOTYPES.values())
+        prototype = next((own[name] for own in known if name in own), "")
         roles = [operand.role for operand in operands(prototype)]
     else:
         roles = ROLES.get(name, [])

@@ -2,16 +2,16 @@
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
+from collections.abc import Mapping
 from functools import cached_property
 
 import polars as pl
 
 from hipscope.tracer.browse.integers import integers
-from hipscope.tracer.model.ranks.accounts import accounts
+from hipscope.tracer.model.ranks.accounts import Account
 from hipscope.tracer.model.ranks.communicators import Call, Communicator, communicators
 from hipscope.tracer.model.ranks.differences import PAIR, first_difference, steps, transfers
 from hipscope.tracer.model.ranks.stalls import Stall, stalls
-from hipscope.tracer.model.run import Run, per_run
 
 _MOST_RANKS_APART = 4
 _MOST_COLUMNS = 64
@@ -85,16 +85,15 @@ class RankGrid:
             found[call["row"] - start][call["rank"]] = call
         return found
 
-    def place_of(self, call: Call) -> tuple[int, int | None]:
-        """Its source and line."""
-        return self.communicator.seats[call["seat"]].member.source, call["line"]
+    def place_of(self, call: Call) -> tuple[str, int | None]:
+        """Its file and line."""
+        return self.communicator.seats[call["seat"]].member.file, call["line"]
 
 
-@per_run
-def rank_grids(run: Run) -> list[RankGrid]:
+def rank_grids(accounts: Mapping[int, Account]) -> list[RankGrid]:
     """Those whose ranks part come first, from the likeliest cause."""
-    found = communicators(accounts(run))
-    stalled = {id(stall.communicator): stall for stall in reversed(stalls(found, accounts(run)))}
+    found = communicators(accounts)
+    stalled = {id(stall.communicator): stall for stall in reversed(stalls(found, accounts))}
     order = {key: place for place, key in enumerate(reversed(stalled))}
     grids = [grid for one in found if len(grid := RankGrid(one, stalled.get(id(one))))]
     return sorted(grids, key=lambda grid: (not grid.aspect, order.get(id(grid.communicator), len(order))))

@@ -27,6 +27,7 @@ from hipscope.tracer.rocm.code.spans import Spans
 
 _WORK = 6_000_000
 _MOST_POINTERS = 32
+_AGREEING_SHARE = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,6 +157,7 @@ def left_unwritten(run: Run, own: Sequence[Touch], expected: Dim3) -> dict[Touch
 
 
 def stated_stride(run: Run, process: int, buffer: int) -> int | None:
-    """The leading dimension that copies and products give the buffer most often."""
+    """The leading dimension that nearly all copies and products give the buffer. A workspace or a pool has none."""
     strides = accesses(run).filter(pl.col("rows") > 1, process=process, buffer=buffer)["stride_bytes"].drop_nulls()
-    return strides.mode().sort().item(0) if len(strides) else None
+    usual: int | None = strides.mode().sort().item(0) if len(strides) else None
+    return usual if usual and (strides == usual).sum() >= _AGREEING_SHARE * len(strides) else None

@@ -136,7 +136,7 @@ def _rarer_kinds(run: Run) -> list[pl.LazyFrame]:
     is_note = ~pl.col("action").is_in(["allocate", "free"])
     memory = run.recorded(MEMORY_EVENTS).with_columns(
         kind=pl.lit(EventKind.MEMORY.value),
-        name=pl.concat_str("allocator", "action", separator=" ", ignore_nulls=True),
+        name=pl.concat_str(pl.col("allocator").replace("", "block"), "action", separator=" ", ignore_nulls=True),
         text=pl.when(is_note).then("text"),
         routine=is_note,
     )

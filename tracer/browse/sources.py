@@ -5,6 +5,7 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import dropwhile, takewhile
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ from hipscope.tracer.tables.events import SOURCE_FILES, STACKS, FrameKind
 
 _MOST_KERNEL_LINES = 8
 _MOST_FOLDERS = 16
+_STARTERS = ("libc.so", "<frozen runpy>")
 _VERBS = {Mode.WRITE: "writes", Mode.ATOMIC: "updates", Mode.READ: "reads", Mode.POLL: "reads"}
 
 
@@ -63,7 +65,7 @@ def stack_of(run: Run, event: Event, address: int | None = None, *, prefers_kern
     """With an `address`, the only line of the kernel is the one that touches it, if that can be found."""
     call = event_list(run).get(event.call) or event
     rows = run.recorded(STACKS).filter(process=call.process, stack=call.stack or -1).sort("depth").collect()
-    on_host = list(map(_host_frame, rows.iter_rows(named=True)))
+    on_host = _up_to_main(list(map(_host_frame, rows.iter_rows(named=True))))
     on_host = on_host or [Frame(site, "") for site in [call.site] if site]
     site = [frame for frame in on_host if frame.place == call.site][:1]
     code = code_of(run, event.launch)
@@ -72,6 +74,12 @@ def stack_of(run: Run, event: Event, address: int | None = None, *, prefers_kern
     liked = [*in_kernel, *site] if prefers_kernel else [*site, *in_kernel]
     usual = next((frame for frame in (*liked, *on_host) if _can_be_read(run, frame)), next(iter(site), None))
     return Stack(frames, frames.index(usual) if usual else 0)
+
+
+def _up_to_main(frames: list[Frame]) -> list[Frame]:
+    """Without those of libc and Python that start a program or a thread."""
+    own = takewhile(lambda frame: frame.doing != "__libc_start_main", frames)
+    return list(dropwhile(lambda frame: frame.place.startswith(_STARTERS), reversed(list(own))))[::-1]
 
 
 def _host_frame(row: Row) -> Frame:
@@ -106,7 +114,7 @@ def _can_be_read(run: Run, frame: Frame) -> bool:
 def source_at(run: Run, frame: Frame) -> SourceFile:
     """The file at its recorded path, or under the working folder, as in another checkout. Raises `UnreadableSource`."""
     if not (place := file_and_line(frame.place)):
-        raise UnreadableSource("it was built without -g" if "+0x" in frame.place else "it has no line")
+        raise UnreadableSource("it is stripped, or was built without -g" if "+0x" in frame.place else "it has no line")
     file, line = place
     found, refusals = [], []
     for path in _candidates(file):

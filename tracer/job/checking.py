@@ -66,7 +66,8 @@ def check_apart(paths: Sequence[str], guessed: Sequence[FileGroup], settings: Se
     report = _of_results(results, paths, settings)
     examined = [(result.group, result.examination) for result in results if result.examination]
     groups = {without_number(name): group for group, examination in examined for name in examination.processes}
-    return Job(report, {name.process: groups[without_number(name)] for name in report.processes})
+    accounts = combined([examination for _, examination in examined]).summaries.get("collective-mismatch", {})
+    return Job(report, {name.process: groups[without_number(name)] for name in report.processes}, accounts)
 
 
 def _of_results(results: Sequence[GroupResult], paths: Sequence[StrPath], settings: Settings) -> Report:

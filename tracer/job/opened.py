@@ -8,6 +8,7 @@ from hipscope.tracer.check.engine import check, process_names
 from hipscope.tracer.check.settings import Settings
 from hipscope.tracer.job.groups import FileGroup
 from hipscope.tracer.model.calls.processes import processes
+from hipscope.tracer.model.ranks.accounts import Account
 from hipscope.tracer.model.run import Run
 
 
@@ -16,6 +17,8 @@ class Job:
     report: Report
     groups: Mapping[int, FileGroup]
     """For each process of the report, the files with which it was checked."""
+    accounts: Mapping[int, Account]
+    """Each process's part in the collectives."""
 
     def seen_from(self, run: Run, settings: Settings) -> "Job":
         """`run` is of one group, which `groups` then lacks. The run's processes get the run's numbers."""
@@ -39,7 +42,7 @@ class Job:
             processes=tuple(replace(name, process=numbers[name.process]) for name in names),
             suspect=suspect and replace(suspect, process=numbers[suspect.process]),
         )
-        return Job(report, elsewhere)
+        return Job(report, elsewhere, {numbers[old]: account for old, account in self.accounts.items()})
 
 
 def without_number(name: ProcessName) -> ProcessName:

@@ -37,6 +37,8 @@ class Link:
     filter: str | None = None
     pointer: int | None = None
     """Which of the event's pointers into `buffer` the row is about."""
+    process: int | None = None
+    """One that has to be loaded first."""
 
 
 class PlaceHistory:

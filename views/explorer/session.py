@@ -123,7 +123,10 @@ class Session:
 
     def follow(self, link: Link, **more: Any) -> None:
         """Goes there, lifting whatever would hide it."""
-        if self.place.view == "findings" and self._open_finding():
+        if link.process is not None:
+            self.show_process(link.process)
+            return
+        if self.place.view == "findings" and link.view != "ranks" and self._open_finding():
             return
         changes: dict[str, Any] = {"view": link.view, "line": link.line, "buffer": link.buffer}
         events = self.snapshot.events

@@ -7,12 +7,14 @@ from functools import cached_property
 from pathlib import PurePath
 
 from hipscope.tracer.base.findings import Finding, Identity, RacePicture, Report, identity
+from hipscope.tracer.browse.collectives import RankGrid, rank_grids
 from hipscope.tracer.browse.events import Event, EventList
 from hipscope.tracer.check.settings import DEFAULTS, Settings
 from hipscope.tracer.condensing import OVERLAP_IDS, Stretch
 from hipscope.tracer.job.groups import FileGroup
 from hipscope.tracer.job.names import spell_processes
 from hipscope.tracer.model.calls.processes import Process, processes
+from hipscope.tracer.model.ranks.accounts import Account, accounts
 from hipscope.tracer.model.run import Run
 from hipscope.views.explorer.places import Place
 
@@ -39,6 +41,8 @@ class Snapshot:
     """It has only the first events of a large input."""
     elsewhere: Mapping[int, FileGroup] = field(default_factory=dict)
     """The files of each process of the report that is not loaded."""
+    job_accounts: Mapping[int, Account] | None = None
+    """Of all processes, if some are not loaded."""
     extension: Extension | None = None
 
     def for_place(self, place: Place) -> "Snapshot":
@@ -79,6 +83,10 @@ class Snapshot:
 
     def is_elsewhere(self, finding: Finding | None) -> bool:
         return finding is not None and bool(finding.processes) and self.elsewhere.keys() >= set(finding.processes)
+
+    @cached_property
+    def rank_grids(self) -> list[RankGrid]:
+        return rank_grids(self.job_accounts or accounts(self.run))
 
     def filter_in_process(self, terms: str, process: int) -> str:
         """A filter for an object, whose number holds only within its process."""

@@ -104,7 +104,7 @@ class Stages:
 
     def _in_job(self, snapshot: Snapshot, job: Job) -> Snapshot:
         seen = job.seen_from(snapshot.run, self._settings)
-        return replace(snapshot, report=seen.report, elsewhere=seen.groups)
+        return replace(snapshot, report=seen.report, elsewhere=seen.groups, job_accounts=seen.accounts)
 
 
 def _groups_if_large(paths: Sequence[Path]) -> list[FileGroup]:

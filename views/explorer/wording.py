@@ -8,6 +8,8 @@ from hipscope.tracer.base.findings import Finding, Severity
 from hipscope.tracer.browse.events import Event, EventKind
 from hipscope.tracer.browse.gists import Gists
 from hipscope.tracer.model.objects import naming
+from hipscope.tracer.rocm.calls import ACTIONS, Action
+from hipscope.tracer.rocm.kernel_names import RUNTIME_KERNEL
 from hipscope.tracer.rocm.log_prefix import find_prefix
 from hipscope.views.explorer.ink import Line, Span, clip
 from hipscope.views.explorer.session import Session
@@ -60,7 +62,10 @@ def stream_of(snapshot: Snapshot, event: Event, *, brief: bool = False) -> str:
 
 def title(snapshot: Snapshot, event: Event, width: int) -> Line:
     """The event's kind and name. The name of a message is its text."""
-    glyph, role = _KINDS.get(event.kind, ("  ", "dim" if event.routine else ""))
+    glyph, role = _KINDS.get(event.kind, ("  ", ""))
+    is_launching = ACTIONS.get(event.name) is Action.LAUNCH and not event.failed
+    if event.routine or is_launching or event.name.startswith(RUNTIME_KERNEL):  # the row beside it says more
+        role = "dim"
     if event.id in snapshot.events_at_fault and (finding := snapshot.finding_by_event.get(event.id)):
         role = f"{finding.severity} bold"
     if event.kind == EventKind.MESSAGE:

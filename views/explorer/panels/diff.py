@@ -10,6 +10,7 @@ from textual.widget import Widget
 
 from hipscope.tracer.browse.calls import arguments
 from hipscope.tracer.browse.events import Event
+from hipscope.tracer.browse.gists import Gists
 from hipscope.tracer.browse.integers import integers
 from hipscope.tracer.browse.merging import event_list
 from hipscope.tracer.browse.search import find_row
@@ -50,6 +51,8 @@ class _Aligned:
     good: Snapshot
     comparison: Comparison
     differing: Sequence[int]
+    gists: dict[str, Gists]
+    """By side."""
 
     @staticmethod
     def of(good: Run, bad: Snapshot) -> "_Aligned":
@@ -57,7 +60,8 @@ class _Aligned:
             raise Empty("Only a part of this job is loaded. P offers to load all of it.")
         comparison = compare(good, bad.run, bad.settings)
         differing = comparison.rows["verdict"].is_in([verdict.value for verdict in DIFFERING]).arg_true()
-        return _Aligned(Snapshot(good, event_list(good)), comparison, integers(differing))
+        gists = {"good": Gists(good), "bad": Gists(bad.run)}
+        return _Aligned(Snapshot(good, event_list(good)), comparison, integers(differing), gists)
 
 
 class DiffView(View):
@@ -112,12 +116,10 @@ class DiffView(View):
         return min(self.rows.cursor, len(comparison.rows) - 1)
 
     def _lines(self, aligned: _Aligned, start: int, stop: int, width: int) -> list[Line]:
-        half, lines = (width - 3) // 2, []
+        half, lines, runs = (width - 3) // 2, [], {"good": aligned.good, "bad": self.session.snapshot}
         for row in aligned.comparison.rows.slice(start, stop - start).iter_rows(named=True):
             glyph, role = _SIGNS[row["verdict"]]
-            sides = [
-                _side(run, row, side, half) for run, side in ((aligned.good, "good"), (self.session.snapshot, "bad"))
-            ]
+            sides = [_side(run, aligned.gists[side], row, side, half) for side, run in runs.items()]
             left, right = ([(text, role if row["verdict"] in DIFFERING else own) for text, own in s] for s in sides)
             lines.append(highlighted([*left, (f" {glyph} ", role), *right], self.session.search))
         return lines
@@ -153,12 +155,12 @@ def _heading(width: int) -> list[Line]:
     return [[(pad("good run", (width - 3) // 2 + 3), "heading"), ("this run", "heading")]]
 
 
-def _side(snapshot: Snapshot, row: RowValues, side: str, width: int) -> Line:
+def _side(snapshot: Snapshot, gists: Gists, row: RowValues, side: str, width: int) -> Line:
     event = snapshot.events.get(row[f"{side}_id"])
     if event is None:
         return fit([(row[f"{side}_name"] or "", "")], width)
     number = (f"{event.line or event.id:>{len(str(snapshot.events.ids[-1]))}} ", "dim")
-    return fit([number, *title(snapshot, event, width - len(number[0])), ("  ", ""), *particulars(event)], width)
+    return fit([number, *title(snapshot, event, width - len(number[0])), ("  ", ""), *particulars(event, gists)], width)
 
 
 def _step(aligned: _Aligned, bad: Snapshot, number: int) -> Drawing:

@@ -1,5 +1,7 @@
 """The list of events."""
 
+from contextlib import suppress
+
 from hipscope.tracer.browse.events import Event, FilteredEvents
 from hipscope.tracer.browse.gists import Gists
 from hipscope.tracer.model.objects import naming
@@ -11,6 +13,8 @@ from hipscope.views.explorer.widgets.columns import Column, heading, laid_out, r
 from hipscope.views.explorer.widgets.rows import Rows
 from hipscope.views.explorer.wording import flags, highlighted, particulars, title
 
+_MOST_WHILE_GROWING = 50_000
+
 
 class EventRows(Rows):
     """The shown events, with its cursor on the selection."""
@@ -19,10 +23,11 @@ class EventRows(Rows):
         super().__init__(on_move=self._select, on_choose=self._open_log, classes=classes)
         self.session = session
         self.shown: FilteredEvents | None = None
+        self._known: Gists | None = None
 
     def show_events(self, shown: FilteredEvents) -> Event:
         """Returns the event at the cursor, which is the nearest to the selection."""
-        self.shown, columns = shown, self._columns(shown, self._gists(shown))
+        self.shown, columns = shown, self._columns(shown, self._gists())
 
         def lines(start: int, stop: int, width: int) -> list[Line]:
             layout = laid_out(columns, width)
@@ -41,17 +46,18 @@ class EventRows(Rows):
             event = self.shown.between(row, row + 1)[0]
             self.session.follow(Link(self.session.snapshot.source_view(event), event.id))
 
-    def _gists(self, shown: FilteredEvents) -> Gists | None:
-        """They need what the checks work out, so until then a row has the input's own words."""
-        snapshot = self.session.snapshot
-        try:
-            return (
-                self.session.background.need("names", snapshot.run, lambda: Gists(snapshot.run, *shown.between(0, 1)))
-                if snapshot.report
-                else None
-            )
-        except (Pending, Cancelled):
-            return None
+    def _gists(self) -> Gists | None:
+        """They need what the checks work out, so until then a row has the input's own words.
+
+        While an input grows the last ones stand in, and in a long one they stay: following must not wait for new ones.
+        """
+        snapshot, run = self.session.snapshot, self.session.snapshot.run
+        if not run.growing:
+            self._known = None
+        if snapshot.report and not (run.growing and len(snapshot.events) > _MOST_WHILE_GROWING):
+            with suppress(Pending, Cancelled):
+                self._known = self.session.background.need("names", run, lambda: Gists(run))
+        return self._known
 
     def _columns(self, shown: FilteredEvents, gists: Gists | None) -> list[Column[Event]]:
         snapshot, events = self.session.snapshot, shown.events
@@ -63,7 +69,7 @@ class EventRows(Rows):
             return "" if time_ns is None else f"{(time_ns - events.first_ns) / 1e9:.6f}", "dim"
 
         def what(event: Event, width: int) -> Line:
-            more = particulars(event, gists)
+            more = particulars(event, gists if gists and (not snapshot.run.growing or gists.knows(event)) else None)
             room = width if not more else max(width - 12, width * 2 // 3)
             return [*title(snapshot, event, room), ("  ", ""), *more]
 

@@ -85,7 +85,7 @@ class GemmsView(TotalsView):
 
 def _describe(page: Page, totals: Totals, row: RowValues) -> None:
     rate = (
-        f"{row['flops'] / row['median'] / 1000:,.1f} TFLOP/s" if totals.timed and row["flops"] and row["median"] else ""
+        f"{row['flops'] / row['median'] / 1000:.3g} TFLOP/s" if totals.timed and row["flops"] and row["median"] else ""
     )
     batch = f"batch {row['batch']}" if row["batch"] else ""
     facts = [(naming.dim3([row[name] for name in "mnk"]), "bold"), (batch, ""), (row["types"] or "", ""), (rate, "")]

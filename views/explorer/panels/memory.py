@@ -1,6 +1,7 @@
 """Buffers over time and by address."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from textual.widget import Widget
 
@@ -37,6 +38,13 @@ _COLUMNS: list[Column[RowValues]] = [
     Column("streams", 8, lambda row, _: str(row["streams"] or ""), right=True, needs=95, sort="streams"),
     Column("lifetime", 12, _life, grow=1, sort="died"),
 ]
+_TENSOR_COLUMNS = [
+    _COLUMNS[0],
+    replace(_COLUMNS[1], needs=120),
+    _COLUMNS[2],
+    replace(_COLUMNS[3], grow=4, needs=0),
+    *_COLUMNS[4:],
+]
 
 
 class MemoryView(View):
@@ -67,7 +75,8 @@ class MemoryView(View):
         if buffers.table.is_empty() and not fault:
             raise Empty(f"The input shows no allocations. {HOW_TO_RECORD}")
         self.table.above = lambda width: self._chart(buffers, width)
-        self.table.show_frame(buffers.table, _COLUMNS)
+        has_tensors = buffers.table["dtype"].count() or buffers.table["name"].count()
+        self.table.show_frame(buffers.table, _TENSOR_COLUMNS if has_tensors else _COLUMNS)
         self.table.select("buffer", buffer or 0)
         self.sheet.title = "" if self.screen.has_class("-wide") else "Buffer"
         subject = process, buffer, fault

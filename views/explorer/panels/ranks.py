@@ -8,9 +8,10 @@ from textual.binding import BindingType
 from textual.widget import Widget
 
 from hipscope.tracer.base.findings import Finding
-from hipscope.tracer.browse.collectives import RankGrid, rank_grids
+from hipscope.tracer.browse.collectives import RankGrid
 from hipscope.tracer.rules.common.collectives import RERUN
 from hipscope.tracer.tables.collectives import COLLECTIVES
+from hipscope.views.explorer.background import Pending
 from hipscope.views.explorer.panels.view import TURNING, Empty, View
 from hipscope.views.explorer.pictures import ranks
 from hipscope.views.explorer.session import Session
@@ -48,18 +49,20 @@ class RanksView(View):
         return self.rows, self.sheet
 
     def update(self) -> None:
-        run, finding = self.session.snapshot.run, self.session.place.finding
-        if not (grids := self.need("the ranks", run, lambda: rank_grids(run))):
+        snapshot, finding = self.session.snapshot, self.session.place.finding
+        if snapshot.report is None:  # and only some ranks may have been read
+            raise Pending("checking")
+        if not (grids := self.need("the ranks", snapshot, lambda: snapshot.rank_grids)):
             raise Empty(f"The input shows no collectives. {RERUN}")
         if finding != self._finding:
             self._finding, self._page, self._is_new = finding, ranks.grid_of(grids, finding), True
         page = self._page % len(grids)
         grid = self._grid = grids[page]
-        parting = self.need("the steps", (run, page), lambda: (grid.rows(0, 1), grid.parting))[1]
+        parting = self.need("the steps", (snapshot, page), lambda: (grid.rows(0, 1), grid.parting))[1]
         cursor, self._is_new = (parting or 0) if self._is_new else min(self.rows.cursor, len(grid) - 1), False
         self.rows.title = grid.communicator.title + (f"   {page + 1} of {len(grids)} ← →" if len(grids) > 1 else "")
         self.rows.show(len(grid), partial(ranks.lines, grid), cursor, partial(ranks.headings, grid))
-        self.sheet.draw(ranks.step(grid, cursor), (page, cursor))
+        self.sheet.draw(ranks.step(snapshot, grid, cursor), (page, cursor))
 
     def action_turn(self, step: int) -> None:
         self._page, self._is_new = self._page + step, True
@@ -69,7 +72,7 @@ class RanksView(View):
         """The call of a rank that differs, if one does."""
         if grid := self._grid:
             calls = sorted(grid.rows(row, row + 1)[0].values(), key=lambda call: call["rank"] not in grid.odd)
-            if link := calls and ranks.link_to(grid, calls[0]):
+            if link := calls and ranks.link_to(self.session.snapshot, grid, calls[0]):
                 self.session.follow(link)
             else:
                 self.session.say("This call has no event and no line.")

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hipscope.tracer.browse.byte_maps import ByteMap, Mark
-from hipscope.tracer.model.objects import naming
 from hipscope.views.explorer.ink import Line, Span, merged, pad, spread
 from hipscope.views.explorer.widgets.sheet import Page
 
@@ -43,11 +42,7 @@ class BufferMap:
             first = -((self.start - area.start) // area.row_bytes)
             labels = [f"row {first + row * area.rows // count:,}" for row in range(count)]
             rows = self.cells.overlaid(count, columns)
-            scale = [
-                "0",
-                f"{naming.counted(area.rows, 'row')} of {naming.counted(area.row_bytes, 'byte')}",
-                f"{area.row_bytes:,}",
-            ]
+            scale = ["byte 0", f"rows {first:,} to {first + area.rows - 1:,}", f"{area.row_bytes:,}"]
         else:
             labels, rows = list(self.labels), [self.cells.track(track, columns) for track in range(len(self.labels))]
             scale = [f"byte {area.start - self.start:,}", "", f"{area.end - self.start:,}"]

@@ -81,8 +81,9 @@ def bytes_of_race(snapshot: Snapshot, event: Event, first: Sequence[Touch], seco
     if not first or not second or not any(touch.possible for touch in (*first, *second)):
         return None
     captions, tracks = [], []
-    for letter, mark, own in (("A", Mark.FIRST, first), ("B", Mark.SECOND, second)):
-        captions += [((f"  {letter} ", "bold"), f"{_caption(touch)}, through {touch.name}") for touch in own]
+    for letter, mark, own, others in (("A", Mark.FIRST, first, second), ("B", Mark.SECOND, second, first)):
+        meeting = [one for one in own if any(_may_conflict(one, other) for other in others)] or own
+        captions += [((f"  {letter} ", "bold"), f"{_caption(touch)}, through {_pointer(touch)}") for touch in meeting]
         marks = [_marks(touch, mark, mark) for touch in own]
         tracks.append((letter, {one: Spans.union(each[one] for each in marks) for one in (mark, Mark.MAYBE)}))
     conflict = Spans.union(
@@ -94,6 +95,15 @@ def bytes_of_race(snapshot: Snapshot, event: Event, first: Sequence[Touch], seco
         snapshot, event, first[0], captions, tracks, f"both: {at_least}{naming.size(conflict.size_bytes)}"
     )
     return lambda page: section.draw(page, min(page.height, _MOST_ROWS))
+
+
+def _may_conflict(one: Touch, other: Touch) -> bool:
+    return bool(one.written.possible & other.possible or one.possible & other.written.possible)
+
+
+def _pointer(touch: Touch) -> str:
+    """A product's operands have the letters of a race's sides."""
+    return f"operand {touch.name}" if touch.name in ("A", "B", "C", "D") else touch.name
 
 
 def _marks(touch: Touch, reading: Mark, writing: Mark) -> dict[Mark, Spans]:
@@ -128,7 +138,7 @@ def _section(
     ]
     picture = None
     if tracks := [(label, marks) for label, marks in tracks if any(marks.values())]:
-        stride_bytes = stated_stride(snapshot.run, event.process, buffer)
+        stride_bytes = None if access["role"] == "workspace" else stated_stride(snapshot.run, event.process, buffer)
         cells = ByteMap.of(range(access["start"], access["end"]), [marks for _, marks in tracks], stride_bytes)
         picture = BufferMap(cells, start, [label for label, _ in tracks], wrong)
     return _Section(heading, Link("memory", event.id, buffer=buffer), captions, picture)

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from hipscope.tracer.base.findings import Finding, GraphPicture, GridPicture, MemoryPicture, Picture, RacePicture
 from hipscope.tracer.browse.buffers import Buffers
-from hipscope.tracer.browse.collectives import rank_grids
 from hipscope.tracer.browse.events import Event, FilteredEvents
 from hipscope.tracer.browse.footprints import accesses_of, left_unwritten, touches
 from hipscope.tracer.browse.lanes import Lanes
@@ -75,16 +74,16 @@ def view_of(snapshot: Snapshot, finding: Finding | None) -> str:
 
 
 def picture_of(snapshot: Snapshot, finding: Finding | None, shown: FilteredEvents) -> Drawing:
+    view, event = view_of(snapshot, finding), snapshot.event_of(finding) if finding else None
+    if view == "ranks" and (grids := snapshot.rank_grids):
+        return ranks.around_parting(snapshot, grids[ranks.grid_of(grids, finding)])
     if snapshot.is_elsewhere(finding):
         return lambda page: page.text("Its rank is not loaded. Enter opens it.", "dim")
-    view, event = view_of(snapshot, finding), snapshot.event_of(finding) if finding else None
     if finding and view in ("picture", "graphs"):
         subject = subject_of(snapshot, finding)
         if event and not subject.picture and not accesses_of(snapshot.run, event):
             return source(snapshot, event, stack_in(snapshot, subject, event), None)
         return drawn(snapshot, subject)
-    if view == "ranks" and (grids := rank_grids(snapshot.run)):
-        return ranks.around_parting(grids[ranks.grid_of(grids, finding)])
     if event and view == "log":
         return log_lines(snapshot, event.source, event.line, before=30, after=12)
     lanes = Lanes(snapshot.run, shown, timed=snapshot.events.has_gpu_times)

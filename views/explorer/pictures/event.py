@@ -1,5 +1,6 @@
 """Everything about one event: its facts, decoded arguments and lines in the log."""
 
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from hipscope.tracer.browse.arguments import Argument
@@ -15,6 +16,7 @@ from hipscope.views.explorer.wording import cited, log_text, sign, stream_of
 
 _LONGEST_TEXT = 6000
 _LINES_AROUND = 3
+_MOST_ON_A_ROW = 4
 
 
 def detail(snapshot: Snapshot, event: Event) -> Drawing:
@@ -87,7 +89,7 @@ def thread_name(thread: int) -> str:
 def _arguments(page: Page, event: Event, decoded: list[Argument]) -> None:
     rows = [
         (f"{'  ' * (one is not argument)}{one.name}", one)
-        for argument in decoded
+        for argument in map(_folded, decoded)
         for one in (argument, *argument.members)
     ]
     name_width = min(max(len(name) for name, _ in rows), 22)
@@ -107,6 +109,14 @@ def _arguments(page: Page, event: Event, decoded: list[Argument]) -> None:
         else:
             value = f"{argument.value} ({argument.other_form})" if argument.other_form else argument.value
             page.add(name, *joined([("" if argument.members else value, ""), (clip(argument.type, 200), "dim")], "  "))
+
+
+def _folded(argument: Argument) -> Argument:
+    """A few numbers, as in a `dim3`, go on one row."""
+    members = argument.members
+    if not 0 < len(members) <= _MOST_ON_A_ROW or any(one.address is not None or len(one.name) > 3 for one in members):
+        return argument
+    return replace(argument, value=", ".join(f"{one.name} {one.value}" for one in members), members=())
 
 
 def log_lines(snapshot: Snapshot, source: int, line: int | None, before: int, after: int) -> Drawing:

@@ -35,11 +35,12 @@ def overrun(page: Page, buffer: int | None, allowed_bytes: int, owners: Sequence
     page.add(("held by  ", "dim"), _block(_name(buffer), inside, "block-second"), ("┃", "bold"), *holders)
     for owner in owners[:_MOST_OWNERS]:
         whose = f"of buf {owner.buffer}, from its byte {owner.offset:,}" if owner.buffer else "in no live buffer"
-        whose += f" ({owner.known_by})" if owner.known_by else ""
         link = Link("memory", buffer=owner.buffer) if owner.buffer else None
         page.add(
             (" " * 9, ""), (f"✖ {naming.size(owner.size_bytes)} ", "error"), (whose, "link" if link else ""), link=link
         )
+        if owner.known_by:
+            page.add((f"{'':11}{owner.known_by}", "dim"))
     if len(owners) > _MOST_OWNERS:
         page.add((f"{'':9}and {len(owners) - _MOST_OWNERS:,} more stretches", "dim"))
 

@@ -16,6 +16,7 @@ from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.objects.work import streams
 from hipscope.tracer.model.order.explain import Order, why_ordered
 from hipscope.tracer.model.order.waits import HOST, WaitCause
+from hipscope.tracer.rocm.kernel_names import RUNTIME_KERNEL
 from hipscope.views.explorer.ink import Line, Span, clip, fit, joined
 from hipscope.views.explorer.pictures.bytes import bytes_of_race
 from hipscope.views.explorer.places import Link
@@ -98,6 +99,7 @@ def _gathered(snapshot: Snapshot, first: Event, second: Event) -> _Pair:
     on_streams = pl.col("stream").is_in([event.stream for event in (first, second) if event.stream is not None])
     orders = [name for name in events.names if name.startswith(("hipEventRecord", "hipStreamWait", "hipStreamSync"))]
     is_step = pl.col("kind").is_in([EventKind.KERNEL, EventKind.COPY]) | pl.col("name").is_in(orders)
+    is_step &= ~pl.col("name").is_in([name for name in events.names if name.startswith(RUNTIME_KERNEL)])
     ids = events.frame.lazy().filter(on_streams, is_step, process=first.process).select("id").collect()["id"]
     between = ids.filter((ids > first.id) & (ids < second.id))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from hipscope.tracer.base.findings import Finding
@@ -11,6 +12,7 @@ from hipscope.tracer.rules.common.collectives import spell_call
 from hipscope.tracer.tables.collectives import State
 from hipscope.views.explorer.ink import Line, Span, joined, pad
 from hipscope.views.explorer.places import Link
+from hipscope.views.explorer.snapshot import Snapshot
 from hipscope.views.explorer.widgets.columns import Column, heading, laid_out, row_line
 from hipscope.views.explorer.widgets.sheet import Drawing, Page
 
@@ -25,7 +27,7 @@ class _Step(NamedTuple):
 
 def grid_of(grids: Sequence[RankGrid], finding: Finding | None) -> int:
     """The one that the finding quotes a call of, or else the first."""
-    quoted = {(item.source, item.line) for item in finding.evidence} if finding else set()
+    quoted = {(item.file, item.line) for item in finding.evidence} if finding else set()
     return next((at for at, grid in enumerate(grids) if quoted & set(map(grid.place_of, grid.parting_calls))), 0)
 
 
@@ -41,7 +43,7 @@ def lines(grid: RankGrid, start: int, stop: int, width: int) -> list[Line]:
     return [row_line(layout, _Step(row, calls)) for row, calls in enumerate(grid.rows(start, stop), start)]
 
 
-def around_parting(grid: RankGrid) -> Drawing:
+def around_parting(snapshot: Snapshot, grid: RankGrid) -> Drawing:
     parting = grid.parting or 0
 
     def draw(page: Page) -> None:
@@ -51,12 +53,12 @@ def around_parting(grid: RankGrid) -> Drawing:
         start = max(min(parting - room * 2 // 3, len(grid) - room), 0)
         page.extend(lines(grid, start, min(start + room, len(grid)), page.width))
         page.gap()
-        step(grid, parting)(page)
+        step(snapshot, grid, parting)(page)
 
     return draw
 
 
-def step(grid: RankGrid, row: int) -> Drawing:
+def step(snapshot: Snapshot, grid: RankGrid, row: int) -> Drawing:
     """Each column's call in full."""
     (calls,) = grid.rows(row, row + 1)
 
@@ -67,15 +69,20 @@ def step(grid: RankGrid, row: int) -> Drawing:
             text, role = _cell(grid, rank, _Step(row, calls), page.width)
             if call := calls.get(rank):
                 state = f", {call['state']}" if call["state"] else ""
-                page.add((pad(name, width), "link"), (spell_call(call) + state, role), link=link_to(grid, call))
+                told = spell_call(call | {"site": call["site"] and PurePosixPath(call["site"]).name}) + state
+                page.add((pad(name, width), "link"), (told, role), link=link_to(snapshot, grid, call))
             elif text:
                 page.add((pad(name, width), ""), (text, role))
 
     return draw
 
 
-def link_to(grid: RankGrid, call: Call) -> Link | None:
-    source, line = grid.place_of(call)
+def link_to(snapshot: Snapshot, grid: RankGrid, call: Call) -> Link | None:
+    """The call of a rank that is not loaded leads to that rank."""
+    seat, line = grid.communicator.seats[call["seat"]], call["line"]
+    if seat.process in snapshot.elsewhere:
+        return Link("ranks", process=seat.process)
+    source = seat.member.source
     return Link("events", call["call"]) if call["call"] else Link("log", line=(source, line)) if line else None
 
 

@@ -16,7 +16,8 @@ _MOST_BLOCKS = 8
 
 def state_at(snapshot: Snapshot, replay: Replay, event: Event) -> Drawing:
     state = replay.state(event)
-    live_bytes, newest = int(state.buffers["size_bytes"].sum()), state.buffers.head(_MOST_ROWS).to_dicts()
+    live_bytes = int(state.buffers["size_bytes"].filter(state.buffers["parent"].is_null()).sum())
+    newest = state.buffers.head(_MOST_ROWS).to_dicts()
 
     def draw(page: Page) -> None:
         page.heading("In flight: issued, and " + ("not ended on the GPU" if replay.timed else "not yet waited for"))
@@ -40,7 +41,7 @@ def state_at(snapshot: Snapshot, replay: Replay, event: Event) -> Drawing:
         _heading(page, live if replay.knows_buffers else "The input shows no allocations")
         for row in newest:
             facts = [(pad(f"buf {row['buffer']}", 11), "link"), (pad(size_text(row["size_bytes"]), 14, right=True), "")]
-            facts += [(f"  {naming.address(row['address'])}  {kind_text(row['kind'])}", "dim")]
+            facts += [(f"  {naming.address(row['address'])}  {naming.tensor(row) or kind_text(row['kind'])}", "dim")]
             page.add(
                 *facts,
                 ("  new" if row["created"] == event.id else "", "good"),
