@@ -6,7 +6,7 @@ from contextlib import nullcontext
 import pytest
 
 from tests.agent.test_findings import site
-from tests.nullgpu.rig import HIPSCOPE, TIMEOUT_S
+from tests.nullgpu.rig import HERE, HIPSCOPE, TIMEOUT_S
 from tests.support.explorer import exploring
 
 pytestmark = [pytest.mark.nullgpu, pytest.mark.usefixtures("small_input_engine")]
@@ -21,6 +21,7 @@ async def picture_of(explorer, words):
 async def test_each_kind_of_fault_is_drawn_beside_its_source(nullgpu, tmp_path, monkeypatch):
     command = [HIPSCOPE, "record", "-o", tmp_path / "bug", "--", *nullgpu.command("kernel_bytes bug")]
     subprocess.run(command, env=nullgpu.variables(), capture_output=True, timeout=TIMEOUT_S)
+    monkeypatch.chdir(HERE / "workloads")
     async with exploring(tmp_path / "bug", size=(160, 42)) as explorer:
         text = await picture_of(explorer, "A: rows")
         assert "A writes 256 × 516 bytes from byte 0" in text and "B writes 256 × 512 bytes from byte 512" in text
@@ -42,7 +43,7 @@ async def test_each_kind_of_fault_is_drawn_beside_its_source(nullgpu, tmp_path, 
         assert "Set EDITOR" in await explorer.press("v")
 
         text = await picture_of(explorer, "give work to 16 workgroups in y")
-        assert "240 of 256 never run" in text and "╳ left unwritten" in text
+        assert "240 of 256 never run" in text and "╳ left unwritten" in text and "rows 0 to 255" in text
 
         await explorer.enter("f", "site:members kind:kernel -kernel:rocclr")
         assert "2 of " in explorer.rows[-2] and ".position" in explorer.text and ".count" in explorer.text

@@ -47,7 +47,7 @@ def test_a_file_that_was_not_noted_is_not_called_unchanged(recorded, tmp_path):
         ("pipe.cpp", "not a source file"),
         ("loop.cpp", "cannot be read"),
         ("huge.cpp", "over 8 MiB"),
-        ("absent.cpp", "not on this machine"),
+        ("absent.cpp", "not there"),
     ],
 )
 def test_only_plain_source_files_are_read(recorded, tmp_path, name, why):

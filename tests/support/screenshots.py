@@ -14,7 +14,6 @@ SHOTS = {
     "grid": ("split-k-grid", (150, 32), []),
     "race": ("shared-workspace", (164, 30), []),
     "timeline": ("healthy", (150, 40), ["3", "t", "+", "d", "down", "down", "down", "down"]),
-    "memory": ("shared-workspace", (150, 28), ["6"]),
 }
 
 

@@ -12,7 +12,7 @@ _PLACE = re.compile(r"(.+):([1-9][0-9]{0,8})", re.DOTALL)
 
 
 class UnreadableSource(Exception):
-    """The message says why, as a clause: `it is not on this machine`."""
+    """The message says why, as a clause: `it cannot be read`."""
 
 
 def file_and_line(place: str) -> tuple[str, int] | None:
@@ -31,7 +31,7 @@ def read_source(path: Path) -> bytes:
             raise UnreadableSource(f"it is over {_LARGEST_BYTES >> 20} MiB")
         return real.read_bytes()
     except (FileNotFoundError, NotADirectoryError, ValueError) as error:
-        raise UnreadableSource("it is not on this machine") from error
+        raise UnreadableSource("it is not there, nor under the working folder") from error
     except (OSError, RuntimeError) as error:  # a loop of links is a RuntimeError before Python 3.13
         raise UnreadableSource("it cannot be read") from error
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from hipscope.tracer.base.findings import Dim3
+from hipscope.tracer.browse.byte_maps import stride_of
 from hipscope.tracer.browse.events import Event
 from hipscope.tracer.browse.integers import integers
 from hipscope.tracer.model.access.accesses import accesses
@@ -154,6 +155,19 @@ def left_unwritten(run: Run, own: Sequence[Touch], expected: Dim3) -> dict[Touch
             break
     seen = Seen(Footprint.union(found)) if found else Seen()
     return {one: bytes_in(party_of(one.access), seen).written.sure - one.at_most(one.written) for one in written}
+
+
+def tile_stride(run: Run, touch: Touch) -> int | None:
+    """The distance between the rows that one workgroup of a 2D launch touches. Whole rows of tiles do not show it."""
+    if not (shape := touch.access["shape"]) or not touch.sure:
+        return None
+    runner = Toucher(run).runner
+    launch = runner.shapes.launch(shape)
+    if launch.block[1] < 2:
+        return None
+    found = footprints(runner.shapes.program(shape), [Part(launch, launch.numbered(range(1)))], runner.share())
+    own = bytes_in(party_of(touch.access), Seen(Footprint.union(found)))
+    return stride_of([own.written.sure, own[Mode.READ].sure])
 
 
 def stated_stride(run: Run, process: int, buffer: int) -> int | None:

@@ -20,6 +20,7 @@ from hipscope.tracer.model.calls.lookup import Row
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.rocm.code.kernel import KernelCode, Mode
 from hipscope.tracer.rocm.signatures import short_name
+from hipscope.tracer.storage.capture_folder import MANIFEST
 from hipscope.tracer.tables.events import SOURCE_FILES, STACKS, FrameKind
 
 _MOST_KERNEL_LINES = 8
@@ -112,12 +113,12 @@ def _can_be_read(run: Run, frame: Frame) -> bool:
 
 
 def source_at(run: Run, frame: Frame) -> SourceFile:
-    """The file at its recorded path, or under the working folder, as in another checkout. Raises `UnreadableSource`."""
+    """The file at its recorded path, or under the working folder or the capture's. Raises `UnreadableSource`."""
     if not (place := file_and_line(frame.place)):
         raise UnreadableSource("it is stripped, or was built without -g" if "+0x" in frame.place else "it has no line")
     file, line = place
     found, refusals = [], []
-    for path in _candidates(file):
+    for path in _candidates(run, file):
         try:
             content = read_source(path)
             found.append(SourceFile(path, content.decode(errors="replace"), line, _age(run, file, content)))
@@ -128,9 +129,11 @@ def source_at(run: Run, frame: Frame) -> SourceFile:
     return next((one for one in found if one.age is Age.SAME), found[0])
 
 
-def _candidates(file: str) -> list[Path]:
+def _candidates(run: Run, file: str) -> list[Path]:
     parts = [part for part in PurePosixPath(file).parts[-_MOST_FOLDERS:] if part not in ("/", "//", os.pardir)]
-    tails = (Path(*parts[first:]) for first in range(len(parts)))
+    above = (part.folder.parent for part in run.parts if part.folder)
+    folders = [Path(), *dict.fromkeys(folder for folder in above if (folder / MANIFEST).is_file())]
+    tails = (Path(folder, *parts[first:]) for folder in folders for first in range(len(parts)))
     return list(dict.fromkeys(path.absolute() for path in (Path(file), *tails)))
 
 

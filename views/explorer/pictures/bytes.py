@@ -6,7 +6,7 @@ from itertools import islice
 
 from hipscope.tracer.browse.byte_maps import ByteMap, Mark
 from hipscope.tracer.browse.events import Event
-from hipscope.tracer.browse.footprints import Touch, stated_stride
+from hipscope.tracer.browse.footprints import Touch, stated_stride, tile_stride
 from hipscope.tracer.browse.pointees import pointee
 from hipscope.tracer.model.access.bounds import NO_END
 from hipscope.tracer.model.access.terms import verb
@@ -139,6 +139,7 @@ def _section(
     picture = None
     if tracks := [(label, marks) for label, marks in tracks if any(marks.values())]:
         stride_bytes = None if access["role"] == "workspace" else stated_stride(snapshot.run, event.process, buffer)
+        stride_bytes = stride_bytes or tile_stride(snapshot.run, touch)
         cells = ByteMap.of(range(access["start"], access["end"]), [marks for _, marks in tracks], stride_bytes)
         picture = BufferMap(cells, start, [label for label, _ in tracks], wrong)
     return _Section(heading, Link("memory", event.id, buffer=buffer), captions, picture)

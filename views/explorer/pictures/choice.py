@@ -128,7 +128,7 @@ def _of_memory(snapshot: Snapshot, event: Event | None, picture: MemoryPicture) 
     if event and (own := touches(snapshot.run, event, picture.address)):
         spans = Spans.between(picture.address, picture.address + (picture.size_bytes or 0))
         is_inside = spans and picture.allowed_bytes is None
-        wrong = Wrong("in question", {picture.buffer: spans if is_inside else Spans.NONE})
+        wrong = Wrong("what the finding is about", {picture.buffer: spans if is_inside else Spans.NONE})
         parts.insert(0 if is_inside else 1, bytes_of_event(snapshot, event, own, wrong))
     return _stacked(snapshot, event, parts, len(parts))
 

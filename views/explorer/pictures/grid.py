@@ -1,5 +1,6 @@
 """Launched against expected workgroups, as a map."""
 
+from itertools import pairwise, starmap
 from math import ceil, prod
 
 from hipscope.tracer.base.findings import Dim3, GridPicture
@@ -43,16 +44,19 @@ def _map(page: Page, picture: GridPicture, most_rows: int) -> None:
     launched, expected = picture.launched, picture.expected
     is_flat = prod(launched[1:]) == prod(expected[1:]) == 1
     across, down, deep = (max(one, other, 1) for one, other in zip(launched, expected, strict=True))
-    room = max(page.width - _LABEL_CELLS - 1, 8)
+    room = max(page.width - _LABEL_CELLS - 2, 8)
     if is_flat:
         rows = picture.slices if picture.slices > 1 and across % picture.slices == 0 else ceil(across / 64)
         across, down = ceil(across / rows), rows
     step_x, step_y = ceil(across / room), ceil(down * deep / most_rows)
-    gap = " " if 2 * ceil(across / step_x) <= room else ""
+    gap = " " if 2 * ceil(across / step_x) < room else ""
 
-    def covered(sizes: Dim3, x: int, row: int) -> tuple[bool, bool]:
+    edge_x, edge_y = (0, 0) if is_flat else map(min, launched[:2], expected[:2])
+    columns, bands = _stretches(across, step_x, edge_x), _stretches(down * deep, step_y, edge_y)
+
+    def covered(sizes: Dim3, xs: range, ys: range) -> tuple[bool, bool]:
         """Of the workgroups in a cell, whether its first and its last are within `sizes`."""
-        corners = (x, row), (min(x + step_x, across) - 1, min(row + step_y, down * deep) - 1)
+        corners = (xs[0], ys[0]), (xs[-1], ys[-1])
         if is_flat:
             first, last = (row * across + x < sizes[0] for x, row in corners)
         else:
@@ -60,21 +64,27 @@ def _map(page: Page, picture: GridPicture, most_rows: int) -> None:
         return first, last
 
     used = set()
-    for row in range(0, down * deep, step_y):
+    for ys in bands:
+        row = ys[0]
         label = str(row * across) if is_flat else f"y {row}" if deep == 1 else f"y{row % down} z{row // down}"
         line: Line = [(f"{label:>{_LABEL_CELLS - 1}} ", "dim")]
-        for x in range(0, across, step_x):
-            cell = _cell(covered(launched, x, row), covered(expected, x, row))
+        for xs in columns:
+            cell = _cell(covered(launched, xs, ys), covered(expected, xs, ys))
             used.add(cell)
             line.append((cell[0] + gap, cell[1]))
         page.add(*merged(line))
     meanings = {_RAN: "runs", _PARTLY: "some run", _MISSING: "never runs", _EXTRA: "not expected"}
     legend = [(f"{glyph} {text}", role) for (glyph, role), text in meanings.items() if (glyph, role) in used]
-    scale = f"a cell is {step_x}×{step_y} workgroups" if step_x * step_y > 1 else "a cell is a workgroup"
+    scale = f"a cell is up to {step_x}×{step_y} workgroups" if step_x * step_y > 1 else "a cell is a workgroup"
     page.add(
         (" " * _LABEL_CELLS, ""),
         *joined([*legend, (f"{scale}; x across" + (", folded" if is_flat and down > 1 else ""), "dim")]),
     )
+
+
+def _stretches(count: int, step: int, edge: int) -> list[range]:
+    """None lies across `edge`, where the grids part."""
+    return list(starmap(range, pairwise([*range(0, edge, step), *range(edge, count, step), count])))
 
 
 def _cell(ran: tuple[bool, bool], wanted: tuple[bool, bool]) -> Span:
