@@ -27,16 +27,26 @@ def test_a_cell_is_marked_exactly_if_one_of_its_bytes_is(seed):
     ranges = [(start, min(start + choose.randint(1, 60), size)) for start in starts]
     drawn = ByteMap.of(range(BASE, BASE + size), [{Mark.READ: spans_of(ranges)}], stride)
     area, cells = drawn.area, drawn.overlaid(drawn.area.rows, drawn.area.row_bytes)
-    marked = {area.start - BASE + at for at, marks in enumerate(cell for row in cells for cell in row) if marks}
+    marked = {
+        area.start - BASE + at for at, marks in enumerate(cell for row in cells.values() for cell in row) if marks
+    }
     assert marked == {byte for start, end in ranges for byte in range(start, end)}
 
 
 def test_one_byte_of_a_terabyte_shows_and_a_stride_makes_a_matrix():
     tile = spans_of((row * 4096 + 1024, row * 4096 + 2048) for row in range(8))
     drawn = ByteMap.of(range(BASE, BASE + 8 * 4096), [{Mark.WRITTEN: tile}], None)
-    assert drawn.overlaid(2, 4) == [[0, Mark.WRITTEN, 0, 0]] * 2
+    assert drawn.overlaid(2, 4) == {0: [0, Mark.WRITTEN, 0, 0], 4: [0, Mark.WRITTEN, 0, 0]}
     tracks = [{Mark.READ: spans_of([(0, 1 << 40)])}, {Mark.WRONG: spans_of([(3 << 38, (3 << 38) + 1)])}]
     assert ByteMap.of(range(BASE, BASE + (1 << 40)), tracks, None).track(1, 4) == [0, 0, 0, Mark.WRONG]
+
+
+@pytest.mark.parametrize("rows", [256, 100_000])
+def test_a_thin_block_keeps_a_row_of_its_own(rows):
+    edge, size = rows // 16 * 64 + 64, rows * 64
+    tracks = [{Mark.WRITTEN: spans_of([(0, edge)])}, {Mark.WRONG: spans_of([(edge, size)])}]
+    first, *rest = ByteMap.of(range(BASE, BASE + size), tracks, 64).overlaid(4, 1).values()
+    assert first == [Mark.WRITTEN] and len(rest) == 3 and all(cell & Mark.WRONG for (cell,) in rest)
 
 
 def events_of(run, name):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntFlag, auto
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from hipscope.tracer.rocm.code.spans import Spans
 
-_MOST_ROWS, _MOST_COLUMNS = 240, 960
+_MOST_ROWS, _MOST_COLUMNS = 1024, 960
 _LEAST_SHARE = 1 / 16
 """Bytes that span less of their buffer are shown close up."""
 _LEAST_SHARE_OF_MATRIX = 1 / 2
@@ -54,11 +55,15 @@ class ByteMap:
         area = _area(bounds, known, stride_of(spans for _, spans in everything) or stride_bytes)
         return ByteMap(area, [_marked(area, track) for track in tracks])
 
-    def overlaid(self, rows: int, columns: int) -> list[list[int]]:
-        return _resized(np.bitwise_or.reduce(self.tracks), rows, columns)
+    def overlaid(self, count: int, columns: int) -> dict[int, list[int]]:
+        """All tracks in up to `count` bands of rows, by the first row of each."""
+        cells = _narrowed(np.bitwise_or.reduce(self.tracks), columns)
+        tops = _band_tops(cells, min(count, len(cells)))
+        bands = np.bitwise_or.reduceat(cells, tops, 0).tolist()
+        return {-(-top * self.area.rows // len(cells)): band for top, band in zip(tops, bands, strict=True)}
 
     def track(self, number: int, columns: int) -> list[int]:
-        return _resized(self.tracks[number], 1, columns)[0]
+        return list(np.bitwise_or.reduce(_narrowed(self.tracks[number], columns)).tolist())
 
 
 def stride_of(sets: Iterable[Spans]) -> int | None:
@@ -111,8 +116,17 @@ def _covered(area: Area, spans: Spans, height: int, width: int) -> NDArray[np.bo
     return corners.cumsum(0).cumsum(1)[:height, :width] > 0
 
 
-def _resized(cells: _Cells, rows: int, columns: int) -> list[list[int]]:
+def _narrowed(cells: _Cells, columns: int) -> _Cells:
     """A cell has the marks of all that it stands for."""
-    for axis, count in enumerate((rows, columns)):
-        cells = np.bitwise_or.reduceat(cells, np.arange(count) * cells.shape[axis] // count, axis)
-    return cells.tolist()  # type: ignore[no-any-return]
+    return np.bitwise_or.reduceat(cells, np.arange(columns) * cells.shape[1] // columns, 1)
+
+
+def _band_tops(cells: _Cells, count: int) -> list[int]:
+    """Bands begin where the picture changes, if it does so seldom, so that a thin block does not melt into the next."""
+    is_new = (cells[1:] != cells[:-1]).any(axis=1)
+    is_new[1:] &= ~(is_new[:-1] & (cells[1:-1] == cells[:-2] | cells[2:]).all(axis=1))  # a row that has some of both
+    edges = [0, *(np.flatnonzero(is_new) + 1).tolist(), len(cells)]
+    blocks = dict.fromkeys(pairwise(edges if len(edges) <= count + 1 else [0, len(cells)]), 1)
+    for _ in range(count - len(blocks)):
+        blocks[max(blocks, key=lambda block: (block[1] - block[0]) / blocks[block])] += 1
+    return [top + band * (end - top) // bands for (top, end), bands in blocks.items() for band in range(bands)]

@@ -38,10 +38,9 @@ class BufferMap:
     def draw(self, page: Page, most_rows: int) -> None:
         area, columns = self.cells.area, max(min(page.width - _LABEL_CELLS, _WIDEST), 1)
         if area.rows > 1:
-            count = min(area.rows, max(most_rows - _ROWS_BESIDES_CELLS, 2))
+            bands = self.cells.overlaid(max(most_rows - _ROWS_BESIDES_CELLS, 2), columns)
             first = -((self.start - area.start) // area.row_bytes)
-            labels = [f"row {first + row * area.rows // count:,}" for row in range(count)]
-            rows = self.cells.overlaid(count, columns)
+            labels, rows = [f"row {first + top:,}" for top in bands], list(bands.values())
             scale = ["byte 0", f"rows {first:,} to {first + area.rows - 1:,}", f"{area.row_bytes:,}"]
         else:
             labels, rows = list(self.labels), [self.cells.track(track, columns) for track in range(len(self.labels))]

@@ -34,7 +34,7 @@ _ROLES = {
 _AGES = {
     Age.SAME: ("", ""),
     Age.CHANGED: ("▲ changed since the recording  ", "warning bold"),
-    Age.UNKNOWN: ("may have changed  ", "faint"),
+    Age.UNKNOWN: ("may have changed  ", "dim"),
 }
 
 
