@@ -13,6 +13,7 @@
 #include <utility>
 
 static dim3 threadIdx, blockIdx, blockDim, gridDim;
+inline void __threadfence_system() {}
 template <class T> T atomicAdd(T* sum, T value) { return std::exchange(*sum, *sum + value); }
 
 namespace nullgpu {

@@ -41,16 +41,17 @@ class NoLibraryError(HipscopeError):
     """The library cannot be had on this machine. Recording goes on without it."""
 
 
-def preload_library() -> Path:
-    """The library, from the cache or built now."""
+def preload_library(*, watches_host: bool = False) -> Path:
+    """The library, from the cache or built now. Only one that `watches_host` has the code that protects pages."""
     if (platform.system(), platform.machine(), platform.libc_ver()[0]) != ("Linux", "x86_64", "glibc"):
         raise NoLibraryError("It is for x86-64 Linux with glibc, as ROCm is.")
     generated = wrappers(_learnt_functions())
-    folder = user_cache_path("hipscope") / f"agent-{_fingerprint(generated)}"
+    more = ["-DWATCH_HOST", *sorted(map(str, SOURCES.glob("watch/*.c")))] if watches_host else []
+    folder = user_cache_path("hipscope") / f"agent-{_fingerprint(generated)}{'-watch' * watches_host}"
     if not (folder / _NAME).is_file() or not _can_be_preloaded(folder):
         compiler = _compiler()
         folder = _writable(folder)
-        _build(compiler, generated, folder / _NAME)
+        _build([*compiler, *more], generated, folder / _NAME)
     return folder / _NAME
 
 
@@ -71,7 +72,7 @@ def _learnt_functions() -> list[str]:
 def _fingerprint(generated: str) -> str:
     """A home folder may be shared by nodes with different C libraries."""
     digest = hashlib.sha256(repr((FLAGS, _LINKING, platform.libc_ver(), generated)).encode())
-    for source in sorted(SOURCES.glob("*.[ch]")):
+    for source in sorted(SOURCES.rglob("*.[ch]")):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:16]
 

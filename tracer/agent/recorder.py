@@ -20,7 +20,7 @@ from hipscope.tracer.agent.library import NoLibraryError, preload_library
 from hipscope.tracer.agent.relay import SignalRelay
 from hipscope.tracer.agent.values.options import ValueOptions
 from hipscope.tracer.agent.values.server import ValueServer
-from hipscope.tracer.agent.variables import KEPT, Layer, inherited_variables, recording_variables
+from hipscope.tracer.agent.variables import KEPT, WATCHING, Layer, inherited_variables, recording_variables
 from hipscope.tracer.base.errors import HipscopeError
 from hipscope.tracer.storage.record_files import has_writer
 
@@ -77,6 +77,7 @@ class Recorder:
         saves_code: bool = True,
         keep_last_bytes: int = 0,
         values: ValueOptions | None = None,
+        watches_host: bool = False,
     ) -> None:
         self.command = list(command)
         self.folder = folder.resolve()
@@ -91,14 +92,15 @@ class Recorder:
         self._server: ValueServer | None = None
         self._limit_bytes = limit_bytes
         self._log_limit_bytes = int(limit_bytes * LOGS_SHARE)
-        self._variables = inherited_variables()
+        self._variables = inherited_variables() | (WATCHING if watches_host else {})
+        self._watches_host = watches_host
         self._keeper = Keeper(self.folder, self._log_limit_bytes)
         self._tender = threading.Thread(target=self._tend, daemon=True)
         self._ended = threading.Event()
         self._library: Path | None = None
         if layer is not Layer.LOGS:
             try:
-                self._library = preload_library()
+                self._library = preload_library(watches_host=watches_host)
             except NoLibraryError as error:
                 self.notice = f"The preloaded library is not available. {error}\n{_WITHOUT_LIBRARY}"
 
@@ -112,6 +114,8 @@ class Recorder:
             raise HipscopeError("--keep-last needs the preloaded library. Record with it, or use --max-size.")
         if self._values and self._library is None:
             raise HipscopeError("--values needs the preloaded library, and so a C compiler and no --layer logs.")
+        if self._watches_host and self._library is None:
+            raise HipscopeError("--watch-host needs the preloaded library. Record with it, or leave the option out.")
         self._claim = recording.prepare(
             self.folder, self._log_limit_bytes, overwrite=overwrite, saves_code=self._saves_code
         )

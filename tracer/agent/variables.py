@@ -35,6 +35,10 @@ KEPT = (
     "TENSILE_DB2",
 )
 
+WATCHING = {"HSA_USERPTR_FOR_PAGED_MEM": "0", "HSA_USE_SVM": "0"}
+"""With these the driver owns pinned and managed memory. Otherwise it follows the host's page tables for them, and the
+GPU would fault or stall on a protected page."""
+
 
 class Layer(StrEnum):
     """How deep a recording goes. Each includes the ones before it."""

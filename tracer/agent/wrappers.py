@@ -7,9 +7,11 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
+from hipscope.tracer.agent.host_members import effect_members, mpi_member, mpi_parameters
 from hipscope.tracer.rocm.calls import ACTIONS, PROTOTYPES, STEPS, Action
 from hipscope.tracer.rocm.collectives import GROUP_EDGES, RCCL_PROTOTYPES
 from hipscope.tracer.rocm.library_calls import LIBRARY_PROTOTYPES
+from hipscope.tracer.rocm.mpi_calls import MPI_FUNCTIONS
 from hipscope.tracer.rocm.prototypes import FORMATS, NULL_STREAM_WORD, Operand, operands, positions
 
 _OTHER_HIP_FUNCTIONS = Path(__file__).with_name("hip_functions.txt")
@@ -89,13 +91,21 @@ def wrappers(more_hip_functions: Iterable[str] = ()) -> str:
     for domain, prototypes in LIBRARY_PROTOTYPES.items():
         for name, words in prototypes.items():
             symbols_by_prototype[_prototype(domain, name if name in _LIFE_OF else "", words)].append(name)
-    lines = ['#include "agent.h"']
+    lines = ['#include "host.h"']
     for number, (members, symbols) in enumerate(symbols_by_prototype.items()):
         lines.append(f"static const struct prototype prototype_{number} = {{{members}}};")
         hooks = "enter_step, leave_step" if ".stream =" in members else "enter_call, leave_call"
         lines += (f"HOOK({symbol}, {hooks}, &prototype_{number})" for symbol in symbols)
     lines += _rccl_wrappers()
+    lines += _mpi_wrappers()
     return "\n".join(lines) + "\n"
+
+
+def _mpi_wrappers() -> Iterator[str]:
+    for name in MPI_FUNCTIONS:
+        members = f"{_prototype('mpi', '', mpi_parameters(name))}, .mpi = {mpi_member(name)}"
+        yield f"static const struct prototype prototype_{name} = {{{members}}};"
+        yield from (f"HOOK({symbol}, enter_mpi, leave_mpi, &prototype_{name})" for symbol in (name, f"P{name}"))
 
 
 def _rccl_wrappers() -> Iterator[str]:
@@ -123,6 +133,7 @@ def _prototype(domain: str, name: str, words: str) -> str:
         "also": _ALSO.get(name),
         "stream": _stream(known) if ACTIONS.get(name) in STEPS else None,
         **dict(_special_positions(name, words)),
+        **dict(effect_members(name, roles)),
     }
     return ", ".join(f".{member} = {value}" for member, value in members.items() if value)
 

@@ -224,6 +224,14 @@ ROLES = {name: words.split() for name, words in (PROTOTYPES | _LOGGED_AS).items(
 STEPS = (Action.LAUNCH, Action.COPY, Action.FILL, Action.LAUNCH_GRAPH)
 """What `record --values` takes values around."""
 LAUNCHES_BY_ITEMS = [name for name, roles in ROLES.items() if "ix" in roles]
+HOST_MEMORY = {
+    "hipMallocManaged": "managed",
+    **dict.fromkeys(("hipHostMalloc", "hipHostAlloc", "hipExtHostAlloc", "hipMallocHost", "hipMemAllocHost"), "pinned"),
+    "hipHostRegister": "pinned",
+}
+"""The kind of buffer that each call makes which the host can use too."""
+VALUE_BYTES = {"hipStreamWriteValue32": 4, "hipStreamWriteValue64": 8}
+"""How much each of these writes."""
 NEVER_LOG_A_RETURN = ("hipGetLastError", "hipExtGetLastError")
 
 

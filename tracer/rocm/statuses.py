@@ -119,6 +119,7 @@ _NAMES = {
     "hip": {0: "hipSuccess"} | {number: name for number, (name, _) in _HIP.items()},
     "rocblas": _ROCBLAS,
     "rocsolver": _ROCBLAS,
+    "mpi": {0: "MPI_SUCCESS"},
     "hipblaslt": dict(enumerate(f"HIPBLAS_STATUS_{name}" for name in _HIPBLAS_STATUSES.split())),
     "rccl": dict(enumerate(f"nccl{name}" for name in _RCCL_STATUSES.split())),
 }

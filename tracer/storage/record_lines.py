@@ -12,6 +12,7 @@ import polars as pl
 from hipscope.tracer.storage.lines import Frame, LineStore
 from hipscope.tracer.storage.part import Part, Source
 from hipscope.tracer.tables.events import CALLS, DISPATCHES, GRAPH_NODES, KERNEL_ARGS, MEMORY_EVENTS, STACKS
+from hipscope.tracer.tables.host import TOUCHES, Way
 from hipscope.tracer.tables.schema import BLOCK, GROUPS, Table
 
 RECORDING = "recording"
@@ -20,6 +21,19 @@ _PAGE_LINES = 4096
 _MOST_CALLERS = 4
 _STARTS = ("__libc_start_main", "__libc_start_call_main", "_start")
 _LONGEST_ARGUMENT = 64
+_TOUCHES = {
+    Way.READS: "The host reads {at}",
+    Way.WRITES: "The host writes {at}",
+    Way.TESTS: "The host tests {at}",
+    Way.READS_AGAIN: "The host reads {at} again",
+    Way.UPDATES: "The host atomically updates {at}",
+    Way.HAS_CHANGED: "The source of an upload has changed at {at}",
+    Way.SENDS: "MPI reads {at}",
+    Way.RECEIVES: "MPI writes {at}",
+    Way.COMPLETES: "MPI completes a transfer",
+    Way.WATCHES: "The host's use of pinned and managed memory is watched",
+    Way.OVERLOOKS: "Some accesses are not recorded here",
+}
 _Row = dict[str, Any]
 
 
@@ -39,6 +53,8 @@ class RecordLines(LineStore):
             lines[call["end_line"]] = _return(call)
         for block in self._rows(MEMORY_EVENTS, "line", page):
             lines[block["line"]] = _block(block)
+        for touch in self._rows(TOUCHES, "line", page):
+            lines[touch["line"]] = _touch(touch) + self._origin(touch)
         arguments = defaultdict(list)
         for argument in self._rows(KERNEL_ARGS, "line", page):
             arguments[argument["line"]].append(_argument(argument))
@@ -66,11 +82,14 @@ class RecordLines(LineStore):
         return frames
 
     def _entry(self, call: _Row) -> str:
+        return f"{call['name']} ( {'…' if call['args'] is None else call['args']} ){self._origin(call)}"
+
+    def _origin(self, call: _Row) -> str:
         frames = self._callers.get(call["stack"], [])
         at_site = next((index for index, (place, _) in enumerate(frames) if place == call["site"]), 0)
         names = [name.partition("(")[0] for _, name in frames[at_site:][:_MOST_CALLERS] if name and name not in _STARTS]
         where = (f" at {call['site']}" if call["site"] else "") + (f" in {' < '.join(names)}" if names else "")
-        return f"{call['name']} ( {'…' if call['args'] is None else call['args']} ){where}{_thread(call)}"
+        return where + _thread(call)
 
 
 def with_records_shown(source: Source, part: Part) -> Source:
@@ -95,6 +114,12 @@ def _block(row: _Row) -> str:
     operands = (f"{row['address']:#x}", row["size_bytes"], stream, row["allocator"], row["text"])
     where = f" at {row['site']}" if row["site"] else ""
     return f"Block: {row['action']} ( {', '.join(map(str, filter(None, operands)))} ){where}{_thread(row)}"
+
+
+def _touch(row: _Row) -> str:
+    size = f"{row['size_bytes']} bytes at " if (row["size_bytes"] or 0) > 1 else ""
+    request = f" (request {row['request']})" if row["request"] else ""
+    return _TOUCHES.get(row["way"], "{at}").format(at=f"{size}{(row['address'] or 0) % 2**64:#x}") + request
 
 
 def _kernel(word: str, row: _Row, arguments: list[str]) -> str:

@@ -31,6 +31,7 @@ class Kind(IntEnum):
     DISPATCH = 5
     NODE = 6
     RAN = 7
+    TOUCH = 8
     BLOCK = 12
 
 

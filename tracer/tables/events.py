@@ -72,7 +72,9 @@ CALLS = Table(
         ID,
         PROCESS,
         THREAD,
-        Column("domain", Holds.TEXT, "`hip` (with `__hip*`), `rocblas`, `rocsolver`, `hipblaslt`, `hsa` or `rccl`"),
+        Column(
+            "domain", Holds.TEXT, "`hip` (with `__hip*`), `rocblas`, `rocsolver`, `hipblaslt`, `hsa`, `rccl` or `mpi`"
+        ),
         Column("name", Holds.TEXT, "The function"),
         Column("args", Holds.TEXT, "Its arguments, as the source printed them"),
         Column("status", Holds.TEXT, "What it returned, such as `hipSuccess`; null if the source does not say"),

@@ -65,6 +65,12 @@ def _size(_context: click.Context, _parameter: click.Parameter, text: str | None
 )
 @click.option("--no-code", is_flag=True, help="Leave the kernels' machine code out of the capture.")
 @value_options
+@click.option(
+    "--watch-host",
+    is_flag=True,
+    envvar="HIPSCOPE_WATCH_HOST",
+    help="See the host use pinned and managed memory too early, by protecting its pages. Untried on a real GPU.",
+)
 @force_option
 @click.argument("program", nargs=-1, required=True, metavar="-- COMMAND...", type=click.UNPROCESSED)
 def command(
@@ -75,6 +81,7 @@ def command(
     layer: str,
     no_code: bool,
     values: "ValueOptions | None",
+    watch_host: bool,
     force: bool,
     program: tuple[str, ...],
 ) -> int:
@@ -98,6 +105,7 @@ def command(
             saves_code=not no_code,
             keep_last_bytes=keep_last,
             values=values,
+            watches_host=watch_host,
         )
         _say(recorder.notice)
         with recorder.signals.installed():

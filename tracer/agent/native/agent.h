@@ -11,6 +11,7 @@
  *   python.c, stacks.c      where in the program a call comes from
  *   metadata.c, kernels.c   where a kernel's arguments lie; which kernel of which code object an address is
  *   timing.c, queues.c, roctx.c, sdk.c   GPU times, through ROCr's table or rocprofiler-sdk; markers
+ *   host.h        lists the files that see the host's own accesses, and MPI's
  *   packets.c     kernels on their way to the GPU, and those given to a graph
  *   calls.c       records a call, as its prototype says. ../wrappers.py writes a hook for each
  *   blocks.c, frameworks.c   an allocator's blocks; starts the hooks for Python's frameworks
@@ -36,8 +37,10 @@
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_ACQUIRE)
 #define STORE(variable, value) __atomic_store_n(&(variable), value, __ATOMIC_RELEASE)
+#define RETURN_SLOT ((word *)__builtin_frame_address(0) + 1)
 
 typedef unsigned long word;
+enum { PAGE_BYTES = 4096 };
 
 /* A record is a head and a payload of whole words. tracer/storage/records.py has the same kinds. */
 enum kind {
@@ -48,6 +51,7 @@ enum kind {
     DISPATCH,   /* value: the kernel. A `struct dispatch`, then its arguments */
     NODE,       /* value: the kernel. The node's handle, then the arguments that the program gave it */
     RAN,        /* time: the start on the GPU. A `struct ticket`, then the end */
+    TOUCH,      /* value: the way. A `struct touch`, as in host.h */
     BLOCK = 12, /* value: a block_action. A `struct block_record` */
 };
 struct head {
@@ -168,6 +172,8 @@ struct call {
 };
 extern struct hook __start_hooks[] HIDDEN, __stop_hooks[] HIDDEN;
 static inline bool succeeded(const struct call *call) { return (int)call->result == 0; }
+static inline word argument(const struct call *call, int position) { return position ? call->args[position - 1] : 0; }
+bool is_readable(word address); /* of a word */
 struct hook *hook_named(const char *name);
 void *real_function(struct hook *hook); /* NULL if no library has it */
 
@@ -205,6 +211,7 @@ bool is_interpreter(word address);
 /* stacks.c. `written_at` is 0, or where a launch was written that comes from a generated stub. Without a
  * `return_slot` there are no native frames. */
 uint32_t stack_of(const word *return_slot, word written_at);
+uint32_t stack_of_interrupted(word next_instruction); /* in a signal handler */
 
 /* metadata.c */
 enum { LARGEST_BLOCK = 32 << 10 };
@@ -272,6 +279,7 @@ void end_announcement(void);
 
 /* packets.c */
 struct launch { word function; void *const *values, *const *extra; };
+extern THREAD_LOCAL bool is_in_hip_call;
 void begin_hip_call(struct launch launch); /* with no function for any other call */
 void end_hip_call(bool has_succeeded);
 void record_node(word node, struct launch launch);
@@ -282,7 +290,7 @@ struct operand {
     uint8_t position, size;
     int8_t offset; /* in what the word points to; or one of these */
 };
-enum { IN_PLACE = -1, AS_TEXT = -2 };
+enum { IN_PLACE = -1, AS_TEXT = -2, HOST_OPERANDS = 11 };
 struct prototype {
     const char *domain, *roles;
     const struct operand *operands; /* up to one without a position */
@@ -293,6 +301,9 @@ struct prototype {
     uint8_t object;
     struct operand stream;       /* of a step */
     void (*also)(struct call *); /* after the call */
+    uint8_t effect, host_operands[HOST_OPERANDS]; /* for host_work.c, by their numbers in `operands` */
+    uint8_t unit_bytes, value_bytes;              /* what its size counts; its size if it takes none */
+    const struct mpi_function *mpi;
 };
 enum { MOST_OPERAND_BYTES = 256 };
 extern THREAD_LOCAL bool is_own_call; /* this library has called the runtime */
@@ -301,6 +312,7 @@ uint32_t function_number(struct hook *hook);
 void copy_operand(uint8_t *copy, const struct call *call, struct operand operand);
 size_t copy_operands(uint8_t *copy, const struct call *call);
 struct launch launch_of(const struct call *call);
+bool has_used_hip(void);
 void enter_call(struct call *call), leave_call(struct call *call);
 void configured(struct call *call), copied_batch(struct call *call), gave_function(struct call *call);
 void read_last_error(struct call *call);

@@ -1,5 +1,5 @@
 /* Records a call as its prototype says: its operands and its stack as it is entered, and its results as it returns. */
-#include "agent.h"
+#include "host.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -14,7 +14,7 @@ static THREAD_LOCAL bool has_unread_error;
 static bool has_succeeded_once;
 THREAD_LOCAL bool is_own_call;
 
-static word argument(const struct call *call, int position) { return position ? call->args[position - 1] : 0; }
+bool has_used_hip(void) { return LOAD(has_succeeded_once) || runtime_logs_calls(); }
 
 static word pointed_to(const struct call *call, int position)
 {
@@ -49,7 +49,8 @@ size_t copy_operands(uint8_t *copy, const struct call *call)
 uint32_t function_number(struct hook *hook)
 {
     if (LOAD(hook->defined_in) != sink_generation) {
-        define("function\n%td\n%s\n%s\n%s", hook - __start_hooks, hook->name, hook->prototype->domain,
+        const char *name = hook->name + (strncmp(hook->name, "PMPI_", 5) == 0); /* as Fortran's bindings call it */
+        define("function\n%td\n%s\n%s\n%s", hook - __start_hooks, name, hook->prototype->domain,
                hook->prototype->roles);
         STORE(hook->defined_in, sink_generation);
     }
@@ -116,6 +117,21 @@ struct launch launch_of(const struct call *call)
                            (void *const *)argument(call, prototype->extra)};
 }
 
+/* The null stream has two names, and a thread's own stream has one for all threads. */
+static union host_work host_work_of(const struct call *call)
+{
+    enum { LEGACY = 1, PER_THREAD = 2 };
+    const struct prototype *prototype = call->hook->prototype;
+    union host_work work = {0};
+    for (int index = 0; index < HOST_OPERANDS; index++)
+        if (prototype->host_operands[index])
+            copy_operand((uint8_t *)&work.operands[index], call, prototype->operands[prototype->host_operands[index] - 1]);
+    work.size = work.size * prototype->unit_bytes ?: prototype->value_bytes;
+    bool is_per_thread = work.stream == PER_THREAD || (!work.stream && strstr(call->hook->name, "_spt"));
+    work.stream = is_per_thread ? pthread_self() : work.stream == LEGACY ? 0 : work.stream;
+    return work;
+}
+
 /* The runtime's calls to itself are not. */
 bool is_programs_call(struct call *call)
 {
@@ -139,6 +155,10 @@ void enter_call(struct call *call)
         return;
     }
     call->state = RECORDED;
+    if (prototype->effect) {
+        union host_work work = host_work_of(call);
+        before_host_work(prototype->effect, &work);
+    }
     record_entry(call);
     if (is_hip(call))
         begin_hip_call(launch_of(call));
@@ -160,11 +180,17 @@ static void record_node_parameters(const struct call *call)
 
 static void leave_hip_call(struct call *call)
 {
+    const struct prototype *prototype = call->hook->prototype;
     end_hip_call(succeeded(call));
+    if (prototype->effect) {
+        union host_work work = host_work_of(call);
+        work.made = succeeded(call) ? pointed_to(call, prototype->made) : 0;
+        after_host_work(prototype->effect, &work, succeeded(call));
+    }
     has_unread_error |= !succeeded(call);
     if (!succeeded(call))
         return;
-    if (call->hook->prototype->node_parameters)
+    if (prototype->node_parameters)
         record_node_parameters(call);
     if (!LOAD(has_succeeded_once))
         STORE(has_succeeded_once, describe_runtime());

@@ -9,8 +9,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { PAGE_BYTES = 4096 };
-
 struct hook *hook_named(const char *name)
 {
     for (struct hook *hook = __start_hooks; hook < __stop_hooks; hook++)
@@ -45,7 +43,7 @@ struct stack_words { word words[FORWARDED_WORDS - 6]; };
 typedef word any_function(PARAMETERS);
 
 /* The kernel reads the signal set before it objects to the first argument. */
-static bool is_readable(word address)
+bool is_readable(word address)
 {
     return syscall(SYS_rt_sigprocmask, -1, address, NULL, sizeof(word)) != 0 && errno != EFAULT;
 }
@@ -74,7 +72,7 @@ __attribute__((used)) word forward(PARAMETERS)
     }
     word args[FORWARDED_WORDS] = {a, b, c, d, e, f};
     copy_stack(args + 6, &stack);
-    struct call call = {.hook = hook, .args = args, .return_slot = (word *)__builtin_frame_address(0) + 1};
+    struct call call = {.hook = hook, .args = args, .return_slot = RETURN_SLOT};
     if (hook->before)
         hook->before(&call);
     errno = error;

@@ -1,6 +1,6 @@
 /* Kernels on their way to the GPU. A thread reserves slots in a queue, writes its packets there and rings a doorbell.
  * They are read just before that, on the thread whose call they serve, whoever made the queue. Nothing is changed. */
-#include "agent.h"
+#include "host.h"
 
 #include <string.h>
 
@@ -8,7 +8,8 @@ enum { BUFFER_POINTER = 1, BUFFER_SIZE = 2, KNOWN_QUEUES = 256 };
 
 static THREAD_LOCAL struct { const struct hsa_queue *queue; word doorbell, next, end; } reserved;
 static THREAD_LOCAL struct launch launch; /* until its kernel has been seen */
-static THREAD_LOCAL bool is_in_hip_call, has_noted_unseen_call;
+static THREAD_LOCAL bool has_noted_unseen_call;
+THREAD_LOCAL bool is_in_hip_call;
 
 /* `block` has room for the kernel's arguments. Only they are copied: padding holds stale bytes of the heap. */
 static void copy_arguments(uint8_t *block, const struct kernel *kernel, void *const *values, const uint8_t *packed,
@@ -98,6 +99,8 @@ static void record_dispatch(const struct hsa_queue *queue, word index, const str
         bind_function(launch.function, kernel);
     if (is_launched)
         launch.function = 0;
+    if (kernel && !is_runtimes(kernel))
+        guard_arguments(block, kernel->block_bytes);
     define_queue(queue);
     emit(HEAD(DISPATCH, kernel ? kernel_number(kernel) : 0), payload, size, PASSING);
     announce_to_sdk((struct ticket){index, (uint16_t)queue->id});

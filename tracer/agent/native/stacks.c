@@ -60,6 +60,7 @@ static bool is_undescribed(word frame)
 
 struct unwinding {
     const word *first_slot;
+    word interrupted_at; /* until that frame has come */
     uint32_t count, own_count;
     struct link links[MOST_UNWOUND];
 };
@@ -68,7 +69,7 @@ static bool is_in_rocm(word address)
 {
     static const char *const libraries[] = {
         "libamdhip64", "librocblas", "librocsolver", "librocsparse", "librocfft", "librocrand", "libhipblas",
-        "libhipsolver", "libhipsparse", "libhipfft", "libhiprand", "libMIOpen", "librccl", "libhipscope"};
+        "libhipsolver", "libhipsparse", "libhipfft", "libhiprand", "libMIOpen", "librccl", "libmpi", "libhipscope"};
     const char *name = basename(module_at(address).path ?: "");
     for (size_t i = 0; i < COUNT(libraries); i++)
         if (strncmp(name, libraries[i], strlen(libraries[i])) == 0)
@@ -76,13 +77,19 @@ static bool is_in_rocm(word address)
     return false;
 }
 
+static bool is_in_libc(word address) { return strstr(module_at(address).path ?: "", "/libc.so"); }
+
 static _Unwind_Reason_Code take_frame(struct _Unwind_Context *context, void *data)
 {
     struct unwinding *unwinding = data;
     struct link link = {(const word *)_Unwind_GetCFA(context) - 1, _Unwind_GetIP(context)};
-    if (link.slot < unwinding->first_slot)
+    bool is_interrupted = unwinding->interrupted_at && link.address == unwinding->interrupted_at;
+    if (!is_interrupted && (unwinding->interrupted_at || link.slot < unwinding->first_slot))
         return _URC_NO_REASON;
-    if (!link.address || *link.slot != link.address || is_interpreter(link.address))
+    unwinding->interrupted_at = 0;
+    if (!unwinding->first_slot && !unwinding->count && is_in_libc(link.address)) /* memcpy is not the site */
+        return _URC_NO_REASON;
+    if (!link.address || (!is_interrupted && *link.slot != link.address) || is_interpreter(link.address))
         return _URC_END_OF_STACK;
     unwinding->links[unwinding->count++] = link;
     unwinding->own_count += !is_in_rocm(link.address);
@@ -226,7 +233,7 @@ static uint32_t number_of(const struct unwinding *unwinding, word written_at, co
 
 static uint32_t unwind(word key, const word *return_slot, word written_at, const void *python)
 {
-    struct unwinding unwinding = {return_slot, 0, 0, {{0}}};
+    struct unwinding unwinding = {.first_slot = return_slot};
     if (return_slot)
         _Unwind_Backtrace(take_frame, &unwinding);
     uint32_t stack = number_of(&unwinding, written_at, python);
@@ -263,4 +270,11 @@ uint32_t stack_of(const word *return_slot, word written_at)
         if (sighting->key == key && is_current(sighting))
             return sighting->stack;
     return unwind(key, return_slot, written_at, python);
+}
+
+uint32_t stack_of_interrupted(word next_instruction)
+{
+    struct unwinding unwinding = {.interrupted_at = next_instruction};
+    _Unwind_Backtrace(take_frame, &unwinding);
+    return number_of(&unwinding, 0, innermost_python_frame());
 }

@@ -1,7 +1,7 @@
 /* Three kinds of text reach the sink through libc: the runtime's log, Tensile's dump, and what ROCm says on
  * stderr before it aborts. The program's own output passes untouched. */
 #undef _FORTIFY_SOURCE /* it makes macros of the functions defined here */
-#include "agent.h"
+#include "host.h"
 
 #include <execinfo.h>
 #include <stdarg.h>
@@ -179,9 +179,12 @@ EXPORT size_t fwrite(const void *data, size_t size, size_t count, FILE *stream)
     size_t length = size * count;
     if (take_tensile_text(stream, data, length))
         return count;
+    bool is_guarded = lend((struct range){(word)data, (word)data + length}, (word)RETURN_SLOT);
     if (memmem(data, length < 16 ? length : 16, "rocBLAS error", 13) && has_tensile(CALLER))
         write_lines(data, length);
-    return libc_fwrite()(data, size, count, stream);
+    size_t done = libc_fwrite()(data, size, count, stream);
+    end_system_call(READS, (word)data, done * size, is_guarded, RETURN_SLOT);
+    return done;
 }
 
 /* ROCr reports a GPU fault on stderr, and never in the runtime's log. */

@@ -10,6 +10,7 @@ from hipscope.tracer.model.access.accesses import accesses
 from hipscope.tracer.model.access.bounds import Party, parties_of, with_bounds
 from hipscope.tracer.model.access.code.kernels import codes
 from hipscope.tracer.model.access.code.names import pointer_at
+from hipscope.tracer.model.access.host import with_transfers
 from hipscope.tracer.model.access.terms import ACCESS, DIRECTION_OF_MODE, Basis, Direction
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.tables.objects import ACCESSES
@@ -30,7 +31,7 @@ _Piece = tuple[int, int | None, int | None, int | None, int, bool, bool]
 @per_run
 def access_table(run: Run) -> pl.DataFrame:
     rows = (
-        with_bounds(run, accesses(run))
+        with_bounds(run, with_transfers(run, accesses(run)))
         .with_row_index("row")
         .with_columns(base=pl.col("address") - pl.col("buffer_offset"))
     )

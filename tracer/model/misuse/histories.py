@@ -5,6 +5,7 @@ import polars as pl
 from hipscope.tracer.model.access.accesses import accesses, kernels_run
 from hipscope.tracer.model.access.bounds import with_bounds
 from hipscope.tracer.model.access.code.kernels import codes
+from hipscope.tracer.model.access.host import is_way, touches, with_transfers
 from hipscope.tracer.model.access.terms import ACCESS, BUFFER, SEGMENT
 from hipscope.tracer.model.access.unseen import unseen_writes
 from hipscope.tracer.model.calls.gaps import gaps
@@ -18,6 +19,7 @@ from hipscope.tracer.rocm.kernels import Origin
 from hipscope.tracer.rocm.signatures import parameters
 from hipscope.tracer.rocm.targets import INTEGRATED
 from hipscope.tracer.tables.events import CALLS, DEVICES
+from hipscope.tracer.tables.host import Way
 
 _SHARES_MEMORY = r"^hip(?:IpcGetMemHandle|MemPoolExport|MemExport|MemGetHandleForAddressRange)"
 _NEVER = 1 << 62
@@ -48,7 +50,11 @@ def histories(run: Run) -> pl.DataFrame:
     lives = lives.sort("made").join_asof(
         unknown, left_on="made", right_on="opened", by="process", strategy="forward", check_sortedness=False
     )
-    rows = accesses(run).filter(pl.col("freed").is_null()).join(lives, on=BUFFER, maintain_order="left")
+    rows = (
+        with_transfers(run, accesses(run))
+        .filter(pl.col("freed").is_null())
+        .join(lives, on=BUFFER, maintain_order="left")
+    )
     own = rows.filter(pl.col("event") != pl.col("created"), pl.col("event").ne_missing(pl.col("destroyed")))
     is_open = (pl.col("opened").fill_null(_NEVER) <= pl.col("tick")) | pl.col("is_hosts_too")
     return with_bounds(
@@ -71,6 +77,7 @@ def _unknown_writes(run: Run) -> pl.DataFrame:
         accesses(run).filter("is_kernel", ~ACCESS.reads, pl.col("buffer").is_null()),
         operations(run).filter(is_action(Action.OTHER_WORK), pl.col("dst").is_not_null()).rename({"id": "tick"}),
         run.recorded(CALLS).filter(pl.col("name").str.contains(_SHARES_MEMORY)).select("process", tick="id").collect(),
+        touches(run).filter(is_way(Way.OVERLOOKS)).drop_nulls("name").rename({"call": "tick"}),
     ]
     return pl.concat(rows.select("process", opened="tick") for rows in found)
 

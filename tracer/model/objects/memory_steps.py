@@ -9,17 +9,11 @@ from hipscope.tracer.base.numbers import hexadecimal
 from hipscope.tracer.model.calls.operations import is_action, logged_streams, operations
 from hipscope.tracer.model.calls.processes import messages
 from hipscope.tracer.model.run import Run
-from hipscope.tracer.rocm.calls import Action
+from hipscope.tracer.rocm.calls import HOST_MEMORY, Action
 from hipscope.tracer.rocm.kernels import is_runtime_kernel
 from hipscope.tracer.tables.events import DISPATCHES, KERNEL_ARGS, MEMORY_EVENTS
 
-_KINDS = {
-    "hipMallocManaged": "managed",
-    "hipMallocAsync": "pool",
-    "hipMallocFromPoolAsync": "pool",
-    **dict.fromkeys(("hipHostMalloc", "hipHostAlloc", "hipExtHostAlloc", "hipMallocHost", "hipMemAllocHost"), "pinned"),
-    "hipHostRegister": "pinned",
-}
+_KINDS = HOST_MEMORY | {"hipMallocAsync": "pool", "hipMallocFromPoolAsync": "pool"}
 _OF_BLOCKS = ("allocator", "site", "stream_address", "text")
 _NO_BLOCKS = pl.DataFrame(schema=MEMORY_EVENTS.schema).select(_OF_BLOCKS)
 

@@ -39,9 +39,12 @@ class Ordering:
     @cached_property
     def finished(self) -> pl.DataFrame:
         """The host's progress: from `at` on, it has seen `stream` finish everything up to `upto`. By `at`."""
-        seen = self.waits.filter(pl.col("cause") != WaitCause.ASSUMED)
-        rows = _sweep(seen, pl.DataFrame(schema=_PAIR_SCHEMA)).host_steps
-        return pl.DataFrame(rows, dict.fromkeys(("at", "stream", "upto"), pl.Int64), orient="row")
+        return _host_progress(self.waits.filter(pl.col("cause") != WaitCause.ASSUMED))
+
+    @cached_property
+    def maybe_finished(self) -> pl.DataFrame:
+        """The same, if the assumed waits were made too."""
+        return _host_progress(self.waits) if (self.waits["cause"] == WaitCause.ASSUMED).any() else self.finished
 
     def path(self, first: Point, second: Point) -> list[Wait] | None:
         """The waits that order `first` before `second`, in order. Empty on one stream; None if nothing orders them."""
@@ -69,6 +72,11 @@ class Ordering:
             chain.append(via[stream])
             stream = via[stream].waiter
         return chain
+
+
+def _host_progress(waits: pl.DataFrame) -> pl.DataFrame:
+    rows = _sweep(waits, pl.DataFrame(schema=_PAIR_SCHEMA)).host_steps
+    return pl.DataFrame(rows, dict.fromkeys(("at", "stream", "upto"), pl.Int64), orient="row")
 
 
 class _Swept(NamedTuple):
@@ -143,10 +151,13 @@ def ordering(run: Run, process: int) -> Ordering:
     return _orderings(run).get(process) or Ordering(pl.DataFrame(schema=WAIT_SCHEMA))
 
 
-def finished_at(run: Run, work: pl.DataFrame) -> pl.Series:
+def finished_at(run: Run, work: pl.DataFrame, *, if_assumed: bool = False) -> pl.Series:
     """For rows of `process`, `stream` and `tick`: the first event at which the host knew the work done, or null."""
     schema = dict.fromkeys(("at", "stream", "upto", "process"), pl.Int64)
-    progress = [own.finished.with_columns(process=pl.lit(number, pl.Int64)) for number, own in _orderings(run).items()]
+    progress = [
+        (own.maybe_finished if if_assumed else own.finished).with_columns(process=pl.lit(number, pl.Int64))
+        for number, own in _orderings(run).items()
+    ]
     steps = pl.concat([pl.DataFrame(schema=schema), *progress]).sort("upto")
     asked = work.select("process", "stream", "tick").with_row_index()
     found = (

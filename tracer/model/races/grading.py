@@ -57,6 +57,9 @@ class DataDoubt(Enum):
 DOUBTS: dict[str, str] = {doubt.name: doubt.value for doubt in (*Doubt, *DataDoubt, *guesses.AccessDoubt)}
 _VERDICT = pl.col("verdict")
 _GRADES = {Verdict.MEET: Grade.PROVEN, Verdict.CONTAINED: Grade.CONTAINED, Verdict.COVERED: Grade.DEPENDS_ON_DATA}
+GRADE_OF_VERDICT = _VERDICT.replace_strict(
+    {int(key): int(own) for key, own in _GRADES.items()}, default=None, return_dtype=pl.Int32
+)
 _IS_GRADED = (_VERDICT > Verdict.BLIND) | (pl.col("is_placed") & _VERDICT.ne_missing(Verdict.UNKNOWN))
 
 
@@ -81,11 +84,7 @@ def conflicts(run: Run) -> pl.DataFrame:
         pl.when(pl.col("doubt").is_not_null())
         .then(Grade.POSSIBLE)
         .when(_VERDICT.is_not_null())
-        .then(
-            _VERDICT.replace_strict(
-                {int(key): int(own) for key, own in _GRADES.items()}, default=None, return_dtype=pl.Int32
-            )
-        )
+        .then(GRADE_OF_VERDICT)
         .when("is_spanned")
         .then(Grade.GUESSED_EXTENT)
         .when(FIRST.is_exact & SECOND.is_exact)

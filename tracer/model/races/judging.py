@@ -11,10 +11,8 @@ from hipscope.tracer.model.calls.operations import operations
 from hipscope.tracer.model.races.branches import unordered_branches
 from hipscope.tracer.model.races.contested import contested
 from hipscope.tracer.model.races.pairs import unordered_pairs
-from hipscope.tracer.model.races.verdicts import Verdict
+from hipscope.tracer.model.races.verdicts import MEETING_SCHEMA, Verdict
 from hipscope.tracer.model.run import Run, per_run
-
-_MEETING = {"verdict": pl.Int8, **dict.fromkeys(("met_at", "shared_bytes", "first_mode", "second_mode"), pl.Int64)}
 
 
 class Judged(NamedTuple):
@@ -72,7 +70,7 @@ def _meetings(run: Run, pairs: pl.DataFrame) -> pl.DataFrame:
         ends = [end for side in (FIRST, SECOND) for end in _array_ends(run, asked, side)]
         array_ends = dict(zip(sides[0] + sides[1], ends, strict=True))
         found = meetings(run, list(zip(*sides, strict=True)), array_ends)
-    return pl.DataFrame(found, _MEETING, orient="row").with_columns(asked["pair"])
+    return pl.DataFrame(found, MEETING_SCHEMA, orient="row").with_columns(asked["pair"])
 
 
 def _array_ends(run: Run, pairs: pl.DataFrame, side: AccessColumns) -> pl.Series:

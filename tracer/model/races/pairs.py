@@ -7,6 +7,7 @@ from hipscope.tracer.model.access.guesses import places_spanned
 from hipscope.tracer.model.access.terms import ACCESS, SEGMENT, SPOT
 from hipscope.tracer.model.order.clocks import ordering
 from hipscope.tracer.model.races.contested import contested, follows_signals, without_signals
+from hipscope.tracer.model.races.host.polls import with_polls
 from hipscope.tracer.model.races.neighbours import nearest_pairs
 from hipscope.tracer.model.races.windows import pairs_with_bytes
 from hipscope.tracer.model.run import Run, per_run
@@ -42,6 +43,8 @@ def unordered_pairs(run: Run) -> pl.DataFrame:
         with_signals = order.ordered(points)
         is_ordered = with_signals if shown is order else shown.ordered(points)
         is_ordered |= with_signals & points.select(follows_signals(run, "second_tick")).to_series()
+        if (polled := with_polls(run, process)) is not order:
+            is_ordered |= polled.ordered(points) & ~with_signals
         found.append(pairs.with_columns(may_be_signalled=with_signals).filter(~is_ordered))
     return pl.concat(found).sort("second", "first")
 

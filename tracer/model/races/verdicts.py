@@ -2,6 +2,13 @@
 
 from enum import IntEnum, auto
 
+import polars as pl
+
+MEETING_SCHEMA = {
+    "verdict": pl.Int8,
+    **dict.fromkeys(("met_at", "shared_bytes", "first_mode", "second_mode"), pl.Int64),
+}
+
 
 class Verdict(IntEnum):
     APART = auto()

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from hipscope.tracer.storage.records import HEAD, TIME_BITS, VALUE_BITS, WORD_BYTES, Block, DamagedError, Kind, Records
 
 BATCH_BYTES = 16 << 20
-_SHOWN = (Kind.TEXT, Kind.CALL, Kind.RETURN, Kind.DISPATCH, Kind.NODE, Kind.BLOCK)
+_SHOWN = (Kind.TEXT, Kind.CALL, Kind.RETURN, Kind.DISPATCH, Kind.NODE, Kind.TOUCH, Kind.BLOCK)
 _NEWLINE, _BLANK = b"\n "
 _RESUMES = "Of the run before this line, --keep-last has kept only what was still in use."
 Integers = NDArray[np.int64]
@@ -72,6 +72,14 @@ class Batch:
         count = len(self.payloads) - np.dtype(format).itemsize + 1
         everywhere = np.ndarray(count, format, self.payloads, strides=1)
         return pl.Series(everywhere[offsets.to_numpy()].astype(np.int64))
+
+    def with_fields(self, records: pl.DataFrame, sizes: dict[str, int]) -> pl.DataFrame:
+        """Adds the unsigned numbers that each payload begins with."""
+        fields, offset = {}, 0
+        for name, size_bytes in sizes.items():
+            fields[name] = self.numbers(records["start"] + offset, f"<u{size_bytes}")
+            offset += size_bytes
+        return records.with_columns(**fields)
 
     def slices(self, starts: pl.Series, stops: pl.Series) -> list[bytes]:
         return [self.payloads[start:stop] for start, stop in zip(starts.to_list(), stops.to_list(), strict=True)]

@@ -35,9 +35,9 @@ class Kernels:
 
     def dispatches(self, batch: Batch, calls: Calls) -> pl.DataFrame:
         """Those that are now complete. `thread` is still a number."""
-        sent = _with_fields(batch, calls.with_calls(batch.of_kind(Kind.DISPATCH, _DISPATCH_BYTES)), _DISPATCH)
+        sent = batch.with_fields(calls.with_calls(batch.of_kind(Kind.DISPATCH, _DISPATCH_BYTES)), _DISPATCH)
         sent = self._named(sent).with_columns(issued_ns="time_ns", exact_args=pl.col("kernel").is_not_null())
-        ran = _with_fields(batch, batch.of_kind(Kind.RAN, sum(_RAN.values())), _RAN)
+        ran = batch.with_fields(batch.of_kind(Kind.RAN, sum(_RAN.values())), _RAN)
         times = ran.select(*_TICKET, "end_ns", start_ns="time_ns").unique(_TICKET)
         rows = pl.concat([self._untimed, sent], how="diagonal").join(
             times, on=_TICKET, how="left", maintain_order="left"
@@ -80,11 +80,3 @@ class Kernels:
 
 def _numbered(arguments: list[Argument]) -> list[tuple[object, ...]]:
     return [(position, *argument) for position, argument in enumerate(arguments)]
-
-
-def _with_fields(batch: Batch, records: pl.DataFrame, sizes: dict[str, int]) -> pl.DataFrame:
-    fields, offset = {}, 0
-    for name, size_bytes in sizes.items():
-        fields[name] = batch.numbers(records["start"] + offset, f"<u{size_bytes}")
-        offset += size_bytes
-    return records.with_columns(**fields)

@@ -12,6 +12,7 @@ from hipscope.tracer.readers.recording.calls import Calls
 from hipscope.tracer.readers.recording.collectives import collectives, destructions
 from hipscope.tracer.readers.recording.definitions import Definitions, looked_up
 from hipscope.tracer.readers.recording.kernels import Kernels
+from hipscope.tracer.readers.recording.touches import touches
 from hipscope.tracer.readers.text.context import TextSource
 from hipscope.tracer.readers.text.processes import OneProcess
 from hipscope.tracer.readers.text_logs import read_lines
@@ -22,6 +23,7 @@ from hipscope.tracer.storage.records import Block, Kind, Records, open_records
 from hipscope.tracer.tables.agent import CALL_NOTES, PROCESS_FACTS
 from hipscope.tracer.tables.collectives import COLLECTIVES, COMMUNICATOR_CHANGES
 from hipscope.tracer.tables.events import CALLS, DISPATCHES, GRAPH_NODES, KERNEL_ARGS, MEMORY_EVENTS, STACKS
+from hipscope.tracer.tables.host import TOUCHES
 from hipscope.tracer.tables.schema import Table
 from hipscope.tracer.tables.shows import Shows
 
@@ -74,6 +76,7 @@ class _Reader:
             self.has_unsent_launches |= nodes["node_address"].has_nulls()
             self._add(KERNEL_ARGS, kernels.arguments(batch))
             self._add(MEMORY_EVENTS, blocks.read(batch))
+            self._add(TOUCHES, touches(batch, calls, self.definitions))
             self.last_ns = max(self.last_ns, batch.latest_ns)
             progress(batch.heads.nbytes + len(batch.payloads))
             yield batch.lines()

@@ -30,13 +30,23 @@ from hipscope.tracer.rules.rule import Results
 
 _MOST_CAUSES = 20
 _NO_EDGE = "They are nodes of one graph, and no wait during the capture put an edge between them."
-_ASSUMED_OF_KERNELS = {
+ASSUMED_OF_KERNELS = {
     Grade.GUESSED_EXTENT: "that a kernel with a thread for each element of a buffer uses them all",
     Grade.GUESSED_WRITE: "that a kernel writes through that pointer, which is not const",
     Grade.DEPENDS_ON_DATA: "that the data makes a kernel touch some of the array that it is given",
     Grade.KNOWN_WRITE: "that a kernel uses the pointers it is given",
     Grade.CONTAINED: "that the addresses which a kernel takes from data lie in the buffer",
 }
+VERDICT_OF_GRADE = {
+    Grade.POSSIBLE: (Severity.NOTE, Confidence.POSSIBLE),
+    Grade.GUESSED_EXTENT: (Severity.WARNING, Confidence.LIKELY),
+    Grade.GUESSED_WRITE: (Severity.WARNING, Confidence.LIKELY),
+    Grade.DEPENDS_ON_DATA: (Severity.WARNING, Confidence.LIKELY),
+    Grade.CONTAINED: (Severity.ERROR, Confidence.LIKELY),
+    Grade.KNOWN_WRITE: (Severity.ERROR, Confidence.LIKELY),
+    Grade.PROVEN: (Severity.ERROR, Confidence.LIKELY),
+}
+"""The last is proven only where nothing else is assumed."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +132,7 @@ class Race:
         if self._is_proven:
             return ""
         assumed = [
-            _ASSUMED_OF_KERNELS.get(self.grade),
+            ASSUMED_OF_KERNELS.get(self.grade),
             SAME_BUILD if self.is_from_binary else None,
             None if self.is_recorded else "that the log has every wait",
         ]
@@ -147,22 +157,14 @@ class Race:
         more_evidence: tuple[Evidence, ...] = (),
     ) -> Finding:
         """`why` says what harm it does. It goes between what happened and what is assumed."""
-        severity, confidence = {
-            Grade.POSSIBLE: (Severity.NOTE, Confidence.POSSIBLE),
-            Grade.GUESSED_EXTENT: (Severity.WARNING, Confidence.LIKELY),
-            Grade.GUESSED_WRITE: (Severity.WARNING, Confidence.LIKELY),
-            Grade.DEPENDS_ON_DATA: (Severity.WARNING, Confidence.LIKELY),
-            Grade.CONTAINED: (Severity.ERROR, Confidence.LIKELY),
-            Grade.KNOWN_WRITE: (Severity.ERROR, Confidence.LIKELY),
-            Grade.PROVEN: (Severity.ERROR, Confidence.PROVEN if self._is_proven else Confidence.LIKELY),
-        }[self.grade]
+        severity, confidence = VERDICT_OF_GRADE[self.grade]
         first, second = self.first, self.second
         names = " / ".join(sorted((first.key, second.key)))
         others = listed(f"buf {buffer}" for buffer in self.other_buffers)
         return Finding(
             rule=self.rule,
             severity=severity,
-            confidence=confidence,
+            confidence=Confidence.PROVEN if self._is_proven else confidence,
             title=self.own_terms.title or title,
             subject=subject,
             explanation=sentences(

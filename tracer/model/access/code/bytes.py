@@ -11,7 +11,7 @@ from hipscope.tracer.rocm.code.execution.formulas import Numbers
 from hipscope.tracer.rocm.code.execution.launches import Part
 from hipscope.tracer.rocm.code.footprints import Reach
 from hipscope.tracer.rocm.code.kernel import AccessPoint, Mode
-from hipscope.tracer.rocm.code.running import footprints
+from hipscope.tracer.rocm.code.running import footprints, run_batch
 from hipscope.tracer.rocm.code.search import Wanted, Witness, groups_near, witness_among
 from hipscope.tracer.rocm.code.spans import Spans
 from hipscope.tracer.rocm.kernels import Origin
@@ -98,6 +98,18 @@ def look_near(runner: Runner, party: Party, modes: Collection[Mode], address: in
         program, launch, budget = runner.shapes.program(party.shape), runner.shapes.launch(party.shape), runner.share()
         near = Part(launch, groups_near(program, launch, _going_through(party, modes), address, budget))
         runner.learn(party.shape, footprints(program, [near], budget)[0])
+
+
+def has_narrow_store(runner: Runner, party: Party, most_bytes: int) -> bool:
+    """Whether an instruction may write no more than that through the pointer: in all, or for a workgroup of several."""
+    if party.shape is None:
+        return False
+    program, launch = runner.shapes.program(party.shape), runner.shapes.launch(party.shape)
+    reaches, gap = run_batch(program, [Part(launch, launch.corners)], runner.share(), int)
+    wanted = _going_through(party, (Mode.WRITE, Mode.ATOMIC))
+    sizes = [own.possible.size_bytes for at, (own,) in reaches.items() if wanted(program.code.points[at]) and any(own)]
+    groups = len(launch.corners) if launch.thread_count > launch.group_count else 1
+    return bool(gap) or min(sizes, default=0) <= groups * most_bytes
 
 
 def witness_of(runner: Runner, party: Party, modes: Collection[Mode], address: int) -> Witness | None:

@@ -1,0 +1,1 @@
+"""Races between the GPU and the host, or MPI."""
