@@ -81,6 +81,7 @@ def open_run(
     on_progress: OnProgress | None = None,
     *,
     growing: bool = False,
+    is_whole: bool = True,
     folder: Path | None = None,
     code_options: CodeOptions = USUAL_CODE,
     follower: Follower | None = None,
@@ -88,7 +89,7 @@ def open_run(
     """Reads logs, profiler files, captures and folders of them as one run. `-` is standard input.
 
     Relative paths start from `folder`, if one is given, and keep their names. With a `follower`, only what is new
-    since its last run is read.
+    since its last run is read. Unless the run `is_whole`, it is some ranks of a job.
     """
     try:
         found = _find(paths, folder)
@@ -111,7 +112,7 @@ def open_run(
             f"Cannot read the input: {error}. If the disk is full, set TMPDIR to a folder with room."
         ) from error
     if not growing:
-        _require_something(parts, found.files)
+        _require_something(parts, found.files, is_whole=is_whole)
     run = Run(parts, about="\n".join(found.about), growing=growing, code_options=code_options)
     run.keep_alive += found.scratch, follower
     return run
@@ -219,9 +220,9 @@ def _spooled(pipe: Path, copy: Path) -> Input:
     return Input(copy, str(pipe))
 
 
-def _require_something(parts: Sequence[Part], files: Sequence[Input]) -> None:
+def _require_something(parts: Sequence[Part], files: Sequence[Input], *, is_whole: bool = True) -> None:
     sources = [source for part in parts for source in part.sources]
-    if any(source.recognised for source in sources):
+    if any(source.recognised and not (is_whole and source.is_lost) for source in sources):
         return
     names = ", ".join(source.file for source in sources[:3]) + (" and the other files" if len(sources) > 3 else "")
     forms = {file.name: form.refusal for file in files if (form := form_of(file.head))}

@@ -12,6 +12,7 @@ import pytest
 
 from hipscope.tracer.api.plugins import default_settings
 from hipscope.tracer.job import cluster
+from tests.support.collectives import write_logs
 from tests.support.jobs import with_race_in, write_job
 
 # Makes the first worker that is given rank 3 die in the middle of it, once the test has asked for that.
@@ -78,8 +79,8 @@ def test_a_cluster_finds_the_same_even_when_a_worker_is_killed(hipscope, dask, t
     monkeypatch.chdir(tmp_path)
     write_job(Path("logs"), 6, with_race_in(3))
 
-    def report(*options):
-        result = hipscope("check", "logs", "--format", "json", *options)
+    def report(*options, folder="logs"):
+        result = hipscope("check", folder, "--format", "json", *options)
         assert result.status != 2, result.err
         return json.loads(result.out)
 
@@ -87,6 +88,12 @@ def test_a_cluster_finds_the_same_even_when_a_worker_is_killed(hipscope, dask, t
     local = report()
     assert local["suspect"]["process"] == 3
     assert report("--scheduler", address) == local
+
+    Path("hung").mkdir()
+    write_logs(Path("hung"), 3, lambda own: own.call(times=2 if own.rank == 1 else 3).destroy())
+    hung = report("--scheduler", address, folder="hung")
+    assert hung == report(folder="hung")
+    assert hung["findings"][0]["title"] == "AllReduce hangs at step 3: rank 1 never arrived"
 
     Path("kill").touch()
     assert report("--scheduler", address) == local

@@ -74,6 +74,23 @@ def timeout(rank, step=7, operation="ALLREDUCE", numel=(64, 64), group="0(defaul
     ]
 
 
+def stack(job_rank, line):
+    """What follows a timeout if the flight recorder is on."""
+    return [
+        _torch(job_rank, "Stack trace of the failed collective: "),
+        "#0 all_reduce from /lib/site-packages/torch/distributed/distributed_c10d.py:3174",
+        f"#1 step from /src/train.py:{line}",
+        "#2 <module> from /src/train.py:99",
+    ]
+
+
+def interleaved(lines_by_rank, random):
+    turns = [rank for rank, lines in enumerate(lines_by_rank) for _ in lines]
+    random.shuffle(turns)
+    rests = list(map(iter, lines_by_rank))
+    return [next(rests[rank]) for rank in turns]
+
+
 def dump_signal(rank, enqueued):
     return _torch(
         rank,

@@ -8,11 +8,11 @@ from typing import Any
 from hipscope.tracer.base.errors import HipscopeError
 from hipscope.tracer.base.findings import Check, Finding, Identity, ProcessName, Report, Severity, Status, identity
 from hipscope.tracer.base.internal_errors import CRASHES, described
+from hipscope.tracer.base.ranks import rank_in_name
 from hipscope.tracer.check.outcomes import outcome_of, with_comparison
 from hipscope.tracer.check.settings import DEFAULTS, Settings
 from hipscope.tracer.check.settings.baseline import accepted_among
 from hipscope.tracer.check.suspect import suspect
-from hipscope.tracer.link.processes import rank_in_name
 from hipscope.tracer.model.calls.processes import process_table
 from hipscope.tracer.model.calls.quoting import with_sources
 from hipscope.tracer.model.ranks.summaries import Moment, RankSummary, moments, rank_summaries

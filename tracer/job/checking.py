@@ -12,13 +12,13 @@ import polars as pl
 from hipscope.tracer.base.errors import HipscopeError, NothingRecognised, is_debugging
 from hipscope.tracer.base.findings import Check, Report, Status
 from hipscope.tracer.base.internal_errors import CRASHES
+from hipscope.tracer.base.ranks import rank_in_name
 from hipscope.tracer.check.engine import Examination, conclude, examine, unread_ranks
 from hipscope.tracer.check.settings import Settings
 from hipscope.tracer.job.batches import results_of
 from hipscope.tracer.job.groups import FileGroup, guessed_groups
 from hipscope.tracer.job.opened import Job, without_number
 from hipscope.tracer.job.results import GroupResult, combined, examine_group
-from hipscope.tracer.link.processes import rank_in_name
 from hipscope.tracer.loading import OnProgress, StrPath, open_run
 from hipscope.tracer.model.objects.naming import counted
 from hipscope.tracer.readers.paths import distinct_inputs, is_pipe, unpacked_bytes

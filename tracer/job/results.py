@@ -35,7 +35,7 @@ def examine_group(group: FileGroup, settings: Settings, folder: Path | None = No
     `folder` is where relative paths start, for a worker that runs elsewhere.
     """
     try:
-        run = open_run(group, folder=folder, code_options=settings.code_options)
+        run = open_run(group, is_whole=False, folder=folder, code_options=settings.code_options)
         return GroupResult(group, examine(run, settings, is_whole=False), outlines_of(run, group, folder))
     except NothingRecognised:
         return GroupResult(group)

@@ -11,12 +11,12 @@ from typing import Any
 
 import polars as pl
 
+from hipscope.tracer.base.ranks import rank_in_name
 from hipscope.tracer.link.timelines import TimedRecords, clock_offset, overlap, share_records, timeline
 from hipscope.tracer.storage.part import Part
 from hipscope.tracer.tables.events import PROCESSES
 from hipscope.tracer.tables.shows import Shows
 
-_RANK_IN_NAME = re.compile(r"(?:rank|task|worker)[-_.]?(\d{1,6})(?!\d)|(?:^|/)(\d{1,6})/std(?:err|out)[^/]*$", re.I)
 PID_IN_NAME = re.compile(r"_(\d{2,7})(?:\.(?:gz|zst|xz|bz2))?$")  # AMD_LOG_LEVEL_FILE's suffix
 Facts = Mapping[str, Any]
 """A row of `processes`, or some of its columns."""
@@ -110,12 +110,6 @@ def link_facts(parts: Sequence[Part], facts: Sequence[Sequence[Facts]]) -> tuple
             merged |= {name: value for name, value in seen.facts.items() if value is not None}
         rows.append(merged | {"process": number, "shows": reduce(or_, (seen.facts["shows"] or 0 for seen in group))})
     return numbers, rows
-
-
-def rank_in_name(file: str) -> int | None:
-    """The last one in the path, since a folder such as `task2/` may hold all the ranks."""
-    ranks = [int(found[1] or found[2]) for found in _RANK_IN_NAME.finditer(file)]
-    return ranks[-1] if ranks else None
 
 
 def _all_seen(parts: Sequence[Part], rows: Sequence[Sequence[Facts]]) -> list[_Seen]:

@@ -1,5 +1,6 @@
 """RCCL's operations and types, under one name each however RCCL and PyTorch spell them."""
 
+import re
 from enum import StrEnum
 from functools import cache
 
@@ -84,6 +85,7 @@ ACCEPTED = ("ncclSuccess", IN_PROGRESS)
 DEFAULT_GROUP = "process group 0"
 """PyTorch's group of all ranks."""
 LINE_PREFIX = r"(?P<host>[\w.-]+):(?P<pid>\d{1,9}):\d+ \[-?\d+\] NCCL INFO "
+_PYTORCHS_FILE = re.compile(r"/torch/|\.(?:cpp|h|c)$|^(?:\?\?)?$")
 NO_IOMMU_PASSTHROUGH = r'Missing "iommu=pt"'
 
 
@@ -96,3 +98,8 @@ def operation_of(name: str) -> Operation | None:
 
 def group_name(guid: str) -> str:
     return f"process group {guid}"
+
+
+def is_programs_own(file: str) -> bool:
+    """Of a frame in the stack of a collective."""
+    return not _PYTORCHS_FILE.search(file)

@@ -31,7 +31,7 @@ _GRADES = {
         "This assumes that the job had hung when the dumps were written.",
     ),
     Sign.SHORTER_LOG: (Severity.WARNING, Confidence.POSSIBLE, "A job that was stopped midway can look the same."),
-    Sign.SHARED_LOG: (Severity.NOTE, Confidence.POSSIBLE, "A log that was cut or stopped midway can look the same."),
+    Sign.RAGGED_LOGS: (Severity.NOTE, Confidence.POSSIBLE, "A log that was cut or stopped midway can look the same."),
 }
 _FIND_WHY = (
     "Find out what kept it: an error or a kill in its own output and the launcher's, fewer batches than the others, or "
@@ -69,24 +69,28 @@ def _compare(summaries: Mapping[int, _Summary], unread: Mapping[int, str]) -> Re
         sign = Sign.LEFT if stalled[0].sign is Sign.LEFT else min(stall.sign for stall in stalled)
         hang = _hang(stalled[0], sign)
         hang = _with_absentees(hang, stalled[0], absentees) if absentees.ranks else _with_all(hang, stalled[0], warning)
-        yield replace(hang, explanation=sentences(hang.explanation, _GRADES[sign][2]))
+        timeouts = [stall for stall in stalled if stall.sign is Sign.TIMEOUT and stalled[0].sign is not Sign.TIMEOUT]
+        timeout = f"The watchdog of {timeouts[0].spell_waiting()} timed out." if timeouts else None
+        yield replace(hang, explanation=sentences(hang.explanation, timeout, _GRADES[sign][2]))
     yield from lacks(ranks, found)
 
 
 def _hang(stall: Stall, sign: Sign) -> Finding:
     communicator, call = stall.communicator, stall.waiting[0]
     severity, confidence, _ = _GRADES[sign]
+    verb = "timed out" if stall.sign is Sign.TIMEOUT else "may hang" if confidence is Confidence.POSSIBLE else "hangs"
+    everyone = communicator.beneath or communicator
     return Finding(
         rule=RULE.id,
         severity=severity,
         confidence=Confidence.LIKELY if confidence is Confidence.PROVEN and not communicator.name else confidence,
-        title=f"{call['name']} {'timed out' if sign is Sign.TIMEOUT else 'hangs'} at {spell_step(call)}",
-        explanation=f"In {communicator.title}, {communicator.spell(stall.waiting_ranks)} waited in {spell_call(call)}.",
+        title=f"{call['name']} {verb} at {spell_step(call)}",
+        explanation=f"In {communicator.title}, {stall.spell_waiting()} waited in {spell_call(call)}.",
         fix=RERUN,
         evidence=(evidence_of(communicator, call, f"{communicator.spell([call['rank']])} waits here"),),
         subject=f"{call['name']} in {communicator.title}",
         key=str(call["operation"]),
-        processes=processes_of(communicator, stall.waiting_ranks),
+        processes=processes_of(everyone, list(everyone.by_rank)),
         event=call["call"],
     )
 
@@ -94,10 +98,11 @@ def _hang(stall: Stall, sign: Sign) -> Finding:
 def _with_absentees(hang: Finding, stall: Stall, absentees: Absentees) -> Finding:
     names = stall.communicator.spell(absentees.ranks)
     shown = absentees.ranks[:_MOST_ABSENTEES]
+    is_sure = stall.absent and hang.severity is not Severity.NOTE
     return replace(
         hang,
-        title=hang.title + (f": {names} never arrived" if stall.absent else f": nothing shows that {names} arrived"),
-        explanation=sentences(hang.explanation, *map(absentees.about, shown)),
+        title=hang.title + (f": {names} never arrived" if is_sure else f": nothing shows that {names} arrived"),
+        explanation=sentences(hang.explanation, *absentees.about(_MOST_ABSENTEES)),
         fix=sentences(f"Look at {names}, not at those that wait.", _FIND_WHY, None if stall.absent else RERUN),
         evidence=(*hang.evidence, *filter(None, map(absentees.evidence, shown))),
         key=f"a rank is absent from {hang.key}",
@@ -107,13 +112,13 @@ def _with_absentees(hang: Finding, stall: Stall, absentees: Absentees) -> Findin
 
 def _with_all(hang: Finding, stall: Stall, iommu_warning: Evidence | None) -> Finding:
     group, step = stall.communicator, stall.waiting[0]["step"]
-    calls = {(call["operation"] or call["name"], call["step"]) for call in stall.waiting}
-    if len(calls) > 1 or step is None or group.is_ambiguous or len(group.by_rank) < 2:
+    is_for_all = step is not None and stall.waiting[0]["operation"] is not None
+    if not is_for_all or group.is_ambiguous or (group.size or len(group.by_rank)) < 2:
         return replace(hang, explanation=f"{hang.explanation} The input does not show whom for.")
     everyone = "Every rank" if group.size else f"Each of the {len(group.by_rank):,} ranks in the input"
     return replace(
         hang,
-        title=f"{hang.title}, though every rank arrived",
+        title=f"{hang.title}, though every rank {'' if group.size else 'in the input '}arrived",
         explanation=sentences(
             hang.explanation,
             f"{everyone} asked for it, so the link between the GPUs is the suspect, and not the program.",
@@ -140,7 +145,7 @@ try. Of several communicators that hang, it reports the one whose absent rank do
 |---|---|
 | An error | PyTorch's watchdog timed out, or a rank destroyed the communicator or exited without making the call |
 | A warning | No rank's flight recorder has the call completed, or a rank's log stops short of where all others do |
-| A note | The same, in a file that the ranks share |
+| A note | The ranks' logs stop at different places, as they also do when a healthy job is killed |
 
 It needs [the ranks' calls or the watchdog's lines](../many-ranks.md#collectives).
 

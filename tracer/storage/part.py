@@ -30,6 +30,8 @@ class Source:
     unknown: int = 0
     damage: list[str] = field(default_factory=list)
     """What is wrong with the file, a sentence each."""
+    is_lost: bool = False
+    """None of it could be read. Beside other ranks' files, that still tells of its own."""
 
 
 @dataclass(eq=False)

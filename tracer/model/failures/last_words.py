@@ -16,7 +16,7 @@ from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.calls import Action
 from hipscope.tracer.tables.events import CALLS
 
-_OF_COLLECTIVES = r"NCCL (?:INFO|WARN)|ProcessGroupNCCL|^frame #\d+: "
+_OF_COLLECTIVES = r"NCCL (?:INFO|WARN)|ProcessGroupNCCL|^frame #\d+: |^#\d+ .* from "
 
 
 class LastWords(NamedTuple):

@@ -61,13 +61,13 @@ def accounts(run: Run) -> dict[int, Account]:
     has_any = run.has(COLLECTIVES) or run.has(COMMUNICATOR_CHANGES)
     members = _members(run) if has_any else {}
     cut = set(communicator_changes(run).filter(change=Change.LOST)["process"]) if has_any else set()
-    launching = _launching_rccl(run)
+    users = _launching_rccl(run) | set(collectives(run)["process"].unique() if has_any else ())
     return {
         number: Account(
             row["rank"],
             source.file,
             members.get(number, []),
-            number in launching or number in members,
+            number in users or number in members,
             number in cut or bool(row["is_cut"]),
             row["exit_status"],
         )

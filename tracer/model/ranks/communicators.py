@@ -4,18 +4,21 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
+from operator import eq
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from hipscope.tracer.base.prose import numbered
+from hipscope.tracer.base.ranks import is_one_to_one
 from hipscope.tracer.model.ranks.accounts import Account, Member
 from hipscope.tracer.rocm.collectives import DEFAULT_GROUP
 from hipscope.tracer.tables.collectives import Witness
 
 Call = dict[str, Any]
 """A row of `Communicator.calls`."""
-_MOST_RANKS = 1 << 20
+_MOST_MISSING = 10_000
 
 
 class Seat(NamedTuple):
@@ -30,6 +33,10 @@ class Communicator:
     """Without one, these ranks are only taken to belong together."""
     seats: list[Seat]
     """A rank has several if several sources tell of it, and then the best comes last."""
+    job_size: int = 0
+    """The largest size that the input gives any communicator."""
+    beneath: "Communicator | None" = None
+    """Of a process group, RCCL's communicator of the same ranks. The watchdog tells neither their number nor names."""
 
     @cached_property
     def by_rank(self) -> dict[int, Seat]:
@@ -41,14 +48,16 @@ class Communicator:
 
     @cached_property
     def size(self) -> int | None:
-        return max((seat.member.ranks for seat in self.seats if seat.member.ranks), default=None)
+        stated = (seat.member.ranks for seat in self.seats if seat.member.ranks)
+        return max(stated, default=self.beneath.size if self.beneath else None)
 
     @cached_property
     def missing(self) -> list[int]:
         """The ranks that it must have, and of which no source tells."""
         if self.size is None and self.name != DEFAULT_GROUP and any(map(_is_dump, self.seats)):
             return []  # the job's ranks stand in for its own
-        return sorted(set(range(min(self.size or max(self.by_rank), _MOST_RANKS))) - set(self.by_rank))
+        ranks = range(self.size or max(self.by_rank))
+        return list(islice((rank for rank in ranks if rank not in self.by_rank), _MOST_MISSING))
 
     @property
     def unshown(self) -> list[int]:
@@ -99,12 +108,14 @@ class Communicator:
         listed = next((seat.member.job_ranks for seat in self.seats if seat.member.job_ranks), "")
         known = {seat.member.rank: seat.job_rank for seat in self.seats if seat.job_rank is not None}
         shown = known if len(set(known.values())) == len(known) else {}
+        shown = (self.beneath._job_ranks if self.beneath else {}) | shown
         return shown | dict(enumerate(int(rank) for rank in listed.split() if rank.isdecimal()))
 
     @cached_property
     def _has_ranks_of_job(self) -> bool:
         """Or nothing says otherwise."""
-        return self.name == DEFAULT_GROUP or all(rank == in_job for rank, in_job in self._job_ranks.items())
+        may_be_all = len(self._job_ranks) > 1 or (self.size or self.job_size) == self.job_size
+        return self.name == DEFAULT_GROUP or (may_be_all and all(map(eq, self._job_ranks, self._job_ranks.values())))
 
     def spell(self, ranks: Iterable[int]) -> str:
         """As the job numbers them, if that is known."""
@@ -128,18 +139,43 @@ def communicators(accounts: Mapping[int, Account]) -> list[Communicator]:
         is_pytorchs = member.witness in (Witness.DUMP, Witness.WATCHDOG)
         size = None if member.communicator or is_pytorchs else member.ranks
         grouped[member.communicator, is_pytorchs or member.witness, size].append(seat)
-    return [Communicator(name, own) for (name, *_), own in sorted(grouped.items(), key=lambda pair: str(pair[0]))]
+    job_size = max((seat.member.ranks or 0 for seat in seats), default=0)
+    in_order = sorted(grouped.items(), key=lambda pair: str(pair[0]))
+    return _with_what_is_beneath([Communicator(name, own, job_size) for (name, *_), own in in_order])
+
+
+def _with_what_is_beneath(found: list[Communicator]) -> list[Communicator]:
+    """It is one in which each of the group's known ranks has the same place, if all such have the same ranks."""
+    holding = defaultdict(set)
+    for index, one in enumerate(found):
+        for rank in () if one.is_pytorchs else one.by_rank:
+            holding[rank, one.job_rank(rank)].add(index)
+
+    def beneath(group: Communicator) -> Communicator | None:
+        fitting = set.intersection(*(holding[rank, group.job_rank(rank)] for rank in group.by_rank))
+        alike = [found[index] for index in sorted(fitting)]
+        if group.name == DEFAULT_GROUP:
+            alike = [one for one in alike if one.size == one.job_size]
+        is_clear = all((one.size, one._job_ranks) == (alike[0].size, alike[0]._job_ranks) for one in alike)
+        return alike[0] if alike and is_clear else None
+
+    return [replace(one, beneath=beneath(one)) if one.is_pytorchs and holding else one for one in found]
 
 
 def job_ranks(accounts: Mapping[int, Account]) -> dict[int, int]:
-    """By process. One that only RCCL tells of has its rank in the largest communicator, if no other has that."""
+    """By process: its rank in RCCL's largest communicator, if no other has that, unless the input states better.
+
+    A stated rank is no better if it counts the nodes, or the ranks within one: then it repeats, or is too low.
+    """
     held = [(number, member) for number, own in accounts.items() for member in own.members]
     of_rccl = [(number, member) for number, member in held if member.witness in (Witness.RECORDING, Witness.LOG)]
     largest = max((member.ranks or 0 for _, member in of_rccl), default=0)
     pairs = {(number, member.rank) for number, member in of_rccl if member.ranks == largest}
-    is_one_to_one = len(pairs) == len(dict(pairs)) == len(set(dict(pairs).values()))
+    told = dict(pairs) if is_one_to_one(pairs) else {}
     stated = {number: own.rank for number, own in accounts.items() if own.rank is not None}
-    return (dict(pairs) if is_one_to_one else {}) | stated
+    both = {(number, stated[number]) for number in told if number in stated}
+    is_too_low = sum(rank - told[number] for number, rank in both) < 0
+    return told | stated if is_one_to_one(both) and not is_too_low else stated | told
 
 
 def _is_dump(seat: Seat) -> bool:

@@ -6,11 +6,14 @@ from enum import IntEnum, auto
 
 import polars as pl
 
+from hipscope.tracer.base.prose import numbered
 from hipscope.tracer.model.ranks.accounts import Account
 from hipscope.tracer.model.ranks.communicators import Call, Communicator, Seat
 from hipscope.tracer.model.ranks.differences import PAIR, steps, transfers
 from hipscope.tracer.rocm.collectives import Operation
 from hipscope.tracer.tables.collectives import State
+
+_MOST_PLACES = 4
 
 
 class Sign(IntEnum):
@@ -23,8 +26,8 @@ class Sign(IntEnum):
     """No rank's dump has the call completed."""
     SHORTER_LOG = auto()
     """A rank's log ends before the call, as it also may when a healthy job is stopped."""
-    SHARED_LOG = auto()
-    """The same, but the ranks share a file, whose end may have been cut between their lines."""
+    RAGGED_LOGS = auto()
+    """The same, but the others stop at no one place either, or share a file that may be cut between their lines."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,13 @@ class Stall:
 
     def in_job(self, ranks: list[int]) -> set[int]:
         return {rank for rank in map(self.communicator.job_rank, ranks) if rank is not None}
+
+    def spell_waiting(self) -> str:
+        """By their seats, since several groups may have been taken for one."""
+        in_job = [self.communicator.seats[call["seat"]].job_rank for call in self.waiting]
+        if self.communicator.is_ambiguous and None not in in_job:
+            return numbered("rank", (rank or 0 for rank in in_job))
+        return self.communicator.spell(self.waiting_ranks)
 
     @property
     def waiting_ranks(self) -> list[int]:
@@ -67,7 +77,7 @@ def stalls(found: list[Communicator], accounts: Mapping[int, Account]) -> list[S
         )
         for stall in of_pytorch
     ]
-    every += lags if of_pytorch else filter(_stands_alone, lags)
+    every += lags
     waiting = {rank for stall in every for rank in stall.in_job(stall.waiting_ranks)}
 
     def order(stall: Stall) -> tuple[bool, bool, bool, bool, Sign]:
@@ -76,7 +86,11 @@ def stalls(found: list[Communicator], accounts: Mapping[int, Account]) -> list[S
         is_inside = not stall.absent and not stall.silent
         return not is_cause, not silent - waiting, not is_inside, not stall.absent, stall.sign
 
-    return sorted(every, key=order)
+    every.sort(key=order)
+    if of_pytorch or not every or _stands_alone(every, waiting):
+        return every
+    left = [stall for stall in every if stall.sign is Sign.LEFT]
+    return [*left, *(replace(stall, sign=Sign.RAGGED_LOGS) for stall in every if stall.sign is not Sign.LEFT)]
 
 
 def _unfinished(group: Communicator) -> Stall | None:
@@ -85,11 +99,24 @@ def _unfinished(group: Communicator) -> Stall | None:
     first = timed_out if len(timed_out) else steps(group).filter(is_open).sort("step").head(1).collect()
     if first.is_empty() or (group.is_ambiguous and timed_out.is_empty()) or group.size == 1:
         return None
-    sign, step = Sign.TIMEOUT if len(timed_out) else Sign.DUMPS, first["step"][0]
+    if len(timed_out) and not group.is_ambiguous:
+        # A rank may be stuck in a call that the others have completed, so that they wait for it in a later one.
+        places = timed_out.unique("rank", keep="first").drop_nulls(["step", "operation"])
+        firsts = places.sort("step", "rank").unique("step", keep="first", maintain_order=True).head(_MOST_PLACES)
+        tried = (_at(group, Sign.TIMEOUT, place) for place in firsts.iter_slices(1))
+        if found := next((stall for stall in tried if stall.absent or stall.silent), None):
+            return found
+    return _at(group, Sign.TIMEOUT if len(timed_out) else Sign.DUMPS, first)
+
+
+def _at(group: Communicator, sign: Sign, first: pl.DataFrame) -> Stall:
+    """`first` begins with the call."""
+    step = first["step"][0]
     ranks = [*group.by_rank, *group.missing]
     if step is None or first["operation"][0] is None or group.is_ambiguous:  # it need not be for all ranks
-        waiting = first.unique("rank", keep="first").sort("rank")
-        return Stall(group, sign, waiting.to_dicts(), [], sorted(set(ranks) - set(waiting["rank"])))
+        alike = [pl.col(name).eq_missing(first[name][0]) for name in ("name", "count")]
+        waiting = first.filter(alike).unique("rank", keep="first").sort("rank")
+        return Stall(group, sign, waiting.to_dicts(), [], sorted(set(ranks) - set(first["rank"])))
     at_step = steps(group).filter(pl.col("state") != State.COMPLETED, step=step).sort("rank").collect()
     behind = sorted(rank for rank in ranks if (group.reached(rank) or 0) < step)
     absent = [rank for rank in behind if _says_how_far(group, rank)]
@@ -144,13 +171,16 @@ def _sign(
     if any(map(has_finished, ahead)):
         return None
     shares_file = {seat.member.file for seat in ahead} & {seat.member.file for seat in behind}
-    return Sign.SHARED_LOG if shares_file else Sign.SHORTER_LOG
+    return Sign.RAGGED_LOGS if shares_file else Sign.SHORTER_LOG
 
 
-def _stands_alone(lag: Stall) -> bool:
+def _stands_alone(lags: list[Stall], waiting: set[int]) -> bool:
     """Without a timeout. Ranks that hang stop at one place, and a healthy job that is stopped anywhere."""
+    lag = lags[0]
     if lag.sign is Sign.LEFT:
         return True
+    if any(other.in_job(other.absent) - waiting - lag.in_job(lag.absent) for other in lags):
+        return False
     ends = {lag.communicator.reached(rank) for rank in lag.waiting_ranks}
     is_transfer = lag.waiting[0]["operation"] in (Operation.SEND, Operation.RECEIVE)
     return len(ends) == 1 and len(lag.absent) <= len(lag.waiting) and not is_transfer

@@ -12,6 +12,7 @@ from typing import Any
 import polars as pl
 
 from hipscope.tracer.base.encodings import encoding_of
+from hipscope.tracer.base.ranks import rank_in_name
 from hipscope.tracer.readers.collectives import plain_pickle
 from hipscope.tracer.readers.inputs import Input, Progress
 from hipscope.tracer.rocm.collectives import (
@@ -21,6 +22,7 @@ from hipscope.tracer.rocm.collectives import (
     TYPE_BYTES,
     Operation,
     group_name,
+    is_programs_own,
     operation_of,
 )
 from hipscope.tracer.storage.part import Part
@@ -33,7 +35,6 @@ _PICKLE = rb"\x80[\x02-\x05]"
 _JSON = r'\s*\{\s*"(?:version|comm_lib_version|nccl_version|entries|pg_config|pg_status|nccl_comm_state)"\s*:'
 _RANK_IN_NAME = re.compile(r"(?<!\d)(\d{1,6})(?:\.(?:json|pkl|pickle|gz|zst|xz|bz2))*$")
 _PEERS = re.compile(r" (\d{1,9})(?:->|<-)(\d{1,9})$")
-_TORCH_FRAME = re.compile(r"/torch/|\.(?:cpp|h|c)$|^(?:\?\?)?$")
 _MOST_FRAMES = 64
 _MOST_TENSORS, _MOST_AXES = 64, 16
 _LONGEST_TEXT = 300
@@ -55,7 +56,7 @@ def is_dump(head: bytes) -> bool:
 def rank_of_dump(name: str) -> int | None:
     """A dump does not hold its rank. PyTorch ends the file's name with it."""
     found = _RANK_IN_NAME.search(PurePath(name).name)
-    return int(found[1]) if found else None
+    return int(found[1]) if found else rank_in_name(name)
 
 
 def read_dump(inputs: tuple[Input, ...], part: Part, progress: Progress) -> None:
@@ -72,6 +73,7 @@ def read_dump(inputs: tuple[Input, ...], part: Part, progress: Progress) -> None
         dump = _Dump(_loaded(file, progress), rank)
     except _UnreadableError as error:
         source.damage.append(str(error))
+        source.is_lost = True
         add(COMMUNICATOR_CHANGES, [{"id": 1, "change": Change.LOST}])
         return
     if rank is None:
@@ -117,7 +119,8 @@ class _Dump:
         self._places: dict[str, _Row] = {}
         self.calls: list[_Row] = []
         entries = dump.get("entries", [])
-        for entry in entries:
+        # A pickle can repeat a large entry in two bytes.
+        for entry in {id(entry): entry for entry in entries}.values():
             try:
                 self.calls.append(self._call(entry))
             except (KeyError, IndexError, TypeError, ValueError, AttributeError):
@@ -200,6 +203,8 @@ class _Dump:
 def _members_by_group(config: Any) -> dict[str, list[int]]:
     groups = config.items() if isinstance(config, dict) else ()
     listed = {name: group.get("ranks") for name, group in groups if name and isinstance(group, dict)}
+    if sum(len(text) for text in listed.values() if isinstance(text, str)) > LARGEST_DUMP_BYTES:
+        raise _UnreadableError("Its process groups list more ranks than any job has.")
     parsed = cache(lambda text: [int(rank) for rank in re.findall(r"\d{1,9}", text)])
     return {group_name(_short(name)): parsed(text) for name, text in listed.items() if isinstance(text, str)}
 
@@ -225,6 +230,6 @@ def _elements(shapes: Any) -> int | None:
 def _site(frames: Any) -> str | None:
     """The innermost that is the program's own."""
     for frame in frames[:_MOST_FRAMES]:
-        if not _TORCH_FRAME.search(file := _short(frame["filename"])):
+        if is_programs_own(file := _short(frame["filename"])):
             return f"{file}:{_natural(frame['line'])}"
     return None

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from hipscope.tracer.base.numbers import decimal, hexadecimal
+from hipscope.tracer.base.ranks import is_one_to_one
 from hipscope.tracer.readers.collectives.rccl_fields import with_meanings
 from hipscope.tracer.readers.text.context import TextSource
 from hipscope.tracer.readers.text.wrappers import WRAPPERS
@@ -21,7 +22,10 @@ _CALL = (
     rf"datatype [0-9]+ op [0-9]+ root -?[0-9]+ comm 0x[0-9a-f]+ \[nranks=[0-9]+\] stream {_POINTER}"
     r"(?: task [0-9]+ globalrank [0-9]+)?$"
 )
-_CHANGE = r"(?:\w+ )?comm 0x[0-9a-f]+ rank \d+ nranks \d+ cudaDev [\w ]+- (?:Init (?:START|COMPLETE)|Destroy COMPLETE)$"
+_CHANGE = (
+    r"(?:\[Rank \d+\] )?(?:\w+ )?comm 0x[0-9a-f]+ rank \d+ nranks \d+ cudaDev [\w -]+- "
+    r"(?:Init (?:START|COMPLETE)|Destroy COMPLETE)$"
+)
 _WHOLE = f" NCCL INFO (?:{_CALL}|{_CHANGE})"
 _PIECE_OF_CALL = r": opCount | datatype [0-9]+ op |\[nranks=| globalrank [0-9]+$"
 _FIELD = re.compile(r"\b(comm|rank|nranks|commId|parent|splitCount|color) (0x[0-9a-f]{1,16}|-?\d{1,10})\b")
@@ -58,6 +62,7 @@ class RcclReader:
         self._names: dict[tuple[int, str], str | None] = {}
         """Of the communicators, by process and address."""
         self._starting: set[tuple[int, str]] = set()
+        self._members: list[dict[str, Any]] = []
         self._pieces = 0
 
     def read(self, lines: pl.DataFrame) -> pl.DataFrame:
@@ -92,13 +97,13 @@ class RcclReader:
         pairs = [
             pair for pair in own.select("process", "prefix").unique(maintain_order=True).rows() if pair[1] in senders
         ]
-        pids = Counter(process for process, _ in {(process, senders[prefix]["pid"]) for process, prefix in pairs})
-        rows = []
-        for process, prefix in pairs:
-            host, pid = senders[prefix].groups()
-            rows.append(
-                (process, prefix, self._source.processes.of_pid(process, int(pid), host, alone=pids[process] == 1))
-            )
+        distinct = dict.fromkeys((process, *senders[prefix].groups()) for process, prefix in pairs)
+        pids = Counter(process for process, _ in {(process, pid) for process, _, pid in distinct})
+        found = {
+            (process, host, pid): self._source.processes.of_pid(process, int(pid), host, alone=pids[process] == 1)
+            for process, host, pid in distinct
+        }
+        rows = [(process, prefix, found[process, *senders[prefix].groups()]) for process, prefix in pairs]
         numbers = pl.DataFrame(rows, {"process": pl.Int64, "prefix": pl.String, "number": pl.Int64}, orient="row")
         return own.join(numbers, on=["process", "prefix"], maintain_order="left").with_columns(process="number")
 
@@ -120,6 +125,7 @@ class RcclReader:
             return None
         self._names[key] = self._name(line["process"], fields)
         member = {"communicator": self._names[key], "rank": int(fields["rank"]), "ranks": int(fields["nranks"])}
+        self._members.append(row | member)
         return row | member | {"change": Change.JOINED}
 
     def _name(self, process: int, fields: dict[str, str]) -> str | None:
@@ -128,7 +134,17 @@ class RcclReader:
         parent = self._names.get((process, fields["parent"]))
         return parent and f"{parent[-200:]}/{fields.get('splitCount') or fields.get('commId')}.{fields.get('color')}"
 
+    def _ranks(self) -> dict[int, int]:
+        """Of processes that share the file with no prefix, or with their node's: those in the largest communicator."""
+        largest = max((member["ranks"] for member in self._members), default=0)
+        pairs = {(member["process"], member["rank"]) for member in self._members if member["ranks"] == largest}
+        if len(pairs) < 2 or not is_one_to_one(pairs):
+            return {}
+        labelled = {row["process"]: row.get("rank") for row in self._source.processes.table().to_dicts()}
+        return {} if is_one_to_one({(process, labelled[process]) for process, _ in pairs}) else dict(pairs)
+
     def finish(self) -> None:
+        self._source.processes.ranks = self._ranks()
         if self._pieces:
             self._source.about.damage.append(
                 f"RCCL's lines that other output has torn: {self._pieces:,}. "

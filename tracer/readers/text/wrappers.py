@@ -19,6 +19,8 @@ _NAMING = (_TORCHRUN, _OPEN_MPI, _MPICH, _RAY_OR_VLLM, _COMPOSE, _POD, _SRUN)
 _ANONYMOUS = (_GITHUB_STEP, _TIME, _QUOTE)
 WRAPPERS = rf"(?:{'|'.join((*_ANONYMOUS, f'(?:{_SYSLOG_TIME}|{_TIME}){_SYSLOG_UNIT}', *_NAMING))})+"
 _WHEN = rf"{_GITHUB_STEP}|{_TIME}|{_SYSLOG_TIME}|^(?:{_QUOTE})+|<std(?:err|out)>"
+PYTORCH_RANK = r"\[rank(\d+)\]"
+"""It is the rank in the job, where a launcher's prefix before it may number the node, or the ranks within it."""
 _RANK = r"rank=(\d+)|\[[\w.@-]+,(\d+)\]|\[[A-Za-z_]*(\d+)\]|^(\d+)$"
 
 
@@ -34,4 +36,4 @@ def unwrap(lines: pl.LazyFrame) -> pl.LazyFrame:
 def rank_in(label: pl.Expr) -> pl.Expr:
     """The rank in a launcher's label. A syslog unit's number is a pid, so it does not count."""
     groups = label.str.replace(r"^\S+ [^\s\[]+\[\d+\]", "").str.extract_groups(_RANK)
-    return pl.coalesce(groups.struct.unnest()).cast(pl.Int64, strict=False)
+    return pl.coalesce(label.str.extract(PYTORCH_RANK), groups.struct.unnest()).cast(pl.Int64, strict=False)

@@ -1,7 +1,7 @@
 """The ranks that a hung collective waits for, and what the input says of each."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from hipscope.tracer.base.findings import Evidence
@@ -10,8 +10,11 @@ from hipscope.tracer.model.failures.last_words import LastWords
 from hipscope.tracer.model.ranks.accounts import Account
 from hipscope.tracer.model.ranks.communicators import job_ranks
 from hipscope.tracer.model.ranks.stalls import Stall
-from hipscope.tracer.rocm.collectives import TRANSFERS
-from hipscope.tracer.rules.common.collectives import processes_of, spell_call
+from hipscope.tracer.rocm.collectives import DEFAULT_GROUP, TRANSFERS
+from hipscope.tracer.rules.common.collectives import processes_of, spell_call, spell_step
+from hipscope.tracer.tables.collectives import State
+
+_MOST_TOLD = 64
 
 
 class Absentees:
@@ -36,22 +39,32 @@ class Absentees:
     def processes(self) -> tuple[int, ...]:
         return tuple(dict.fromkeys(process for rank in self.ranks for process in self._processes(rank)[:1]))
 
-    def about(self, rank: int) -> str:
-        words = self._last_words(rank)
-        whereabouts = self._progress(rank) if rank in self._stall.absent else self._silence(rank)
-        doing = self._other_wait(rank) or (words.doing if words else None)
-        return sentences(f"{capitalised(self._communicator.spell([rank]))} {whereabouts}.", doing)
+    def about(self, most: int) -> Iterator[str]:
+        """Ranks of which the same is known share their sentences."""
+        alike = defaultdict(list)
+        for rank in self.ranks[:_MOST_TOLD]:
+            words = self._last_words(rank)
+            wait = self._own_timeout(rank) or self._other_wait(rank)
+            whereabouts = self._progress(rank) if rank in self._stall.absent else self._silence(rank, bool(wait))
+            alike[whereabouts, wait or (words.doing if words else None)].append(rank)
+        for (whereabouts, doing), ranks in list(alike.items())[:most]:
+            who = f"{'each of ' if ranks[1:] else ''}{self._communicator.spell(ranks)}"
+            yield sentences(f"{capitalised(who)} {whereabouts}.", doing)
 
     def evidence(self, rank: int) -> Evidence | None:
         words = self._last_words(rank)
         return replace(words.evidence, note=f"the last of {self._communicator.spell([rank])}") if words else None
 
     def _strangers(self) -> list[int]:
-        """Where a group's size is not known: the job's higher ranks, unless they wait too or have asked for all."""
+        """Where a group's size is not known: the job's higher ranks, unless they have asked for all.
+
+        One that waits elsewhere may not be in the group, unless that is the group of all.
+        """
         group, highest = self._communicator, max(self._communicator.by_rank)
         if group.size or group.job_rank(highest + 1) is None:
             return []
-        waiting = {rank for stall in self._other_stalls for rank in stall.in_job(stall.waiting_ranks)}
+        others = [] if group.name == DEFAULT_GROUP else self._other_stalls
+        waiting = {rank for stall in others for rank in stall.in_job(stall.waiting_ranks)}
         known = {*self._by_job_rank, *self._unread} - waiting - self._stall.level
         return [rank for rank in known if rank is not None and rank > highest]
 
@@ -63,7 +76,9 @@ class Absentees:
         has_left = self._communicator.by_rank[rank].member.has_left
         return progress + (", and destroyed the communicator" if has_left else "")
 
-    def _silence(self, rank: int) -> str:
+    def _silence(self, rank: int, waits_elsewhere: bool) -> str:
+        if waits_elsewhere:
+            return "was elsewhere"
         own = [self._accounts[process] for process in self._processes(rank)]
         if cut := [account.file for account in own if account.is_cut]:
             return f"has a file that is cut or unreadable, {cut[0]}, so it may have died"
@@ -72,6 +87,12 @@ class Absentees:
             return f"does not tell of it in {file}: it was elsewhere, had died, or was killed before its own timeout"
         return "is missing from the input: its output was left out, or it died without any"
 
+    def _own_timeout(self, rank: int) -> str | None:
+        for call in self._communicator.calls.filter(rank=rank, state=State.TIMED_OUT).head(1).to_dicts():
+            stuck = ", so its GPU may be stuck there" if call["step"] and rank in self._stall.absent else ""
+            return f"It timed out at {spell_step(call)}, in {spell_call(call)}{stuck}."
+        return None
+
     def _other_wait(self, rank: int) -> str | None:
         in_job = self._communicator.job_rank(rank)
         alike = [one for one in self._other_stalls if one.communicator.is_pytorchs == self._communicator.is_pytorchs]
@@ -79,7 +100,7 @@ class Absentees:
             for call in other.waiting:
                 if other.communicator.job_rank(call["rank"]) == in_job:
                     return (
-                        f"It waited in {spell_call(call)} of {other.communicator.title}, so the ranks may use their "
+                        f"It waited in {other.communicator.title}, in {spell_call(call)}, so the ranks may use their "
                         "communicators in different orders."
                     )
         return None

@@ -26,9 +26,11 @@ def lacks(accounts: Mapping[int, Account], found: list[Communicator]) -> Iterato
         yield nothing_to_check("The input shows no use of RCCL.")
     elif not used:
         yield Lack(f"The input does not show the calls to RCCL. {RERUN}", status=Status.SKIPPED)
-    elif all(seat.member.witness is Witness.WATCHDOG for one in used for seat in one.seats):
+    elif all(map(_has_only_timeouts, used)):
         yield Lack(f"The input shows only the collectives that timed out. {RERUN}")
     for one in used:
+        if one.beneath and _has_only_timeouts(one) and len(one.beneath.calls):
+            continue
         if unshown := one.unshown:
             yield Lack(
                 f"The input lacks the calls of {one.spell(unshown)} in {one.title}. Check all ranks' files together."
@@ -41,6 +43,10 @@ def lacks(accounts: Mapping[int, Account], found: list[Communicator]) -> Iterato
             yield Lack(f"The input does not show which send of {one.title} is for which receive.")
     if any(account.is_cut and not account.members for account in accounts.values()):
         yield Lack("The file of a rank is cut or unreadable.")
+
+
+def _has_only_timeouts(communicator: Communicator) -> bool:
+    return all(seat.member.witness is Witness.WATCHDOG for seat in communicator.seats)
 
 
 def _is_out_of_step(communicator: Communicator) -> bool:
