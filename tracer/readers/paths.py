@@ -44,9 +44,8 @@ def is_pipe(path: Path) -> bool:
 def stored_bytes(path: Path) -> int:
     """Of a file or a capture. 0 if that cannot be told: reading it will say why."""
     try:
-        return sum(
-            file.stat().st_size for file in (path.rglob("*") if path.is_dir() else [path, *earlier_pieces(path)])
-        )
+        pieces = earlier_pieces(path) if path.suffix == ".rec" else []  # that lists a folder, which may hold thousands
+        return sum(file.stat().st_size for file in (path.rglob("*") if path.is_dir() else [path, *pieces]))
     except OSError:
         return 0
 

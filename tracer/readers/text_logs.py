@@ -69,7 +69,10 @@ def _parsed_ahead(chunks: Iterable[Chunk], first_line: int) -> Iterator[_Parsed]
     with ThreadPoolExecutor(threads) as pool:
         for chunk in chunks:
             counted = _counted(chunk.pieces)
-            ahead.append(pool.submit(_parse, chunk, counted, first_line))
+            if not ahead and not chunk.after:  # the only one; a new thread would compile every pattern anew
+                yield _parse(chunk, counted, first_line)
+            else:
+                ahead.append(pool.submit(_parse, chunk, counted, first_line))
             first_line += sum(count for _, count in counted)
             if len(ahead) > threads:
                 yield ahead.popleft().result()

@@ -2,7 +2,7 @@
 
 import re
 from enum import StrEnum
-from functools import cache
+from functools import cache, lru_cache
 
 
 class Operation(StrEnum):
@@ -100,6 +100,7 @@ def group_name(guid: str) -> str:
     return f"process group {guid}"
 
 
+@lru_cache
 def is_programs_own(file: str) -> bool:
     """Of a frame in the stack of a collective."""
     return not _PYTORCHS_FILE.search(file)

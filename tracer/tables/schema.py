@@ -50,6 +50,10 @@ class Table:
     def schema(self) -> pl.Schema:
         return pl.Schema({column.name: column.holds.dtype for column in self.columns})
 
+    @cached_property
+    def _nulls(self) -> dict[str, pl.Expr]:
+        return {name: pl.lit(None, dtype).alias(name) for name, dtype in self.schema.items()}
+
     @property
     def public_columns(self) -> list[Column]:
         return [column for column in self.columns if not column.internal]
@@ -58,7 +62,7 @@ class Table:
         """Gives `frame` exactly this table's columns and types. Missing columns are null."""
         present = frame.collect_schema()
         schema = self.schema if derived else self.recorded_schema
-        missing = [pl.lit(None, dtype).alias(name) for name, dtype in schema.items() if name not in present]
+        missing = [self._nulls[name] for name in schema if name not in present]
         return frame.with_columns(missing).select(
             pl.col(name) if present.get(name, dtype) == dtype else pl.col(name).cast(dtype)
             for name, dtype in schema.items()

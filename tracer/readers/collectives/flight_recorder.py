@@ -212,7 +212,11 @@ def _members_by_group(config: Any) -> dict[str, list[int]]:
 def _short(text: Any) -> str:
     if not isinstance(text, str):
         raise TypeError
-    return text[-_LONGEST_TEXT:].encode(errors="replace").decode()
+    return (
+        text
+        if text.isascii() and len(text) < _LONGEST_TEXT
+        else text[-_LONGEST_TEXT:].encode(errors="replace").decode()
+    )
 
 
 def _natural(number: Any) -> int:

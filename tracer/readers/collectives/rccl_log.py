@@ -97,13 +97,14 @@ class RcclReader:
         pairs = [
             pair for pair in own.select("process", "prefix").unique(maintain_order=True).rows() if pair[1] in senders
         ]
-        distinct = dict.fromkeys((process, *senders[prefix].groups()) for process, prefix in pairs)
+        keys = [(process, senders[prefix]["host"], senders[prefix]["pid"]) for process, prefix in pairs]
+        distinct = dict.fromkeys(keys)
         pids = Counter(process for process, _ in {(process, pid) for process, _, pid in distinct})
         found = {
             (process, host, pid): self._source.processes.of_pid(process, int(pid), host, alone=pids[process] == 1)
             for process, host, pid in distinct
         }
-        rows = [(process, prefix, found[process, *senders[prefix].groups()]) for process, prefix in pairs]
+        rows = [(*pair, found[key]) for pair, key in zip(pairs, keys, strict=True)]
         numbers = pl.DataFrame(rows, {"process": pl.Int64, "prefix": pl.String, "number": pl.Int64}, orient="row")
         return own.join(numbers, on=["process", "prefix"], maintain_order="left").with_columns(process="number")
 
