@@ -92,6 +92,11 @@ class MemoryPicture:
 
 
 @dataclass(frozen=True)
+class ValuePicture(MemoryPicture):
+    """What is wrong is the element at that address, not the access."""
+
+
+@dataclass(frozen=True)
 class GraphPicture:
     dispatches: tuple[int, ...]
     """The replays whose arguments are in question."""

@@ -56,7 +56,7 @@ def compare(good: Run, bad: Run, settings: Settings = DEFAULTS, tolerance: float
     rows = pl.concat(gathered.rows)
     new, gone = totals.without_shared_findings(new, gone, rows)
     listed = sorted(gathered.groups.values(), key=lambda item: item[0].priority)[:MOST_LISTED]
-    of_values, untaken = compare_values(good, bad, rows, tolerance)
+    rows, of_values, untaken = compare_values(good, bad, rows, tolerance)
     differences = (*of_values, *_described(good, bad, listed, max(len(left), len(right)) > 1), *gathered.lone_processes)
     alarms = [finding for finding in new + gone if finding.severity is not Severity.NOTE]
     if differences or alarms:

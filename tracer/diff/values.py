@@ -2,18 +2,19 @@
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import polars as pl
 
 from hipscope.tracer.base.findings import Evidence
 from hipscope.tracer.diff.fields import Field
-from hipscope.tracer.diff.result import Difference, Omission
+from hipscope.tracer.diff.result import Difference, Omission, Verdict
 from hipscope.tracer.model.calls.lookup import Row
 from hipscope.tracer.model.calls.processes import processes
 from hipscope.tracer.model.calls.quoting import quoted
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.run import Run
-from hipscope.tracer.model.values.table import IS_BEFORE, IS_INPUT, IS_OUTPUT, has_values, value_steps, values
+from hipscope.tracer.model.values.table import IS_BEFORE, IS_INPUT, IS_OUTPUT, SUMMED, has_values, value_steps, values
 from hipscope.tracer.rocm.calls import Action
 from hipscope.tracer.rocm.elements import POINTER
 from hipscope.tracer.tables.values import Outcome, RangeBasis, Use
@@ -25,13 +26,19 @@ _ERROR, _PART = pl.col("error"), pl.col("part")
 _WITHOUT_STATISTICS = "They differ, and have no statistics for --tolerance, since their type is no floating-point one."
 
 
-def compare_values(
-    good: Run, bad: Run, aligned: pl.DataFrame, tolerance: float | None
-) -> tuple[list[Difference], list[Omission]]:
+class ComparedValues(NamedTuple):
+    rows: pl.DataFrame
+    """The aligned ones. A step that gave another output has changed."""
+    differences: list[Difference]
     """First the steps whose inputs are equal and whose outputs are not. Then where other data came in, if earlier."""
+    omissions: list[Omission]
+
+
+def compare_values(good: Run, bad: Run, aligned: pl.DataFrame, tolerance: float | None) -> ComparedValues:
     if not (has_values(good) and has_values(bad)):
         taken = sum(len(value_steps(run)) for run in (good, bad) if has_values(run))
-        return [], [Omission("values", "Only one side was recorded with --values.", taken)] * bool(taken)
+        omission = Omission("values", "Only one side was recorded with --values.", taken)
+        return ComparedValues(aligned, [], [omission] * bool(taken))
     steps = _paired_steps(good, bad, aligned)
     operands = _paired_operands(good, bad, steps).with_columns(error=_error(tolerance))
     judged = _judged(steps, operands, tolerance or 0)
@@ -46,7 +53,18 @@ def compare_values(
         "A side did not take all of the step's. `check` says why.": (~steps["is_whole"]).sum(),
         _WITHOUT_STATISTICS: operands.filter(pl.col("is_alike"), _ERROR.is_null())["row"].n_unique(),
     }
-    return found, [Omission("values", reason, int(count)) for reason, count in counts.items() if count]
+    omissions = [Omission("values", reason, int(count)) for reason, count in counts.items() if count]
+    changed = judged.filter(pl.col("differs") | pl.col("is_cause"))["row"]
+    return ComparedValues(_marked(aligned, changed), found, omissions)
+
+
+def _marked(aligned: pl.DataFrame, changed: pl.Series) -> pl.DataFrame:
+    is_changed = pl.int_range(pl.len(), dtype=changed.dtype).is_in(changed.implode())
+    fields = pl.col("changed").fill_null([]).list.concat(pl.lit("values"))
+    return aligned.with_columns(
+        verdict=pl.when(is_changed).then(pl.lit(Verdict.CHANGED.value)).otherwise("verdict"),
+        changed=pl.when(is_changed).then(fields).otherwise("changed"),
+    )
 
 
 def _paired_steps(good: Run, bad: Run, aligned: pl.DataFrame) -> pl.DataFrame:
@@ -73,21 +91,13 @@ def _operands(run: Run) -> pl.LazyFrame:
     parts = {_INPUT: IS_INPUT, _OLD: IS_BEFORE & pl.col("direction").ne_missing(Use.READ), _OUTPUT: IS_OUTPUT}
     rows = pl.concat(rows.filter(is_so).with_columns(part=pl.lit(part)) for part, is_so in parts.items())
     nth = pl.int_range(pl.len()).over("call", "part")
-    size_bytes = pl.col("size_bytes") * pl.col("rows")
     return (
         rows.with_columns(operand=pl.coalesce("role", pl.col("offset").cast(pl.String), pl.format("#{}", nth)))
         .group_by("call", *_KEY)
         .agg(
             pl.col("role", "position", "buffer", "type", "basis", "source", "line").first(),
             pl.col("is_sure").all(),
-            pl.col("nans", "infinities").sum(),
-            pl.col("minimum").min(),
-            pl.col("maximum").max(),
-            digest=pl.when(pl.col("digest").is_not_null().all()).then(pl.col("digest").str.join()),
-            has_statistics=pl.col("nans").is_not_null().all(),
-            norm=pl.col("norm").pow(2).sum().sqrt(),
-            size_bytes=size_bytes.sum(),
-            is_unchanged=(pl.col("unchanged_bytes") == size_bytes).fill_null(False).all(),
+            *SUMMED,
         )
     )
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from hipscope.tracer.base.findings import Confidence, Evidence, Finding, MemoryPicture, Severity
+from hipscope.tracer.base.findings import Confidence, Evidence, Finding, Severity, ValuePicture
 from hipscope.tracer.base.prose import sentences
 from hipscope.tracer.model.calls.lookup import Row
 from hipscope.tracer.model.objects import naming
@@ -11,6 +11,7 @@ from hipscope.tracer.model.run import Run
 from hipscope.tracer.model.values.origins import Origin, Source, origins
 from hipscope.tracer.model.values.steps import Step
 from hipscope.tracer.model.values.table import has_values, value_steps, values
+from hipscope.tracer.rocm.calls import Action
 from hipscope.tracer.rocm.elements import FLOAT_BYTES
 from hipscope.tracer.rules.common import failing
 from hipscope.tracer.rules.common.buffers import buffer_named
@@ -100,9 +101,7 @@ def _of_nan(run: Run, origin: Origin, count: int) -> Finding:
             _chain(run, origin, chain),
             _fate(run, origin),
         ),
-        fix=f"Keep {naming.kernel_in(run, overflow.name)} from overflowing, or use a wider type."
-        if overflow
-        else _FIXES[origin.source],
+        fix=_fix(run, origin, overflow),
         evidence=(
             *failing.cited_events("the origin", step and step.event),
             cited_values("the first NaN", seen),
@@ -114,8 +113,16 @@ def _of_nan(run: Run, origin: Origin, count: int) -> Finding:
         key=_key(origin),
         processes=(seen["process"],),
         event=step.event if step and origin.source is not Source.UPLOADED else seen["event"],
-        picture=MemoryPicture(seen["first_nan"] or seen["address"], FLOAT_BYTES.get(seen["type"]), seen["buffer"]),
+        picture=ValuePicture(seen["first_nan"] or seen["address"], FLOAT_BYTES.get(seen["type"]), seen["buffer"]),
     )
+
+
+def _fix(run: Run, origin: Origin, overflow: Step | None) -> str:
+    if origin.step and origin.step.action is Action.LAUNCH_GRAPH:
+        return "A replay is one step. To find the kernel, record the program without the graph."
+    if overflow:
+        return f"Keep {naming.kernel_in(run, overflow.name)} from overflowing, or use a wider type."
+    return _FIXES[origin.source]
 
 
 def _told(run: Run, origin: Origin) -> tuple[str, str]:
@@ -130,8 +137,9 @@ def _told(run: Run, origin: Origin) -> tuple[str, str]:
         return f"{step.name} uploads NaN into {buffer}", f"{call} wrote those bytes last, and {found}."
     name = naming.kernel_in(run, step.name)
     if origin.source is Source.UNTYPED:
-        unknown = "Its own values are unknown, so it may only have passed them on."
-        return f"{name} leaves NaN in {buffer}", f"After {_step_named(run, step)}, {found}. {unknown}"
+        after = f"there {'is' if seen['nans'] == 1 else 'are'} {nans}" if seen["call"] == step.call else found
+        unknown = "Not all of its values are known, so it may only have passed them on."
+        return f"{name} leaves NaN in {buffer}", f"After {_step_named(run, step)}, {after}. {unknown}"
     return f"{name} makes {nans} from inputs that have none", sentences(
         f"{_step_named(run, step)} wrote {nans} to {buffer}.",
         _inputs(step),
@@ -201,6 +209,7 @@ def _fate(run: Run, origin: Origin) -> str:
 def _of_infinities(run: Run, with_nans: list[Origin]) -> Iterator[Finding]:
     """The first in each process, but for those that a NaN's finding tells of."""
     told = {step.name for origin in with_nans if (step := _overflow(run, origin))}
+    told |= {origin.step.name for origin in with_nans if origin.step}
     made = [one for one in origins(run, "infinities") if one.source is Source.COMPUTED and one.step]
     firsts = {
         _seen(one)["process"]: one
@@ -228,6 +237,7 @@ def _of_infinities(run: Run, with_nans: list[Origin]) -> Iterator[Finding]:
             key=f"{naming.kernel(step.name)} infinite",
             processes=(process,),
             event=step.event,
+            picture=ValuePicture(seen["address"], None, seen["buffer"]),
         )
 
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/time.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -14,6 +15,7 @@ enum { PATIENCE_S = 120 };
 static enum { UNKNOWN, WANTED, CONNECTED, ABSENT } state;
 static struct sockaddr_un address = {.sun_family = AF_UNIX};
 static int line;
+static ino_t line_inode;
 static uint8_t unsent[2 * LARGEST_RECORD];
 static size_t unsent_bytes;
 
@@ -27,10 +29,17 @@ bool has_planner(void)
     return LOAD(state) != ABSENT;
 }
 
+static ino_t inode_of(int file)
+{
+    struct stat status;
+    return fstat(file, &status) == 0 ? status.st_ino : 0;
+}
+
 static void forget_parent(void)
 {
-    if (state == CONNECTED)
-        close(line), state = WANTED;
+    if (state == CONNECTED && inode_of(line) == line_inode)
+        close(line);
+    state = state == CONNECTED ? WANTED : state;
     unsent_bytes = 0;
 }
 
@@ -47,6 +56,7 @@ static bool connect_to_planner(void)
     struct timeval patience = {PATIENCE_S, 0};
     socklen_t size = offsetof(struct sockaddr_un, sun_path) + 1 + strlen(address.sun_path + 1);
     line = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    line_inode = inode_of(line);
     setsockopt(line, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
     setsockopt(line, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
     return connect(line, (struct sockaddr *)&address, size) == 0 &&
@@ -68,6 +78,8 @@ void flush_to_planner(void)
     int error = errno;
     if (state == WANTED)
         STORE(state, connect_to_planner() ? CONNECTED : ABSENT);
+    else if (inode_of(line) != line_inode) /* the program has closed it, and may have used the number again */
+        STORE(state, ABSENT);
     transfer(unsent, unsent_bytes, true);
     unsent_bytes = 0;
     errno = error;

@@ -166,6 +166,8 @@ static void record_values(const struct range *range, const struct tally tallies[
 {
     const struct tally *tally = &tallies[moment];
     char text[512] = "", *end = text;
+    if (moment == AFTER && tallies[BEFORE].parts && tally->parts)
+        end += sprintf(end, " unchanged=%lu", unchanged_bytes(&tallies[BEFORE], tally));
     if (range->element != OPAQUE)
         end += sprintf(end, " nans=%lu infinities=%lu zeros=%lu", tally->nans, tally->infinities, tally->zeros);
     if (tally->finite)
@@ -173,10 +175,8 @@ static void record_values(const struct range *range, const struct tally tallies[
     if (tally->nans)
         end += sprintf(end, " first_nan=%lx", range->address + tally->first_nan_byte % range->size_bytes +
                                                   tally->first_nan_byte / range->size_bytes * range->stride_bytes);
-    if (moment == AFTER && tallies[BEFORE].parts && tally->parts)
-        sprintf(end, " unchanged=%lu", unchanged_bytes(&tallies[BEFORE], tally));
-    record("values moment=%s %s%s digest=%016lx address=%lx bytes=%lu rows=%lu stride=%lu",
-           moment == BEFORE ? "before" : "after", range->label, text, tally->digest, range->address, range->size_bytes,
+    record("values moment=%s%s digest=%016lx %s address=%lx bytes=%lu rows=%lu stride=%lu",
+           moment == BEFORE ? "before" : "after", text, tally->digest, range->label, range->address, range->size_bytes,
            range->rows, range->stride_bytes);
 }
 

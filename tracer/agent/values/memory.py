@@ -62,14 +62,15 @@ class Memory:
 
     def declare(self, action: str, start: int, size_bytes: int, text: str) -> None:
         """What an allocator says of a block, as in `memory_events`."""
+        element = element_named(text.partition("[")[0]) if text else None
         if action == "allocate":
-            self._blocks.add(Buffer(start, start + size_bytes))
+            self._blocks.add(Buffer(start, start + size_bytes, element=element))
         elif action == "free":
             self._blocks.remove(start, start + 1)
         elif action == "disown":
             self._blocks = Buffers()
         elif action == "describe" and (block := self._blocks.at(start)):
-            block.element = element_named(text.partition("[")[0] or "?")
+            block.element = element
 
     def at(self, address: int) -> Buffer | None:
         """The innermost."""

@@ -54,6 +54,7 @@ class Planner:
         self._runtime_folders: list[Path] = []
         self._entered: dict[int, tuple[int, bytes]] = {}
         self._intended: dict[int, IntendedLaunch] = {}
+        self._capturing: set[int] = set()
         self._next_launch = 1
         self.resets = 0
 
@@ -69,8 +70,12 @@ class Planner:
         if kind == Kind.CALL:
             self._entered[thread] = value, payload[_STACK_BYTES:]
         elif kind == Kind.RETURN:
-            if (entry := self._entered.pop(thread, None)) and value == 0:
-                self._succeeded(thread, *self._call(*entry), payload)
+            if entry := self._entered.pop(thread, None):
+                name, operands = self._call(*entry)
+                if ACTIONS.get(name) is Action.END_STREAM_CAPTURE:
+                    self._capturing.discard(operands["stream"])
+                if value == 0:
+                    self._succeeded(thread, name, operands, payload)
             self._intended.pop(thread, None)
         elif kind in (_INTENDED, Kind.NODE) and (kernel := self._definitions.kernels.get(value)):
             self._intended[thread] = IntendedLaunch(kernel, payload[WORD_BYTES * (kind == Kind.NODE) :])
@@ -92,7 +97,11 @@ class Planner:
     def _succeeded(self, thread: int, name: str, operands: dict[str, int], returned: bytes) -> None:
         operands |= dict(zip(("made", "pitch"), (word for (word,) in struct.iter_unpack("<Q", returned)), strict=False))
         action = ACTIONS.get(name)
-        if action in (Action.ALLOCATE, Action.POOL_ALLOCATE):
+        if action is Action.POOL_ALLOCATE and self._capturing:
+            return  # it may be a graph's node, whose memory is not mapped before a replay
+        if action is Action.BEGIN_STREAM_CAPTURE:
+            self._capturing.add(operands.get("stream", 0))
+        elif action in (Action.ALLOCATE, Action.POOL_ALLOCATE):
             size_bytes = operands.get("size", operands.get("pitch", 0) * operands.get("rows", 0))
             self._memory.allocate(operands.get("made") or operands.get("dst", 0), size_bytes, is_hosts="Host" in name)
         elif action in (Action.FREE, Action.POOL_FREE):

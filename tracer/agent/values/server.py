@@ -12,6 +12,7 @@ from hipscope.tracer.agent.values.options import ValueOptions
 from hipscope.tracer.base.errors import is_debugging
 
 _CREDENTIALS = struct.Struct("iII")
+_NOT_ASKED = "No values were taken: the library recorded no launch, copy or fill."
 
 
 class ValueServer:
@@ -21,6 +22,7 @@ class ValueServer:
         self._folder, self._options = folder, options
         self.name = f"hipscope-{secrets.token_hex(16)}"
         self._notices: list[str] = []
+        self._was_asked = False
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(f"\0{self.name}")
         self._listener.listen()
@@ -30,7 +32,7 @@ class ValueServer:
         """Returns what the user should know."""
         with suppress(OSError), self._listener:
             self._listener.shutdown(socket.SHUT_RDWR)
-        return list(self._notices)
+        return list(self._notices) or [_NOT_ASKED] * (not self._was_asked)
 
     def _accept(self) -> None:
         with suppress(OSError):  # it was closed
@@ -49,6 +51,7 @@ class ValueServer:
 
             try:
                 for plan in plans(records, self._folder, self._options):
+                    self._was_asked = True
                     line.sendall(plan)
             except ConnectionError:
                 raise

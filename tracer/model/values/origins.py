@@ -26,7 +26,7 @@ class Source(Enum):
     COMPUTED = auto()
     UPLOADED = auto()
     UNTYPED = auto()
-    """A step wrote it where no type was known, or where no values were taken."""
+    """A step wrote it from inputs of no known type, or where no type was known or no values were taken."""
     UNSEEN = auto()
     """No step wrote it, and yet the memory has changed. The host can have, or a kernel that loads its pointers."""
     FILLED = auto()
@@ -87,9 +87,10 @@ class _Follower:
         shown = [self._shown_by(row) for row in step.inputs if row[self._special]]
         hidden = [write.origin for row in step.inputs if not row["type"] for write in islice(self._under(row), 1)]
         carried = min([*shown, *(one for one in hidden if one and one.seen)], key=_is_harmless, default=None)
+        gives_numbers = bool(step.outputs) and all(row["type"] and not row[self._special] for row in step.outputs)
         for origin in shown:
             origin.readers.add(step.call)
-            origin.is_absorbed = bool(step.outputs) and all(row[self._special] == 0 for row in step.outputs)
+            origin.is_absorbed = gives_numbers
         if step.action is not Action.COPY:
             self._computed(step, carried)
         elif step.outputs:
@@ -108,9 +109,7 @@ class _Follower:
             if carried:
                 carried.spread.append(bad)
             else:
-                is_poison = self._special == "nans" and not step.inputs and self._is_full(bad)
-                is_fill = step.action is Action.FILL or is_poison
-                carried = self._seen(Origin(Source.FILLED if is_fill else Source.COMPUTED, step), bad)
+                carried = self._seen(Origin(self._source(step, bad), step), bad)
             carried.download = carried.download or (bad if bad["buffer_kind"] in _HOSTS else None)
         for row in step.outputs:
             if row[self._special] == 0:
@@ -121,6 +120,11 @@ class _Follower:
                 )
             elif self._has_own(row, is_carried=bool(carried)):
                 self._note(row, carried)
+
+    def _source(self, step: Step, bad: Row) -> Source:
+        if step.action is Action.FILL or (self._special == "nans" and not step.inputs and self._is_full(bad)):
+            return Source.FILLED
+        return Source.UNTYPED if step.inputs and not any(row["type"] for row in step.inputs) else Source.COMPUTED
 
     def _has_own(self, row: Row, *, is_carried: bool) -> bool:
         """What a step has left as it was is not its own."""

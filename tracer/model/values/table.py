@@ -14,7 +14,21 @@ from hipscope.tracer.tables.values import VALUE_STEPS, VALUES, Use
 IS_BEFORE, IS_AFTER = pl.col("moment") == "before", pl.col("moment") == "after"
 IS_INPUT = IS_BEFORE & ~pl.col("direction").is_in([Use.WRITE, Use.BEYOND]).fill_null(False)
 IS_OUTPUT = IS_AFTER & pl.col("direction").ne_missing(Use.BEYOND)
+_BYTES = pl.col("size_bytes") * pl.col("rows")
+SUMMED = (
+    pl.col("nans", "infinities", "zeros").sum(),
+    pl.col("minimum").min(),
+    pl.col("maximum").max(),
+    pl.when(pl.col("norm").is_not_null().any()).then(pl.col("norm").pow(2).sum().sqrt()).alias("norm"),
+    pl.when(pl.col("digest").is_not_null().all()).then(pl.col("digest").str.join()).alias("digest"),
+    pl.col("nans").is_not_null().all().alias("has_statistics"),
+    _BYTES.sum(),
+    (pl.col("unchanged_bytes") == _BYTES).fill_null(False).all().alias("is_unchanged"),
+)
+"""Aggregations that make one range of several."""
 _RANGE = ("call", "direction", "offset", "role", "address", "size_bytes", "rows", "type")
+_SAME_BYTES = ("process", "buffer", "address", "size_bytes", "rows", "digest")
+_OF_TYPE = ("type", "nans", "infinities", "zeros", "minimum", "maximum", "norm", "first_nan")
 
 
 def has_values(run: Run) -> bool:
@@ -61,7 +75,16 @@ def values(run: Run) -> pl.DataFrame:
     steps = value_steps(run).lazy().select("call", "event", "name")
     rows = _with_calls(run, run.recorded(VALUES)).join(steps, on="call").sort("call", "id").collect()
     rows = rows.with_columns(resolve(run, rows, at="call", blocks=True))
-    return VALUES.conform(rows.lazy(), derived=True).collect()
+    return VALUES.conform(_with_types_from_other_steps(rows.lazy()), derived=True).collect()
+
+
+def _with_types_from_other_steps(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """An upload has no type yet, nor has a tensor that an operator is making. Who reads the same bytes may know it."""
+    typed = rows.drop_nulls("type").select(*_SAME_BYTES, *_OF_TYPE).unique(_SAME_BYTES, keep="first")
+    is_lent = pl.col("type").is_null() & pl.col("is_sure")
+    return rows.join(typed, on=_SAME_BYTES, how="left", suffix="_lent", maintain_order="left").with_columns(
+        pl.when(is_lent).then(f"{name}_lent").otherwise(name).alias(name) for name in _OF_TYPE
+    )
 
 
 @per_run

@@ -52,7 +52,8 @@ class MemoryView(View):
     HELP = (
         "The buffers of the selected process, each with its lifetime along the run, under a chart of the bytes "
         "allocated. Sort by address to see them as they lie. For the selected buffer: every use by stream, the handle "
-        "that owns it and its neighbours. For a finding, the address in question is placed among them."
+        "that owns it and its neighbours. For a finding, the address in question is placed among them. After "
+        "record --values, its values step by step, under a chart of their norm with N for NaNs and ∞ for infinities."
     )
     SCOPED_CSS = False
     DEFAULT_CSS = """

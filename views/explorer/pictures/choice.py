@@ -2,7 +2,15 @@
 
 from typing import NamedTuple
 
-from hipscope.tracer.base.findings import Finding, GraphPicture, GridPicture, MemoryPicture, Picture, RacePicture
+from hipscope.tracer.base.findings import (
+    Finding,
+    GraphPicture,
+    GridPicture,
+    MemoryPicture,
+    Picture,
+    RacePicture,
+    ValuePicture,
+)
 from hipscope.tracer.browse.buffers import Buffers
 from hipscope.tracer.browse.events import Event, FilteredEvents
 from hipscope.tracer.browse.footprints import accesses_of, left_unwritten, touches
@@ -20,6 +28,7 @@ from hipscope.views.explorer.pictures.memory import fault_place
 from hipscope.views.explorer.pictures.race import race
 from hipscope.views.explorer.pictures.source import source
 from hipscope.views.explorer.pictures.timeline import Chart
+from hipscope.views.explorer.pictures.values import around_step, through_time
 from hipscope.views.explorer.places import Link
 from hipscope.views.explorer.session import Session
 from hipscope.views.explorer.snapshot import Snapshot, cited_events
@@ -103,6 +112,9 @@ def drawn(snapshot: Snapshot, subject: Subject) -> Drawing:
         return race(snapshot, *events, picture if isinstance(picture, RacePicture) else None)
     if isinstance(picture, GraphPicture) and event:
         return graphs(snapshot, event.process, event.graph, picture.dispatches)
+    if isinstance(picture, ValuePicture) and event:
+        parts = [around_step(snapshot, event.id), through_time(snapshot, event.process, picture.buffer, event.id)]
+        return _stacked(snapshot, event, list(filter(None, parts)), 1)
     if isinstance(picture, MemoryPicture):
         return _of_memory(snapshot, event, picture)
     if not isinstance(picture, GridPicture):

@@ -2,12 +2,13 @@
 
 import polars as pl
 
-from hipscope.tracer.base.findings import MemoryPicture
+from hipscope.tracer.base.findings import MemoryPicture, ValuePicture
 from hipscope.tracer.browse.buffers import Buffers
 from hipscope.tracer.model.access.terms import ACCESS, Direction, verb
 from hipscope.tracer.model.objects import naming
 from hipscope.views.explorer.ink import Line, clip, joined, pad
 from hipscope.views.explorer.pictures.overrun import overrun
+from hipscope.views.explorer.pictures.values import through_time
 from hipscope.views.explorer.places import Link
 from hipscope.views.explorer.snapshot import Snapshot
 from hipscope.views.explorer.widgets.sheet import Drawing, Page
@@ -28,7 +29,8 @@ def memory(
     own = next(iter(buffers.table.filter(pl.col("buffer") == (buffer or 0)).to_dicts()), None)
     if own and not fault and not own["since"] <= event <= (own["destroyed"] or event):
         event = own["since"]
-    place = fault_place(buffers, fault, event) if fault else None
+    place = fault_place(buffers, fault, event) if fault and not isinstance(fault, ValuePicture) else None
+    values = through_time(snapshot, own["process"], buffer, event) if own else None
     near = buffers.neighbours(own["address"] if own else 0, event, buffer).to_dicts()
     uses = buffers.uses(buffer or 0)
     lanes = _lanes(buffers, uses)
@@ -41,6 +43,8 @@ def memory(
         if place:
             page.gap()
             place(page)
+        if values:
+            values(page)
         if own:
             page.heading(f"{naming.counted(len(uses), 'use')}, by stream over the run")
             _use_lanes(page, snapshot, own, lanes)
