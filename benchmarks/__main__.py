@@ -1,7 +1,20 @@
 import importlib
 import sys
 
-NAMES = ("logs", "scaling", "startup", "ranks", "explorer", "following", "streams", "diff", "agent", "code", "accuracy")
+NAMES = (
+    "logs",
+    "scaling",
+    "startup",
+    "ranks",
+    "explorer",
+    "following",
+    "streams",
+    "diff",
+    "agent",
+    "values",
+    "code",
+    "accuracy",
+)
 
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"There is no benchmark {', '.join(sorted(unknown))}. Choose from: {', '.join(NAMES)}.")

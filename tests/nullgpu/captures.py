@@ -19,9 +19,14 @@ CAPTURES = HERE.parents[1] / "captures"
 STACK = Stack("rocm-6.4")
 # Kernels outlast the host's next calls, so that racing ones really overlap.
 SLOW_KERNELS = {"NULLGPU_KERNEL_US": "3000"}
+WITH_VALUES = {"nan-loss"}
 
 RECIPES = {
     "healthy": ("pipeline_threads ok 3 3", "Three threads with three streams each, chained by events."),
+    "nan-loss": (
+        "training overflow",
+        "A softmax overflows in the second step of a training. Its kernels ran on the CPU.",
+    ),
     "null-stream": (
         "potrf_null_stream bug 128",
         "rocsolver_dpotrf on a non-blocking stream, between null-stream work on its matrix.",
@@ -33,12 +38,14 @@ RECIPES = {
 def make(name: str) -> None:
     workload, story = RECIPES[name]
     variables = STACK.variables() | STACK.python_variables | SLOW_KERNELS
+    options = ["--values", "--"] if name in WITH_VALUES else ["--"]
+    variables |= STACK.running_kernels(workload.split()[0]) if name in WITH_VALUES else {}
     about = (
-        f"{story} Recorded by `hipscope record -- {workload}` with ROCm 6.4 on the null GPU, so kernel times are "
-        "synthetic. The rig's folder was taken out of paths; nothing else was edited."
+        f"{story} Recorded by `hipscope record {' '.join(options)} {workload}` with ROCm 6.4 on the null GPU, "
+        "so kernel times are synthetic. The rig's folder was taken out of paths; nothing else was edited."
     )
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        command = [STACK.python, HIPSCOPE, "record", "-o", "recorded", "--", *STACK.command(workload)]
+        command = [STACK.python, HIPSCOPE, "record", "-o", "recorded", *options, *STACK.command(workload)]
         subprocess.run(command, env=variables, check=True, capture_output=True)
         (part,) = open_run(["recorded"]).parts
         with new_capture(CAPTURES / name, overwrite=True) as draft:

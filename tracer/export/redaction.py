@@ -160,7 +160,7 @@ def _redacted_block(lines: pl.DataFrame, numbers: range, replaced: pl.DataFrame,
     """Whatever stands before ROCm's own text on a line goes: a launcher's prefix, or the program's last words."""
     _, others = split_runtime_lines(lines)
     unwrapped = unwrap(others.lazy()).select("line", bare="text")
-    text = pl.col("text").str.replace_all(rf" (?:{'|'.join(_OF_DATA)})=\S+", "")
+    text = pl.col("text")
     from_prefix = pl.when(~text.str.starts_with(":")).then(text).str.extract(f"{log_prefix.HEAD}.*", 0)
     kept = (
         pl.LazyFrame({"line": numbers}, {"line": pl.Int64})
@@ -168,6 +168,7 @@ def _redacted_block(lines: pl.DataFrame, numbers: range, replaced: pl.DataFrame,
         .join(unwrapped, on="line", how="left", maintain_order="left")
         .join(replaced.lazy(), on="line", how="left", maintain_order="left")
         .select(pl.coalesce("left", "bare", from_prefix, text, pl.lit("")).str.replace_all("\n", " ", literal=True))
+        .select(pl.first().str.replace_all(rf" (?:{'|'.join(_OF_DATA)})=\S+", ""))
         .collect()
     )
     return (scrubber.scrubbed(kept.to_series()).str.join("\n").item() + "\n").encode()  # type: ignore[no-any-return]

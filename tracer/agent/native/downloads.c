@@ -32,8 +32,8 @@ struct cursor { uint32_t range; word row, byte; };
 /* Some whole rows, with what lies between them, or a part of one. The range alone decides, and so its digest. */
 static struct piece piece_at(const struct range *range, struct cursor at)
 {
-    struct piece piece = {at.range, range->address + at.row * range->stride_bytes + at.byte, range->size_bytes - at.byte,
-                          1, NULL};
+    word address = range->address + at.row * range->stride_bytes + at.byte;
+    struct piece piece = {at.range, address, range->size_bytes - at.byte, 1, NULL};
     if (piece.size_bytes > HALF_BYTES)
         piece.size_bytes = HALF_BYTES;
     else if (range->rows > 1 && range->size_bytes <= HALF_BYTES)

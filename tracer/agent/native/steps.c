@@ -131,7 +131,7 @@ static void take_before(struct step *step, struct call *call)
         return;
     if (step->plan->verdict != WATCH)
         return;
-    if (may_be_behind_stalled(step->stream) || !(step->tallies = calloc(step->plan->count + 1, sizeof *step->tallies))) {
+    if (may_be_behind_stalled(step->stream) || !(step->tallies = calloc(step->plan->count, sizeof *step->tallies))) {
         step->failure = "behind";
         return;
     }

@@ -1,11 +1,14 @@
-/* The digest and the statistics of some bytes. The loops are written for a compiler to vectorise. */
+/* The digest and the statistics of some bytes. They are vectorised, to keep up with a download. */
 #include "values.h"
 
+#include <immintrin.h>
 #include <string.h>
 
 #define INLINE static inline __attribute__((always_inline))
+#define AVX2 __attribute__((target("avx2,fma,f16c")))
+#define AVX512 __attribute__((target("avx512bw,avx512dq,avx512vl")))
 #define PRAGMA(text) _Pragma(#text)
-enum { PART_WORDS = PART_BYTES / sizeof(word), RUN_BYTES = 8 * PART_BYTES, QUIET_FLOATS = 0x1f80 };
+enum { PART_WORDS = PART_BYTES / sizeof(word), RUN_BYTES = 16 * PART_BYTES, QUIET_FLOATS = 0x1f80 };
 
 /* ---- The digest. It is no defence against an adversary, and equal on every machine. ---- */
 
@@ -61,22 +64,17 @@ static const struct format {
     [BF8_FNUZ] = {1, 2, 16, 0x7f, 0x7f, true},
 };
 
-/* Of a format that is no wider than a float. A subnormal is lent a leading 1. */
-INLINE float narrow_value(struct format format, uint32_t magnitude)
+/* A subnormal of f16 or fp8 is lent a leading 1. */
+INLINE double value(struct format format, long magnitude)
 {
-    union { uint32_t bits; float value; } own = {magnitude << (23 - format.mantissa_bits)}, lent;
-    if (format.size_bytes > 1 && format.bias == 127)
-        return own.value;
+    union { long bits; double value; } wide = {magnitude};
+    union { uint32_t bits; float value; } own = {(uint32_t)magnitude << (23 - format.mantissa_bits % 52)}, lent;
+    if (format.bias >= 127)
+        return format.size_bytes == 8 ? wide.value : own.value;
     uint32_t if_subnormal = -(uint32_t)(own.bits < 1 << 23);
     lent.bits = if_subnormal & (128 - format.bias) << 23;
     own.bits += ((127 - format.bias) << 23) + (if_subnormal & 1 << 23);
     return own.value - lent.value;
-}
-
-INLINE double value(struct format format, long magnitude)
-{
-    union { long bits; double value; } wide = {magnitude};
-    return format.size_bytes == 8 ? wide.value : narrow_value(format, magnitude);
 }
 
 INLINE void add_finite(struct tally *tally, double least, double greatest, word count)
@@ -109,61 +107,134 @@ static void add_one_by_one(struct tally *tally, struct format format, const uint
     }
 }
 
-/* Adds nothing, and is false, unless all are finite. A key is the magnitude, or its complement if there is a sign. */
-#define ADD_IF_FINITE(name, Element, Lane, ONES, Sum, value_of) \
-    INLINE bool name(struct tally *tally, const struct format format, const uint8_t *data, size_t size) \
+/* ---- The same by vectors. Each function adds nothing, and is false, if the run must be taken one by one. ---- */
+
+/* A key is the magnitude, or its complement if there is a sign. */
+struct keys { long least, greatest; word zeros; };
+
+#define KEYS(name, Lane, ONES) \
+    INLINE struct keys name(const struct format format, const Lane *data, int count, double *squares) \
     { \
-        const int count = size / sizeof(Element); \
         Lane least = ONES, greatest = ~ONES, zeros = 0; \
-        Sum squares = 0; \
-        PRAGMA(omp simd reduction(min : least) reduction(max : greatest) reduction(+ : zeros, squares)) \
+        double sum = 0; \
+        PRAGMA(omp simd reduction(min : least) reduction(max : greatest) reduction(+ : zeros, sum)) \
         for (int i = 0; i < count; i++) { \
-            Lane bits = ((const Element *)data)[i], magnitude = bits & ONES; \
-            Lane key = magnitude ^ bits >> (8 * sizeof(Lane) - 1); \
+            Lane magnitude = data[i] & ONES, key = magnitude ^ data[i] >> (8 * sizeof(Lane) - 1); \
             least = key < least ? key : least; \
             greatest = key > greatest ? key : greatest; \
             zeros += magnitude == 0; \
-            Sum own = value_of(format, magnitude); \
-            squares += own * own; \
+            if (sizeof(Lane) > 2) \
+                sum += value(format, magnitude) * value(format, magnitude); \
         } \
-        if (!count || greatest > format.largest || ~least > format.largest) \
-            return false; \
-        add_finite(tally, least < 0 ? -value(format, ~least) : value(format, least), \
-                   greatest < 0 ? -value(format, ~greatest) : value(format, greatest), count); \
-        tally->zeros += zeros; \
-        tally->squares += squares; \
-        return true; \
+        *squares += sum; \
+        return (struct keys){least, greatest, zeros}; \
     }
-ADD_IF_FINITE(add_doubles, int64_t, int64_t, INT64_MAX, double, value)
-ADD_IF_FINITE(add_floats, int32_t, int32_t, INT32_MAX, double, narrow_value)
-ADD_IF_FINITE(add_bfloats, int16_t, int16_t, INT16_MAX, double, narrow_value)
-ADD_IF_FINITE(add_halves, int16_t, int16_t, INT16_MAX, float, narrow_value)
-ADD_IF_FINITE(add_bytes, int8_t, int16_t, INT8_MAX, float, narrow_value)
+KEYS(keys_of_8, int64_t, INT64_MAX)
+KEYS(keys_of_4, int32_t, INT32_MAX)
+KEYS(keys_of_2, int16_t, INT16_MAX)
+KEYS(keys_of_1, int8_t, INT8_MAX)
 
-INLINE bool add_if_finite(struct tally *tally, enum element element, const uint8_t *data, size_t size)
+INLINE long widest(struct keys keys) { return keys.greatest > ~keys.least ? keys.greatest : ~keys.least; }
+INLINE double of_key(struct format format, long key) { return key < 0 ? -value(format, ~key) : value(format, key); }
+
+static bool add_keyed(struct tally *tally, struct format format, size_t size, struct keys keys, double squares)
 {
-    struct format byte = formats[element];
-    byte.size_bytes = 1; /* as it is, where it is used. The compiler would not know */
-    switch (element) {
-    case OPAQUE: return true;
-    case F64: return add_doubles(tally, formats[F64], data, size);
-    case F32: return add_floats(tally, formats[F32], data, size);
-    case F16: return add_halves(tally, formats[F16], data, size);
-    case BF16: return add_bfloats(tally, formats[BF16], data, size);
-    default: return !(byte.is_fnuz && memchr(data, 0x80, size)) && add_bytes(tally, byte, data, size);
-    }
+    if (tally->nans && (keys.least > format.infinity || ~keys.greatest > format.infinity))
+        return tally->nans += size / format.size_bytes, true;
+    if (widest(keys) > format.largest)
+        return false;
+    add_finite(tally, of_key(format, keys.least), of_key(format, keys.greatest), size / format.size_bytes);
+    tally->zeros += keys.zeros;
+    tally->squares += squares;
+    return true;
 }
 
-#define ADD_RUN(name, is_added, ...) \
-    __VA_ARGS__ static void name(struct tally *tally, enum element element, const uint8_t *data, size_t size) \
+INLINE bool add_wide(struct tally *tally, enum element element, const void *data, size_t size)
+{
+    double squares = 0;
+    struct keys keys = element == F64 ? keys_of_8(formats[F64], data, size / 8, &squares)
+                                      : keys_of_4(formats[F32], data, size / 4, &squares);
+    return add_keyed(tally, formats[element], size, keys, squares);
+}
+
+/* The extremes of all are among each lane's, as signed and as unsigned integers. Squares are summed as floats, fp8's
+ * by way of f16. A run that would leave either's range is not taken. */
+#define ADD_NARROW(name, TARGET, BITS, LANE, lower, upper) \
+    TARGET static bool name(struct tally *tally, enum element element, const uint8_t *data, size_t size) \
+    { \
+        typedef __m##BITS##i Vector; \
+        const struct format format = formats[element]; \
+        const Vector *vectors = (const Vector *)data, one = _mm##BITS##_set1_epi##LANE(1), none = {0}; \
+        const Vector low_bytes = _mm##BITS##_set1_epi16(0xff), high_halves = _mm##BITS##_set1_epi32(0xffff0000); \
+        const __m128i to_half = _mm_cvtsi32_si128(10 - format.mantissa_bits); \
+        Vector first = _mm##BITS##_loadu_si##BITS(vectors), ends[] = {first, first, first, first}, others = none; \
+        __m##BITS sums[4] = {{0}}, parts[4]; \
+        for (size_t i = 0; i < size / sizeof first; i++) { \
+            Vector bits = _mm##BITS##_loadu_si##BITS(vectors + i); \
+            Vector magnitudes = bits & _mm##BITS##_set1_epi##LANE(INT##LANE##_MAX), halves = magnitudes; \
+            ends[0] = _mm##BITS##_min_epi##LANE(ends[0], bits), ends[1] = _mm##BITS##_max_epi##LANE(ends[1], bits); \
+            ends[2] = _mm##BITS##_min_epu##LANE(ends[2], bits), ends[3] = _mm##BITS##_max_epu##LANE(ends[3], bits); \
+            others += _mm##BITS##_sad_epu8(_mm##BITS##_min_epu##LANE(magnitudes, one), none); \
+            if (LANE == 8) { \
+                halves = _mm##BITS##_sll_epi16(magnitudes & low_bytes, to_half); \
+                parts[2] = _mm##BITS##_cvtph_ps(lower(halves)), parts[3] = _mm##BITS##_cvtph_ps(upper(halves, 1)); \
+                sums[2] += parts[2] * parts[2], sums[3] += parts[3] * parts[3]; \
+                halves = _mm##BITS##_sll_epi16(_mm##BITS##_srli_epi16(magnitudes, 8), to_half); \
+            } \
+            if (LANE == 16 && element == BF16) \
+                parts[0] = (__m##BITS)(halves & high_halves), \
+                parts[1] = (__m##BITS)_mm##BITS##_slli_epi32(halves, 16); \
+            else \
+                parts[0] = _mm##BITS##_cvtph_ps(lower(halves)), parts[1] = _mm##BITS##_cvtph_ps(upper(halves, 1)); \
+            sums[0] += parts[0] * parts[0], sums[1] += parts[1] * parts[1]; \
+        } \
+        Vector kept[] = {ends[0], ends[1], ends[2], ends[3], others, (Vector)(sums[0] + sums[1] + sums[2] + sums[3])}; \
+        return add_lanes(tally, element, size, (const uint8_t *)kept, sizeof first); \
+    }
+
+INLINE bool add_lanes(struct tally *tally, enum element element, size_t size, const uint8_t *lanes, const int width)
+{
+    const struct format format = formats[element];
+    double squares = 0, scale = element == BF16 ? 1 : 32768.0 / (1 << format.bias);
+    struct keys keys = format.size_bytes == 2 ? keys_of_2(format, (const void *)lanes, 2 * width, &squares)
+                                              : keys_of_1(format, (const void *)lanes, 4 * width, &squares);
+    keys.zeros = size / format.size_bytes;
+    for (int i = 0; i < width / 8; i++)
+        keys.zeros -= ((const word *)(lanes + 4 * width))[i];
+    for (int i = 0; i < width / 4; i++) {
+        float sum;
+        memcpy(&sum, lanes + 5 * width + 4 * i, sizeof sum);
+        squares += sum;
+    }
+    double most = widest(keys) > format.largest ? 0 : value(format, widest(keys));
+    if ((most && most < 1e-15) || most > (element == BF16 ? 1e15 : 65504 * scale))
+        return false;
+    return add_keyed(tally, format, size, keys, squares * scale * scale);
+}
+
+ADD_NARROW(add_bytes_256, AVX2, 256, 8, _mm256_castsi256_si128, _mm256_extracti128_si256)
+ADD_NARROW(add_halves_256, AVX2, 256, 16, _mm256_castsi256_si128, _mm256_extracti128_si256)
+ADD_NARROW(add_bytes_512, AVX512, 512, 8, _mm512_castsi512_si256, _mm512_extracti64x4_epi64)
+ADD_NARROW(add_halves_512, AVX512, 512, 16, _mm512_castsi512_si256, _mm512_extracti64x4_epi64)
+
+#define ADD_BY_VECTORS(name, TARGET, BITS) \
+    TARGET static bool name(struct tally *tally, enum element element, const uint8_t *data, size_t size) \
     { \
         add_digests(tally, data, size); \
-        if (!(is_added)) \
-            add_one_by_one(tally, formats[element], data, size); \
+        if (element <= F32) \
+            return element == OPAQUE || add_wide(tally, element, data, size); \
+        if (size % (BITS / 8) || (formats[element].is_fnuz && memchr(data, 0x80, size))) \
+            return false; \
+        return (element <= BF16 ? add_halves_##BITS : add_bytes_##BITS)(tally, element, data, size); \
     }
-ADD_RUN(add_by_avx512, add_if_finite(tally, element, data, size), __attribute__((target("avx512bw,avx512dq,avx512vl"))))
-ADD_RUN(add_by_avx2, add_if_finite(tally, element, data, size), __attribute__((target("avx2"))))
-ADD_RUN(add_plainly, element == OPAQUE)
+ADD_BY_VECTORS(add_by_avx2, AVX2, 256)
+ADD_BY_VECTORS(add_by_avx512, AVX512, 512)
+
+static bool add_plainly(struct tally *tally, enum element element, const uint8_t *data, size_t size)
+{
+    add_digests(tally, data, size);
+    return element == OPAQUE;
+}
 
 /* A run stays in the cache between its passes. Whoever hunts a NaN may have switched floating-point traps on. */
 void add_to_tally(struct tally *tally, enum element element, const uint8_t *data, size_t size)
@@ -174,7 +245,8 @@ void add_to_tally(struct tally *tally, enum element element, const uint8_t *data
     unsigned programs_mode = __builtin_ia32_stmxcsr();
     __builtin_ia32_ldmxcsr(QUIET_FLOATS);
     for (size_t at = 0, run; at < size; at += run, tally->size_bytes += run)
-        add_run(tally, element, data + at, run = size - at < RUN_BYTES ? size - at : RUN_BYTES);
+        if (!add_run(tally, element, data + at, run = size - at < RUN_BYTES ? size - at : RUN_BYTES))
+            add_one_by_one(tally, formats[element], data + at, run);
     __builtin_ia32_ldmxcsr(programs_mode);
 }
 

@@ -6,6 +6,7 @@ import polars as pl
 
 from hipscope.tracer.browse.values import columns, history, operands
 from hipscope.tracer.model.objects import naming
+from hipscope.tracer.rocm.calls import Action
 from hipscope.views.explorer.ink import Line, joined, pad, sparkline
 from hipscope.views.explorer.places import Link
 from hipscope.views.explorer.snapshot import Snapshot
@@ -17,7 +18,7 @@ _MOST_STEPS, _STEPS_BEFORE = 40, 8
 _MOST_OPERANDS = 12
 _MOST_COLUMNS, _WIDEST_COLUMN = 240, 3
 _LABEL, _NUMBER, _STATE = 8, 10, 15
-_WIDEST_NAME, _ROOM_FOR_EXTREMES = 30, 76
+_WIDEST_NAME, _ROOM_FOR_EXTREMES = 30, 72
 
 
 def through_time(snapshot: Snapshot, process: int, buffer: int | None, event: int) -> Drawing | None:
@@ -46,7 +47,7 @@ def through_time(snapshot: Snapshot, process: int, buffer: int | None, event: in
             page.add((f"  {first:,} earlier", "link"), link=go(earlier))
         for row in listed:
             label = naming.kernel_in(snapshot.run, row["name"])
-            number = f"{row['launch']:,}" if "launch" in row["action"] else ""
+            number = f"{row['launch']:,}" if row["action"] in (Action.LAUNCH, Action.LAUNCH_GRAPH) else ""
             start = [cited(snapshot, row["event"]), (pad(number, _LABEL - 2, right=True) + " ", "dim")]
             page.add(*start, *_cells(page, label, row, row["event"] == event), link=Link("events", row["event"]))
         if rest := len(states) - first - len(listed):
