@@ -59,7 +59,7 @@ def compare_values(good: Run, bad: Run, aligned: pl.DataFrame, tolerance: float 
 
 
 def _marked(aligned: pl.DataFrame, changed: pl.Series) -> pl.DataFrame:
-    is_changed = pl.int_range(pl.len(), dtype=changed.dtype).is_in(changed.implode())
+    is_changed = pl.int_range(pl.len()).is_in(changed.cast(pl.Int64).implode())
     fields = pl.col("changed").fill_null([]).list.concat(pl.lit("values"))
     return aligned.with_columns(
         verdict=pl.when(is_changed).then(pl.lit(Verdict.CHANGED.value)).otherwise("verdict"),
