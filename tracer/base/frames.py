@@ -30,11 +30,31 @@ def collect_sorted(rows: pl.LazyFrame, *keys: str) -> pl.DataFrame:
         return found.sort(keys, maintain_order=True)
     uniform = _uniform(found)
     found = found.with_columns(pl.col(uniform).first())
-    order = found.select(pl.arg_sort_by(keys, maintain_order=True)).to_series()
+    order = _order(found, [key for key in keys if key not in uniform])
     for index, name in enumerate(found.columns):
         if name not in uniform:
-            found.replace_column(index, found[name].rechunk().gather(order))
+            column = found[name].rechunk()
+            found.replace_column(index, column if order is None else column.gather(order))
     return found
+
+
+def _order(rows: pl.DataFrame, keys: list[str]) -> pl.Series | None:
+    """None if they are in order already, as those of one log mostly are."""
+    steps = (pl.when(pl.col(key) != pl.col(key).shift()).then(pl.col(key) > pl.col(key).shift()) for key in keys)
+    if not keys or (not any(rows[key].has_nulls() for key in keys) and rows.select(pl.coalesce(steps).all()).item()):
+        return None
+    return rows.select(pl.arg_sort_by(keys, maintain_order=True)).to_series()
+
+
+def looked_up(keys: pl.Series, table: pl.DataFrame, on: str) -> pl.DataFrame:
+    """For each key, the other columns of the one row that has it, or nulls. Unlike a join, it copies nothing else."""
+    if table.is_empty():
+        return table.drop(on).clear(len(keys))
+    if not table[on].is_sorted():
+        table = table.sort(on)
+    places = table[on].search_sorted(keys).clip(upper_bound=len(table) - 1)
+    found = pl.when(table[on].gather(places) == keys).then(places)
+    return table.drop(on)[pl.select(found).to_series()]
 
 
 def collect_rare(rows: pl.LazyFrame, wanted: pl.Expr) -> pl.DataFrame:

@@ -87,14 +87,16 @@ class EventList:
         self.frame = frame
         """The columns of `Event`."""
         self.ids = integers(frame["id"])
-        names = frame.select("kind", "name").unique().cast(pl.String)
+        names = frame.lazy().select("kind", "name").unique().collect().cast(pl.String)
         self.names = names["name"].unique()
         self.labels = kernel_labels(names.filter(pl.col("kind").is_in([EventKind.KERNEL, EventKind.NODE]))["name"])
-        self.has_gpu_times = frame["gpu_ns"].null_count() < len(frame)
+        self.has_gpu_times = frame.select(pl.col("gpu_ns").count()).item() > 0
         times = frame.select(pl.min_horizontal(pl.col("host_ns").min(), pl.col("gpu_ns").min()))
         self.first_ns: int = times.item() or 0
         place = pl.col("source").cast(pl.Int64) * (1 << _LINE_BITS) + pl.col("line")
-        places = frame.select("id", "routine", place=place).drop_nulls("place").sort("place", maintain_order=True)
+        places = frame.select("id", "routine", place=place)
+        if places["place"].has_nulls() or not places["place"].is_sorted():
+            places = places.drop_nulls("place").sort("place", maintain_order=True)
         self._places, self._placed_ids = integers(places["place"]), integers(places["id"])
         self._notable_places = integers(places["place"].filter(~places["routine"]))
 

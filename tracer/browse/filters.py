@@ -144,7 +144,7 @@ def _test(run: Run, term: Term, value: str, flagged: Collection[int]) -> pl.Expr
 def _text_test(run: Run, field: str, pattern: str) -> pl.Expr:
     """Without a field, any of them may match."""
     if field == "text":
-        return pl.col("text").str.contains(pattern)
+        return pl.col("text").cast(pl.String).str.contains(pattern)
     if field in ("site", "operator"):
         return _issued_from(run, field, pattern)
     if field == "name":
@@ -155,7 +155,7 @@ def _text_test(run: Run, field: str, pattern: str) -> pl.Expr:
     has_status = pl.col("status").is_in(statuses.filter(statuses.str.contains(pattern)).to_list())
     if field == "status":
         return has_status
-    return _named(run, pattern) | has_status | pl.col("text").str.contains(pattern)
+    return _named(run, pattern) | has_status | pl.col("text").cast(pl.String).str.contains(pattern)
 
 
 def _pattern(value: str, *, exact: bool) -> str:
@@ -206,7 +206,7 @@ def _of_buffer(run: Run, buffer: int) -> pl.Expr:
 
 
 def _of_pointer(run: Run, address: int) -> pl.Expr:
-    in_arguments = pl.col("text").str.contains(rf"{address % 2**64:#x}\b")
+    in_arguments = pl.col("text").cast(pl.String).str.contains(rf"{address % 2**64:#x}\b")
     uses, allocated = accesses(run).filter(address=address), allocations(run).filter(address=address)
     return _among(uses["event"], allocated["created"]) | in_arguments
 

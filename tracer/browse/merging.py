@@ -6,12 +6,13 @@ from itertools import chain
 
 import polars as pl
 
-from hipscope.tracer.base.frames import collect_sorted
+from hipscope.tracer.base.frames import collect_sorted, lean, looked_up
 from hipscope.tracer.browse.events import Event, EventKind, EventList
 from hipscope.tracer.condensing import Stretch
+from hipscope.tracer.model.calls.operations import operations
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.query import catalog
-from hipscope.tracer.tables.events import GRAPH_NODES, MEMORY_EVENTS
+from hipscope.tracer.tables.events import CALLS, GRAPH_NODES, MEMORY_EVENTS
 from hipscope.tracer.tables.schema import BLOCK, GROUPS
 
 # Calls that only ask or register. A library makes dozens of them for each launch.
@@ -30,7 +31,7 @@ _SCHEMA: dict[str, pl.DataType] = {
     **dict.fromkeys(("name", "status", "site", "operator"), pl.Categorical()),
     **dict.fromkeys(("failed", "routine"), pl.Boolean()),
     "kind": pl.Enum([kind.value for kind in EventKind]),
-    "text": pl.String(),
+    "text": pl.Categorical(pl.Categories("texts of events")),
 }
 
 
@@ -64,30 +65,34 @@ def _table(run: Run, name: str) -> pl.LazyFrame:
 
 def _calls(run: Run) -> pl.LazyFrame:
     """A copy that is known only from its call is that call."""
-    copies = _table(run, "copies").filter(pl.col("id") == pl.col("call")).select("id", is_copy=True)
-    status = pl.col("status")
-    failed = status.str.contains(_FAILURE) & ~status.str.contains("NotReady", literal=True)
-    return (
-        _with_handles(run, _table(run, "calls"))
-        .join(copies, on="id", how="left")
-        .with_columns(
-            kind=pl.when("is_copy").then(pl.lit(EventKind.COPY.value)).otherwise(pl.lit(EventKind.CALL.value)),
-            text="args",
-            call=pl.when("is_copy").then("id"),
-            failed=failed,
-            routine=pl.col("name").str.contains(_ROUTINE_CALLS) & ~failed.fill_null(False),
-            host_ns="start_ns",
-            duration_ns=_DURATION,
-        )
+    copies = _table(run, "copies").filter(pl.col("id") == pl.col("call")).select("id").collect()["id"]
+    is_copy = pl.col("id").is_in(copies.implode())
+    kind = pl.when(is_copy).then(_kind(EventKind.COPY)).otherwise(_kind(EventKind.CALL))
+    described = run.recorded(CALLS).with_columns(
+        kind=kind, text="args", call=pl.when(is_copy).then("id"), host_ns="start_ns", duration_ns=_DURATION
     )
+    rows = lean(_shaped(described).collect())
+    names, statuses = (rows[name].unique().drop_nulls().cast(pl.String) for name in ("name", "status"))
+    failures = statuses.filter(statuses.str.contains(_FAILURE) & ~statuses.str.contains("NotReady", literal=True))
+    failed = pl.col("status").is_in(failures.to_list()).fill_null(False)
+    return rows.with_columns(
+        *looked_up(rows["id"], operations(run).select("id", pl.col("stream").cast(pl.Int32)), "id"),
+        *looked_up(rows["id"], _handles_of_calls(run), "id"),
+        failed=failed,
+        routine=pl.col("name").is_in(names.filter(names.str.contains(_ROUTINE_CALLS)).to_list()) & ~failed,
+    ).lazy()
 
 
-def _with_handles(run: Run, calls: pl.LazyFrame) -> pl.LazyFrame:
+def _kind(kind: EventKind) -> pl.Expr:
+    return pl.lit(kind.value, _SCHEMA["kind"])
+
+
+def _handles_of_calls(run: Run) -> pl.DataFrame:
     named = _table(run, "handles").drop_nulls("address").select("process", "handle", "created", "address").collect()
-    if named.is_empty():
-        return calls
     since = named.lazy().select("process", "handle", handle_address="address", id=pl.col("created").fill_null(0))
-    return calls.join_asof(since.sort("id"), on="id", by=["process", "handle_address"], check_sortedness=False)
+    calls = run.recorded(CALLS).select("id", "process", "handle_address").drop_nulls().sort("id")
+    found = calls.join_asof(since.sort("id"), on="id", by=["process", "handle_address"], check_sortedness=False)
+    return found.select("id", pl.col("handle").cast(pl.Int32)).collect()
 
 
 def _kernels(run: Run) -> pl.LazyFrame:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 import polars as pl
 
@@ -71,7 +71,9 @@ def per_run(derive: Callable[Concatenate[Run, P], T]) -> Callable[Concatenate[Ru
             if key not in run._derived:
                 derived = derive(run, *more, **named)
                 run._derived[key] = lean(derived) if isinstance(derived, pl.DataFrame) else derived
-            return run._derived[key]  # type: ignore[no-any-return]
+            derived = run._derived[key]
+        # Taking a literal column out of a frame fills it in for good, so callers get a frame of their own.
+        return cast(T, derived.clone() if isinstance(derived, pl.DataFrame) else derived)
 
     return cached
 

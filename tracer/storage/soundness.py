@@ -47,7 +47,7 @@ def _read(file: Path, table: Table, *, whole: bool) -> pl.DataFrame:
         for name, dtype in schema.items():
             if dtype not in _TYPES or dtype != table.recorded_schema.get(name, dtype):
                 raise ValueError(f"the column {name[:40]!r} of {file.name} has the wrong type")
-        return (rows if whole else rows.select(name for name in _KEYS if name in schema)).collect()
+        return (rows if whole else rows.select(name for name in _KEYS if name in schema)).collect(engine="in-memory")
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise ValueError(f"{file.name} is not a sound table") from error
 

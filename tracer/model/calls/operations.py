@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from hipscope.tracer.base.frames import collect_sorted, stretches
+from hipscope.tracer.base.frames import collect_sorted, lean, stretches
 from hipscope.tracer.model.calls.processes import Process, processes
 from hipscope.tracer.model.calls.streams import StreamTracker
 from hipscope.tracer.model.run import Run, per_run
@@ -36,7 +36,7 @@ def operations(run: Run) -> pl.DataFrame:
     - `stream`: its stream's number, or null. `device`: its thread's current device, or null if that is unclear.
     - `stream_capture`: the call that began the capture which took it. Null if it really ran.
     """
-    return _tracked(run).operations
+    return _tracked(run).operations.clone()
 
 
 def logged_streams(run: Run) -> pl.DataFrame:
@@ -59,7 +59,7 @@ def _tracked(run: Run) -> _Tracked:
         streams.append(tracker.table().with_columns(process=pl.lit(number, pl.Int64)))
     unknown = pl.lit(None, pl.Int64)
     return _Tracked(
-        pl.concat(tracked) if tracked else calls.with_columns(stream=unknown, stream_capture=unknown),
+        lean(pl.concat(tracked)) if tracked else calls.with_columns(stream=unknown, stream_capture=unknown),
         pl.concat(streams).select(STREAMS.schema.names()) if streams else pl.DataFrame(schema=STREAMS.schema),
     )
 
@@ -93,13 +93,13 @@ def _modelled_calls(run: Run) -> pl.DataFrame:
 def _with_unlogged_streams(process: Process, calls: pl.DataFrame) -> pl.DataFrame:
     """Work that logs no stream is on the one that its queue stands for, or on the null stream if there is no other."""
     stream, queue, creates = pl.col("stream_address"), pl.col("queue_address"), is_action(Action.CREATE_STREAM)
+    is_work = is_action(Action.LAUNCH, Action.COPY, Action.FILL)
+    if not calls.select((stream.is_null() & (is_work | queue.is_not_null())).any()).item():
+        return calls
     handles = pl.when(creates).then("created").otherwise(stream).unique().implode()
     is_alone = ~(creates | (stream > LEGACY_STREAM)).any() & process.is_whole & process.logs_calls
     found = (
-        pl.when(queue.is_in(handles) | (queue == NULL_STREAM))
-        .then(queue)
-        .when(is_alone & is_action(Action.LAUNCH, Action.COPY, Action.FILL))
-        .then(NULL_STREAM)
+        pl.when(queue.is_in(handles) | (queue == NULL_STREAM)).then(queue).when(is_alone & is_work).then(NULL_STREAM)
     )
     return calls.with_columns(stream.fill_null(found))
 

@@ -71,9 +71,16 @@ def _after_death(run: Run, kind: str, makes: pl.DataFrame, ends: pl.DataFrame, u
     doubts = pl.concat([unnamed, opened, gaps(run).lazy().select("process", doubt="id")]).sort("doubt")
     deaths = ends.lazy().select("process", "address", destroyed="event").sort("destroyed")
     by = ["process", "address"]
-    return (
+    # Like uses have one answer until a handle is made or ended, or there is a doubt. Only the first is looked at.
+    changes = pl.concat(
+        [births.select(at="born"), deaths.select(at=pl.col("destroyed") + 1), doubts.select(at="doubt")]
+    )
+    uses = uses.filter(pl.col("event") > (ends["event"].min() or 0))
+    uses = uses.with_columns(spell=changes.collect()["at"].sort().search_sorted(uses["event"], "right"))
+    dead = (
         uses.lazy()
-        .filter(pl.col("event") > (ends["event"].min() or 0))
+        .group_by(*by, "spell")
+        .agg(pl.col("event").min())
         .sort("event")
         .join_asof(
             deaths, left_on="event", right_on="destroyed", by=by, allow_exact_matches=False, check_sortedness=False
@@ -84,6 +91,8 @@ def _after_death(run: Run, kind: str, makes: pl.DataFrame, ends: pl.DataFrame, u
         .sort("event")
         .join_asof(doubts, left_on="event", right_on="doubt", by="process", check_sortedness=False)
         .filter(pl.max_horizontal("born", "doubt", 0) < pl.col("destroyed"))
-        .select(*_CALL, "event", "address", "created", "destroyed", kind=pl.lit(kind))
+        .select(*by, "spell", "created", "destroyed")
         .collect()
     )
+    found = (uses if len(dead) else uses.clear()).join(dead, on=[*by, "spell"]).sort("event")
+    return found.select(*_CALL, "event", "address", "created", "destroyed", kind=pl.lit(kind))

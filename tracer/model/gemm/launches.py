@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from hipscope.tracer.base.frames import collect_sorted, looked_up
 from hipscope.tracer.model.calls.lookup import Row
 from hipscope.tracer.model.calls.operations import operations
 from hipscope.tracer.model.gemm.argument_sets import argument_sets
@@ -44,10 +45,10 @@ def launches(run: Run) -> Launches:
     rows = _sightings(run)
     if rows.is_empty():
         return Launches(rows, ())
-    logged = argument_sets(run.recorded(KERNEL_ARGS).join(rows.lazy(), on="launch", how="semi"))
+    logged = argument_sets(run.recorded(KERNEL_ARGS).join(rows.lazy().select("launch"), on="launch", how="semi"))
     dumped = argument_sets(run.recorded(TENSILE_ARGS))
-    described = _with_arguments(rows.lazy(), logged.launches, dumped.launches, run.recorded(TENSILE_DUMPS))
-    rows, distinct = _numbered(described.sort("id").collect(), _DECODED_FROM, "alone")
+    described = _with_arguments(rows, logged.launches, dumped.launches, run.recorded(TENSILE_DUMPS))
+    rows, distinct = _numbered(collect_sorted(described, "id"), _DECODED_FROM, "alone")
     arguments = logged.by_digest | dumped.by_digest
     alone = [_decoded(row, arguments) for row in distinct.iter_rows(named=True)]
     rows, distinct = _numbered(_with_neighbours(rows, alone), ["alone", "after_beta_only", "reduction"], "decoded")
@@ -100,7 +101,7 @@ def _sightings(run: Run) -> pl.DataFrame:
 
 
 def _with_arguments(
-    rows: pl.LazyFrame, logged: pl.LazyFrame, dumped: pl.LazyFrame, dumps: pl.LazyFrame
+    rows: pl.DataFrame, logged: pl.LazyFrame, dumped: pl.LazyFrame, dumps: pl.LazyFrame
 ) -> pl.LazyFrame:
     """Adds the digests of `arguments`, from the dump unless the HIP log shows more, and of a `table` of problems."""
     dumped = dumped.rename({"launch": "dump"})
@@ -118,9 +119,12 @@ def _with_arguments(
         return pl.when(prefers_dump).then(f"{name}_dumped").otherwise(name)
 
     return (
-        rows.join(logged, on="launch", how="left")
-        .join(dumped, on="dump", how="left", suffix="_dumped")
-        .join(tables, on="dump", how="left")
+        rows.with_columns(
+            *looked_up(rows["launch"], logged.collect(), "launch"),
+            *looked_up(rows["dump"], dumped.collect(), "dump").select(pl.all().name.suffix("_dumped")),
+            *looked_up(rows["dump"], tables.collect(), "dump").select("table"),
+        )
+        .lazy()
         .with_columns(
             dumped=prefers_dump, arguments=preferred("digest"), table=pl.when(preferred("has_table")).then("table")
         )
@@ -129,9 +133,10 @@ def _with_arguments(
 
 def _numbered(rows: pl.DataFrame, key: list[str], name: str) -> tuple[pl.DataFrame, pl.DataFrame]:
     """`rows` with the number of each one's `key`, and the distinct keys in that order."""
-    distinct = rows.select(key).unique(maintain_order=True)
-    numbers = distinct.with_columns(pl.int_range(pl.len()).alias(name))
-    return rows.join(numbers, on=key, nulls_equal=True, maintain_order="left"), distinct
+    first = rows.select(key).with_row_index().select(pl.col("index").first().over(key)).to_series()
+    is_first = first == pl.int_range(len(rows), eager=True)
+    numbers = (is_first.cum_sum().cast(pl.Int64) - 1).gather(first)
+    return rows.with_columns(numbers.alias(name)), rows.select(key).filter(is_first)
 
 
 def _decoded(row: Row, by_digest: dict[int, Arguments]) -> Launch:
@@ -172,6 +177,8 @@ def _in_context(launch: Launch, after_beta_only: bool, reduction: Launch | None)
 def _with_neighbours(rows: pl.DataFrame, alone: list[Launch]) -> pl.DataFrame:
     """Adds `after_beta_only` and `reduction`. A library call launches a product's kernels in a row, on one stream."""
     roles = pl.Series([launch.name.role.value for launch in alone])
+    if not roles.is_in([KernelRole.BETA_ONLY.value, KernelRole.REDUCTION.value]).any():
+        return rows.with_columns(after_beta_only=False, reduction=pl.lit(None, pl.Int64))
     role = pl.col("role")
     lane = ["process", "kind", "thread", "stream", "queue"]
     is_main = role == KernelRole.MAIN.value

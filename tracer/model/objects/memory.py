@@ -11,6 +11,7 @@ from itertools import islice
 
 import polars as pl
 
+from hipscope.tracer.base.frames import looked_up
 from hipscope.tracer.base.painted_line import PaintedLine
 from hipscope.tracer.model.calls.operations import logged_streams
 from hipscope.tracer.model.calls.streams import StreamKind
@@ -206,10 +207,11 @@ def resolve(
     keyed = asked.with_columns(
         cell=edges.search_sorted(asked["address"], "right"), made=buffers["since"].search_sorted(asked["at"], "right")
     )
-    questions = keyed.drop_nulls().unique(["process", "cell", "made"]).sort("made")
-    answers = questions.select("process", "cell", "made", row=pl.Series(_holders(buffers, questions), dtype=pl.UInt32))
-    rows = keyed.join(answers, on=["process", "cell", "made"], how="left", maintain_order="left")
-    held = rows.select(pl.when(pl.col("address", "at").is_not_null().pipe(pl.all_horizontal)).then("row")).to_series()
+    key = (pl.col("process") * (len(buffers) + 1) + pl.col("made")) * (len(edges) + 1) + pl.col("cell")
+    keyed = keyed.with_columns(key=pl.when(pl.col("address").is_not_null(), pl.col("at").is_not_null()).then(key))
+    questions = keyed.filter(pl.col("key").is_first_distinct()).drop_nulls("key").sort("made")
+    answers = questions.select("key", row=pl.Series(_holders(buffers, questions), dtype=pl.UInt32))
+    held = looked_up(keyed["key"], answers, "key")["row"]
     return buffers.select(pl.col("buffer", "address", "kind", "segment", "destroyed").gather(held)).select(
         "buffer",
         buffer_offset=asked["address"] - pl.col("address"),

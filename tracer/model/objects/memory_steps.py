@@ -128,10 +128,20 @@ def _mentions(run: Run, lifetime: pl.DataFrame) -> pl.DataFrame:
     """Each allocation that the runtime printed beside an argument, once for each time its address was free."""
     internal = run.recorded(DISPATCHES).filter(is_runtime_kernel(pl.col("kernel"))).select(launch="id")
     frees = lifetime.lazy().filter(step="free", is_block=False).select("process", "address", freed="at").sort("freed")
-    return (
+    shown = (
         run.recorded(KERNEL_ARGS)
         .filter(pl.col("object_end") > pl.col("object_start"))
-        .join(internal, on="launch", how="anti")
+        .select("process", "source", "line", "launch", "position", "object_start", "object_end")
+        .join(internal, on="launch", how="anti", maintain_order="left")
+        .collect()
+    )
+    # Between two frees, only the first launch that mentions an address can say anything new.
+    frees_before = lifetime.filter(step="free")["at"].sort().search_sorted(shown["launch"], "right")
+    is_first = pl.col("launch") == pl.col("launch").min().over("process", "object_start", "frees_before")
+    return (
+        shown.with_columns(frees_before=frees_before)
+        .filter(is_first)
+        .lazy()
         .sort("launch", "position")  # buffers are numbered in this order
         .select(
             "process",

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from hipscope.tracer.base.frames import collect_sorted
+from hipscope.tracer.base.frames import collect_sorted, looked_up
 from hipscope.tracer.model.calls.operations import is_action, logged_streams, operations
 from hipscope.tracer.model.calls.streams import StreamKind
 from hipscope.tracer.model.objects.graphs import graphs
@@ -20,8 +20,9 @@ _LOGGED_DIRECTIONS = r"(Host|Device|H|D)[Tt]o(Host|Device|H|D)"
 @per_run
 def dispatches(run: Run) -> pl.DataFrame:
     """The `dispatches` table, by id."""
-    calls = operations(run).lazy().select("guessed", call="id", call_stream="stream", call_device="device")
-    rows = run.recorded(DISPATCHES).join(calls, on="call", how="left", maintain_order="left")
+    calls = operations(run).select("guessed", call="id", call_stream="stream", call_device="device")
+    shown = collect_sorted(run.recorded(DISPATCHES), "id")
+    rows = shown.with_columns(looked_up(shown["call"], calls, "call")).lazy()
     rows = _with_replayed_nodes(run, _with_stream(run, rows)).with_columns(
         pl.col("device").fill_null(pl.col("call_device")),
         tick=pl.coalesce("call", "id"),
@@ -56,7 +57,10 @@ def copies(run: Run) -> pl.DataFrame:
         is_action(Action.COPY, Action.FILL), ~pl.col("failed"), pl.col("stream_capture").is_null()
     )
     sides = [resolve(run, calls, side)["buffer_kind"].replace_strict(_SIDES, default=None) for side in ("src", "dst")]
-    stated = run.recorded(CALLS).select("id", stated=pl.concat_str("name", "args", ignore_nulls=True))
+    # Only a copy that has a side in no known buffer needs its text.
+    unclear = calls["id"].filter((calls["action"] == Action.COPY) & (sides[0].is_null() | sides[1].is_null()))
+    stated = run.recorded(CALLS).filter(pl.col("id").is_in(unclear.implode()) if len(unclear) else False)
+    stated = stated.select("id", stated=pl.concat_str("name", "args", ignore_nulls=True))
     stated_sides = pl.col("stated").str.extract_groups(_LOGGED_DIRECTIONS)
     src, dst = (pl.coalesce(f"side_{i}", stated_sides.struct[i].str.head(1)) for i in range(2))
     asked = (
@@ -80,6 +84,8 @@ def copies(run: Run) -> pl.DataFrame:
 
 
 def _with_stream(run: Run, rows: pl.LazyFrame) -> pl.LazyFrame:
+    if _keyed_streams(run).is_empty():
+        return rows.with_columns(stream="call_stream")
     keyed = _keyed_streams(run).lazy().select(*_KEY, keyed="stream")
     return rows.join(keyed, on=_KEY, how="left", maintain_order="left").with_columns(
         stream=pl.coalesce("call_stream", "keyed")

@@ -5,6 +5,7 @@ The logic has three values. Null is "it may": the answer hangs on a release or a
 
 import polars as pl
 
+from hipscope.tracer.base.frames import looked_up
 from hipscope.tracer.model.calls.operations import is_action
 from hipscope.tracer.model.calls.processes import Releases
 from hipscope.tracer.model.objects.memory import hip_buffers, resolve
@@ -12,6 +13,8 @@ from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.calls import Action
 
 _STAGED_BYTES = 1 << 20
+_NEVER_BLOCKING = (Action.LAUNCH, Action.RECORD_EVENT, Action.WAIT_EVENT, Action.SET_DEVICE)
+_FOUND = {"id": pl.Int64, "blocks_host": pl.Boolean, "owner": pl.Int64}
 _NAME = pl.col("name")
 _IS_ASYNC = _NAME.str.contains("Async", literal=True)
 
@@ -31,6 +34,13 @@ _DST, _SRC = _Pointer("dst"), _Pointer("src")
 
 def with_blocking(run: Run, calls: pl.DataFrame, releases: Releases) -> pl.DataFrame:
     """Adds `blocks_host` to one process's rows of `operations`, and `owner`: the device that has `dst`, if known."""
+    on_memory = calls.filter(~is_action(*_NEVER_BLOCKING))
+    found = _blocking(run, on_memory, releases) if len(on_memory) else pl.DataFrame(schema=_FOUND)
+    found = looked_up(calls["id"], found.with_columns(is_found=True), "id")
+    return calls.with_columns(found.select("owner", pl.when("is_found").then("blocks_host").otherwise(False)))
+
+
+def _blocking(run: Run, calls: pl.DataFrame, releases: Releases) -> pl.DataFrame:
     calls = calls.with_columns(*_described(run, calls, "dst"), *_described(run, calls, "src"))
     blocks_host = (
         pl.when(pl.col("size_bytes") == 0)
@@ -47,7 +57,7 @@ def with_blocking(run: Run, calls: pl.DataFrame, releases: Releases) -> pl.DataF
         .then(_DST.kind == "device")
         .otherwise(False)
     )
-    return calls.with_columns(blocks_host=blocks_host, owner=_DST.owner)
+    return calls.select("id", blocks_host=blocks_host, owner=_DST.owner)
 
 
 def _described(run: Run, calls: pl.DataFrame, side: str) -> pl.DataFrame:

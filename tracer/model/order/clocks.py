@@ -139,7 +139,7 @@ def _steps(waits: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
         ),
     ]
     frames = [rows.select(**dict(zip(names, columns, strict=True))).cast(pl.Int64) for rows, columns in kinds]
-    return pl.concat(frames).sort("at", "step").collect()
+    return pl.concat(frames).sort(pl.col("at") * len(kinds) + pl.col("step")).collect(engine="in-memory")
 
 
 @per_run

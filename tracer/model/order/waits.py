@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from hipscope.tracer.base.frames import stretches, tuples
+from hipscope.tracer.base.frames import looked_up, stretches, tuples
 from hipscope.tracer.model.calls.operations import is_action, logged_streams, operations
 from hipscope.tracer.model.calls.processes import Releases, processes
 from hipscope.tracer.model.calls.streams import StreamKind
@@ -79,15 +79,21 @@ def waits(run: Run) -> dict[int, pl.DataFrame]:
     for process, own in stretches(calls, "process").items():
         releases = processes(run)[process].releases
         rules = _Rules(logged_streams(run).filter(process=process), releases)
-        for call in map(_Call._make, tuples(_prepared(run, own, releases))):
-            rules.apply(call)
+        prepared = _prepared(run, own, releases)
+        others = map(_Call._make, tuples(prepared.filter(pl.col("plain").is_null()).select(_Call._fields)))
+        for tick, stream in tuples(prepared.select("id", "plain")):
+            if stream is None:
+                rules.apply(next(others))
+            else:
+                rules.enqueue(tick, stream)
         found[process] = pl.DataFrame(rules.waits, WAIT_SCHEMA, orient="row").sort("at", maintain_order=True)
     return found
 
 
 def _prepared(run: Run, calls: pl.DataFrame, releases: Releases) -> pl.DataFrame:
-    blocks = allocations(run).filter(kind="pool").select(id="created", block="address")
-    calls = with_blocking(run, calls, releases).join(blocks, on="id", how="left", maintain_order="left")
+    """The fields of `_Call`, and as `plain` the stream of work that only takes its turn."""
+    blocks = allocations(run).filter(kind="pool").select(id="created", block="address").drop_nulls("id")
+    calls = with_blocking(run, calls, releases).with_columns(looked_up(calls["id"], blocks, "id"))
     done = pl.when(~pl.col("guessed")).then("end_id").fill_null(pl.col("id") + 1)
     # hipFreeAsync logs no return for memory that is no pool's.
     went_on = is_action(Action.POOL_FREE) & ~pl.col("thread").is_last_distinct()
@@ -97,14 +103,11 @@ def _prepared(run: Run, calls: pl.DataFrame, releases: Releases) -> pl.DataFrame
         returned=pl.col("returned") | went_on,
         alone=(pl.col("id").shift(-1) >= done).fill_null(True),
     ).select(_Call._fields)
-    return calls.filter(~_is_amid_plain_work())
-
-
-def _is_amid_plain_work() -> pl.Expr:
-    """Of such work in a row on one stream, only the first can wait and only the last can be waited for."""
     has_events = pl.any_horizontal(pl.col("event_address", "stop_event_address").fill_null(0) != 0)
-    stream = pl.when(is_action(*_WORK), ~pl.col("blocks_host"), ~has_events).then("stream")
-    return ((stream.shift() == stream) & (stream.shift(-1) == stream)).fill_null(False)
+    calls = calls.with_columns(plain=pl.when(is_action(*_WORK), ~pl.col("blocks_host"), ~has_events).then("stream"))
+    # Of such work in a row on one stream, only the first can wait and only the last can be waited for.
+    plain = pl.col("plain")
+    return calls.filter(~((plain.shift() == plain) & (plain.shift(-1) == plain)).fill_null(False))
 
 
 class _Rules:
@@ -148,7 +151,7 @@ class _Rules:
         elif call.action == Action.SYNC_EVENT:
             for event in (call.event_address, call.stop_event_address):
                 if record := self._records.get(event):
-                    self._add(call.done, HOST, *record, call, _host_cause(call))
+                    self._add(call.done, HOST, *record, call.id, _host_cause(call))
         elif call.action in (*_WORK, Action.UNKNOWN_WAIT, Action.UNKNOWN):
             self._unplaced(call)
         elif call.action == Action.SYNC_DEVICE and call.object_address:  # no log says which streams a context has
@@ -160,20 +163,20 @@ class _Rules:
         elif call.action in (Action.CREATE_EVENT, Action.DESTROY_EVENT):
             record = self._records.pop(call.event_address, None)
             if record and self._releases.may_be_before(5, 0):
-                self._add(call.done, HOST, *record, call, _host_cause(call))
+                self._add(call.done, HOST, *record, call.id, _host_cause(call))
 
-    def _add(self, at: int, waiter: int, waited: int, upto: int, call: _Call, cause: WaitCause) -> None:
+    def _add(self, at: int, waiter: int, waited: int, upto: int, call: int, cause: WaitCause) -> None:
         if waiter != waited:
-            self.waits.append((at, waiter, waited, upto, call.id, cause))
+            self.waits.append((at, waiter, waited, upto, call, cause))
 
     def _shares_device(self, stream: int, device: int | None) -> bool:
         return device is None or self._device[stream] in (device, None)
 
-    def _enqueue(self, call: _Call, stream: int) -> None:
-        """Gives the call its turn on the stream, after the waits that null and blocking streams have on each other."""
+    def enqueue(self, tick: int, stream: int) -> None:
+        """Gives a call its turn on the stream, after the waits that null and blocking streams have on each other."""
         if stream in self._null:
             for other in sorted(self._ahead[stream]):
-                self._add(call.id, stream, other, self._last[other], call, WaitCause.NULL_STREAM)
+                self._add(tick, stream, other, self._last[other], tick, WaitCause.NULL_STREAM)
             self._ahead[stream].clear()
         elif stream in self._blocking:
             for null in self._null:
@@ -181,14 +184,14 @@ class _Rules:
                     self._ahead[null].add(stream)
                     if self._last.get(null, 0) > self._seen.get((stream, null), 0):
                         self._seen[stream, null] = self._last[null]
-                        self._add(call.id, stream, null, self._last[null], call, WaitCause.NULL_STREAM)
-        self._last[stream] = call.id
+                        self._add(tick, stream, null, self._last[null], tick, WaitCause.NULL_STREAM)
+        self._last[stream] = tick
         self._unsynced.add(stream)
 
     def _work(self, call: _Call, stream: int) -> None:
         if call.event_address:  # a launch's start event is recorded just before it
             self._records[call.event_address] = stream, self._last.get(stream, 0)
-        self._enqueue(call, stream)
+        self.enqueue(call.id, stream)
         if call.stop_event_address:
             self._records[call.stop_event_address] = stream, call.id
         if call.blocks_host is not False:
@@ -196,36 +199,36 @@ class _Rules:
 
     def _unknown_wait(self, call: _Call, stream: int) -> None:
         """A wait on memory or a semaphore may be for any stream."""
-        self._enqueue(call, stream)
+        self.enqueue(call.id, stream)
         for other in sorted(self._unsynced):
-            self._add(call.id, stream, other, self._last[other], call, WaitCause.ASSUMED)
+            self._add(call.id, stream, other, self._last[other], call.id, WaitCause.ASSUMED)
 
     def _host_function(self, call: _Call, stream: int) -> None:
         """The host may wait for a signal from it."""
-        self._enqueue(call, stream)
-        self._add(call.done, HOST, stream, call.id, call, WaitCause.ASSUMED)
+        self.enqueue(call.id, stream)
+        self._add(call.done, HOST, stream, call.id, call.id, WaitCause.ASSUMED)
 
     def _pool_allocate(self, call: _Call, stream: int) -> None:
-        self._enqueue(call, stream)
+        self.enqueue(call.id, stream)
         if freed := self._freed_blocks.pop(call.block, None):
-            self._add(call.id, stream, *freed, call, WaitCause.POOL)
+            self._add(call.id, stream, *freed, call.id, WaitCause.POOL)
 
     def _pool_free(self, call: _Call, stream: int) -> None:
-        self._enqueue(call, stream)
+        self.enqueue(call.id, stream)
         if call.blocks_host is not False:
             self._free(call)
         elif call.block:
             self._freed_blocks[call.block] = stream, call.id
 
     def _record(self, call: _Call, stream: int) -> None:
-        self._enqueue(call, stream)
+        self.enqueue(call.id, stream)
         if call.event_address:
             self._records[call.event_address] = stream, call.id
 
     def _wait_event(self, call: _Call, stream: int) -> None:
-        self._enqueue(call, stream)
+        self.enqueue(call.id, stream)
         if record := self._records.get(call.event_address):
-            self._add(call.id, stream, *record, call, WaitCause.EVENT)
+            self._add(call.id, stream, *record, call.id, WaitCause.EVENT)
 
     def _sync_stream(self, call: _Call, stream: int) -> None:
         also: set[int] = set()
@@ -261,7 +264,7 @@ class _Rules:
         if stream not in self._unsynced or (not is_sure and self._assumed.get(stream) == self._last[stream]):
             return
         cause = _host_cause(call) if is_sure else WaitCause.ASSUMED
-        self._add(call.done, HOST, stream, self._last[stream], call, cause)
+        self._add(call.done, HOST, stream, self._last[stream], call.id, cause)
         # While this thread waits, another may wait too and be the first to return.
         if call.alone and cause is WaitCause.HOST:
             self._unsynced.discard(stream)

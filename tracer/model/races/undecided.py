@@ -7,6 +7,7 @@ from enum import IntEnum, auto
 
 import polars as pl
 
+from hipscope.tracer.base.frames import looked_up
 from hipscope.tracer.model.access.accesses import kernels_run
 from hipscope.tracer.model.access.code.kernels import codes
 from hipscope.tracer.model.access.terms import ACCESS, FIRST, SECOND, SEGMENT
@@ -60,7 +61,7 @@ def undecided_pairs(run: Run) -> pl.DataFrame:
     It lists neighbours only, so there may be more pairs, but there are none if it is empty. By `why` and time.
     """
     work = _work(run)
-    if work.select(pl.col("stream").n_unique().over("process").max()).item() in (None, 1):
+    if work.group_by("process").agg(pl.col("stream").n_unique())["stream"].max() in (None, 1):
         return pl.DataFrame(schema=_COLUMNS)
     found = [_unordered(run, pairs) for pairs in (_beside_unseen(run, work), _in_one_segment(run), *_on_globals(run))]
     found += _by_bytes(run)
@@ -72,19 +73,23 @@ def undecided_pairs(run: Run) -> pl.DataFrame:
 
 
 def _work(run: Run) -> pl.DataFrame:
-    """`process`, `tick`, `stream` and `name` of what was given to the GPU. A launch has its kernel's name."""
-    calls = operations(run).filter(is_action(*_WORK), ~pl.col("failed"), pl.col("stream_capture").is_null())
-    own = dispatches(run).filter(pl.col("graph").is_null(), ~is_runtime_kernel(pl.col("kernel")))
-    named = calls.join(own.select("kernel", id="tick").unique("id"), on="id", how="left")
-    has_several = operations(run).group_by("process").agg(several=pl.col("stream").drop_nulls().n_unique() > 1)
-    stream = pl.col("stream").fill_null(_NO_STREAM - pl.col("id") * pl.col("several"))
-    named = named.join(has_several, on="process")
-    return named.select("process", stream, tick="id", name=pl.coalesce("kernel", "name")).sort("process", "tick")
+    """`process`, `tick`, `stream` and `name` of the calls that gave work to the GPU, by the first two."""
+    calls = operations(run)
+    several = calls.group_by("process").agg(pl.col("stream").drop_nulls().n_unique()).filter(pl.col("stream") > 1)
+    has_several = pl.col("process").is_in(several["process"].implode())
+    stream = pl.col("stream").fill_null(_NO_STREAM - pl.col("id") * has_several)
+    is_work = is_action(*_WORK) & ~pl.col("failed") & pl.col("stream_capture").is_null()
+    return calls.lazy().filter(is_work).select("process", stream, "name", tick="id").collect()
 
 
 def _beside_unseen(run: Run, work: pl.DataFrame) -> pl.DataFrame:
-    """Work whose buffers are not all known may conflict with any other."""
+    """Work whose buffers are not all known may conflict with any other. A launch gets its kernel's name."""
     unseen = unseen_accesses(run).select("tick", "why", unseen_name="name")
+    own = dispatches(run).select("graph", "kernel", "tick")
+    if unseen.is_empty() and not (work["stream"] <= _NO_STREAM).any():
+        work, own = work.clear(), own.clear()
+    own = own.filter(pl.col("graph").is_null(), ~is_runtime_kernel(pl.col("kernel"))).unique("tick", keep="first")
+    work = work.with_columns(name=looked_up(work["tick"], own, "tick")["kernel"].fill_null(work["name"]))
     rows = work.join(unseen, on="tick", how="left", maintain_order="left").with_columns(
         pl.col("why").fill_null(pl.when(pl.col("stream") <= _NO_STREAM).then(Open.STREAM)),
         name=pl.coalesce("unseen_name", "name"),
