@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from hipscope.tracer.base.frames import lean
 from hipscope.tracer.base.numbers import little_endian
 from hipscope.tracer.diff.steps import steps
 from hipscope.tracer.model.calls.processes import processes
@@ -45,7 +46,7 @@ def argument_words(run: Run) -> pl.DataFrame:
         .with_columns(word=pl.int_ranges((data.str.len_bytes().fill_null(1).clip(1) + 15) // 16, dtype=pl.Int16))
         .explode("word")
         .select(
-            *("launch", "process", "position", "word"),
+            *("launch", "process", pl.col("position").cast(pl.Int32), "word"),
             value=little_endian(data.str.slice(pl.col("word") * 16, 16)).fill_null(pl.col("value")),
             size_bytes=pl.coalesce("size_bytes", "declared_bytes").clip(1, 8).cast(pl.Int8),
             is_pointer=pl.col("is_pointer").fill_null(False) | pl.col("declared_pointer").fill_null(False),
@@ -53,9 +54,10 @@ def argument_words(run: Run) -> pl.DataFrame:
             has_junk=pl.col("process").is_in(old) & pl.col("size_bytes").is_null(),
         )
         .collect()
+        .pipe(lean)
     )
     may_point = (pl.col("size_bytes").fill_null(8) == 8) & (pl.col("is_pointer") | (pl.col("value") > _LOW_HALF))
-    rows = words.with_row_index().filter(may_point)
+    rows = words.lazy().with_row_index().filter(may_point).select("index", "process", "value", "launch").collect()
     found = resolve(run, rows, "value", at="launch")
     empty = pl.repeat(None, words.height, dtype=pl.Int64, eager=True)
 

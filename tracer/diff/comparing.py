@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from hipscope.tracer.base.findings import Evidence, Severity
+from hipscope.tracer.base.findings import Evidence, Report, Severity
 from hipscope.tracer.check.engine import check
 from hipscope.tracer.check.settings import DEFAULTS, Settings
 from hipscope.tracer.diff import totals
@@ -21,9 +21,12 @@ from hipscope.tracer.diff.steps import SHAPE
 from hipscope.tracer.diff.values import compare_values
 from hipscope.tracer.diff.verdicts import omissions, with_verdicts
 from hipscope.tracer.diff.wording import in_words
+from hipscope.tracer.model.calls.gaps import gaps
 from hipscope.tracer.model.calls.lookup import find_event, find_events
 from hipscope.tracer.model.calls.quoting import quoted
 from hipscope.tracer.model.objects import naming
+from hipscope.tracer.model.objects.memory import allocations
+from hipscope.tracer.model.objects.work import streams
 from hipscope.tracer.model.run import Run
 
 
@@ -44,15 +47,18 @@ class _ProcessResults:
 def compare(good: Run, bad: Run, settings: Settings = DEFAULTS, tolerance: float | None = None) -> Comparison:
     """Where two runs part. `Comparison` describes the result. With a `tolerance`, values count by their statistics."""
     gathered = _ProcessResults()
-    left, right = sides(good), sides(bad)
+    (left, good_report, good_times), (right, bad_report, bad_times) = (
+        _prepared(good, settings),
+        _prepared(bad, settings),
+    )
     for one, other in _process_pairs(left, right):
         if one and other:
             _add_pair(gathered, one, other)
         elif alone := one or other:
             _add_lone(gathered, alone, in_good=alone is one, comparable=bool(left and right))
-    new, unchecked_in_good = totals.findings_only_in(check(bad, settings), check(good, settings), "good")
-    gone, unchecked_in_bad = totals.findings_only_in(check(good, settings), check(bad, settings), "bad")
-    times, untimed = totals.times(good, bad)
+    new, unchecked_in_good = totals.findings_only_in(bad_report, good_report, "good")
+    gone, unchecked_in_bad = totals.findings_only_in(good_report, bad_report, "bad")
+    times, untimed = totals.times(good_times, bad_times)
     rows = pl.concat(gathered.rows)
     new, gone = totals.without_shared_findings(new, gone, rows)
     listed = sorted(gathered.groups.values(), key=lambda item: item[0].priority)[:MOST_LISTED]
@@ -68,6 +74,15 @@ def compare(good: Run, bad: Run, settings: Settings = DEFAULTS, tolerance: float
     omitted = _merged_omissions([*gathered.omissions, *untaken, *unchecked_in_good, *unchecked_in_bad, *untimed])
     more = len(gathered.keys) - len(listed)
     return Comparison(verdict, rows, differences, more, omitted, tuple(new), tuple(gone), times)
+
+
+def _prepared(run: Run, settings: Settings) -> tuple[list[Side], Report, pl.DataFrame]:
+    """A run's models take several times the memory of its steps, so they are let go before the other's are made."""
+    with run.aside(allocations, gaps, streams) as modelled:
+        times = totals.time_by_kernel(modelled)
+        with modelled.aside(allocations, gaps) as checked:
+            report = check(checked, settings)
+        return [replace(side, run=run) for side in sides(modelled)], report, times
 
 
 def _process_pairs(good: Sequence[Side], bad: Sequence[Side]) -> list[tuple[Side | None, Side | None]]:
@@ -140,7 +155,7 @@ def _add_lone(gathered: _ProcessResults, side: Side, *, in_good: bool, comparabl
         lane=pl.lit(0, pl.Int64),
         verdict=pl.lit(verdict.value),
     )
-    gathered.rows.append(pl.concat([pl.DataFrame(schema=ROW_SCHEMA), rows], how="diagonal"))
+    gathered.rows.append(pl.concat([pl.DataFrame(schema=ROW_SCHEMA), rows], how="diagonal_relaxed"))
 
 
 def _described(good: Run, bad: Run, listed: Sequence[tuple[DifferenceGroup, int]], several: bool) -> list[Difference]:

@@ -87,7 +87,8 @@ def _ranked(rows: pl.DataFrame, words: pl.DataFrame) -> pl.DataFrame:
     differing = rows.lazy().filter(pl.col("verdict").is_in(DIFFERING))
     alone = {Verdict.ONLY_GOOD.value: MISSING, Verdict.ONLY_BAD.value: EXTRA}
     each = (
-        differing.with_columns(step=pl.coalesce("kind", "kind_bad"))
+        differing.with_columns(pl.col("^(kind|name|status)(_bad)?$").cast(pl.String))
+        .with_columns(step=pl.coalesce("kind", "kind_bad"))
         .select(
             "row",
             "step",

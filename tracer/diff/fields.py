@@ -5,6 +5,7 @@ from enum import StrEnum
 
 import polars as pl
 
+from hipscope.tracer.base.frames import lean
 from hipscope.tracer.base.strings import map_distinct
 from hipscope.tracer.diff import objects
 from hipscope.tracer.diff.alignment import Alignment
@@ -44,6 +45,7 @@ _CARRIED = (
     *(*SHAPE, "shared_bytes", "size_bytes", "fill_value", "device", "stream_kind", "waited", "record"),
     *(f"{side}{part}" for side in ("dst", "src") for part in ("", "_buffer", "_offset", "_freed")),
 )
+_LAUNCHES_AT_ONCE = 100_000  # a join holds several copies of their words
 _WORD = ["row", "position", "word"]
 
 
@@ -96,37 +98,40 @@ def _side_by_side(good: Side, bad: Side, alignment: Alignment) -> pl.DataFrame:
         order = pl.col("order").forward_fill().backward_fill().over("lane").cum_max().over("lane")
         rows = rows.with_columns(order=bad.steps["id"].gather(rows["step_bad"]))
         rows = rows.sort(order, maintain_order=True, nulls_last=True)
-    both = rows.select("lane", "stream", "stream_bad", "hidden", "hidden_bad").with_columns(
-        *_step_columns(good, rows["step"], ""), *_step_columns(bad, rows["step_bad"], "_bad")
-    )
+    columns = _step_columns(good, rows["step"], ""), _step_columns(bad, rows["step_bad"], "_bad")
+    both = pl.concat([rows.select("lane", "stream", "stream_bad", "hidden", "hidden_bad"), *columns], how="horizontal")
     # Like streams cannot be told apart, so then objects are matched within each.
     scope = pl.col("lane") if alignment.by_stream else pl.lit(0, pl.Int64)
     matched = pl.col("id").is_not_null() & pl.col("id_bad").is_not_null()
     return both.with_row_index("row").with_columns(scope=scope, matched=matched)
 
 
-def _step_columns(side: Side, steps: pl.Series, suffix: str) -> list[pl.Series]:
-    """Gathering nulls would give each its own memory, and most logs leave several columns empty."""
-
-    def gathered(column: pl.Series) -> pl.Series:
-        return column.gather(steps) if column.count() else column.clear(len(steps))
-
-    return [gathered(side.steps[name]).alias(name + suffix) for name in _CARRIED]
+def _step_columns(side: Side, steps: pl.Series, suffix: str) -> pl.DataFrame:
+    """Most logs leave several columns empty, and those stay literals."""
+    carried = side.steps.select(_CARRIED)
+    empty = [count.name for count in carried.count() if not count.item()]
+    gathered = carried.drop(empty)[steps].with_columns(pl.lit(None, carried.schema[name]).alias(name) for name in empty)
+    return gathered.select(pl.all().name.suffix(suffix))
 
 
 def _words(good: Side, bad: Side, rows: pl.DataFrame) -> pl.DataFrame:
     """The arguments of each pair of launches whose kernels take the same."""
     sure = ~pl.col("guessed") & ~pl.col("guessed_bad")
-    launches = rows.lazy().filter(pl.col("signature") == pl.col("signature_bad"), sure)
+    alike = rows.lazy().filter(pl.col("signature") == pl.col("signature_bad"), sure)
+    has_launch = pl.col("launch").is_not_null() | pl.col("launch_bad").is_not_null()
+    launches = alike.select("row", "scope", "launch", "launch_bad").filter(has_launch).collect()
 
-    def of(side: Side, launch: str) -> pl.LazyFrame:
-        own = launches.select("row", "scope", launch=launch)
+    def of(some: pl.DataFrame, side: Side, launch: str) -> pl.LazyFrame:
+        own = some.lazy().select("row", "scope", launch=launch)
         return own.join(side.arguments.lazy().drop("process"), on="launch").drop("launch")
 
-    both = of(good, "launch").join(
-        of(bad, "launch_bad"), on=[*_WORD, "scope"], how="full", suffix="_bad", coalesce=True
+    pairs = (
+        of(some, good, "launch").join(
+            of(some, bad, "launch_bad"), on=[*_WORD, "scope"], how="full", suffix="_bad", coalesce=True
+        )
+        for some in list(launches.iter_slices(_LAUNCHES_AT_ONCE)) or [launches]
     )
-    return both.with_columns(points=may_be_pointers().fill_null(False)).collect()
+    return pl.concat(lean(both.with_columns(points=may_be_pointers().fill_null(False)).collect()) for both in pairs)
 
 
 def _without_pool_blocks(good: Side, bad: Side, rows: pl.DataFrame, *columns: str) -> pl.DataFrame:
@@ -205,7 +210,9 @@ def _with_argument_verdicts(rows: pl.DataFrame, words: pl.DataFrame) -> pl.DataF
         words_hidden=pl.col("differs").null_count() > 0,
         shown=(pl.col("word") == 0).sum(),
     )
-    declared = map_distinct(rows["kernel"], lambda name: len(parameters(name)) if name.endswith(")") else 1, pl.Int64)
+    declared = map_distinct(
+        rows["kernel"].cast(pl.String), lambda name: len(parameters(name)) if name.endswith(")") else 1, pl.Int64
+    )
     is_whole = (pl.col("shown").fill_null(0) >= declared.fill_null(1)) & ~pl.col("words_hidden").fill_null(False)
     verdict = pl.when("words_differ").then(True).when(is_whole).then(False)
     launches = rows.select("row").join(found, on="row", how="left", maintain_order="left")

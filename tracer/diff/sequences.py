@@ -5,7 +5,8 @@ The result is a longest common subsequence while the edits between two anchors a
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 Tokens = list[int]
 Pairs = list[tuple[int, int]]
@@ -59,10 +60,12 @@ def with_more_pairs(pairs: Pairs, left: Tokens, right: Tokens) -> Pairs:
     return sorted(pairs + added)
 
 
-def unpaired_stretches(pairs: Pairs, left_length: int, right_length: int) -> Iterator[tuple[slice, slice]]:
+def unpaired_stretches(
+    pairs: Iterable[tuple[int, int]], left_length: int, right_length: int
+) -> Iterator[tuple[slice, slice]]:
     """The stretches between pairs in which both sequences have something."""
     left_start = right_start = 0
-    for i, j in [*pairs, (left_length, right_length)]:
+    for i, j in chain(pairs, [(left_length, right_length)]):
         if i > left_start and j > right_start:
             yield slice(left_start, i), slice(right_start, j)
         left_start, right_start = i + 1, j + 1

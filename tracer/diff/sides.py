@@ -21,6 +21,7 @@ class Side:
     process: Process
     steps: pl.DataFrame
     arguments: pl.DataFrame
+    polls: bool
 
     @cached_property
     def kinds(self) -> set[str]:
@@ -77,10 +78,6 @@ class Side:
         return not self.steps["guessed"].any() and not self.steps.filter(kind=StepKind.ALLOCATION)["status"].has_nulls()
 
     @cached_property
-    def polls(self) -> bool:
-        return not operations(self.run).filter(pl.col("name").is_in(POLLS), process=self.process.number).is_empty()
-
-    @cached_property
     def hides_graph_kernels(self) -> bool:
         return not self.steps["in_graph"].any() and not self.steps.filter(is_action(Action.LAUNCH_GRAPH)).is_empty()
 
@@ -99,13 +96,14 @@ def sides(run: Run) -> list[Side]:
     """The processes that took any step. A launcher that only started the runtime is not one."""
     words = argument_words(run)
     arguments = _by_process(words)
+    polling = set(operations(run).select(pl.col("process").filter(pl.col("name").is_in(POLLS)).unique()).to_series())
     return [
-        Side(run, processes(run)[number], own, arguments.get(number, words.clear()))
+        Side(run, processes(run)[number], own, arguments.get(number, words.clear()), number in polling)
         for number, own in sorted(_by_process(steps(run)).items())
     ]
 
 
 def _by_process(rows: pl.DataFrame) -> dict[int, pl.DataFrame]:
-    if rows["process"].n_unique() == 1:  # spares a copy
-        return {rows["process"][0]: rows}
+    if len(numbers := rows.select(pl.col("process").unique())) == 1:  # spares a copy
+        return {numbers.item(): rows}
     return {number: own for (number,), own in rows.partition_by("process", as_dict=True).items()}

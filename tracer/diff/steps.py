@@ -5,7 +5,7 @@ from enum import StrEnum
 
 import polars as pl
 
-from hipscope.tracer.base.frames import collect_sorted, lean
+from hipscope.tracer.base.frames import collect_sorted, lean, looked_up
 from hipscope.tracer.base.numbers import decimal
 from hipscope.tracer.model.calls.operations import is_action, operations
 from hipscope.tracer.model.calls.streams import StreamKind
@@ -61,6 +61,11 @@ _KINDS = {
     StepKind.OTHER: (Action.OTHER_WORK, Action.RESET_DEVICE),
 }
 _KIND_OF_ACTION = {int(action): kind.value for kind, actions in _KINDS.items() for action in actions}
+_NARROW = {
+    "kind": pl.Enum(StepKind),
+    **dict.fromkeys(("name", "kernel", "status"), pl.Categorical()),
+    **dict.fromkeys((*GROUPS, *BLOCK, "shared_bytes"), pl.UInt32()),
+}
 _LIBRARIES = ("rocblas", "rocsolver", "hipblaslt")
 POLLS = ("hipEventQuery", "hipStreamQuery")
 # Failing is how these answer a question, and how often libraries ask depends on their release.
@@ -79,7 +84,7 @@ _SYNONYMS = {
     "hipFreeHost": "hipHostFree",
 }
 _VERSION_NAMESPACE = re.compile(r"::v\d{5,}::|::ROCPRIM_\d+_NS::")
-IS_GEMM = is_tensile_kernel(pl.col("kernel"))
+IS_GEMM = is_tensile_kernel(pl.col("kernel").cast(pl.String))
 UNFINISHED = "never returned"
 UNNAMED = 0
 """The `key` of a launch whose kernel the source does not name."""
@@ -98,11 +103,19 @@ def steps(run: Run) -> pl.DataFrame:
     calls = _calls(run)
     kernels = _kernels(run, calls)
     shown = pl.col("id").is_in(kernels["call"].implode()) & (pl.col("kind") == StepKind.KERNEL)
-    every = pl.concat([calls.lazy().filter(~shown), kernels.lazy(), _library_calls(run).lazy()], how="diagonal")
-    rows = collect_sorted(every, "tick", "id")
+    parts = calls.lazy().filter(~shown), kernels.lazy(), _narrow(_library_calls(run).lazy())
+    rows = collect_sorted(pl.concat(parts, how="diagonal"), "tick", "id")
+    del calls, kernels, parts, shown
     kinds = streams(run).filter(pl.col("kind") != StreamKind.UNKNOWN).select("process", "stream", stream_kind="kind")
+    kinds = kinds.cast({"stream_kind": pl.Categorical})
     placed = rows.select("process", "stream").join(kinds, on=["process", "stream"], how="left", maintain_order="left")
     return _with_keys(rows.with_columns(placed["stream_kind"]))
+
+
+def _narrow(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """There may be millions of steps."""
+    present = rows.collect_schema()
+    return rows.with_columns(pl.col(name).cast(_NARROW[name], strict=False) for name in _NARROW if name in present)
 
 
 def _calls(run: Run) -> pl.DataFrame:
@@ -134,18 +147,23 @@ def _calls(run: Run) -> pl.DataFrame:
             fill_value=_fill_value(),
         )
         .with_columns(status=pl.when(unfinished).then(pl.lit(UNFINISHED)).otherwise(status))
-        .join(modelled.lazy(), on="id", how="left", maintain_order="left")
+        .filter(pl.col("id").is_in(modelled["id"].implode()) | went_wrong)
+        .pipe(collect_sorted, "id")
+    )
+    calls = (
+        calls.with_columns(looked_up(calls["id"], modelled, "id"))
+        .lazy()
         .with_columns(kind=kind)
+        .pipe(_narrow)
         .drop_nulls("kind")
-        .sort("id")
         .with_columns(overlaps=(pl.col("id") < latest_return).fill_null(False))
         .filter(pl.col("thread").is_null() | ~pl.col("overlaps"))  # within a thread, the runtime is calling itself
         .with_columns(pl.col("guessed").fill_null(False), call="id", tick="id")
         .drop("end_id", "stream_capture")
-        .collect()
+        .collect(engine="in-memory")
         .pipe(lean)
     )
-    return calls.with_columns(*_placed(run, calls, "dst"), *_placed(run, calls, "src"))
+    return lean(calls.with_columns(*_placed(run, calls, "dst"), *_placed(run, calls, "src")))
 
 
 def _fill_value() -> pl.Expr:
@@ -194,21 +212,23 @@ def _with_records(calls: pl.DataFrame) -> pl.DataFrame:
 
 def _kernels(run: Run, calls: pl.DataFrame) -> pl.DataFrame:
     """Where the log leaves open which launch a kernel belongs to, the launch call stands for it."""
-    issuing = calls.lazy().select(
+    issuing = calls.select(
         *("call", "status", "shared_bytes", "overlaps"),
         call_thread="thread",
         in_graph=is_action(Action.LAUNCH_GRAPH),
         unsure=pl.col("guessed") & (pl.col("kind") == StepKind.KERNEL),
     )
+    shown = dispatches(run)
     return (
-        dispatches(run)
+        shown.select(
+            "id", "process", "thread", "call", "kernel", *SHAPE, "stream", "device", "launch", "tick", "guessed"
+        )
+        .with_columns(looked_up(shown["call"], issuing, "call"))
         .lazy()
-        .filter(~is_runtime_kernel(pl.col("kernel").fill_null("")))
-        .select("id", "process", "thread", "call", "kernel", *SHAPE, "stream", "device", "launch", "tick", "guessed")
-        .join(issuing, on="call", how="left", maintain_order="left")
-        .filter(~pl.col("unsure").fill_null(False))
+        .filter(~is_runtime_kernel(pl.col("kernel").fill_null("")), ~pl.col("unsure").fill_null(False))
         .with_columns(thread=pl.coalesce("call_thread", "thread"), name="kernel", kind=pl.lit(StepKind.KERNEL.value))
         .drop("call_thread", "unsure")
+        .pipe(_narrow)
         .collect()
         .pipe(lean)
     )
@@ -229,7 +249,15 @@ def _library_calls(run: Run) -> pl.DataFrame:
     )
 
 
-def _with_keys(rows: pl.DataFrame) -> pl.DataFrame:
+def _with_keys(steps: pl.DataFrame) -> pl.DataFrame:
+    words = pl.struct("kind", "name", "kernel").hash().alias("words")
+    distinct = steps.select("kind", "name", "kernel").unique()
+    keys = _keys(distinct.cast(pl.String)).with_columns(distinct.select(words))
+    found = looked_up(steps.select(words).to_series(), keys, "words")
+    return steps.with_columns(*found, pl.col("in_graph").fill_null(False))
+
+
+def _keys(rows: pl.DataFrame) -> pl.DataFrame:
     names = rows["kernel"].drop_nulls().unique()
 
     def of_kernel(values: list[str]) -> pl.Expr:
@@ -238,7 +266,7 @@ def _with_keys(rows: pl.DataFrame) -> pl.DataFrame:
 
     kind = pl.col("kind")
     call = pl.when(kind == StepKind.CAPTURED_KERNEL).then(kind).otherwise(pl.col("name").replace(_SYNONYMS))
-    return rows.with_columns(
+    return rows.select(
         key=pl.when(kind == StepKind.KERNEL).then(of_kernel([spelling(name) for name in names])).otherwise(call.hash()),
         family=pl.when(kind == StepKind.KERNEL)
         .then(of_kernel([short_name(_VERSION_NAMESPACE.sub("::", name)) for name in names]))
@@ -246,7 +274,6 @@ def _with_keys(rows: pl.DataFrame) -> pl.DataFrame:
         .then(kind.hash())
         .otherwise(call.hash()),
         signature=of_kernel([_signature(name) for name in names]),
-        in_graph=pl.col("in_graph").fill_null(False),
     )
 
 

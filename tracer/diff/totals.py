@@ -47,8 +47,12 @@ def without_shared_findings(
     )
 
 
-def times(good: Run, bad: Run) -> tuple[pl.DataFrame, list[Omission]]:
-    left, right = _by_kernel(good, "good"), _by_kernel(bad, "bad")
+def times(good: pl.DataFrame, bad: pl.DataFrame) -> tuple[pl.DataFrame, list[Omission]]:
+    """From each run's `time_by_kernel`."""
+    left, right = (
+        good.rename({"count": "good_count", "ns": "good_ns"}),
+        bad.rename({"count": "bad_count", "ns": "bad_ns"}),
+    )
     both = (
         left.join(right, on="spelling", how="full")
         .select(
@@ -62,8 +66,8 @@ def times(good: Run, bad: Run) -> tuple[pl.DataFrame, list[Omission]]:
     return both.clear(), [Omission("time by kernel", reason, both.height)]
 
 
-def _by_kernel(run: Run, side: str) -> pl.DataFrame:
+def time_by_kernel(run: Run) -> pl.DataFrame:
     timed = dispatches(run).select("kernel", ns=pl.col("end_ns") - pl.col("start_ns")).drop_nulls()
     totals = timed.group_by("kernel").agg(pl.col("ns").sum(), count=pl.len().cast(pl.Int64))
     totals = totals.with_columns(spelling=map_distinct(totals["kernel"], stable_kernel_name, pl.String))
-    return totals.group_by("spelling").agg(pl.col("kernel").min(), pl.col("count", "ns").sum().name.prefix(f"{side}_"))
+    return totals.group_by("spelling").agg(pl.col("kernel").min(), pl.col("count", "ns").sum())

@@ -1,9 +1,12 @@
 """A run: the parts that were read, and whatever has been worked out from them so far."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
 from functools import wraps
+from inspect import unwrap
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
@@ -54,6 +57,16 @@ class Run:
     def has(self, table: Table) -> bool:
         """False if the recorded table is sure to be empty."""
         return _linked(self).has(table)
+
+    @contextmanager
+    def aside(self, *kept: Callable[["Run"], object]) -> Iterator["Run"]:
+        """The same run, for work whose models should not stay in memory. Only those that are `kept` do."""
+        _linked(self)
+        twin = copy(self)
+        twin._derived, twin._locks = dict(self._derived), {}
+        yield twin
+        self._derived |= {(unwrap(model),): model(twin) for model in kept}
+        twin._derived.clear()
 
     def line(self, source: int, line: int) -> str:
         """One line as it is in the source, or the empty string."""
