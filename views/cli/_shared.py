@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import re
 import sys
 import time
@@ -77,6 +78,11 @@ def stdout_kept_clean() -> AbstractContextManager[object]:
     return redirect_stdout(sys.stderr)
 
 
+def share_memory() -> None:
+    """By default each of polars' threads keeps what it frees to itself. Call this before importing."""
+    os.environ.setdefault("_RJEM_MALLOC_CONF", f"narenas:{max((os.cpu_count() or 1) // 4, 1)}")
+
+
 def tune_for(inputs: Sequence[str]) -> None:
     """On a small log, collecting garbage and starting polars' streaming engine for each query take a third of the time.
 
@@ -86,6 +92,7 @@ def tune_for(inputs: Sequence[str]) -> None:
     context.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    share_memory()
     import polars as pl
 
     from hipscope.tracer.base.errors import HipscopeError

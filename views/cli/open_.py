@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from hipscope.tracer.base.errors import HipscopeError
-from hipscope.views.cli._shared import binary_option, inputs_argument, text_report
+from hipscope.views.cli._shared import binary_option, inputs_argument, share_memory, text_report
 from hipscope.views.explorer import explore, has_terminal
 
 
@@ -18,6 +18,7 @@ def command(inputs: tuple[str, ...], follow: bool, compare: str | None, binaries
     if (follow or compare) and not has_terminal():
         instead = "`hipscope check` to report on the log so far" if follow else "`hipscope diff GOOD BAD`"
         raise HipscopeError(f"{'--follow' if follow else '--compare'} needs a terminal. Without one, use {instead}.")
+    share_memory()
     show(inputs, follow=follow, compare=[compare] if compare else [], binaries=binaries)
 
 
