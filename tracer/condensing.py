@@ -24,7 +24,9 @@ from hipscope.tracer.tables.agent import CALL_NOTES, PACKETS, RECORDED_GAPS
 from hipscope.tracer.tables.collectives import COLLECTIVES
 from hipscope.tracer.tables.events import CALLS, DISPATCHES, GRAPH_NODES, KERNEL_ARGS, MARKERS, MESSAGES, PROCESSES
 from hipscope.tracer.tables.gemm import BLAS_LINES, TENSILE_ARGS, TENSILE_DUMPS
+from hipscope.tracer.tables.host import TOUCHES
 from hipscope.tracer.tables.schema import Table
+from hipscope.tracer.tables.values import VALUE_STEPS
 
 OVERLAP_IDS = 10_000
 """How much of the past stays whole, for new work to be compared with."""
@@ -58,7 +60,12 @@ class _Past:
 
 
 def can_be_condensed(run: Run) -> bool:
-    """Two files that tell of one process's work are paired by their order, which a cut would upset."""
+    """Two files that tell of one process's work are paired by their order, which a cut would upset.
+
+    A bad value is traced back through any amount of earlier work.
+    """
+    if any(VALUE_STEPS.name in part.batches for part in run.parts):
+        return False
     numbers, processes = link_processes([part for part in run.parts if any(one.name in part.batches for one in _WORK)])
     return sum(map(len, numbers)) == len(processes) and all(part.id_limit < _IDS_OF_A_PART for part in run.parts)
 
@@ -148,7 +155,8 @@ def _past(part: Part, calls: pl.Series, mentions: pl.Series) -> _Past:
         BLAS_LINES: _SETS_A_HANDLE,
         KERNEL_ARGS: pl.col("launch").is_in(node_ids.implode()) | pl.col("line").is_in(mentions.implode()),
         MESSAGES: (pl.col("origin") == "rocm") | pl.col("text").str.starts_with("Pool "),
-        **dict.fromkeys((DISPATCHES, PACKETS, TENSILE_DUMPS, TENSILE_ARGS, MARKERS, COLLECTIVES), pl.lit(False)),
+        **dict.fromkeys((DISPATCHES, PACKETS, TENSILE_DUMPS, TENSILE_ARGS, MARKERS), pl.lit(False)),
+        **dict.fromkeys((COLLECTIVES, TOUCHES), pl.lit(False)),
     }
     lasting, settled = {}, set()
     for table, wanted in is_lasting.items():

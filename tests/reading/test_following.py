@@ -1,7 +1,9 @@
 """A log that is read as it grows gives the tables of one that is read at once, and its start is read only once."""
 
+import fcntl
 import gzip
 import random
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -10,8 +12,11 @@ from polars.testing import assert_frame_equal
 from hipscope.tracer.loading import open_run
 from hipscope.tracer.readers import following, text_logs
 from hipscope.tracer.readers.following import Follower
+from hipscope.tracer.readers.recording.batches import Batch
 from hipscope.tracer.storage.part import problems_of
+from hipscope.tracer.storage.record_files import pending_path
 from hipscope.tracer.tables.declared import DECLARED
+from hipscope.tracer.tables.events import CALLS, DISPATCHES, KERNEL_ARGS
 from tests.support import breaking, tensile
 from tests.support.hiplog import HipLog
 from tests.support.programs import pipeline
@@ -104,3 +109,24 @@ def test_reading_goes_on_rightly_after_it_was_cancelled(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         open_run([path], cancel, growing=True, follower=follower)
     assert_same(open_run([path], growing=True, follower=follower), open_run([path], growing=True))
+
+
+def test_a_running_process_has_only_its_new_records_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(following, "MARGIN_BYTES", 0)
+    monkeypatch.setattr("hipscope.tracer.readers.recording.growing.LONGEST_END_BYTES", 1500)
+    sizes, lines = [], Batch.lines
+    monkeypatch.setattr(Batch, "lines", lambda batch: sizes.append(len(batch.heads)) or lines(batch))
+    path, follower = tmp_path / "hip_1.rec", Follower()
+    data = (Path(__file__).parents[1] / "agent/sample.rec").read_bytes()
+    with pending_path(path).open("wb", buffering=0) as pending:
+        pending.write(b"\0")
+        fcntl.flock(pending, fcntl.LOCK_EX)
+        for size_bytes in (len(data) // 2, len(data) * 4 // 5, len(data)):
+            path.write_bytes(data[:size_bytes])
+            sizes.clear()
+            run = open_run([path], growing=True, follower=follower)
+        read_last, expected = sum(sizes), open_run([path], growing=True)
+    assert 0 < read_last < sizes[-1]
+    for table in (CALLS, DISPATCHES, KERNEL_ARGS):  # source lines come only once a process has ended
+        rows = (one.recorded(table).select(pl.exclude("site")) for one in (run, expected))
+        assert_frame_equal(*(own.sort(pl.all()).collect() for own in rows))

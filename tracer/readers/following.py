@@ -1,13 +1,13 @@
-"""Reads files again as they grow: nothing of one that has not changed, and of a plain log only its end."""
+"""Reads files again as they grow: nothing of one that has not changed, and of a log or a recording only its end."""
 
 import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Protocol
 
 from hipscope.tracer.base.encodings import encoding_of
 from hipscope.tracer.readers.inputs import Input, Progress, ReadTask
@@ -16,7 +16,7 @@ from hipscope.tracer.readers.text.context import TextSource
 from hipscope.tracer.readers.text.json_lines import is_json
 from hipscope.tracer.readers.text_logs import TextReader, read_text
 from hipscope.tracer.storage.part import Part
-from hipscope.tracer.storage.record_files import has_pending
+from hipscope.tracer.storage.record_files import MAGIC, earlier_pieces, has_pending, has_writer
 
 MARGIN_BYTES = 1 << 18
 """How far the rest of a broken line is looked for."""
@@ -24,12 +24,17 @@ _BLOCK_BYTES = 1 << 18
 _END_SHARE = 64  # the end that is read each time may be this small a part of the log, so that its batches stay few
 
 
+class _Growing(Protocol):
+    def has_only_grown(self) -> bool: ...
+    def read_on(self, progress: Progress) -> Part: ...
+
+
 class Follower:
     """Remembers what was read. Parts that it has given out never change."""
 
     def __init__(self) -> None:
         self._parts: dict[ReadTask, tuple[object, Part]] = {}
-        self._logs: dict[ReadTask, _GrowingLog] = {}
+        self._logs: dict[ReadTask, _Growing] = {}
         self._scratch = tempfile.TemporaryDirectory(prefix="hipscope-", ignore_cleanup_errors=True)
 
     def read(self, task: ReadTask, progress: Progress, *, is_large: bool) -> Part:
@@ -41,9 +46,9 @@ class Follower:
             progress(sum(stat.st_size for stat in stats))
             return part
         log = self._logs.pop(task, None)  # if the reading is cancelled, it is of no more use
-        if task.read is read_text and _can_be_read_in_pieces(task.inputs[0]):
+        if kind := _growing_kind(task):
             if log is None or not log.has_only_grown():
-                log = _GrowingLog(task.inputs[0], self._new_folder())
+                log = kind(task.inputs[0], self._new_folder())
             part, self._logs[task] = log.read_on(progress), log
         else:
             part = Part(self._new_folder() if is_large else None)
@@ -55,6 +60,18 @@ class Follower:
 
     def _new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._scratch.name))
+
+
+def _growing_kind(task: ReadTask) -> Callable[[Input, Path], _Growing] | None:
+    """A recording that has ended is read anew, since its source lines come last. --keep-last drops its start."""
+    file = task.inputs[0]
+    if task.read is read_text:
+        return _GrowingLog if _can_be_read_in_pieces(file) else None
+    if file.head.startswith(MAGIC) and has_writer(file.path) and not earlier_pieces(file.path):
+        from hipscope.tracer.readers.recording.growing import GrowingRecording  # it loads numpy
+
+        return GrowingRecording if file.path.stat().st_size > MARGIN_BYTES else None
+    return None
 
 
 def _can_be_read_in_pieces(file: Input) -> bool:

@@ -53,6 +53,10 @@ class Block:
         return cls(pid, np.array(heads, HEAD).tobytes(), b"".join(payloads))
 
     @property
+    def size_bytes(self) -> int:
+        return _HEADER.size + len(self.heads) + len(self.payloads)
+
+    @property
     def checksum(self) -> int:
         return sum(int(np.frombuffer(data, "<u8").sum()) for data in (self.heads, self.payloads)) % 2**64
 
@@ -77,11 +81,13 @@ class Records:
     """Each with its size, the oldest first."""
     pending: Block | None
     is_running: bool
+    skipped_bytes: int = 0
+    """Of the first piece. A block begins there."""
 
     def blocks(self) -> Iterator[Block]:
         """Raises DamagedError after the last sound one."""
         for index, (file, size_bytes) in enumerate(self.pieces):
-            file.seek(0)
+            file.seek(0 if index else self.skipped_bytes)
             while file.tell() < size_bytes:
                 block = _read_block(file, size_bytes)
                 if block is None and self.is_running and index == len(self.pieces) - 1:

@@ -110,8 +110,7 @@ def sound_blocks(records: Records) -> Iterator[Block]:
         yield Block.of_texts(last.pid, [(Kind.TEXT, f"hipscope {last.pid} 0 0 cut text=the file is damaged there")])
 
 
-def batches(blocks: Iterable[Block]) -> Iterator[Batch]:
-    line = 1
+def batches(blocks: Iterable[Block], line: int = 1) -> Iterator[Batch]:
     for group in _grouped(blocks):
         heads = np.frombuffer(b"".join(block.heads for block in group), HEAD)
         if len(heads):

@@ -16,10 +16,12 @@ _LINE = pl.col("line")
 class Calls:
     """Holds back the calls that a later batch may end."""
 
-    def __init__(self, definitions: Definitions) -> None:
+    def __init__(self, definitions: Definitions, earlier: "Calls | None") -> None:
+        """It takes over the open calls of an `earlier` one, which had fewer definitions."""
         self._definitions = definitions
         self._sites = definitions.sites()
-        self._open = self._current = pl.DataFrame()
+        self._open: pl.DataFrame = earlier._open if earlier else pl.DataFrame()
+        self._current = pl.DataFrame()
 
     def read(self, batch: Batch) -> pl.DataFrame:
         """The rows of `calls` that are now complete. `thread` is still a number."""

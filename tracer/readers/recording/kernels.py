@@ -22,7 +22,7 @@ _MASKS = {size: (1 << 8 * size) - 1 for size in range(WORD_BYTES)}
 class Kernels:
     """Holds back the dispatches that a later batch may give times to."""
 
-    def __init__(self, definitions: Definitions) -> None:
+    def __init__(self, definitions: Definitions, earlier: "Kernels | None") -> None:
         self._queues = definitions.queues
         kernels = definitions.kernels.items()
         names = [(number, kernel.code, kernel.symbol, definitions.operations.get(number)) for number, kernel in kernels]
@@ -31,7 +31,7 @@ class Kernels:
         layouts = [(number, *each) for number, kernel in kernels for each in _numbered(kernel.arguments)]
         schema = dict.fromkeys(("value", "position", "offset", "size_bytes"), pl.Int64)
         self._layouts = pl.DataFrame(layouts, {**schema, "is_pointer": pl.Boolean, "name": pl.String}, orient="row")
-        self._untimed = pl.DataFrame()
+        self._untimed: pl.DataFrame = earlier._untimed if earlier else pl.DataFrame()
 
     def dispatches(self, batch: Batch, calls: Calls) -> pl.DataFrame:
         """Those that are now complete. `thread` is still a number."""
