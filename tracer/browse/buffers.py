@@ -10,7 +10,7 @@ import polars as pl
 from hipscope.tracer.base.painted_line import PaintedLine
 from hipscope.tracer.browse.integers import integers
 from hipscope.tracer.browse.merging import event_list
-from hipscope.tracer.model.access.accesses import accesses
+from hipscope.tracer.browse.uses import uses
 from hipscope.tracer.model.calls.lookup import Row
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.objects.handles import handles
@@ -37,7 +37,7 @@ class Buffers:
     def __init__(self, run: Run, process: int) -> None:
         events = event_list(run).frame.lazy().filter(~pl.col("routine"), process=process).select("id").collect()["id"]
         self._ids = integers(events)
-        self._uses = accesses(run).filter(process=process).drop_nulls("buffer").sort("buffer", maintain_order=True)
+        self._uses = uses(run).filter(process=process).drop_nulls("buffer").sort("buffer", maintain_order=True)
         self._used = integers(self._uses["buffer"])
         counts = self._uses.group_by("buffer").agg(uses=pl.len(), streams=pl.col("stream").drop_nulls().n_unique())
         own = allocations(run).filter(process=process)
@@ -77,7 +77,7 @@ class Buffers:
         return peaks
 
     def uses(self, buffer: int) -> pl.DataFrame:
-        """The buffer's rows of `accesses`."""
+        """The buffer's rows of `uses`."""
         first = bisect_left(self._used, buffer)
         return self._uses.slice(first, bisect_right(self._used, buffer) - first)
 

@@ -183,7 +183,18 @@ def _issued_from(run: Run, field: str, pattern: str) -> pl.Expr:
     events = event_list(run).frame.lazy()
     own = events.filter(pl.col(field).cast(pl.String).str.contains(pattern))
     ids = pl.concat(rows.select("id") for rows in (own, events.join(stacks, on=["process", "stack"], how="semi")))
+    ids = pl.concat([ids, _inside_ranges(run, pattern)]) if field == "operator" else ids
     return pl.any_horizontal(pl.col("id", "call").is_in(ids.collect()["id"].implode()))
+
+
+def _inside_ranges(run: Run, pattern: str) -> pl.LazyFrame:
+    """The calls made within a marker of that name, which is how a profiler's trace gives operators."""
+    events, thread = event_list(run).frame.lazy().drop_nulls("host_ns"), ["process", "thread"]
+    ranges = events.filter(_named(run, pattern), kind=EventKind.MARKER.value).sort("host_ns")
+    ranges = ranges.select(*thread, "host_ns", end=(pl.col("host_ns") + pl.col("duration_ns")).cum_max().over(thread))
+    calls = events.filter(pl.col("kind") != EventKind.KERNEL).select("id", *thread, "host_ns").sort("host_ns")
+    placed = calls.join_asof(ranges, on="host_ns", by=thread, check_sortedness=False)
+    return placed.filter(pl.col("host_ns") <= pl.col("end")).select("id")
 
 
 def _among(*ids: pl.Series) -> pl.Expr:

@@ -10,7 +10,8 @@ from hipscope.tracer.base.findings import Dim3
 from hipscope.tracer.browse.byte_maps import stride_of
 from hipscope.tracer.browse.events import Event
 from hipscope.tracer.browse.integers import integers
-from hipscope.tracer.model.access.accesses import accesses
+from hipscope.tracer.browse.merging import event_list
+from hipscope.tracer.browse.uses import uses
 from hipscope.tracer.model.access.bounds import NO_END, party_of, with_bounds
 from hipscope.tracer.model.access.code.bytes import bytes_in, bytes_of, look_near, witness_of
 from hipscope.tracer.model.access.code.kernels import code_of
@@ -25,6 +26,7 @@ from hipscope.tracer.rocm.code.footprints import Footprint, Reach
 from hipscope.tracer.rocm.code.kernel import Mode
 from hipscope.tracer.rocm.code.running import footprints, groups_in_batch
 from hipscope.tracer.rocm.code.spans import Spans
+from hipscope.tracer.rocm.kernels import Origin, is_from
 
 _WORK = 6_000_000
 _MOST_POINTERS = 32
@@ -66,11 +68,11 @@ class Touch:
 
 @per_run
 def _order(run: Run) -> tuple[Sequence[int], Sequence[int]]:
-    return integers(accesses(run)["tick"]), integers(accesses(run)["event"])
+    return integers(uses(run)["tick"]), integers(uses(run)["event"])
 
 
 def rows_of(run: Run, event: Event) -> range:
-    """Among `accesses`. A call stands for its kernel if it has one only, and the runtime's own kernel for its call."""
+    """Among `uses`. A call stands for its kernel if it has one only, and the runtime's own kernel for its call."""
     ticks, events = _order(run)
     first, end = bisect_left(ticks, event.tick), bisect_right(ticks, event.tick)
     own = range(bisect_left(events, event.id, first, end), bisect_right(events, event.id, first, end))
@@ -80,7 +82,16 @@ def rows_of(run: Run, event: Event) -> range:
 
 def accesses_of(run: Run, event: Event) -> list[Row]:
     rows = rows_of(run, event)[:_MOST_POINTERS]
-    return with_bounds(run, accesses(run).slice(rows.start, len(rows))).to_dicts()
+    return with_bounds(run, uses(run).slice(rows.start, len(rows))).to_dicts()
+
+
+def asked_by(run: Run, event: Event, address: int | None) -> Event:
+    """For RCCL's kernel, the program's call that gave it that address. Any other event stands for itself."""
+    if not is_from(event.name, Origin.COLLECTIVE):
+        return event
+    rows = [row for row in accesses_of(run, event) if address is None or row["start"] <= address < row["end"]]
+    calls = filter(None, (event_list(run).get(row["since"]) for row in rows))
+    return next((call for call in calls if call.name.startswith("nccl")), event)
 
 
 @per_run
@@ -172,6 +183,6 @@ def tile_stride(run: Run, touch: Touch) -> int | None:
 
 def stated_stride(run: Run, process: int, buffer: int) -> int | None:
     """The leading dimension that nearly all copies and products give the buffer. A workspace or a pool has none."""
-    strides = accesses(run).filter(pl.col("rows") > 1, process=process, buffer=buffer)["stride_bytes"].drop_nulls()
+    strides = uses(run).filter(pl.col("rows") > 1, process=process, buffer=buffer)["stride_bytes"].drop_nulls()
     usual: int | None = strides.mode().sort().item(0) if len(strides) else None
     return usual if usual and (strides == usual).sum() >= _AGREEING_SHARE * len(strides) else None

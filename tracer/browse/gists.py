@@ -12,7 +12,7 @@ from hipscope.tracer.browse.footprints import rows_of
 from hipscope.tracer.browse.integers import integers
 from hipscope.tracer.browse.merging import event_list
 from hipscope.tracer.browse.pointees import Pointee, indexed_buffers, pointee, tensor_name
-from hipscope.tracer.model.access.accesses import accesses
+from hipscope.tracer.browse.uses import uses
 from hipscope.tracer.model.access.terms import Direction
 from hipscope.tracer.model.calls.callers import operators_of_stacks
 from hipscope.tracer.model.calls.lookup import Row
@@ -36,7 +36,7 @@ class Gists:
 
     def __init__(self, run: Run) -> None:
         self._run, self._events = run, event_list(run)
-        self._uses = accesses(run).select("address", "direction")
+        self._uses = uses(run).select("address", "direction")
         buffers = allocations(run).select("created", "destroyed", "buffer", "name", "dtype", "shape").sort("buffer")
         self._made, self._freed = (_by_event(buffers, column, _named) for column in ("created", "destroyed"))
         products = gemms(run).select("call", "dispatch", "m", "n", "k", "transposes")
@@ -60,6 +60,8 @@ class Gists:
             return f"→ {made}"
         if event.kind == EventKind.MEMORY and (freed := self._freed(event.id)):
             return freed
+        if event.kind == EventKind.MEMORY and (rows := rows_of(self._run, event)):
+            return _buffer(pointee(self._run, event, self._uses["address"][rows.start]))
         return self._of_call(event) if event.kind in (EventKind.CALL, EventKind.COPY) else event.text or ""
 
     def operator(self, event: Event) -> str:

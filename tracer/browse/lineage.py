@@ -6,7 +6,7 @@ import polars as pl
 
 from hipscope.tracer.browse.events import Event
 from hipscope.tracer.browse.footprints import Touch, Toucher, accesses_of
-from hipscope.tracer.model.access.accesses import accesses
+from hipscope.tracer.browse.uses import uses
 from hipscope.tracer.model.access.bounds import NO_END, Party, with_bounds
 from hipscope.tracer.model.access.terms import ACCESS, Direction
 from hipscope.tracer.model.run import Run
@@ -55,7 +55,7 @@ def _nearest(
     """The event, and whether it surely touches some of `spans`. Code can read through a pointer that it writes."""
     may_read = pl.col("is_kernel") | (pl.col("direction") == Direction.READ)
     beyond = (pl.col("event") > event) & may_read if forward else (pl.col("event") < event) & ACCESS.may_write
-    rows = with_bounds(run, accesses(run).filter(beyond, process=process, buffer=buffer))
+    rows = with_bounds(run, uses(run).filter(beyond, process=process, buffer=buffer))
     for access in (
         rows.sort("event", descending=not forward)
         .unique(Party._fields, keep="first", maintain_order=True)

@@ -8,11 +8,13 @@ import polars as pl
 
 from hipscope.tracer.base.frames import collect_sorted, lean, looked_up
 from hipscope.tracer.browse.events import Event, EventKind, EventList
+from hipscope.tracer.browse.uses import named_touches
 from hipscope.tracer.condensing import Stretch
 from hipscope.tracer.model.calls.operations import operations
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.query import catalog
 from hipscope.tracer.tables.events import CALLS, GRAPH_NODES, MEMORY_EVENTS
+from hipscope.tracer.tables.host import TOUCHES
 from hipscope.tracer.tables.schema import BLOCK, GROUPS
 
 # Calls that only ask or register. A library makes dozens of them for each launch.
@@ -145,4 +147,5 @@ def _rarer_kinds(run: Run) -> list[pl.LazyFrame]:
         text=pl.when(is_note).then("text"),
         routine=is_note,
     )
-    return [nodes, memory]
+    touches = named_touches(run.recorded(TOUCHES)).drop("call", "size_bytes")
+    return [nodes, memory, touches.with_columns(kind=pl.lit(EventKind.MEMORY.value))]

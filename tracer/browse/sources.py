@@ -12,7 +12,7 @@ from typing import NamedTuple
 from hipscope.tracer.base.prose import listed
 from hipscope.tracer.base.source_files import UnreadableSource, checksum, file_and_line, read_source
 from hipscope.tracer.browse.events import Event
-from hipscope.tracer.browse.footprints import line_touching
+from hipscope.tracer.browse.footprints import asked_by, line_touching
 from hipscope.tracer.browse.merging import event_list
 from hipscope.tracer.model.access.code.kernels import code_of
 from hipscope.tracer.model.access.code.names import pointer_at
@@ -64,7 +64,8 @@ class SourceFile:
 
 def stack_of(run: Run, event: Event, address: int | None = None, *, prefers_kernel: bool = False) -> Stack:
     """With an `address`, the only line of the kernel is the one that touches it, if that can be found."""
-    call = event_list(run).get(event.call) or event
+    asker = asked_by(run, event, address)
+    call = event_list(run).get(asker.call) or asker
     rows = run.recorded(STACKS).filter(process=call.process, stack=call.stack or -1).sort("depth").collect()
     on_host = _up_to_main(list(map(_host_frame, rows.iter_rows(named=True))))
     on_host = on_host or [Frame(site, "") for site in [call.site] if site]

@@ -12,6 +12,7 @@ from hipscope.tracer.model.order.clocks import Point
 from hipscope.tracer.model.order.waits import HOST
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.calls import Action
+from hipscope.tracer.tables.host import TOUCHES
 
 UNKNOWN_STREAM = -2
 # They name a stream, but put nothing on it.
@@ -32,6 +33,7 @@ def position_of(run: Run, event: int) -> Position:
         if call["stream"] is not None and call["stream_capture"] is None and call["action"] not in _ON_THE_HOST:
             return Position(call["process"], Point(call["stream"], event))
     row = find_events(run, [event]).get(event)
+    row = row or next(run.recorded(TOUCHES).filter(id=event).collect().iter_rows(named=True), None)
     if row is None:
         raise HipscopeError(f"There is no event {event}. Use an `id` from the calls, dispatches or copies table.")
     return Position(row["process"], Point(HOST, row.get("end_id") or event))

@@ -7,6 +7,7 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
 from hipscope.tracer.browse.events import Event
+from hipscope.tracer.browse.footprints import asked_by
 from hipscope.views.explorer.background import Pending
 from hipscope.views.explorer.ink import divider
 from hipscope.views.explorer.panels.sourced import SourcedView
@@ -81,17 +82,13 @@ def _sources(snapshot: Snapshot, subject: Subject, selected: int | None, frame: 
         for event in events
     ]
 
+    names = [snapshot.events.label(asked_by(snapshot.run, event, subject.address)) for event in events]
+
     def draw(page: Page) -> None:
         for number, (event, side) in enumerate(zip(events, sides, strict=True)):
             letter = f"{'AB'[number]} " if len(events) > 1 else ""
             hint = "" if event.id == selected else "  (x selects)"
-            page.add(
-                *divider(
-                    letter + snapshot.events.label(event) + hint,
-                    page.width,
-                    "key" if event.id == selected else "heading",
-                )
-            )
+            page.add(*divider(letter + names[number] + hint, page.width, "heading" if hint else "key"))
             page.include(side, (page.height - len(page.lines)) // (len(events) - number))
 
     return draw

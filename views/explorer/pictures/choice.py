@@ -18,6 +18,7 @@ from hipscope.tracer.browse.lanes import Lanes
 from hipscope.tracer.browse.sources import Stack, stack_of
 from hipscope.tracer.browse.window import Window
 from hipscope.tracer.model.gemm.grid import grid_picture
+from hipscope.tracer.model.order.waits import HOST
 from hipscope.tracer.rocm.code.spans import Spans
 from hipscope.views.explorer.pictures import ranks
 from hipscope.views.explorer.pictures.bytes import Wrong, bytes_of_event
@@ -51,9 +52,22 @@ class Subject(NamedTuple):
 
 
 def subject_of(snapshot: Snapshot, finding: Finding) -> Subject:
-    picture = finding.picture
+    picture = _with_the_host(snapshot, finding) or finding.picture
     pair = map(snapshot.events.get, (picture.first, picture.second)) if isinstance(picture, RacePicture) else None
     return Subject(tuple(filter(None, pair or [snapshot.event_of(finding)])), picture)
+
+
+def _with_the_host(snapshot: Snapshot, finding: Finding) -> RacePicture | None:
+    """The first two items of a host race's evidence are its sides. The host's own access is cited by its line."""
+    events, picture = snapshot.events, finding.picture
+    if finding.rule != "host-race" or not isinstance(picture, MemoryPicture) or len(finding.evidence) < 2:
+        return None
+    ids = (item.event or events.at_line(item.source or 0, item.line or 0) for item in finding.evidence[:2])
+    first, second = map(events.get, ids)
+    if not (first and second and accesses_of(snapshot.run, first) and accesses_of(snapshot.run, second)):
+        return None
+    streams = [HOST if side.stream is None else side.stream for side in (first, second)]
+    return RacePicture(first.id, second.id, streams[0], streams[1], picture.address, picture.size_bytes, picture.buffer)
 
 
 def selected_subject(session: Session) -> Subject:

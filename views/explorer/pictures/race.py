@@ -7,9 +7,9 @@ import polars as pl
 
 from hipscope.tracer.base.findings import RacePicture
 from hipscope.tracer.browse.events import Event, EventKind
-from hipscope.tracer.browse.footprints import touches
+from hipscope.tracer.browse.footprints import asked_by, touches
 from hipscope.tracer.browse.pointees import pointee
-from hipscope.tracer.model.access.accesses import accesses
+from hipscope.tracer.browse.uses import uses
 from hipscope.tracer.model.access.terms import ACCESS, verb
 from hipscope.tracer.model.calls.streams import StreamKind
 from hipscope.tracer.model.objects import naming
@@ -42,6 +42,8 @@ class _Pair:
     between_count: int
     after: list[Event]
     waits: list[Event]
+    names: dict[int, str]
+    """Of the two, as the program knows them."""
 
 
 class _Shared(NamedTuple):
@@ -54,7 +56,7 @@ class _Shared(NamedTuple):
 
 def race(snapshot: Snapshot, one: Event, other: Event, picture: RacePicture | None) -> Drawing:
     first, second = sorted((one, other), key=lambda event: (event.tick, event.id))
-    pair = _gathered(snapshot, first, second)
+    pair = _gathered(snapshot, first, second, picture)
     shared, verbs, address, buffer = _shared(snapshot, pair, picture)
     sides = (
         [touch for touch in touches(snapshot.run, event, address) if touch.access["buffer"] == buffer] if buffer else []
@@ -80,7 +82,7 @@ def race(snapshot: Snapshot, one: Event, other: Event, picture: RacePicture | No
         page.gap()
         for sentence in pair.order.sentences:
             page.text(sentence)
-        if pair.order.ordered is False and not pair.order.waits:
+        if pair.order.ordered is False and pair.order.missing and not pair.order.waits:
             page.text("No earlier wait orders them either.", "dim")
 
     return draw
@@ -94,8 +96,18 @@ def _verdict(order: Order, *, needs_wait: bool) -> Span:
     return ("✖ Not ordered", "error bold") if needs_wait else ("∥ Not ordered", "bold")
 
 
-def _gathered(snapshot: Snapshot, first: Event, second: Event) -> _Pair:
-    events, order = snapshot.events, why_ordered(snapshot.run, first.id, second.id, lettered=True)
+def _order(snapshot: Snapshot, first: Event, second: Event, *, is_race: bool) -> Order:
+    """A finding knows of two things that the order of the streams does not."""
+    if is_race and first.tick == second.tick:
+        return Order(False, ("They are nodes of one graph, with no edge between them.",))
+    if is_race and first.name.startswith("MPI_"):
+        return Order(False, ("A has not completed when B is issued.",))
+    return why_ordered(snapshot.run, first.id, second.id, lettered=True)
+
+
+def _gathered(snapshot: Snapshot, first: Event, second: Event, picture: RacePicture | None) -> _Pair:
+    events, order = snapshot.events, _order(snapshot, first, second, is_race=picture is not None)
+    address = picture.address if picture else None
     on_streams = pl.col("stream").is_in([event.stream for event in (first, second) if event.stream is not None])
     orders = [name for name in events.names if name.startswith(("hipEventRecord", "hipStreamWait", "hipStreamSync"))]
     is_step = pl.col("kind").is_in([EventKind.KERNEL, EventKind.COPY]) | pl.col("name").is_in(orders)
@@ -117,29 +129,30 @@ def _gathered(snapshot: Snapshot, first: Event, second: Event) -> _Pair:
         waits=found(
             [wait.call for wait in order.waits] + [wait.upto for wait in order.waits if wait.cause == WaitCause.EVENT]
         ),
+        names={event.id: events.label(asked_by(snapshot.run, event, address)) for event in (first, second)},
     )
 
 
 def _shared(snapshot: Snapshot, pair: _Pair, picture: RacePicture | None) -> _Shared:
     """The memory that both are given, and what each does with it."""
     first, second = pair.first, pair.second
-    uses = accesses(snapshot.run).filter(pl.col("event").is_in([first.id, second.id]), process=first.process)
-    common = uses.drop_nulls("buffer").filter(pl.col("event").n_unique().over("buffer") == 2)
+    own = uses(snapshot.run).filter(pl.col("event").is_in([first.id, second.id]), process=first.process)
+    common = own.drop_nulls("buffer").filter(pl.col("event").n_unique().over("buffer") == 2)
     if picture:
         address = picture.address
-        uses = uses.filter(buffer=picture.buffer or 0)
+        own = own.filter(buffer=picture.buffer or 0)
     elif common.is_empty():
         return _Shared("", {}, None, None)
     else:
         top = common.sort(~ACCESS.is_lookalike, "direction", maintain_order=True).row(-1, named=True)
-        address, uses = top["address"], common.filter(buffer=top["buffer"])
+        address, own = top["address"], common.filter(buffer=top["buffer"])
     held = pointee(snapshot.run, second, address)
     where = str(held) if held else "it"
-    verbs = {use["event"]: f"{verb(use)} {where}" for use in uses.sort(~ACCESS.is_lookalike, "direction").to_dicts()}
+    verbs = {use["event"]: f"{verb(use)} {where}" for use in own.sort(~ACCESS.is_lookalike, "direction").to_dicts()}
     span = naming.address(address)
     owner = f" of handle {held.handle}" if held and held.handle else ""
     text = f"both use {held}{owner} ({span})" if held else f"both use {span}"
-    return _Shared(text, verbs, address, next(iter(uses["buffer"]), None))
+    return _Shared(text, verbs, address, next(iter(own["buffer"]), None))
 
 
 class _RaceDiagram:
@@ -190,7 +203,8 @@ class _RaceDiagram:
         self._page.add((f"{number:>{self._digits}}  ", "dim"), *sides, link=link)
 
     def _event(self, event: Event) -> None:
-        pair, name = self._pair, clip(self._snapshot.events.label(event), self._column - 3, middle=True)
+        pair = self._pair
+        name = clip(pair.names.get(event.id) or self._snapshot.events.label(event), self._column - 3, middle=True)
         is_own, is_wait = event.id in (pair.first.id, pair.second.id), event in pair.waits
         if is_own:
             glyph, role = "A" if event.id == pair.first.id else "B", "error bold" if self._needs_wait else "key"
@@ -209,9 +223,8 @@ class _RaceDiagram:
             self._row(number, None if on_right else line, line if on_right else None, link)
 
     def _missing_wait(self) -> None:
-        if not self._needs_wait:
+        if not (self._needs_wait and (calls := self._pair.order.missing)):
             return
-        calls = self._pair.order.missing
         if len(calls) == 2:
             self._page.add((f"{'add':>{self._digits}}  ", "dim"), (f"+ {calls[0]}", "good bold"))
             reach = min(self._column, self._page.width - self._digits - len(calls[1]) - 4)
