@@ -40,7 +40,9 @@ def planted(workload):
 
 def reported(report):
     assert {(one.rule, one.severity) for one in findings_of(report)} == {("host-race", "error")}
-    return sorted((int(one.subject.rpartition(":")[2]), one.subject.split()[0]) for one in findings_of(report))
+    sides = r"^[AB]: (?:the host|MPI_\w+) at \S+:(\d+)", r"^[AB]: (?!the host|MPI_)(\w+)"
+    found = ([re.search(side, one.explanation, re.MULTILINE)[1] for side in sides] for one in findings_of(report))
+    return sorted((int(line), work) for line, work in found)
 
 
 def findings_of(report):

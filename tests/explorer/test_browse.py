@@ -174,3 +174,28 @@ def test_search_crosses_frames_and_goes_round():
     assert [find_line(store, "needle", line) for line in (1, 3, 5)] == [5, 5, 1]
     assert [find_line(store, "needle", line, backwards=True) for line in (1, 5)] == [5, 1]
     assert find_line(store, "thread", 1) is None
+
+
+def test_a_profiles_annotations_are_its_operators(tmp_path):
+    def span(category, name, start_us, length_us, thread=1, **args):
+        return {
+            "ph": "X",
+            "cat": category,
+            "name": name,
+            "pid": 1,
+            "tid": thread,
+            "ts": start_us,
+            "dur": length_us,
+            "args": args,
+        }
+
+    trace = [span("user_annotation", "forward", 1000, 50), span("user_annotation", "forward.inner", 1001, 2)]
+    for number, (name, start_us, thread) in enumerate(
+        [("inside", 1010, 1), ("beside", 1020, 2), ("after", 1060, 1)], 1
+    ):
+        trace.append(span("cuda_runtime", "hipLaunchKernel", start_us, 1, thread, correlation=number))
+        trace.append(span("kernel", name, 1100 + number, 1, correlation=number, stream=number, device=number % 2))
+    (tmp_path / "trace.json").write_text(json.dumps({"schemaVersion": 1, "traceEvents": trace}))
+    run = open_run([tmp_path / "trace.json"])
+    assert matching(run, "operator:forward kind:kernel") == ["inside"]
+    assert matching(run, "device:0 kind:kernel") == ["beside"]

@@ -18,11 +18,26 @@ async def picture_of(explorer, words):
     return " ".join((await explorer.press("p")).split())
 
 
-async def test_each_kind_of_fault_is_drawn_beside_its_source(nullgpu, tmp_path, monkeypatch):
-    command = [HIPSCOPE, "record", "-o", tmp_path / "bug", "--", *nullgpu.command("kernel_bytes bug")]
+def recording(nullgpu, folder, line, *options):
+    command = [HIPSCOPE, "record", "-o", folder / "capture", *options, "--", *nullgpu.command(line)]
     subprocess.run(command, env=nullgpu.variables(), capture_output=True, timeout=TIMEOUT_S)
+    return folder / "capture"
+
+
+async def test_the_hosts_side_of_a_race_is_an_event_with_bytes_and_a_writer(nullgpu, tmp_path):
+    async with exploring(recording(nullgpu, tmp_path, "host_races bug", "--watch-host"), size=(160, 42)) as explorer:
+        text = await picture_of(explorer, "reads it, without waiting")
+        assert "+ hipStreamSynchronize" in text and "─ B host reads" in text and "╳ both" in text
+        writer = explorer.session.place.event
+        assert "host reads  buf" in (await explorer.press("x", "2")).partition("▌")[2].partition("\n")[0]
+        await explorer.press("(")
+        assert explorer.session.place.event == writer
+
+
+async def test_each_kind_of_fault_is_drawn_beside_its_source(nullgpu, tmp_path, monkeypatch):
+    capture = recording(nullgpu, tmp_path, "kernel_bytes bug")
     monkeypatch.chdir(HERE / "workloads")
-    async with exploring(tmp_path / "bug", size=(160, 42)) as explorer:
+    async with exploring(capture, size=(160, 42)) as explorer:
         text = await picture_of(explorer, "A: rows")
         assert "A writes 256 × 516 bytes from byte 0" in text and "B writes 256 × 512 bytes from byte 512" in text
         assert "╳ both: 1 KiB" in text and "╱╳" in text and "╳╲" in text and "rows 0 to 255" in text

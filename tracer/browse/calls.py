@@ -12,6 +12,7 @@ from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.calls import ACTIONS, PROTOTYPES, ROLES, Action
 from hipscope.tracer.rocm.collectives import RCCL_PROTOTYPES
 from hipscope.tracer.rocm.library_calls import LIBRARY_PROTOTYPES
+from hipscope.tracer.rocm.mpi_calls import MPI_FUNCTIONS
 from hipscope.tracer.rocm.prototypes import operands
 from hipscope.tracer.tables.shows import Shows
 
@@ -53,6 +54,8 @@ def call_arguments(run: Run, event: Event) -> list[Argument]:
 @lru_cache(maxsize=1024)
 def _roles(name: str, *, is_recorded: bool) -> list[str]:
     """The only plain number that a fill takes is its value."""
+    if name in MPI_FUNCTIONS:
+        return MPI_FUNCTIONS[name][1].partition(":")[0].split()
     if is_recorded:
         known = (PROTOTYPES, RCCL_PROTOTYPES, *LIBRARY_PROTOTYPES.values())
         prototype = next((own[name] for own in known if name in own), "")

@@ -25,7 +25,7 @@ from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.calls import ACTIONS, Action
 
 _MOST_POINTERS = 32
-_SHOWN_ELSEWHERE = ("result", "stream", "size")
+_SHOWN_ELSEWHERE = ("result", "stream", "comm", "type", "stype", "rtype", "size")
 _AMOUNT = ("count", "datatype", "reduction")
 _MAIN_STACK = range(0x7FFC << 32, 1 << 47)
 """Where Linux keeps a program's locals. Their addresses say nothing."""

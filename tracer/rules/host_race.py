@@ -19,7 +19,7 @@ from hipscope.tracer.rules.common import coverage
 from hipscope.tracer.rules.common.host_coverage import host_lacks
 from hipscope.tracer.rules.common.host_signs import sign_findings
 from hipscope.tracer.rules.common.racing import ASSUMED_OF_KERNELS, VERDICT_OF_GRADE
-from hipscope.tracer.rules.common.witnesses import SAME_BUILD, witnessed
+from hipscope.tracer.rules.common.witnesses import SAME_BUILD, way_to
 from hipscope.tracer.rules.rule import Results, Rule
 from hipscope.tracer.tables.events import CALLS
 from hipscope.tracer.tables.host import Way
@@ -66,16 +66,18 @@ def _finding(run: Run, pair: Row) -> Finding:
     stream = naming.stream(run, process, gpu["stream"])
     place = f"{naming.pointer(run, process, address, pair['buffer'])} ({naming.address(address)})"
     of_gpu, of_host = f"{work}{_at(gpu['site'])} on {stream}", f"{who}{_at(pair['site'])}"
+    through = way_to(run, gpu, modes, address) if modes and pair["grade"] == Grade.PROVEN else ""
     if gpu["tick"] < pair["id"]:
         title = f"{who[0].upper()}{who[1:]} {does} buf {pair['buffer']} before it has waited for {work}"
-        happened = f"{of_gpu} {verb(gpu)} {place}. Then {of_host} {does} it, and the host has not waited for that work."
-        fix = f"Add {_wait_for(run, process, gpu['stream'])} between {work} and {_use(pair)}, or wait for an event."
+        first, second = sentences(of_gpu, verb(gpu), place, through), f"{of_host} {does} it, without waiting for A"
+        fix = f"Add {_wait_for(run, process, gpu['stream'])} between A and B, or wait for an event."
     else:
         ending = find_event(run, pair["completion"] or pair["call"])
         title = f"{work} {verb(gpu)} buf {pair['buffer']} before {who} has completed"
         until = f"{ending.get('name')}{_at(ending.get('site'))}"
-        happened = f"{of_host} {does} {place} until {until} returns. Before that, {of_gpu} {verb(gpu)} it."
-        fix = f"Queue {work} only after {until} has returned."
+        first = f"{of_host} {does} {place} until {until} returns"
+        second = sentences(of_gpu, verb(gpu), "it before that", through)
+        fix = f"Queue B only after {until} has returned."
     assumed = _assumptions(run, pair)
     severity, confidence = VERDICT_OF_GRADE[Grade(pair["grade"])]
     return Finding(
@@ -83,10 +85,9 @@ def _finding(run: Run, pair: Row) -> Finding:
         severity=severity,
         confidence=confidence if assumed else Confidence.PROVEN,
         title=title,
-        subject=f"{work} on {stream}, and {of_host}",
-        explanation=sentences(
-            happened,
-            witnessed(run, gpu, modes, address) if modes and pair["grade"] == Grade.PROVEN else "",
+        subject=naming.stream(run, process, gpu["stream"], with_address=True),
+        explanation=f"A: {first}.\nB: {second}.\n"
+        + sentences(
             "MPI knows nothing of streams, even if it takes device pointers." if pair["name"] else "",
             "The result depends on which comes first.",
             f"This assumes {', and '.join(assumed)}." if assumed else "",
@@ -97,17 +98,13 @@ def _finding(run: Run, pair: Row) -> Finding:
         key=f"{work}{_at(gpu['site'])} / {who}",
         processes=(process,),
         event=gpu["event"],
-        evidence=tuple(_evidence(pair, f"{stream}: {work} {verb(gpu)} it", f"{who} {does} it")),
+        evidence=tuple(_evidence(pair, verb(gpu), does)),
         picture=MemoryPicture(address, pair["shared_bytes"], pair["buffer"]),
     )
 
 
 def _wait_for(run: Run, process: int, stream: int) -> str:
     return f"hipStreamSynchronize({naming.stream(run, process, stream, with_article=False)})"
-
-
-def _use(pair: Row) -> str:
-    return str(pair["name"] or pair["site"] or "the next write to the buffer")
 
 
 def _assumptions(run: Run, pair: Row) -> list[str]:
@@ -120,10 +117,11 @@ def _assumptions(run: Run, pair: Row) -> list[str]:
     return list(filter(None, assumed))
 
 
-def _evidence(pair: Row, of_gpu: str, of_host: str) -> Iterator[Evidence]:
-    gpu = Evidence(of_gpu, pair["gpu_event"])
-    host = Evidence(of_host, pair["call"]) if pair["name"] else Evidence(of_host, None, pair["source"], pair["line"])
-    yield from (gpu, host) if pair["gpu_tick"] < pair["id"] else (host, gpu)
+def _evidence(pair: Row, gpu_does: str, host_does: str) -> Iterator[Evidence]:
+    gpu = gpu_does, (pair["gpu_event"],)
+    host = host_does, (pair["call"],) if pair["name"] else (None, pair["source"], pair["line"])
+    for letter, (does, where) in zip("AB", (gpu, host) if pair["gpu_tick"] < pair["id"] else (host, gpu), strict=True):
+        yield Evidence(f"{letter} {does} it", *where)
     if pair["gpu_tick"] > pair["id"] and pair["completion"]:
         yield Evidence("the transfer is complete only now", pair["completion"])
 

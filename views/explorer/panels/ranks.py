@@ -43,7 +43,7 @@ class RanksView(View):
     @property
     def is_of_use(self) -> bool:
         loaded = self.session.loaded
-        return loaded is not None and (loaded.is_job or loaded.run.has(COLLECTIVES))
+        return loaded is not None and (bool(loaded.elsewhere) or loaded.run.has(COLLECTIVES))
 
     def body(self) -> Iterable[Widget]:
         return self.rows, self.sheet

@@ -152,12 +152,12 @@ def _caption(touch: Touch) -> str:
     ways = {"reads": touch.read, "writes": touch.written}
     if touch.read.sure and not touch.read.sure - touch.written.sure and not touch.written.sure - touch.read.sure:
         ways = {"reads and writes": touch.written}
-    said = []
+    said, is_least = [], not touch.is_whole and not access["shape"]
     for does, reach in ways.items():
         if spans := reach.sure or reach.unsure:
             more = ", and maybe more" if reach.sure and (reach.is_blind or reach.unsure - reach.sure) else ""
-            by_data = "" if reach.sure else "by the data, up to "
-            said.append(f"{does} {by_data}{_extent(spans, touch.is_whole)} from {where(spans.first)}{more}")
+            bound = "at least " * is_least if reach.sure else "by the data, up to "
+            said.append(f"{does} {bound}{_extent(spans, touch.is_whole)} from {where(spans.first)}{more}")
         elif reach.is_blind:
             said.append(f"{does} at addresses that come from data")
     if not said:
@@ -166,9 +166,7 @@ def _caption(touch: Touch) -> str:
             if touch.is_whole
             else f"{verb(access)} it at {where(access['address'])}; how far is not known"
         )
-    return "; ".join(said) + (
-        "" if touch.is_whole else " (not every workgroup was run)" if access["shape"] else " or more"
-    )
+    return "; ".join(said) + ("" if touch.is_whole or is_least else " (not every workgroup was run)")
 
 
 def _extent(spans: Spans, is_whole: bool) -> str:
