@@ -17,7 +17,7 @@ def test_an_ignored_rule_is_skipped_and_not_clean(checked, racy):
 def test_select_takes_ids_and_globs(checked, racy):
     _, report = checked(racy(), "--select", "*-race", "--select", "odd-rank")
     ran = {check["rule"] for check in report["checks"] if "--select" not in check["reason"]}
-    assert ran == {"stream-race", "null-stream-race", "odd-rank"}
+    assert ran == {"stream-race", "null-stream-race", "host-race", "odd-rank"}
     assert [finding["rule"] for finding in report["findings"]] == ["stream-race"]
 
 
@@ -25,7 +25,7 @@ def test_a_misspelled_rule_is_refused(hipscope, racy):
     result = hipscope("check", racy(), "--select", "stream-rcae")
     assert result.status == 2
     assert "Did you mean stream-race?" in result.err
-    assert "Did you mean null-stream-race or stream-race?" in hipscope("explain", "race").err
+    assert "Did you mean null-stream-race or stream-race or host-race?" in hipscope("explain", "race").err
 
 
 @pytest.mark.parametrize(
