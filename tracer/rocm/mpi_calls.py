@@ -96,6 +96,9 @@ _BY_ROLE = {
         [*_WITHOUT_BYTES.split(), *map(_non_blocking, _WITHOUT_BYTES.split()), *_OTHER_MOVES.split(), *_OF_FILES], "_"
     ),
 }
+OWN_MODULES = r"^(?:libmpi|libopen-pal|libuc[cmpt]|libfabric|mca_)"
+OWN_FUNCTIONS = r"^(?:P?MPI[A-Z]*|MPL|ompi|opal|mca|uc[cmpt]|ofi|yaks[a-z]+)_"
+"""The code of an MPI and of its transports, which calls HIP to move a device buffer."""
 LONG_COUNTS = "_c"
 """MPI 4 has each function that takes a count again with this ending, for counts and displacements of 64 bits."""
 _COUNTING = (Role.TRANSFERS, Role.PREPARES, Role.HAS_UNKNOWN_BYTES)

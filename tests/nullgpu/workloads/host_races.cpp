@@ -76,6 +76,21 @@ void other_half() {
     host[2 * BLOCK - 1] = 3;  // races with count
 }
 
+void chunks_of_one_page(bool is_managed) {
+    int* host = shared(is_managed);
+    for (int chunk : {0, 1}) {
+        hipStream_t own = chunk ? stream : other;
+        if (is_managed) count<<<2, BLOCK, 0, own>>>(host + chunk * 2 * BLOCK);
+        else CHECK(hipMemcpyAsync(host + chunk * 2 * BLOCK, device, 8 * BLOCK, hipMemcpyDeviceToHost, own));
+    }
+    CHECK(hipStreamSynchronize(other));
+    wait_if_fixed();
+    for (int i = 0; i < 4 * BLOCK && is_managed; i++) sink = host[i];  // races with count
+    for (int i = 0; i < 4 * BLOCK && !is_managed; i++) sink = host[i];  // races with hipMemcpyAsync
+}
+
+void chunks() { chunks_of_one_page(true), chunks_of_one_page(false); }
+
 void between_rows() {
     int* host = shared();
     CHECK(hipMemcpy2DAsync(host, 256, device, 128, 128, 64, hipMemcpyDeviceToHost, stream));
@@ -156,8 +171,9 @@ int main(int argc, char** argv) {
     is_fixed = Arguments{argc, argv}.choice(1, {"bug", "fixed"}) == "fixed";
     stream = new_stream(), other = new_stream(), device = device_array<int>(N);
     CHECK(hipMemset(device, 0, BYTES));
-    for (auto form : {download, upload, checked_in_a_loop, in_a_struct, other_half, between_rows, filled, event_too_early,
-                      wrong_stream, blocking_copy_of_another_stream, replayed, on_another_thread, saved, loaded}) {
+    for (auto form : {download, upload, checked_in_a_loop, in_a_struct, other_half, chunks, between_rows, filled,
+                      event_too_early, wrong_stream, blocking_copy_of_another_stream, replayed,
+                      on_another_thread, saved, loaded}) {
         CHECK(hipDeviceSynchronize());
         form();
     }

@@ -13,6 +13,7 @@
  *   pages.c       which pages are protected
  *   polls.c       whether a read is the test of a flag
  *   threads.c     which threads are the runtime's
+ *   wear.c        how many faults to take
  *   faults.c      lets an access to a protected page through, and records it
  *   system_calls.c   the kernel would refuse such a page
  *
@@ -132,6 +133,10 @@ bool is_python_test(const void *frame);
 
 /* watch/threads.c */
 bool is_runtime_at_work(void);
+
+/* watch/wear.c. It is told of each fault. */
+struct wear { bool stays_open, is_spinning, is_like_last, has_dropped_guard; };
+struct wear wear_by(word address);
 
 /* watch/faults.c. Not under the lock. A process that has no such memory keeps its signals. */
 void start_watching(void);

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { NON_BLOCKING = 1, DEVICE_TO_HOST = 2, DEVICE_TO_DEVICE = 3, MOST_CAPTURED = 64 };
+enum { NON_BLOCKING = 1, DEVICE_TO_HOST = 2, DEVICE_TO_DEVICE = 3, BY_POINTERS = 4, MOST_CAPTURED = 64 };
 
 static const struct range everything = {0, -1};
 static struct claim captured[MOST_CAPTURED]; /* the latest copies of any graph: any replay may be of them */
@@ -21,12 +21,13 @@ static struct claim claim_of(const union host_work *work, bool is_source)
 
 static bool is_pinned(word address) { return region_at(address) && region_at(address)->kind != MANAGED; }
 
-/* As model/order/blocking.py has it, but a copy that may wait is taken to. */
+/* As model/order/blocking.py has it, but device memory cannot be told from pageable. */
 static bool waits_for_stream(enum effect effect, const union host_work *work)
 {
     switch (effect) {
     case COPIES: return work->kind == DEVICE_TO_HOST ? !region_at(work->dst) : is_pinned(work->dst) && is_pinned(work->src);
-    case COPIES_AND_WAITS: return work->kind != DEVICE_TO_DEVICE;
+    case COPIES_AND_WAITS:
+        return work->kind == BY_POINTERS ? region_at(work->dst) || region_at(work->src) : work->kind != DEVICE_TO_DEVICE;
     case FILLS_AND_WAITS: return region_at(work->dst);
     default: return effect == AWAITS_STREAM;
     }
@@ -130,7 +131,8 @@ void after_host_work(enum effect effect, const union host_work *work, bool has_s
 {
     if (has_succeeded && effect >= PINS && effect <= REGISTERS)
         start_watching();
-    if (!has_succeeded || (effect == WORKS && !LOAD(guard_count)) || !lock_host())
+    bool is_idle = effect == WORKS ? !LOAD(guard_count) : effect > WORKS && effect <= AWAITS_ALL && !LOAD(region_count);
+    if (!has_succeeded || is_idle || !lock_host())
         return;
     apply(effect, work);
     unlock_host();

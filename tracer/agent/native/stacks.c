@@ -69,7 +69,8 @@ static bool is_in_rocm(word address)
 {
     static const char *const libraries[] = {
         "libamdhip64", "librocblas", "librocsolver", "librocsparse", "librocfft", "librocrand", "libhipblas",
-        "libhipsolver", "libhipsparse", "libhipfft", "libhiprand", "libMIOpen", "librccl", "libmpi", "libhipscope"};
+        "libhipsolver", "libhipsparse", "libhipfft", "libhiprand", "libMIOpen", "librccl", "libhipscope",
+        "libmpi_mpifh", "libmpi_usempi", "libmpifort"} /* MPI's Fortran bindings are no site either */;
     const char *name = basename(module_at(address).path ?: "");
     for (size_t i = 0; i < COUNT(libraries); i++)
         if (strncmp(name, libraries[i], strlen(libraries[i])) == 0)

@@ -5,19 +5,20 @@ from typing import NamedTuple
 
 import polars as pl
 
-from hipscope.tracer.model.access.host import host_accesses, is_way
+from hipscope.tracer.model.access.host import host_accesses, is_way, watched_processes
 from hipscope.tracer.model.access.terms import ACCESS, SEGMENT, Direction
-from hipscope.tracer.model.access.unseen import Unseen, unseen_writes
+from hipscope.tracer.model.access.unseen import Unseen, unseen_accesses, unseen_writes
 from hipscope.tracer.model.calls.gaps import gaps
 from hipscope.tracer.model.calls.lookup import END_OF_RUN
 from hipscope.tracer.model.calls.operations import is_action, operations
 from hipscope.tracer.model.objects.graph_edits import streams_ordered_by_nodes
+from hipscope.tracer.model.objects.memory import allocations
 from hipscope.tracer.model.order.clocks import finished_at
 from hipscope.tracer.model.order.waits import HOST
 from hipscope.tracer.model.races.flags import streams_waiting_for_flags
 from hipscope.tracer.model.races.grading import GRADE_OF_VERDICT, Grade
 from hipscope.tracer.model.races.host.bytes import GPU, with_verdicts
-from hipscope.tracer.model.races.host.overlaps import IS_HOST_VISIBLE, gpu_accesses, overlaps
+from hipscope.tracer.model.races.host.overlaps import IS_HOST_VISIBLE, gpu_accesses, inside_mpi, overlaps
 from hipscope.tracer.model.races.host.polls import FLAG_BYTES, is_after_poll
 from hipscope.tracer.model.races.verdicts import Verdict
 from hipscope.tracer.model.run import Run, per_run
@@ -25,6 +26,8 @@ from hipscope.tracer.rocm.calls import Action
 from hipscope.tracer.tables.host import Way
 
 _VERDICT = pl.col("verdict")
+_SHORTEST_SCAN = 4
+"""A host that reads this far from the very pointer that a kernel writes through is after its result."""
 _IS_CHANGE = is_way(Way.HAS_CHANGED)
 
 
@@ -53,8 +56,12 @@ def host_conflicts(run: Run) -> HostConflicts:
         return HostConflicts(pairs, is_whole)
     pairs = with_verdicts(run, _without_own_changes(run, pairs)).filter(_VERDICT.ne_missing(Verdict.APART))
     has_pointer = GPU["address"].is_between("address", pl.col("address") + pl.col("size_bytes"), "left")
+    is_scan = pl.col("address").n_unique().over("gpu_event", "stack") >= _SHORTEST_SCAN
+    is_result = (_VERDICT == Verdict.CONDITIONAL) | ((_VERDICT == Verdict.BLIND) & is_scan)
     grade = (
-        pl.when(_VERDICT.is_not_null())
+        pl.when(is_result, has_pointer, GPU.writes, is_way(Way.READS, Way.TESTS))
+        .then(Grade.DEPENDS_ON_DATA)
+        .when(_VERDICT.is_not_null())
         .then(GRADE_OF_VERDICT)
         .when(has_pointer & (ACCESS.writes | GPU.surely_writes))
         .then(Grade.KNOWN_WRITE)
@@ -78,6 +85,22 @@ def host_conflicts(run: Run) -> HostConflicts:
     )
     graded = pairs.with_columns(why=why, grade=pl.when(why.is_null()).then(grade))
     return HostConflicts(graded.with_columns(pl.col("met_at").fill_null(pl.col("address"))), is_whole)
+
+
+def unseen_beside_host(run: Run) -> pl.DataFrame:
+    """The `unseen_accesses` that may have run during a transfer, or on memory of a host that is watched."""
+    transfers, watched = host_accesses(run).filter(is_way(Way.SENDS, Way.RECEIVES)), watched_processes(run)
+    if transfers.is_empty() and not watched:
+        return pl.DataFrame()
+    unseen = unseen_accesses(run).filter(~pl.col("tick").is_in(inside_mpi(run).implode()))
+    calls = operations(run).filter(pl.col("id").is_in(unseen["tick"].implode())).drop_nulls("stream")
+    work = unseen.join(_with_ends(run, calls), on=["process", "tick"]).sort("tick")
+    during = _is_any_running(
+        work.select("process", until="awaited", gpu_tick="tick"), transfers.select("process", tick="id", awaited="until")
+    )
+    managing = allocations(run).filter(kind="managed")["process"].implode()
+    leads_to_host = ~pl.col("why").is_in([Unseen.TABLE, Unseen.LIBRARY]) | pl.col("process").is_in(managing)
+    return work.filter(during | (pl.col("process").is_in(watched) & leads_to_host))
 
 
 def _with_sure_ends(rows: pl.DataFrame) -> pl.DataFrame:

@@ -6,10 +6,11 @@ import polars as pl
 
 from hipscope.tracer.base.prose import listed
 from hipscope.tracer.model.access.host import host_accesses, is_way, touches
+from hipscope.tracer.model.access.unseen import Unseen
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.races.host.polls import polls
 from hipscope.tracer.model.races.host.signs import unwatched_work
-from hipscope.tracer.model.races.host_conflicts import Unsettled, host_conflicts
+from hipscope.tracer.model.races.host_conflicts import Unsettled, host_conflicts, unseen_beside_host
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rules.rule import Lack, Remedy
 from hipscope.tracer.tables.host import Way
@@ -33,7 +34,9 @@ def host_lacks(run: Run) -> Iterator[Lack]:
 
 def _undecided(run: Run) -> Iterator[Lack]:
     pairs, is_whole = host_conflicts(run)
-    for pair in pairs.drop_nulls("why").head(1).iter_rows(named=True) if len(pairs) else ():
+    if len(pairs):
+        pairs = pairs.filter(pl.col("grade").is_null().all().over("gpu_event"))
+    for pair in pairs.head(1).iter_rows(named=True):
         why, remedy = _REASONS[pair["why"]]
         both = f"{pair['name'] or 'The host'} and {naming.kernel(pair['gpu_name'])}"
         yield Lack(f"{both} use buf {pair['buffer']} with no wait between, and it is undecided: {why}.", remedy)
@@ -53,8 +56,11 @@ def _unseen(run: Run) -> Iterator[Lack]:
             )
         else:
             yield Lack(f"{in_flight.capitalize()}, and the host's own reads and writes are not shown. {_WATCH}")
+    for one in unseen_beside_host(run).head(1).iter_rows(named=True):
+        why = "it loads pointers from memory" if one["why"] == Unseen.TABLE else "its pointers are not shown"
+        yield Lack(f"{naming.kernel(one['name'])} may use memory that the host or MPI does: {why}.")
     overlooked = touches(run).filter(is_way(Way.OVERLOOKS))
     if names := overlooked.select(pl.col("name").drop_nulls().unique().sort())["name"].to_list():
         yield Lack(f"The bytes of {listed(names)} are not recorded.")
     elif len(overlooked):
-        yield Lack("The host worked so much beside unawaited GPU work that some pages were no longer watched.")
+        yield Lack("The host worked so much beside unawaited GPU work that its accesses were only sampled.")

@@ -1,11 +1,11 @@
 /* An access to a protected page faults. The page is opened, the instruction runs alone, and the trap after it records
- * the access and closes the page again. That costs microseconds, so each page and each guard allows only so many. */
+ * the access and closes the page again. */
 #include "../host.h"
 
 #include <errno.h>
 
 enum { TRAP_FLAG = 0x100, WRITE_FAULT = 2, FETCH_FAULT = 16 };
-enum { MOST_FAULTS_OF_PAGE = 16, MOST_FAULTS_OF_GUARD = 512, MOST_PAGES_OF_INSTRUCTION = 4, MOST_STEPS_TO_BRANCH = 12 };
+enum { MOST_PAGES_OF_INSTRUCTION = 4, MOST_STEPS_TO_BRANCH = 12 };
 
 static THREAD_LOCAL struct step {
     int page_count, steps; /* a thread is stepping while it has pages */
@@ -16,35 +16,33 @@ static THREAD_LOCAL struct step {
     bool may_be_test, overlooks;
 } step;
 static THREAD_LOCAL struct { word address, tick; uint32_t stack; } last_read;
+static int overlooked_in; /* a sink_generation */
 
 /* ---- Whose page it is. ---- */
 
-static bool is_worn_out(word page)
-{
-    static struct { word page, tick, faults; } recent[64];
-    __typeof__(*recent) *own = &recent[page / PAGE_BYTES % COUNT(recent)];
-    if (own->page != page || own->tick != last_tick)
-        *own = (__typeof__(*own)){page, last_tick, 0};
-    return ++own->faults > MOST_FAULTS_OF_PAGE;
-}
+enum hit { NO_HIT, OF_KERNEL, OF_COPY };
 
 /* One access shows a race with a copy. Its guard stays only for more reads of the same byte, which are a poll. */
-static bool is_hit(word address, bool is_write)
+static enum hit hit_at(word address, bool is_write)
 {
-    bool has_hit = false;
+    enum hit hit = NO_HIT;
     for (struct guard *guard = guards + guard_count; guard-- > guards;) {
-        if (guard->is_sampled || !overlap(pages_of(guard->claim.hull), byte_at(address)))
+        if (guard->is_sampled || !holds(&guard->claim, address) || (!is_write && guard->claim.use == UPLOAD))
             continue;
-        bool hits = !is_runtime_at_work() && holds(&guard->claim, address) && (is_write || guard->claim.use != UPLOAD);
-        bool has_served = hits && guard->claim.use != KERNEL && (is_write || (guard->first_hit ?: address) != address);
-        bool is_spent = ++guard->faults > MOST_FAULTS_OF_GUARD;
-        has_hit |= hits;
-        guard->first_hit = guard->first_hit ?: hits ? address : 0;
-        step.overlooks |= is_spent;
-        if (has_served || is_spent)
+        hit = guard->claim.use != KERNEL ? OF_COPY : hit ?: OF_KERNEL;
+        guard->first_hit = guard->first_hit ?: address;
+        if (guard->claim.use != KERNEL && (is_write || guard->first_hit != address))
             drop_guard(guard);
     }
-    return has_hit;
+    return hit;
+}
+
+static bool is_guarded(word page)
+{
+    for (const struct guard *guard = guards; guard < guards + guard_count; guard++)
+        if (!guard->is_sampled && overlap(pages_of(guard->claim.hull), byte_at(page)))
+            return true;
+    return false;
 }
 
 static void begin_step(ucontext_t *context)
@@ -67,16 +65,18 @@ static void let_through(word address, bool is_write, ucontext_t *context)
     word page = pages_of(byte_at(address)).start;
     if (!step.page_count && !step.steps)
         begin_step(context);
-    bool has_hit = is_hit(address, is_write), stays_open = is_worn_out(page);
-    if (has_hit && !step.way) {
+    enum hit hit = is_runtime_at_work() ? NO_HIT : hit_at(address, is_write);
+    struct wear wear = is_guarded(page) ? wear_by(address) : (struct wear){0};
+    bool is_left_out = hit == OF_KERNEL && wear.is_like_last;
+    if (hit && !is_left_out && !step.way) {
         enum instruction instruction = instruction_at(context->uc_mcontext.gregs[REG_RIP]);
         step.way = instruction == ATOMIC ? UPDATES : is_write ? WRITES : READS;
         step.touch = (struct touch){address, .size_bytes = 1};
         step.may_be_test = !is_write && instruction == MOVE_OR_COMPARISON;
     }
-    step.overlooks |= stays_open && !(has_hit && address == last_read.address);
+    step.overlooks |= is_left_out || wear.has_dropped_guard || (wear.stays_open && !(hit && wear.is_spinning));
     if (step.page_count < MOST_PAGES_OF_INSTRUCTION)
-        step.pages[step.page_count++] = stays_open ? 0 : page;
+        step.pages[step.page_count++] = wear.stays_open ? 0 : page;
     open_page(address, is_write);
 }
 
@@ -139,7 +139,7 @@ static bool take_trap(siginfo_t *info, ucontext_t *context)
     if (coming != MOVE_OR_COMPARISON) {
         if (step.way)
             record_touch(coming == BRANCH ? TESTS : step.way, step.touch);
-        if (step.overlooks)
+        if (step.overlooks && __atomic_exchange_n(&overlooked_in, sink_generation, __ATOMIC_RELAXED) != sink_generation)
             record_touch(OVERLOOKS, (struct touch){0});
         end_step(context);
     }

@@ -15,7 +15,9 @@ from hipscope.tracer.model.objects.memory import resolve
 from hipscope.tracer.model.order.clocks import finished_at
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.rocm.calls import VALUE_BYTES
-from hipscope.tracer.tables.events import CALLS
+from hipscope.tracer.rocm.mpi_calls import OWN_FUNCTIONS, OWN_MODULES
+from hipscope.tracer.tables.events import CALLS, STACKS
+from hipscope.tracer.tables.host import TOUCHES
 
 IS_HOST_VISIBLE = pl.col("buffer_kind").is_in(["pinned", "managed"])
 _MOST_COMPARISONS = 2_000_000
@@ -35,16 +37,19 @@ def gpu_accesses(run: Run, chosen: pl.Expr) -> pl.DataFrame:
     """
     rows = pl.concat([accesses(run).filter(chosen), _value_writes(run).filter(chosen)], how="diagonal")
     rows = rows.filter(pl.col("stream").is_not_null(), pl.col("freed").is_null(), ~ACCESS.is_lookalike)
-    if len(rows):
-        rows = rows.filter(~pl.col("tick").is_in(_inside_mpi(run).implode()))
+    if len(rows) and run.has(TOUCHES):
+        rows = rows.filter(~pl.col("tick").is_in(inside_mpi(run).implode()))
     awaited = finished_at(run, rows, if_assumed=True).fill_null(END_OF_RUN)
     return with_bounds(run, rows.with_columns(awaited=awaited)).sort("tick", maintain_order=True)
 
 
 @per_run
-def _inside_mpi(run: Run) -> pl.Series:
-    calls = run.recorded(CALLS)
-    return calls.join(calls.filter(domain="mpi").select(parent="id"), on="parent").select("id").collect()["id"]
+def inside_mpi(run: Run) -> pl.Series:
+    """A transfer also advances on MPI's threads, and in calls that are not recorded."""
+    calls, frames = run.recorded(CALLS), run.recorded(STACKS).filter(depth=0)
+    own = frames.filter(pl.col("place").str.contains(OWN_MODULES) | pl.col("function").str.contains(OWN_FUNCTIONS))
+    nested = calls.join(calls.filter(domain="mpi").select(parent="id"), on="parent", how="semi")
+    return pl.concat([nested, calls.join(own, on=["process", "stack"], how="semi")]).select("id").collect()["id"]
 
 
 @per_run

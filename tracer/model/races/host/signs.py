@@ -22,7 +22,7 @@ def unwatched_work(run: Run) -> pl.DataFrame:
     rows = gpu_accesses(run, IS_HOST_VISIBLE)
     if rows.is_empty():
         return rows
-    calls = operations(run).select("end_id", "dst", "src", tick="id")
+    calls = operations(run).select("end_id", "thread", "dst", "src", tick="id")
     rows = rows.join(calls, on="tick", maintain_order="left")
     is_registered = pl.struct(BUFFER).is_in(_registered(run).to_struct().implode())
     is_watched = pl.col("process").is_in(watched_processes(run))
@@ -41,15 +41,15 @@ def _of_whole_logs(run: Run) -> pl.DataFrame:
 
 
 def results_never_awaited(run: Run) -> pl.DataFrame:
-    """The last write to each buffer, if the first wait for it is a call that tears down, which is `teardown`.
+    """The last write to each buffer, if the first wait for it is its own thread's call that tears down, `teardown`.
 
     A program that has the GPU write a flag may have polled it.
     """
     writes = _of_whole_logs(run).filter(ACCESS.writes)
     has_flag = (pl.col("size_bytes") * pl.col("rows") <= FLAG_BYTES).any() & (pl.col("buffer").n_unique() > 1)
     last = writes.filter(~has_flag.over("process"), pl.struct(BUFFER).is_last_distinct())
-    teardown = operations(run).filter(is_action(*_TEARDOWN)).select(awaited="end_id", teardown="id")
-    return last.join(teardown, on="awaited", maintain_order="left")
+    teardown = operations(run).filter(is_action(*_TEARDOWN)).select("thread", awaited="end_id", teardown="id")
+    return last.join(teardown, on=["thread", "awaited"], maintain_order="left")
 
 
 def round_trips(run: Run) -> pl.DataFrame:
