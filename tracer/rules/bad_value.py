@@ -8,6 +8,7 @@ from hipscope.tracer.base.prose import sentences
 from hipscope.tracer.model.calls.lookup import Row
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.run import Run
+from hipscope.tracer.model.values.arguments import nan_arguments
 from hipscope.tracer.model.values.origins import Origin, Source, origins
 from hipscope.tracer.model.values.steps import Step
 from hipscope.tracer.model.values.table import has_values, value_steps, values
@@ -24,6 +25,7 @@ _HARMLESS = {Source.FILLED: "a fill with NaN", Source.UNWRITTEN: "memory that no
 _FIXES = {
     Source.COMPUTED: "Look in it for 0/0, inf/inf, inf - inf, 0 * inf, and the root or logarithm of a negative number.",
     Source.UPLOADED: "Check the data on the host, before it is copied.",
+    Source.GIVEN: "Unless it is meant, check how the host computes that argument.",
     Source.UNTYPED: "Start with that step. Kernels built with -g have types for the pointers in their structs.",
     Source.UNSEEN: "Check what the host, another process or a kernel with loaded pointers writes there.",
 }
@@ -35,7 +37,7 @@ def _check(run: Run) -> Results:
         return
     found = origins(run, "nans")
     reported = [one for one in found if one.source not in _HARMLESS and _matters(one)]
-    yield from (_of_nan(run, origin, count) for origin, count in _causes(reported))
+    yield from (_of_nan(run, origin, count) for origin, count in _causes(run, reported))
     yield from _of_infinities(run, reported)
     yield from lacks_of_values(run)
     if spread := next((one for one in found if one.source in _HARMLESS and one.spread), None):
@@ -57,10 +59,12 @@ def _seen(origin: Origin) -> Row:
 
 def _matters(origin: Origin) -> bool:
     """A whole buffer may hold anything in the bytes that a kernel does not use."""
-    return origin.source is Source.COMPUTED or bool(origin.spread) or _seen(origin)["is_sure"]
+    return origin.source in (Source.COMPUTED, Source.GIVEN) or bool(origin.spread) or _seen(origin)["is_sure"]
 
 
-def _severity(origin: Origin) -> Severity:
+def _severity(run: Run, origin: Origin) -> Severity:
+    if origin.source is Source.GIVEN and origin.step and nan_arguments(run)[origin.step.event].is_constant:
+        return Severity.NOTE
     if origin.download:
         return Severity.ERROR if origin.source is Source.COMPUTED else Severity.WARNING
     is_at_large = not origin.is_absorbed and (origin.spread or origin.source is Source.COMPUTED)
@@ -72,18 +76,18 @@ def _key(origin: Origin) -> str:
     return f"{naming.kernel(name)} {origin.source.name.lower()}"
 
 
-def _causes(found: Iterable[Origin]) -> Iterator[tuple[Origin, int]]:
+def _causes(run: Run, found: Iterable[Origin]) -> Iterator[tuple[Origin, int]]:
     """The gravest of each, and how many it stands for."""
     by_process: defaultdict[int, defaultdict[str, list[Origin]]] = defaultdict(lambda: defaultdict(list))
     for origin in found:
         by_process[_seen(origin)["process"]][_key(origin)].append(origin)
     for groups in by_process.values():
-        gravest = [(max(own, key=lambda one: _severity(one).weight), len(own)) for own in groups.values()]
-        yield from sorted(gravest, key=lambda pair: -_severity(pair[0]).weight)[:_MOST_IN_PROCESS]
+        gravest = [(max(own, key=lambda one: _severity(run, one).weight), len(own)) for own in groups.values()]
+        yield from sorted(gravest, key=lambda pair: -_severity(run, pair[0]).weight)[:_MOST_IN_PROCESS]
 
 
 def _of_nan(run: Run, origin: Origin, count: int) -> Finding:
-    seen, step, severity = _seen(origin), origin.step, _severity(origin)
+    seen, step, severity = _seen(origin), origin.step, _severity(run, origin)
     overflow = _overflow(run, origin)
     title, said = _told(run, origin)
     is_proven = origin.source is Source.COMPUTED and step and step.has_known_inputs and seen["is_sure"]
@@ -136,6 +140,9 @@ def _told(run: Run, origin: Origin) -> tuple[str, str]:
         call = failing.call_named(run, step.call)
         return f"{step.name} uploads NaN into {buffer}", f"{call} wrote those bytes last, and {found}."
     name = naming.kernel_in(run, step.name)
+    if origin.source is Source.GIVEN:
+        title = f"{name} is given NaN as argument {nan_arguments(run)[step.event].position}"
+        return title, f"{_step_named(run, step)} then wrote {nans} to {buffer}."
     if origin.source is Source.UNTYPED:
         after = f"there {'is' if seen['nans'] == 1 else 'are'} {nans}" if seen["call"] == step.call else found
         unknown = "Not all of its values are known, so it may only have passed them on."
@@ -166,7 +173,10 @@ def _inputs(step: Step) -> str:
         span = f" from {row['minimum']:.4g} to {row['maximum']:.4g}" if row["minimum"] is not None else ""
         counts = (row["zeros"], "zero", ""), (row["infinities"], "infinity", "infinities")
         among = " and ".join(naming.counted(*each) for each in counts if each[0])
-        return _operand(row) + span + (f" with {among}" if among else "")
+        known_as = row["role"] or (None if row["position"] is None else f"argument {row['position']}")
+        return (
+            f"buf {row['buffer']}" + (f" ({known_as})" if known_as else "") + span + (f" with {among}" if among else "")
+        )
 
     typed = sorted((row for row in step.inputs if row["nans"] is not None), key=lambda row: not row["infinities"])
     return f"It read {'; '.join(map(described, typed[:_MOST_INPUTS]))}." if typed else ""
@@ -252,10 +262,11 @@ were like, which kernel made any infinities among them, and through which launch
 | The NaN | Reaches the host | Stays on the GPU | Is read, and the result is a number |
 |---|---|---|---|
 | A kernel or a graph's replay made it | error | warning | note |
-| It was uploaded, or written by a step whose values are unknown | warning | warning, if it spreads | note |
+| It came from the host, or from a step whose values are unknown | warning | warning, if it spreads | note |
 
-Infinities alone, as in an attention mask, are a note. Memory that nothing wrote is no origin, nor is a fill with NaN,
-by `hipMemset` or a kernel that reads nothing. If such NaNs spread, they would hide new ones, and the check is partial.
+Infinities alone, as in an attention mask, are a note. So is the constant `NAN` as a kernel's argument. Memory that
+nothing wrote is no origin, nor is a fill with NaN, by `hipMemset` or a kernel that reads nothing. If such NaNs spread,
+they would hide new ones, and the check is partial.
 """,
     needs=Shows.CALLS,
     check=_check,

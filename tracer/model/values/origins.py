@@ -1,7 +1,7 @@
 """Follows NaNs, or infinities, from step to step, back to where each came from."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from itertools import islice
@@ -11,6 +11,7 @@ import polars as pl
 
 from hipscope.tracer.model.calls.lookup import Row
 from hipscope.tracer.model.run import Run, per_run
+from hipscope.tracer.model.values.arguments import nan_arguments
 from hipscope.tracer.model.values.steps import Step, steps_in_order
 from hipscope.tracer.model.values.table import values
 from hipscope.tracer.rocm.calls import Action
@@ -19,12 +20,16 @@ from hipscope.tracer.tables.values import RangeBasis
 
 Special = Literal["nans", "infinities"]
 _MOST_WRITES_SEARCHED = 512
+_UNSURE_BYTES = 2048
+"""`unchanged_bytes` can fall short by a KiB at either end of what was written."""
 _HOSTS = ("pinned", "managed")
 
 
 class Source(Enum):
     COMPUTED = auto()
     UPLOADED = auto()
+    GIVEN = auto()
+    """It was among the kernel's arguments."""
     UNTYPED = auto()
     """A step wrote it from inputs of no known type, or where no type was known or no values were taken."""
     UNSEEN = auto()
@@ -57,10 +62,11 @@ class _Write(NamedTuple):
 @per_run
 def origins(run: Run, special: Special) -> list[Origin]:
     """In the order in which they showed."""
-    follower = _Follower(special)
-    if values(run).select((pl.col(special) > 0).any()).item():
-        for step in steps_in_order(run):
-            follower.follow(step)
+    if not values(run).select((pl.col(special) > 0).any()).item():
+        return []
+    follower = _Follower(special, nan_arguments(run) if special == "nans" else ())
+    for step in steps_in_order(run):
+        follower.follow(step)
     return follower.found
 
 
@@ -78,8 +84,8 @@ def _is_unchanged(row: Row) -> bool:
 
 
 class _Follower:
-    def __init__(self, special: Special) -> None:
-        self._special = special
+    def __init__(self, special: Special, given_one: Container[int]) -> None:
+        self._special, self._given_one = special, given_one
         self._writes: defaultdict[tuple[int, int], dict[object, _Write]] = defaultdict(dict)
         self.found: list[Origin] = []
 
@@ -122,8 +128,10 @@ class _Follower:
                 self._note(row, carried)
 
     def _source(self, step: Step, bad: Row) -> Source:
-        if step.action is Action.FILL or (self._special == "nans" and not step.inputs and self._is_full(bad)):
+        if step.action is Action.FILL or self._fills(step, bad):
             return Source.FILLED
+        if step.event in self._given_one:
+            return Source.GIVEN
         return Source.UNTYPED if step.inputs and not any(row["type"] for row in step.inputs) else Source.COMPUTED
 
     def _has_own(self, row: Row, *, is_carried: bool) -> bool:
@@ -132,8 +140,15 @@ class _Follower:
         is_all_new = row["basis"] == RangeBasis.CODE and row["unchanged_bytes"] == 0
         return count > old or (count > 0 and row["is_sure"] and (is_carried or is_all_new))
 
-    def _is_full(self, row: Row) -> bool:
-        return bool(row[self._special] * FLOAT_BYTES.get(row["type"], 0) == row["size_bytes"] * row["rows"])
+    def _fills(self, step: Step, row: Row) -> bool:
+        """A kernel that reads nothing, and writes only NaNs. One alone, inside a buffer, is no fill."""
+        if self._special != "nans" or step.inputs:
+            return False
+        nan_bytes, size_bytes = row["nans"] * FLOAT_BYTES.get(row["type"], 0), row["size_bytes"] * row["rows"]
+        if row["is_sure"]:
+            return bool(nan_bytes == size_bytes and (row["nans"] > 1 or row["buffer_offset"] == 0))
+        others_bytes = size_bytes - (row.get("unchanged_bytes") or 0) - nan_bytes
+        return bool(others_bytes < min(nan_bytes, _UNSURE_BYTES) or step.event in self._given_one)
 
     def _shown_by(self, row: Row) -> Origin:
         address = row["first_nan"] if self._special == "nans" else None
@@ -143,8 +158,8 @@ class _Follower:
         if origin is None:
             origin = Origin(Source.UNSEEN if write or row["buffer_kind"] in _HOSTS else Source.UNWRITTEN, None)
             self._note(row, origin)
-        elif not origin.seen and origin.source is Source.UNTYPED and origin.step and not origin.step.inputs:
-            origin.source = Source.FILLED if self._is_full(row) else Source.UNTYPED
+        elif not origin.seen and origin.source is Source.UNTYPED and origin.step:
+            origin.source = Source.FILLED if self._fills(origin.step, row) else Source.UNTYPED
         return self._seen(origin, row)
 
     def _seen(self, origin: Origin, row: Row) -> Origin:

@@ -41,7 +41,7 @@ def _finding(run: Run, rule: str, short: "ShortGrid") -> Finding:
             (Severity.WARNING, Confidence.LIKELY) if is_rounded_down else (Severity.NOTE, Confidence.POSSIBLE)
         )
     steps = tuple(f"the kernel's own bounds give work to {needed:,} workgroups in {axis}" for axis, _, needed in axes)
-    unchanged, cited = unchanged_output(run, access["event"])
+    unchanged, cited = unchanged_output(run, access["event"], access["buffer"])
     return Finding(
         rule=rule,
         severity=severity,

@@ -10,7 +10,7 @@ from hipscope.tracer.model.values.table import after_steps, has_values, value_st
 from hipscope.tracer.rules.common.buffers import buffer_named
 from hipscope.tracer.rules.common.witnesses import bytes_named
 from hipscope.tracer.rules.rule import Lack
-from hipscope.tracer.tables.values import Outcome, Use
+from hipscope.tracer.tables.values import Outcome, RangeBasis, Use
 
 NO_VALUES = Lack("For NaNs, run the program under `hipscope record --values`.", status=Status.SKIPPED)
 _NOT_WHOLE = {
@@ -39,10 +39,16 @@ def cited_values(note: str, row: Row) -> Evidence:
     return Evidence(note, source=row["source"], line=row["line"])
 
 
-def unchanged_output(run: Run, event: int | None) -> tuple[str, tuple[Evidence, ...]]:
-    """A sentence on what a launch with too small a grid has left as it was, and its line. Empty without values."""
-    own = after_steps(run).filter(pl.col("unchanged_bytes") > 0, event=event) if has_values(run) and event else None
-    if own is None or (own := own.filter((pl.col("direction") == Use.BEYOND) | (pl.col("role") == "D"))).is_empty():
+def unchanged_output(run: Run, event: int | None, buffer: int | None = None) -> tuple[str, tuple[Evidence, ...]]:
+    """A sentence on what a launch with too small a grid has left as it was, and its line. Empty without values.
+
+    The output is that `buffer`, or else a GEMM's D.
+    """
+    if not (has_values(run) and event):
+        return "", ()
+    is_left_out = (pl.col("direction") == Use.BEYOND) | (pl.col("basis") == RangeBasis.BUFFER)
+    is_output = is_left_out & (pl.col("buffer") == buffer) if buffer else pl.col("role") == "D"
+    if (own := after_steps(run).filter(pl.col("unchanged_bytes") > 0, is_output, event=event)).is_empty():
         return "", ()
     row = own.row(0, named=True)
     size_bytes, unchanged_bytes = row["size_bytes"] * row["rows"], row["unchanged_bytes"]
