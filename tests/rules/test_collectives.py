@@ -1,5 +1,6 @@
 """collective-mismatch and collective-hang, on RCCL's logs and on what PyTorch prints and dumps."""
 
+from functools import partial
 from random import Random
 
 import pytest
@@ -135,6 +136,49 @@ def test_a_healthy_log_that_is_cut_anywhere_raises_no_alarm(tmp_path, seed):
 def test_a_receive_of_another_size(tmp_path):
     one_log(tmp_path, 2, lambda own: own.call(("Send", "Recv")[own.rank], 8 + own.rank, root=1 - own.rank))
     assert "Send of 8 f32 to rank 1; rank 1 called Recv of 9 f32 from rank 0" in only_finding(tmp_path).explanation
+
+
+def all_to_all(own):
+    with own.group():
+        for peer in range(own.ranks):
+            own.call("Send", 8, root=peer).call("Recv", 8, root=peer)
+
+
+@pytest.mark.parametrize(
+    ("exchanging", "words"), [((0, 2), "AllReduce against Recv"), ((1,), "Recv against AllReduce")]
+)
+def test_an_all_to_all_against_another_collective(tmp_path, exchanging, words):
+    def program(own):
+        all_to_all(own.call())
+        all_to_all(own) if own.rank in exchanging else own.call()
+        own.call(count=1)
+
+    title = only_finding(one_log(tmp_path, 3, program)).title
+    assert title == f"Rank 1 differs from the others in the collective of step 2: {words}"
+
+
+def test_transfers_that_may_pass_a_collective(tmp_path):
+    def program(own):
+        transfer = [partial(own.call, "Send", root=1), partial(own.call, "Recv", root=0)][own.rank]
+        with own.group():
+            for call in [own.call, transfer][:: 1 - 2 * own.rank]:
+                call()
+        for call in [partial(own.call, "Broadcast"), transfer][:: 1 - 2 * own.rank]:  # the root need not wait
+            call()
+        for call in [transfer, own.call][:: 1 - 2 * own.rank]:  # nor need a small send
+            call()
+
+    assert checked(one_log(tmp_path, 2, program)).findings == ()
+
+
+def test_a_pipeline_waits_for_the_rank_that_waits_for_none(tmp_path):
+    def entries(rank):
+        own = [f"recv {rank}<-{rank + 1}"] * (rank < 3) + [f"send {rank}->{rank - 1}"] * (rank > 0)
+        stuck = [entry(1, own[0], state="started")] * (rank < 2)
+        return [entry(1), *(entry(1, name) for name in own), *stuck]
+
+    write_dumps(tmp_path, list(map(entries, range(4))))
+    assert only_finding(tmp_path).title == "nccl:recv hangs at transfer 2: rank 2 never arrived"
 
 
 @pytest.mark.parametrize(("steps", "severity"), [((5, 4, 5), "warning"), ((5, 4, 6), "note")])

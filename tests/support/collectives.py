@@ -1,6 +1,7 @@
 """Writes what RCCL 2.27 and PyTorch 2.7 print, and what PyTorch's flight recorder dumps."""
 
 import pickle
+from contextlib import contextmanager
 
 F32, BF16, I8 = 7, 9, 0
 COMM_ID = "0xdb7ea5a919eaf902"
@@ -15,6 +16,7 @@ class Communicator:
 
     def __init__(self, lines, rank, ranks, *, pid=None, name=COMM_ID, address=None, host="node", logs_init=True):
         self.lines, self.rank, self.ranks, self.launches = lines, rank, ranks, 0
+        self._is_grouping = False
         pid = pid or 6000 + rank
         self.address = address or 0x7FC5D147B010 + (rank << 24) + int(name, 16) % 251 * 0x1000
         self._prefix = f"{host}:{pid}:{pid} [{rank % 8}] NCCL INFO "
@@ -29,8 +31,14 @@ class Communicator:
                 f"count {count} datatype {datatype} op {op} root {root} comm {self.address:#x} [nranks={self.ranks}] "
                 f"stream 0x55ac45295d20 task 0 globalrank {self.rank}"
             )
-            self.launches += 1
+            self.launches += not self._is_grouping
         return self
+
+    @contextmanager
+    def group(self):
+        self._is_grouping = True
+        yield
+        self._is_grouping, self.launches = False, self.launches + 1
 
     def destroy(self):
         self._say(f"{self._own} busId 15000 - Destroy COMPLETE")

@@ -27,7 +27,7 @@ class RankGrid:
         difference = first_difference(communicator)
         self.aspect = difference.aspect if difference else ""
         """What differs where they part. Empty if some wait there."""
-        self.parting_calls = difference.calls if difference else stall.waiting if stall else []
+        self.parting_calls = [difference.leading, *difference.calls] if difference else stall.waiting if stall else []
         self.absent = set(stall.absent if stall and not difference else ())
         self.odd = self._odd_ranks()
 

@@ -24,6 +24,8 @@ class Operation(StrEnum):
 
 REDUCING = (Operation.ALL_REDUCE, Operation.REDUCE_SCATTER, Operation.REDUCE)
 ROOTED = (Operation.BROADCAST, Operation.REDUCE, Operation.GATHER, Operation.SCATTER)
+MEETING = (Operation.ALL_REDUCE, Operation.REDUCE_SCATTER, Operation.ALL_GATHER, Operation.ALL_TO_ALL)
+"""No rank completes them before all have come."""
 TRANSFERS = (Operation.SEND, Operation.RECEIVE)
 """They concern two ranks, and the others all of a communicator's."""
 

@@ -85,7 +85,7 @@ def _hang(stall: Stall, sign: Sign) -> Finding:
         severity=severity,
         confidence=Confidence.LIKELY if confidence is Confidence.PROVEN and not communicator.name else confidence,
         title=f"{call['name']} {verb} at {spell_step(call)}",
-        explanation=f"In {communicator.title}, {stall.spell_waiting()} waited in {spell_call(call)}.",
+        explanation=f"In {communicator.title}, {stall.spell_waiting()} waited in {spell_call(communicator, call)}.",
         fix=RERUN,
         evidence=(evidence_of(communicator, call, f"{communicator.spell([call['rank']])} waits here"),),
         subject=f"{call['name']} in {communicator.title}",

@@ -8,6 +8,7 @@ from hipscope.tracer.base.prose import capitalised, sentences
 from hipscope.tracer.model.ranks.accounts import Account, accounts
 from hipscope.tracer.model.ranks.communicators import Call, communicators
 from hipscope.tracer.model.ranks.differences import Difference, first_difference
+from hipscope.tracer.rocm.collectives import TRANSFERS
 from hipscope.tracer.rules.common.collectives import evidence_of, lacks, processes_of, spell_call, spell_step
 from hipscope.tracer.rules.rule import AcrossRanks, Results, Rule
 from hipscope.tracer.tables.shows import Shows
@@ -35,17 +36,20 @@ def _finding(difference: Difference) -> Finding:
     has_majority = len(camps[0]) > len(camps[1])
     odd_ranks = [call["rank"] for camp in camps[has_majority:] for call in camp]
     told = [(communicator.spell(call["rank"] for call in camp), camp[0]) for camp in camps[:_MOST_CAMPS]]
-    said = "; ".join(f"{ranks} called {spell_call(call)}" for ranks, call in told)
+    said = "; ".join(f"{ranks} called {spell_call(communicator, call)}" for ranks, call in told)
+    step = spell_step(difference.leading)
+    is_crossing = aspect == "operation" and any(call["operation"] in TRANSFERS for call in difference.calls)
     noun = _NOUNS.get(aspect, aspect)
     who = f"{capitalised(communicator.spell(odd_ranks))} {'differ' if odd_ranks[1:] else 'differs'} from the others"
     return Finding(
         rule=RULE.id,
         severity=Severity.ERROR,
         confidence=Confidence.PROVEN if communicator.name else Confidence.LIKELY,
-        title=f"{who if has_majority else 'The ranks differ'} in the {noun} of {spell_step(odd)}: "
+        title=f"{who if has_majority else 'The ranks differ'} in the {noun} of {step}: "
         f"{_value(odd, aspect)} against {_value(usual, aspect)}",
         explanation=sentences(
-            f"At {spell_step(odd)} of {communicator.title}, {said}.",
+            f"At {step} of {communicator.title}, {said}.",
+            "RCCL logs an all-to-all as sends and receives." if is_crossing else None,
             "Nothing compares them, so the job hangs there or goes on with wrong data.",
             None if communicator.name else "The input does not name the communicator. This assumes that it is one.",
         ),
@@ -78,7 +82,8 @@ RULE = Rule(
 Every rank of a communicator must call the same collectives in the same order, and each send needs a receive of its
 size. RCCL checks none of that: the job hangs, or goes on with wrong data. This rule lines up the ranks' calls, and
 reports each communicator's first step at which they differ in the operation, the count, the type, the reduction or the
-root. It names the odd ranks, and the call sites where the input has them.
+root. It names the odd ranks, and the call sites where the input has them. RCCL's log shows an all-to-all as sends and
+receives, so there a receive also differs from a collective that its sender makes first.
 
 It needs the calls of at least two ranks, from [any of these](../many-ranks.md#collectives): a recording, RCCL's log,
 PyTorch's flight recorder, or the lines of its watchdog.

@@ -18,7 +18,7 @@ from hipscope.tracer.tables.events import DISPATCHES
 _MEMBER = (*HANDLE, "joined", "communicator", "rank", "witness")
 _CALL = (
     *("step", "unlogged", "operation", "name", "count", "datatype", "size_bytes", "reduction", "root", "state"),
-    *("site", "call", "line"),
+    *("site", "call", "line", "launches"),
 )
 _NO_CALLS = pl.DataFrame(schema={name: COLLECTIVES.schema[name] for name in _CALL})
 

@@ -13,7 +13,7 @@ import polars as pl
 from hipscope.tracer.base.prose import numbered
 from hipscope.tracer.base.ranks import is_one_to_one
 from hipscope.tracer.model.ranks.accounts import Account, Member
-from hipscope.tracer.rocm.collectives import DEFAULT_GROUP
+from hipscope.tracer.rocm.collectives import DEFAULT_GROUP, TRANSFERS
 from hipscope.tracer.tables.collectives import Witness
 
 Call = dict[str, Any]
@@ -89,6 +89,10 @@ class Communicator:
         )
         owners = seats.select(pl.col("seat", "rank").repeat_by("calls").explode())
         return pl.concat(seat.member.calls for seat in self.seats).hstack(owners)
+
+    @cached_property
+    def has_transfers(self) -> bool:
+        return self.calls["operation"].is_in(TRANSFERS).any()
 
     def reached(self, rank: int) -> int | None:
         return self._reached.get(rank)

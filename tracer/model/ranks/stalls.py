@@ -7,11 +7,12 @@ from enum import IntEnum, auto
 import polars as pl
 
 from hipscope.tracer.base.prose import numbered
+from hipscope.tracer.model.objects.collectives import IS_TRANSFER
 from hipscope.tracer.model.ranks.accounts import Account
 from hipscope.tracer.model.ranks.communicators import Call, Communicator, Seat
 from hipscope.tracer.model.ranks.differences import PAIR, steps, transfers
-from hipscope.tracer.rocm.collectives import Operation
-from hipscope.tracer.tables.collectives import State
+from hipscope.tracer.rocm.collectives import TRANSFERS
+from hipscope.tracer.tables.collectives import State, Witness
 
 _MOST_PLACES = 4
 
@@ -61,6 +62,7 @@ class Stall:
 def stalls(found: list[Communicator], accounts: Mapping[int, Account]) -> list[Stall]:
     """The likeliest cause first: one whose absent ranks do not themselves wait elsewhere."""
     of_pytorch = [stall for one in found if one.is_pytorchs and (stall := _unfinished(one))]
+    of_pytorch += (stall for one in found if one.is_pytorchs for stall in _unanswered(one))
     stuck = {rank for stall in of_pytorch for rank in stall.in_job(stall.waiting_ranks)}
     of_rccl = [one for one in found if not one.is_pytorchs and not one.is_ambiguous]
     # Behind a call that hangs, the ranks go on asking for a while, and each gets as far as it happens to.
@@ -96,7 +98,9 @@ def stalls(found: list[Communicator], accounts: Mapping[int, Account]) -> list[S
 def _unfinished(group: Communicator) -> Stall | None:
     timed_out = group.calls.filter(state=State.TIMED_OUT).sort("step", nulls_last=True, maintain_order=True)
     is_open = (pl.col("state") != State.COMPLETED).all().over("step")
-    first = timed_out if len(timed_out) else steps(group).filter(is_open).sort("step").head(1).collect()
+    first = (
+        timed_out if len(timed_out) else steps(group).filter(is_open).sort("step").head(1).collect(engine="in-memory")
+    )
     if first.is_empty() or (group.is_ambiguous and timed_out.is_empty()) or group.size == 1:
         return None
     if len(timed_out) and not group.is_ambiguous:
@@ -117,10 +121,30 @@ def _at(group: Communicator, sign: Sign, first: pl.DataFrame) -> Stall:
         alike = [pl.col(name).eq_missing(first[name][0]) for name in ("name", "count")]
         waiting = first.filter(alike).unique("rank", keep="first").sort("rank")
         return Stall(group, sign, waiting.to_dicts(), [], sorted(set(ranks) - set(first["rank"])))
-    at_step = steps(group).filter(pl.col("state") != State.COMPLETED, step=step).sort("rank").collect()
+    at_step = (
+        steps(group).filter(pl.col("state") != State.COMPLETED, step=step).sort("rank").collect(engine="in-memory")
+    )
     behind = sorted(rank for rank in ranks if (group.reached(rank) or 0) < step)
     absent = [rank for rank in behind if _says_how_far(group, rank)]
     return Stall(group, sign, at_step.to_dicts() or first.head(1).to_dicts(), absent, sorted({*behind} - {*absent}))
+
+
+def _unanswered(group: Communicator) -> Iterator[Stall]:
+    """Each rank's first send or receive that its dump has pending, and to which the other rank's has no answer."""
+    moves = group.calls.filter(IS_TRANSFER, pl.col("root").is_not_null())
+    if group.is_ambiguous or (pending := moves.filter(state=State.PENDING)).is_empty():
+        return
+    answers = moves.with_columns(
+        rank="root", root="rank", operation=pl.col("operation").replace(TRANSFERS, TRANSFERS[::-1])
+    )
+    ends = ["rank", "root", "operation"]
+    alone = pending.join(answers, on=[*ends, "step"], how="anti", maintain_order="left").join(
+        answers.filter(state=State.PENDING), on=ends, how="anti", maintain_order="left"
+    )
+    dumped = {seat.member.rank for seat in group.seats if seat.member.witness is Witness.DUMP}
+    for call in alone.unique("rank", keep="first", maintain_order=True).to_dicts():
+        absent, silent = ([call["root"]], []) if call["root"] in dumped else ([], [call["root"]])
+        yield Stall(group, Sign.DUMPS, [call], absent, silent)
 
 
 def _says_how_far(communicator: Communicator, rank: int) -> bool:
@@ -132,23 +156,30 @@ def _lag(communicator: Communicator, accounts: Mapping[int, Account]) -> Iterato
     least = min((step for rank, step in reached.items() if _says_how_far(communicator, rank)), default=None)
     if least is None or least == max(reached.values()):
         return
-    at_last = steps(communicator).filter(step=least).collect()
+    at_last = steps(communicator).filter(step=least).collect(engine="in-memory")
     if at_last["unlogged"].n_unique() > 1:
         return
     behind = sorted([*(rank for rank, step in reached.items() if step <= least), *communicator.missing])
     absent = [rank for rank in behind if _says_how_far(communicator, rank)]
-    waiting = steps(communicator).filter(step=least + 1).sort("rank").collect().to_dicts()
+    waiting = steps(communicator).filter(step=least + 1).sort("rank").collect(engine="in-memory").to_dicts()
     if waiting and (sign := _sign(communicator, accounts, waiting, absent)):
         yield Stall(communicator, sign, waiting, absent, sorted({*behind} - {*absent}))
 
 
 def _unmatched(communicator: Communicator, accounts: Mapping[int, Account]) -> Iterator[Stall]:
-    """A send without its receive, or the reverse."""
+    """Each rank's first send without its receive, or the reverse."""
+    if not communicator.has_transfers:
+        return
     whole = [rank for rank in communicator.by_rank if _says_how_far(communicator, rank)]
     lacking = communicator.calls.filter(pl.col("unlogged") != 0)["rank"]
     known = pl.all_horizontal(pl.col(PAIR).is_in(sorted(set(whole) - set(lacking))))
     alone = transfers(communicator).filter(known).filter(pl.len().over(*PAIR, "step") == 1)
-    for call in alone.sort("step", "rank").head(1).collect().to_dicts():
+    for call in (
+        alone.sort("step", "rank")
+        .unique("rank", keep="first", maintain_order=True)
+        .collect(engine="in-memory")
+        .to_dicts()
+    ):
         if sign := _sign(communicator, accounts, [call], [call["root"]]):
             yield Stall(communicator, sign, [call], [call["root"]])
 
@@ -182,7 +213,7 @@ def _stands_alone(lags: list[Stall], waiting: set[int]) -> bool:
     if any(other.in_job(other.absent) - waiting - lag.in_job(lag.absent) for other in lags):
         return False
     ends = {lag.communicator.reached(rank) for rank in lag.waiting_ranks}
-    is_transfer = lag.waiting[0]["operation"] in (Operation.SEND, Operation.RECEIVE)
+    is_transfer = lag.waiting[0]["operation"] in TRANSFERS
     return len(ends) == 1 and len(lag.absent) <= len(lag.waiting) and not is_transfer
 
 

@@ -33,7 +33,7 @@ from hipscope.tracer.tables.schema import Table
 LARGEST_DUMP_BYTES = 64 << 20
 _PICKLE = rb"\x80[\x02-\x05]"
 _JSON = r'\s*\{\s*"(?:version|comm_lib_version|nccl_version|entries|pg_config|pg_status|nccl_comm_state)"\s*:'
-_RANK_IN_NAME = re.compile(r"(?<!\d)(\d{1,6})(?:\.(?:json|pkl|pickle|gz|zst|xz|bz2))*$")
+_RANK_IN_NAME = re.compile(r"(?<!\d)(\d{1,6})(?:\.(?:json|pkl|pickle|gz|zst|xz|bz2))*$", re.I)
 _PEERS = re.compile(r" (\d{1,9})(?:->|<-)(\d{1,9})$")
 _MOST_FRAMES = 64
 _MOST_TENSORS, _MOST_AXES = 64, 16

@@ -90,7 +90,7 @@ class Absentees:
     def _own_timeout(self, rank: int) -> str | None:
         for call in self._communicator.calls.filter(rank=rank, state=State.TIMED_OUT).head(1).to_dicts():
             stuck = ", so its GPU may be stuck there" if call["step"] and rank in self._stall.absent else ""
-            return f"It timed out at {spell_step(call)}, in {spell_call(call)}{stuck}."
+            return f"It timed out at {spell_step(call)}, in {spell_call(self._communicator, call)}{stuck}."
         return None
 
     def _other_wait(self, rank: int) -> str | None:
@@ -99,10 +99,9 @@ class Absentees:
         for other in alike if in_job is not None else ():
             for call in other.waiting:
                 if other.communicator.job_rank(call["rank"]) == in_job:
-                    return (
-                        f"It waited in {other.communicator.title}, in {spell_call(call)}, so the ranks may use their "
-                        "communicators in different orders."
-                    )
+                    where = f"{other.communicator.title}, in {spell_call(other.communicator, call)}"
+                    order = ", so the ranks may use their communicators in different orders"
+                    return f"It waited in {where}{'' if other.communicator is self._communicator else order}."
         return None
 
     def _processes(self, rank: int) -> list[int]:

@@ -52,20 +52,28 @@ def _has_only_timeouts(communicator: Communicator) -> bool:
 def _is_out_of_step(communicator: Communicator) -> bool:
     if not (communicator.calls["unlogged"] != 0).any():
         return False
-    return len(steps(communicator).filter(pl.col("unlogged").n_unique().over("step") > 1).head(1).collect()) > 0
+    return (
+        len(
+            steps(communicator)
+            .filter(pl.col("unlogged").n_unique().over("step") > 1)
+            .head(1)
+            .collect(engine="in-memory")
+        )
+        > 0
+    )
 
 
-def spell_call(call: Call) -> str:
+def spell_call(communicator: Communicator, call: Call) -> str:
     """As in `ncclReduce (sum) of 2,048 f32 with root 1`."""
     count, datatype = call["count"], call["datatype"]
-    peer = {Operation.SEND: "to rank", Operation.RECEIVE: "from rank"}.get(call["operation"], "with root")
+    way, root = {Operation.SEND: "to", Operation.RECEIVE: "from"}.get(call["operation"]), call["root"]
     parts = (
         call["name"],
         call["reduction"] and f"({call['reduction']})",
         f"of {count:,} {datatype or 'element' + 's' * (count != 1)}"
         if count is not None
         else datatype and f"of {datatype}",
-        None if call["root"] is None else f"{peer} {call['root']}",
+        None if root is None else f"{way} {communicator.spell([root])}" if way else f"with root {root}",
         call["site"] and f"at {call['site']}",
     )
     return sentences(*parts)
@@ -79,7 +87,7 @@ def spell_step(call: Call) -> str:
 def evidence_of(communicator: Communicator, call: Call, note: str) -> Evidence:
     """The line itself has stayed where the file was read."""
     member = communicator.seats[call["seat"]].member
-    return Evidence(note, call["call"], member.source, call["line"], member.file, spell_call(call))
+    return Evidence(note, call["call"], member.source, call["line"], member.file, spell_call(communicator, call))
 
 
 def processes_of(communicator: Communicator, ranks: list[int]) -> tuple[int, ...]:
