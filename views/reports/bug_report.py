@@ -24,7 +24,7 @@ def bug_report(run: Run, report: Report, made: Reproducer) -> str:
         "## To reproduce it",
         f"`{SOURCE}` has only the steps that this needs. Run these commands in its folder. The program needs no "
         f"hipscope, but may print nothing by itself. Recorded, it gives `{made.finding.rule}` again.",
-        fenced([made.build, "./repro", made.record], "sh"),
+        fenced([made.build, made.run, made.record], "sh"),
         as_text(made.caveat),
     ]
     if made.fix:

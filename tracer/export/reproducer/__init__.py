@@ -33,8 +33,9 @@ class Reproducer:
     compilers: list[str]
     """Those that made the code objects."""
     build: str
+    run: str
     record: str
-    """The commands that build it, and that give its finding."""
+    """The commands that build it, run it, and give its finding."""
     caveat: str
     """How it differs from the original, where that may matter."""
     fix: str | None
@@ -68,12 +69,13 @@ def _reproducer(run: Run, finding: Finding) -> Reproducer:
         raise Irreproducible(f"A log or a profiler's file has no kernel code. {RECORD_AGAIN}")
     program = Program(run, finding.processes[0], are_blocks_apart=finding.rule not in RACES)
     fix = RECIPES[finding.rule](program, finding)
-    build = " ".join([f"hipcc {SOURCE} -o repro", *(f"-l{name}" for name in program.handles.libraries)])
+    build = " ".join([f"hipcc {SOURCE} -o repro", *(f"-l{name}" for name in program.libraries)])
+    command = "mpirun -n 1 ./repro" if "mpi" in program.libraries else "./repro"
     heading = [
         f"Build: {build}",
         f"{naming.label(finding)} {finding.title}",
-        f"Run ./repro in this folder. Its buffers hold made-up data. {README} has the report.",
-        f"./repro {FIX_OPTION} applies the fix. {fix}" if fix else "",
+        f"Run {command} in this folder. Its buffers hold made-up data. {README} has the report.",
+        f"{FIX_OPTION} applies the fix. {fix}" if fix else "",
     ]
     lines = [*(line for text in heading for line in cpp.comment(text)), *program.source(has_fix=bool(fix))]
     return Reproducer(
@@ -82,7 +84,8 @@ def _reproducer(run: Run, finding: Finding) -> Reproducer:
         code_objects=program.kernels.files(),
         compilers=program.kernels.compilers(),
         build=build,
-        record=" ".join(filter(None, ["hipscope record", program.record_option, "-- ./repro"])),
+        run=command,
+        record=" ".join(filter(None, ["hipscope record", program.record_option, "--", command])),
         caveat=program.caveat,
         fix=fix,
     )

@@ -17,11 +17,18 @@ from hipscope.tracer.model.calls.lookup import Row
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.code.kernel import MOST_ARGUMENT_BYTES, Argument
+from hipscope.tracer.rocm.kernels import Origin, classify
 from hipscope.tracer.rocm.signatures import parameters
 from hipscope.tracer.tables.events import KERNEL_ARGS
 
 _LOWEST_POINTER = 1 << 32
 _FLOATS = {("float", 4): ("<f4", "f"), ("double", 8): ("<f8", "")}
+
+
+def _scalars_type(kernel: str, argument: Argument) -> str:
+    """Tensile's kernels have no signature. The bytes are the same however they are spelled."""
+    is_scalar = classify(kernel).origin is Origin.TENSILE and argument.name.lower().endswith(("alpha", "beta"))
+    return "float" if is_scalar and not argument.is_pointer else ""
 
 
 class Arguments:
@@ -45,7 +52,8 @@ class Arguments:
             types = [""] * len(declared)
         spelled = []
         for argument, type in zip(declared, types, strict=True):
-            value = self._value(block[argument.offset : argument.end].ljust(argument.size_bytes, b"\0"), argument, type)
+            data = block[argument.offset : argument.end].ljust(argument.size_bytes, b"\0")
+            value = self._value(data, argument, type or _scalars_type(self._launch["kernel"], argument))
             spelled.append(cpp.labelled(names.get(argument.offset), cpp.switched(value, fixed.get(argument.offset))))
         for address in sorted(self._used - self._placed):
             raise Irreproducible(f"{kernel} uses {naming.address(address)}, and no allocation is seen to hold that.")

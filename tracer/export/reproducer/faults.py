@@ -11,6 +11,7 @@ import polars as pl
 
 from hipscope.tracer.base.findings import Finding, GridPicture, MemoryPicture
 from hipscope.tracer.export.reproducer import cpp
+from hipscope.tracer.export.reproducer.host import host_race
 from hipscope.tracer.export.reproducer.kernels import NO_REPAIR, Repair
 from hipscope.tracer.export.reproducer.program import Program, Work, fault_of
 from hipscope.tracer.export.reproducer.races import RACES, race
@@ -181,6 +182,7 @@ def _refused_call(program: Program, finding: Finding) -> None:
 
 RECIPES: dict[str, Callable[[Program, Finding], str | None]] = {
     **dict.fromkeys(RACES, race),
+    "host-race": host_race,
     "grid-mismatch": _grid,
     "out-of-bounds": _out_of_bounds,
     "workspace-overrun": _workspace_overrun,

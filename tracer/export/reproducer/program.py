@@ -93,6 +93,11 @@ class Program:
         self._steps: list[Line] = []
         self._graph_count = 0
 
+    @property
+    def libraries(self) -> list[str]:
+        """In the order that they are linked."""
+        return self.handles.libraries + ["mpi"] * ("mpi.h" in self.headers)
+
     def work(self, event: int, buffer: int | None = None) -> Work:
         """Of the launch of a graph, the node that uses `buffer`, and writes it if one does."""
         row = find_event(self.run, event)
@@ -207,7 +212,8 @@ class Program:
         main = ["int main(int argc, char** argv) {", cpp.INDENT + switch] if has_fix else ["int main() {"]
         main += (piece for line in cpp.indented(body) for piece in cpp.folded(line))
         headers = sorted(self.headers | {f"{name}/{name}.h" for name in self.handles.libraries}, key=_header_order)
-        return [*(f"#include <{name}>" for name in headers), *helpers_for(body), "", *main, "}"]
+        c_only = ["#define OMPI_SKIP_MPICXX", "#define MPICH_SKIP_MPICXX"] if "mpi" in self.libraries else []
+        return [*c_only, *(f"#include <{name}>" for name in headers), *helpers_for(body), "", *main, "}"]
 
     def _set_up(self) -> Iterator[Line]:
         if not self.run.recorded(CALLS).filter(process=self.process, name=_ENABLE_PEER).collect().is_empty():
