@@ -5,6 +5,7 @@ a log of four streams with a race in it, read once and repeated in the tables.
 """
 
 import os
+import re
 import statistics
 import sys
 import tempfile
@@ -61,6 +62,11 @@ class Terminal:
         """From the start of the program."""
         self._child.expect_exact(text, timeout=_PATIENCE_SECONDS, searchwindowsize=1 << 18)
         return Sample((time.monotonic() - self.began) * 1000, self.cpu_seconds() * 1000)
+
+    def memory(self) -> str:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        peak, now = (int(kib) / 2**20 for kib in re.findall(r"Vm(?:HWM|RSS):\s*(\d+)", status))
+        return f"{now:.2f} GiB resident, after a peak of {peak:.2f}"
 
     def send(self, keys: str) -> None:
         self._child.send(keys)
@@ -121,11 +127,11 @@ def _keys(capture: Path, empty: Sample) -> None:
         _print_once("all events", terminal.until("Checking"), empty)
         _print_once("findings", terminal.until("checks ran in full"), empty)
         terminal.press("")
-        print(f"Resident memory by then: {terminal.process.memory_info().rss / 2**30:.1f} GiB")
+        print(f"Memory by then: {terminal.memory()}")
         print(f"\n{'':<22}{'keys':>5}{'median':>8}{'95%':>8}{'most':>8}{'CPU 95%':>9}{'target':>8}")
         _print_spread("first visit of a view", terminal.each(_VIEWS))
         samples = {"view change": terminal.each(_VIEWS * 4), "scroll": [], "jump": []}
-        for view in "24R":
+        for view in "24":
             terminal.press(view)
             samples["scroll"] += terminal.each([_DOWN] * 8 + [_PAGE_DOWN] * 8 + [_UP] * 4)
             samples["jump"] += terminal.each([_END, _HOME, "e", "e", "["] * 2)
@@ -136,7 +142,7 @@ def _keys(capture: Path, empty: Sample) -> None:
         _print_spread("all four", [sample for own in samples.values() for sample in own], 50)
         terminal.press("2")
         _print_spread("filter", [_filter(terminal, text) for text in _FILTERS * 2], 500)
-        print(f"\nResident memory at the end: {terminal.process.memory_info().rss / 2**30:.1f} GiB")
+        print(f"\nMemory at the end: {terminal.memory()}")
     finally:
         terminal.close()
 

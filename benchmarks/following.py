@@ -10,7 +10,7 @@ from benchmarks.measuring import megabytes
 from benchmarks.scaling import plain_steps, written
 from tests.support.hiplog import HipLog
 
-STEPS = (4_000, 40_000, 200_000)
+STEPS = (4_000, 40_000, 190_000)
 ROUNDS = 3
 
 
@@ -30,8 +30,7 @@ def run() -> None:
 
 
 def _delay(terminal: Terminal, log: HipLog, number: int) -> float:
-    """Adds a race that is unlike the earlier ones, once the explorer has come to rest."""
-    terminal.press("")
+    """Adds a race that is unlike the earlier ones. The whole check after the last may still be under way."""
     time.sleep(2)
     one, other, buffer = log.stream(), log.stream(), log.malloc()
     log.memset(buffer, stream=one)

@@ -23,10 +23,11 @@ def run() -> None:
 def _ring(folder: Path) -> None:
     logs = {one.__name__: written(folder / one.__name__, one, RING_STEPS).path for one in (plain_steps, many_streams)}
     costs = in_turns({name: [HIPSCOPE, "check", log] for name, log in logs.items()}, ROUNDS)
-    print(f"{'check':<24}{'MB':>6}{'seconds':>9}{'× plain':>9}   median of {ROUNDS}")
+    print(f"{'check':<24}{'MB':>6}{'seconds':>9}{'× plain':>9}{'in CPU':>8}   median of {ROUNDS}")
     for name, cost in costs.items():
         print(f"{name:<24}{megabytes(logs[name]):>6.0f}{cost.seconds:>9.2f}", end="")
-        print(f"{cost.seconds / costs['plain_steps'].seconds:>9.2f}", flush=True)
+        plain = costs["plain_steps"]
+        print(f"{cost.seconds / plain.seconds:>9.2f}{cost.cpu_seconds / plain.cpu_seconds:>8.2f}", flush=True)
 
 
 def _a_stream_each(log: HipLog) -> Step:

@@ -10,6 +10,7 @@ StrPath = str | os.PathLike[str]
 
 # Python's default lets a busy worker keep the interpreter for 5 ms each time that drawing gives it up.
 _SWITCH_SECONDS = 0.0005
+_OBJECTS_PER_COLLECTION = 20_000  # the models make millions of rows, and no cycles
 
 
 def has_terminal() -> bool:
@@ -49,7 +50,8 @@ def explore(
             follow, finished = True, pipes.drained
         loader = Loader(pipes.paths, follow=follow, finished=finished, names=paths, binaries=binaries)
         app = Explorer(loader, compare=compare)
-        switch_seconds = sys.getswitchinterval()
+        switch_seconds, thresholds = sys.getswitchinterval(), gc.get_threshold()
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
         sys.setswitchinterval(_SWITCH_SECONDS)
         gc.freeze()  # or each full collection walks all that the libraries imported, and a frame is late
         try:
@@ -57,5 +59,6 @@ def explore(
         finally:
             loader.stop()
             sys.setswitchinterval(switch_seconds)
+            gc.set_threshold(*thresholds)
         if failure := failure or pipes.failure:
             raise pipes.without_scratch(failure)

@@ -22,6 +22,13 @@ from hipscope.tracer.tables.objects import ALLOCATIONS
 
 _KEPT = {name: dtype for name, dtype in ALLOCATIONS.schema.items() if name not in ("stream", "dtype", "shape")}
 _KEPT |= {"stream_address": pl.Int64(), "tensor": pl.String()}
+_RESOLVED = {
+    "buffer": pl.Int64,
+    "buffer_offset": pl.Int64,
+    "buffer_kind": pl.String,
+    "segment": pl.Int64,
+    "freed": pl.Int64,
+}
 
 
 @dataclass(eq=False, slots=True)
@@ -199,6 +206,8 @@ def resolve(
     the call that had released the buffer by then, if one had. All are null for a pointer into no known buffer. With
     `blocks` it is the innermost buffer, as the program sees it, and without, the one that HIP knows.
     """
+    if not pointers[address].count():
+        return pl.DataFrame(schema=_RESOLVED).clear(len(pointers))
     buffers = (allocations(run) if blocks else hip_buffers(run)).sort("since", maintain_order=True)
     buffers = buffers.with_columns(end=pl.col("address") + pl.col("size_bytes").fill_null(1).clip(1))
     asked = pointers.select("process", pl.col(address).cast(pl.Int64).alias("address"), at=pl.col(at).cast(pl.Int64))
