@@ -11,6 +11,7 @@ NAMES = (
     "streams",
     "diff",
     "agent",
+    "hooks",
     "values",
     "code",
     "accuracy",

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Callable
-from pathlib import PurePath, PurePosixPath
+from pathlib import PurePath
 from typing import Any
 
 import polars as pl
@@ -84,11 +84,6 @@ def _stream(row: Row) -> str:
 
 def _file_name(file: str) -> str:
     return PurePath(file).name
-
-
-def _short_site(site: str) -> str:
-    """A long path would push the line's number off the screen."""
-    return str(PurePosixPath(*PurePosixPath(site).parts[-2:]))
 
 
 class _Page:
@@ -173,7 +168,7 @@ class _Page:
         totals = {"count": _cell("count"), "total": _time("total_ns")}
         summary = self._summary
         tables = (
-            self._table("Kernels by line", summary.lines, {**totals, "<line": _cell("site", _short_site)}),
+            self._table("Kernels by line", summary.lines, {**totals, "<line": _cell("site", naming.short_site)}),
             self._table("Kernels by operator", summary.operators, {**totals, "<operator": _cell("operator", str)}),
             self._table(
                 "Kernels by range", summary.ranges, {**totals, "ranges": _cell("ranges"), "<name": _cell("range", str)}
@@ -260,7 +255,7 @@ class _Page:
 
     def holders(self) -> str:
         columns = {**self._process, "buffers": _cell("buffers"), "size": _size("size_bytes")}
-        columns["<line"] = _cell("site", _short_site)
+        columns["<line"] = _cell("site", naming.short_site)
         return self._table("Device memory by line, at its fullest", self._summary.holders, columns)
 
     def not_understood(self) -> str:

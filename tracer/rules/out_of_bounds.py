@@ -17,7 +17,7 @@ from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.objects.memory import live_buffers
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.code.kernel import Mode
-from hipscope.tracer.rules.common import coverage, dangling, failing
+from hipscope.tracer.rules.common import blocks, coverage, dangling, failing
 from hipscope.tracer.rules.common.buffers import buffer_described, buffer_row
 from hipscope.tracer.rules.common.code_coverage import has_code, kernels_named, lacks_of_code
 from hipscope.tracer.rules.common.fault_places import WIDEN_INDEX
@@ -25,6 +25,7 @@ from hipscope.tracer.rules.common.witnesses import VERBS, argument_named, bytes_
 from hipscope.tracer.rules.rule import Lack, Remedy, Results, Rule
 
 _FIX_BOUNDS = "Check the kernel's bounds and its grid against the buffer's size, and that this was given in bytes."
+_FIX_TENSOR = "Check the kernel's mask or bounds, and its grid, against the {noun}'s shape and type."
 _FIX_SIZES = "Check the sizes, the leading dimension and the batch stride against the buffer's size."
 
 
@@ -79,8 +80,8 @@ def _fault_in(run: Run, access: Row, first: int, end: int) -> Fault | None:
 
 def _effect(run: Run, access: Row, mode: Mode, first: int, end: int) -> str:
     effect = "It gets" if mode is Mode.READ else "That overwrites"
-    blocks = live_buffers(run, access["process"], access["event"]).drop_nulls("parent")
-    if neighbour := first_row(blocks.filter(pl.col("address") < end, pl.col("limit") > first).sort("address")):
+    others = live_buffers(run, access["process"], access["event"]).drop_nulls("parent")
+    if neighbour := first_row(others.filter(pl.col("address") < end, pl.col("limit") > first).sort("address")):
         return f"{effect} part of its neighbour, {buffer_described(neighbour)}, and nothing faults."
     return f"{effect} whatever lies there, and faults only if that page is not mapped."
 
@@ -94,6 +95,7 @@ def _finding(run: Run, access: Row, mode: Mode, first: int, end: int, through: s
     fault = _fault_in(run, access, first, end)
     wrap = not is_past and wrap_leading_to(first - access["address"], access["end"] - access["address"])
     wraps = wrap and wrap.is_signed
+    bounds = _FIX_TENSOR.format(noun=blocks.noun_for(buffer)) if buffer["dtype"] else _FIX_BOUNDS
     return Finding(
         rule=RULE.id,
         severity=Severity.ERROR,
@@ -110,7 +112,7 @@ def _finding(run: Run, access: Row, mode: Mode, first: int, end: int, through: s
             dangling.effect(fault) if fault else _effect(run, access, mode, first, end),
             assumption,
         ),
-        fix=WIDEN_INDEX if wraps else _FIX_BOUNDS if access["shape"] else _FIX_SIZES,
+        fix=WIDEN_INDEX if wraps else bounds if access["shape"] else _FIX_SIZES,
         evidence=(
             Evidence("the launch", event=access["event"]),
             *failing.cited_events("the buffer is allocated", buffer["created"]),

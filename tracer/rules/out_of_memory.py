@@ -181,7 +181,7 @@ def _held_bytes(run: Run, process: int, event: int) -> int:
 
 def _who_held(holders: Holders) -> str:
     lines = (
-        f"{site} ({naming.size(size_bytes)} in {naming.counted(count, 'buffer')})"
+        f"{naming.short_site(site)} ({naming.size(size_bytes)} in {naming.counted(count, 'buffer')})"
         for site, count, size_bytes in holders.lines.drop_nulls("site").head(_MOST_HOLDERS).iter_rows()
     )
     return sentences(

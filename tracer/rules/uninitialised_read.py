@@ -15,7 +15,7 @@ from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.objects.kernels import is_origin
 from hipscope.tracer.model.run import Run
 from hipscope.tracer.rocm.kernels import Origin
-from hipscope.tracer.rules.common import coverage, dangling, failing
+from hipscope.tracer.rules.common import blocks, coverage, dangling, failing
 from hipscope.tracer.rules.common.buffers import buffer_described, buffer_named, buffer_row
 from hipscope.tracer.rules.common.code_coverage import has_code, kernels_named, lacks_of_code
 from hipscope.tracer.rules.common.witnesses import argument_named, bytes_named, surety, witnessed
@@ -28,6 +28,8 @@ _EFFECT = "New device memory holds what was there before. That is often zeros, s
 _ASSUMED = (
     "This assumes that the values are used, and that neither the host nor another device writes the buffer directly."
 )
+_FIX = "Write all of it first. The sizes of hipMemcpy and hipMemset are in bytes, not elements."
+_FIX_TENSOR = "Write all of it first, or make it with zeros() in place of empty()."
 _IN_A_JOB = "The process is a rank of a job, so a message may have been received there."
 
 
@@ -113,7 +115,7 @@ def _finding(
             _EFFECT,
             _IN_A_JOB if is_rank else _ASSUMED,
         ),
-        fix="Write all of it first. The sizes of hipMemcpy and hipMemset are in bytes, not elements.",
+        fix=_FIX_TENSOR if buffer["allocator"] in blocks.FRAMEWORKS else _FIX,
         evidence=(
             Evidence("the launch", event=access["event"]),
             *failing.cited_events("the last write", write["event"] if write else None),

@@ -67,9 +67,14 @@ def _subject(finding: Finding, width: int) -> str:
 def evidence_lines(item: Evidence, width: int) -> str:
     heading = "  ".join(filter(None, [styled(printable(wording.file_and_line(item)), fg="blue"), printable(item.note)]))
     text = clipped(printable(wording.without_prefix(item)), width - 6)
-    frames = (clipped(printable(frame), width - 8) for frame in item.stack[:_MOST_FRAMES])
+    frames = (_frame(printable(frame), width - 8) for frame in item.stack[:_MOST_FRAMES])
     lines = [f"    {heading}", text and f"      {styled(text, dim=True)}", *(f"        {frame}" for frame in frames)]
     return "\n".join(filter(None, lines))
+
+
+def _frame(text: str, width: int) -> str:
+    """A path loses its start, and not its line's number."""
+    return clipped(text[::-1], width)[::-1] if text.startswith("/") else clipped(text, width)
 
 
 def _problems(report: Report, width: int) -> str:

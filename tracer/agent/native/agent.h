@@ -15,6 +15,7 @@
  *   packets.c     kernels on their way to the GPU, and those given to a graph
  *   calls.c       records a call, as its prototype says. ../wrappers.py writes a hook for each
  *   blocks.c, frameworks.c   an allocator's blocks; starts the hooks for Python's frameworks
+ *   cupy.c        the part of CuPy's hook that runs for every array
  *   rccl.c        RCCL's communicators and groups
  *   values.h      lists the files of `record --values`
  *   process.c     how the process started and ended, and its crash
@@ -319,6 +320,8 @@ void read_last_error(struct call *call);
 
 /* blocks.c. hipscope.h, ../hooks and readers/recording/blocks.py have the same numbers. */
 enum block_action { TAKE, DROP, DESCRIBE, NAME, DISOWN };
+EXPORT void hipscope_declare_from_python(int action, word address, word size, word stream, const char *allocator,
+                                         const char *text);
 
 /* frameworks.c */
 void python_loads_extension(void);

@@ -91,6 +91,16 @@ def tensor(row: Row) -> str:
     return " ".join(filter(None, (held, row["site"] and f"from {PurePosixPath(row['site']).name}")))
 
 
+def site(place: str) -> str:
+    """Python gives whole paths, which would drown a sentence. The stacks in the evidence have them."""
+    return PurePosixPath(place).name if ".py:" in place else place
+
+
+def short_site(place: str) -> str:
+    """With its folder, for where no stack stands beside it."""
+    return str(PurePosixPath(*PurePosixPath(place).parts[-2:]))
+
+
 def pointer(run: Run, process: int, value: int, buffer: int | None) -> str:
     """`buf 7+0x40`, or the bare address if it is in no known buffer."""
     if buffer is None:

@@ -48,7 +48,7 @@ def own_terms(run: Run, pair: Row) -> OwnTerms:
 
 def _wait(run: Run, pair: Row, buffer: Row) -> str:
     first, second = (find_event(run, pair[f"{side}_tick"]) for side in ("first", "second"))
-    before = f"before {second.get('site') or naming.kernel(pair['second_name'])}"
+    before = f"before {naming.site(second.get('site') or '') or naming.kernel(pair['second_name'])}"
     is_first_xlas, is_second_xlas = (call.get("id") in calls_of_xla(run) for call in (first, second))
     if is_first_xlas and not is_second_xlas:
         return f"Call block_until_ready() on the JAX array {before}, or pass it on through DLPack."

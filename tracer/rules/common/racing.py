@@ -77,7 +77,8 @@ class RaceSide:
 
     def __str__(self) -> str:
         within = f" inside {self.library_call}" if self.library_call else ""
-        return f"{self.name}{within}{self.caller.phrase}{f' at {self.site}' if self.site else ''} on {self.stream_name}"
+        where = f" at {naming.site(self.site)}" if self.site else ""
+        return f"{self.name}{within}{self.caller.phrase}{where} on {self.stream_name}"
 
     def does(self, what: str) -> str:
         return f"{sentences(str(self), self.verb, what, self.through)}."
