@@ -30,3 +30,9 @@ def record(capture: Path, *command: str | Path, variables: Mapping[str, str] = {
     if not capture.exists():
         raise RuntimeError(f"{command} was not recorded:\n{result.stderr}")
     return result.stdout
+
+
+def line_of(program: str, code: str) -> str:
+    """The place of the first line with `code`, as findings give it."""
+    lines = (PROGRAMS / program).read_text().splitlines()
+    return f"{program}:{next(number for number, line in enumerate(lines, 1) if code in line)}"
