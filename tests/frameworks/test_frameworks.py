@@ -3,6 +3,7 @@
 import json
 from functools import cache, partial
 
+import polars as pl
 import pytest
 
 import hipscope as api
@@ -16,7 +17,8 @@ def recorded(tmp_path_factory):
     @cache
     def record(line, python="python", **variables):
         capture = tmp_path_factory.mktemp("frameworks") / "capture"
-        capture.with_name("printed").write_text(rig.record(capture, python, *line.split(), variables=variables))
+        settings = (f"{name}={value}" for name, value in variables.items())
+        capture.with_name("printed").write_text(rig.record(capture, "env", *settings, python, *line.split()))
         return capture
 
     return record
@@ -84,21 +86,21 @@ def test_xlas_operations(recorded, hipscope):
 def test_pytorchs_operators(recorded):
     capture = recorded("torch_operators.py", rig.TORCH_PYTHON)
     assert printed(capture) == "128.0 25 1\n"
-    frames = api.open(capture).table("stacks").sort("depth").group_by("stack", maintain_order=True).all()
-    seen = {
-        (
-            *(
-                f"{name}({operands or ''})"
-                for name, operands in zip(row["function"], row["operands"], strict=True)
-                if "::" in name or "Backward" in name
-            ),
-            place,
-        )
-        for row in frames.iter_rows(named=True)
-    }
-    assert seen == set()
+    run, line = api.open(capture), partial(rig.line_of, "torch_operators.py")
+    frames = run.table("stacks").sort("depth").filter(pl.col("kind") != "package")
+    said = pl.coalesce("operands", pl.col("place").str.extract("[^/]+$", 0), "function")
+    stacks = frames.filter(pl.col("function").first().over("stack") == "demo::double").group_by("stack").agg(said)
+    forward, backward, in_thread, compiled = stacks.sort("stack")[:, 1].to_list()
+    assert forward == ["float32[4, 8]", line("1 << 13"), line("# forward")]
+    assert backward == ["float32[4, 8]", "GeneratedBackwardFor_demo_double_defaultBackward", line("# forward")]
+    assert in_thread == ["bfloat16[3]", line("1 << 13")]
+    assert (compiled[0], compiled[-1]) == ("int64[5]", line("print("))
 
 
 def test_pytorch_runs_on_without_a_compiler(recorded, tmp_path):
-    capture = recorded("small_operations.py torch", rig.TORCH_PYTHON, CXX="no-such-compiler")
+    capture = recorded(
+        "small_operations.py torch", rig.TORCH_PYTHON, CXX="no-such-compiler", XDG_CACHE_HOME=str(tmp_path)
+    )
     assert float(printed(capture)) > 0
+    (problem,) = api.check(capture).problems
+    assert "The hook for torch's operators is off, because it needs a C++ compiler" in problem

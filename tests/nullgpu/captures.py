@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 import polars as pl
 
@@ -13,6 +14,7 @@ from hipscope.tracer.storage.capture import write_capture
 from hipscope.tracer.storage.capture_folder import new_capture
 from hipscope.tracer.storage.lines import LineStore
 from hipscope.tracer.storage.part import Part
+from tests.frameworks import rig as frameworks
 from tests.nullgpu.rig import HERE, HIPSCOPE, HOME, Stack
 
 CAPTURES = HERE.parents[1] / "captures"
@@ -33,28 +35,47 @@ RECIPES = {
     ),
     "shared-workspace": ("blas_streams bug dot 3 6", "One rocBLAS handle is moved round three streams with no wait."),
 }
+PYTHON_RECIPES = {
+    "recycled-block": ("python cupy_recycled.py bug", "CuPy hands a dropped array out again while a stream reads it.")
+}
 
 
 def make(name: str) -> None:
-    workload, story = RECIPES[name]
-    variables = STACK.variables() | STACK.python_variables | SLOW_KERNELS
+    line, story = (RECIPES | PYTHON_RECIPES)[name]
     options = ["--values", "--"] if name in WITH_VALUES else ["--"]
-    variables |= STACK.running_kernels(workload.split()[0]) if name in WITH_VALUES else {}
     about = (
-        f"{story} Recorded by `hipscope record {' '.join(options)} {workload}` with ROCm 6.4 on the null GPU, "
-        "so kernel times are synthetic. The rig's folder was taken out of paths; nothing else was edited."
+        f"{story} Recorded by `hipscope record {' '.join(options)} {line}` with ROCm "
+        f"{'7.2' if name in PYTHON_RECIPES else '6.4'} on the null GPU, so kernel times are synthetic. "
+        "The rig's folder was taken out of paths; nothing else was edited."
     )
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        command = [STACK.python, HIPSCOPE, "record", "-o", "recorded", *options, *STACK.command(workload)]
-        subprocess.run(command, env=variables, check=True, capture_output=True)
+        capture = Path("recorded")
+        shorter = _record_python(line, capture) if name in PYTHON_RECIPES else _record_workload(line, capture, options)
         (part,) = open_run(["recorded"]).parts
         with new_capture(CAPTURES / name, overwrite=True) as draft:
-            write_capture([_without_the_rigs_folder(part)], draft, about)
+            write_capture([_with_shorter_paths(part, shorter)], draft, about)
     print(f"Made captures/{name}")
 
 
-def _without_the_rigs_folder(part: Part) -> Part:
-    shorter = {str(HOME / STACK.name / "root"): "", str(HOME / STACK.name / "workloads"): "."}
+def _record_workload(line: str, capture: Path, options: list[str]) -> dict[str, str]:
+    """Returns the rig's folders, and what replaces each."""
+    command = [STACK.python, HIPSCOPE, "record", "-o", capture, *options, *STACK.command(line)]
+    variables = STACK.variables() | STACK.python_variables | SLOW_KERNELS
+    variables |= STACK.running_kernels(line.split()[0]) if "--values" in options else {}
+    subprocess.run(command, env=variables, check=True, capture_output=True)
+    return {str(HOME / STACK.name / "root"): "", str(HOME / STACK.name / "workloads"): "."}
+
+
+def _record_python(line: str, capture: Path) -> dict[str, str]:
+    subprocess.run([frameworks.HERE / "bed", "setup"], check=True)
+    frameworks.run(*line.split())  # or compiling its kernels would be most of the timeline
+    frameworks.record(capture.resolve(), *line.split(), variables=SLOW_KERNELS)
+    return dict.fromkeys(
+        map(str, (HOME / "rocm-7.2/root", frameworks.WORK, sys.base_prefix, f"{frameworks.PROGRAMS}/")), ""
+    )
+
+
+def _with_shorter_paths(part: Part, shorter: dict[str, str]) -> Part:
     (source,) = part.sources
     copy = Part(sources=[replace(source, lines=LineStore())], id_limit=part.id_limit, code=part.code)
     for _, block in source.lines.blocks():
@@ -66,7 +87,8 @@ def _without_the_rigs_folder(part: Part) -> Part:
 
 
 if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - set(RECIPES):
-        sys.exit(f"Cannot make {', '.join(sorted(unknown))}. Choose from: {', '.join(RECIPES)}.")
-    for each in sys.argv[1:] or RECIPES:
+    names = [*RECIPES, *PYTHON_RECIPES]
+    if unknown := set(sys.argv[1:]) - set(names):
+        sys.exit(f"Cannot make {', '.join(sorted(unknown))}. Choose from: {', '.join(names)}.")
+    for each in sys.argv[1:] or names:
         make(each)

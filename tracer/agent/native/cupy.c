@@ -57,7 +57,7 @@ static object *outcome(void)
 }
 
 /* CuPy passes every argument by name. Looking past the last name raises. */
-static word argument(object *const *values, object *names, const char *wanted)
+static word number_named(object *const *values, object *names, const char *wanted)
 {
     object *name;
     for (long i = 0; (name = PyTuple_GetItem(names, i)); i++)
@@ -81,7 +81,8 @@ static object *description(void)
 static object *take(object *self, object *const *values, long unnamed, object *names)
 {
     (void)self;
-    word address = argument(values + unnamed, names, "mem_ptr"), size = argument(values + unnamed, names, "size");
+    word address = number_named(values + unnamed, names, "mem_ptr");
+    word size = number_named(values + unnamed, names, "size");
     OWNED *text = PyErr_Occurred() ? NULL : description();
     OWNED *stream = text ? CALLED(current_stream) : NULL;
     OWNED *handle = GET(stream, "ptr");
@@ -95,7 +96,7 @@ static object *take(object *self, object *const *values, long unnamed, object *n
 static object *drop(object *self, object *const *values, long unnamed, object *names)
 {
     (void)self;
-    word address = argument(values + unnamed, names, "mem_ptr");
+    word address = number_named(values + unnamed, names, "mem_ptr");
     if (!PyErr_Occurred())
         hipscope_declare_from_python(DROP, address, 0, 0, NULL, NULL);
     return outcome();
