@@ -98,7 +98,9 @@ def test_the_variable_means_the_option_which_needs_the_library(nullgpu, tmp_path
 def mpi_report(request, recorded, nullgpu):
     if not request.param:
         pytest.skip("needs an MPI, whose prefix NULLGPU_MPI names")
-    shims = {"LD_PRELOAD": f"{nullgpu.variables()['LD_PRELOAD']}:{nullgpu.shim('loopback')}:{nullgpu.shim('mpi_staging')}"}
+    shims = {
+        "LD_PRELOAD": f"{nullgpu.variables()['LD_PRELOAD']}:{nullgpu.shim('loopback')}:{nullgpu.shim('mpi_staging')}"
+    }
 
     def report(variant, **options):
         trace, status = recorded([*request.param.command(nullgpu, "mpi_races", 2), variant], shims, **options)

@@ -82,7 +82,8 @@ def test_the_interpreter_stays_the_programs_own(cupy, python, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("print('their own')")
     printed, folder = python(
         "import os, sys\nbefore = sys.path[:], sys.meta_path[:]\nimport cupy\ncupy.ndarray((1,), 'f')\n"
-        "print(before == (sys.path, sys.meta_path), os.environ['PYTHONPATH'], type(cupy.__spec__) is type(os.__spec__))\n"
+        "print(before == (sys.path, sys.meta_path), os.environ['PYTHONPATH'],"
+        " type(cupy.__spec__) is type(os.__spec__))\n"
         "print({'hipscope', 'polars', 'torch', 'jax', 'triton'} & set(sys.modules))",
         PYTHONPATH=str(tmp_path),
     )

@@ -35,7 +35,9 @@ def _host_access(program: Program, finding: Finding) -> Row:
     """The evidence cites an MPI call, or the line of the recording that tells of the host's own access."""
     place = cast(MemoryPicture, finding.picture)
     is_cited = pl.any_horizontal(
-        pl.col("call") == item.event if item.event else (pl.col("source") == item.source) & (pl.col("line") == item.line)
+        pl.col("call") == item.event
+        if item.event
+        else (pl.col("source") == item.source) & (pl.col("line") == item.line)
         for item in finding.evidence
     )
     is_there = (place.address - pl.col("address")).is_between(0, "size_bytes", closed="left")

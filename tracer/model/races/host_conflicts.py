@@ -96,7 +96,8 @@ def unseen_beside_host(run: Run) -> pl.DataFrame:
     calls = operations(run).filter(pl.col("id").is_in(unseen["tick"].implode())).drop_nulls("stream")
     work = unseen.join(_with_ends(run, calls), on=["process", "tick"]).sort("tick")
     during = _is_any_running(
-        work.select("process", until="awaited", gpu_tick="tick"), transfers.select("process", tick="id", awaited="until")
+        work.select("process", until="awaited", gpu_tick="tick"),
+        transfers.select("process", tick="id", awaited="until"),
     )
     managing = allocations(run).filter(kind="managed")["process"].implode()
     leads_to_host = ~pl.col("why").is_in([Unseen.TABLE, Unseen.LIBRARY]) | pl.col("process").is_in(managing)

@@ -69,7 +69,8 @@ def step(snapshot: Snapshot, grid: RankGrid, row: int) -> Drawing:
             text, role = _cell(grid, rank, _Step(row, calls), page.width)
             if call := calls.get(rank):
                 state = f", {call['state']}" if call["state"] else ""
-                told = spell_call(call | {"site": call["site"] and PurePosixPath(call["site"]).name}) + state
+                site = call["site"] and PurePosixPath(call["site"]).name
+                told = spell_call(grid.communicator, call | {"site": site}) + state
                 page.add((pad(name, width), "link"), (told, role), link=link_to(snapshot, grid, call))
             elif text:
                 page.add((pad(name, width), ""), (text, role))
