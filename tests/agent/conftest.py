@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 from dataclasses import dataclass
 from functools import cached_property
@@ -62,7 +63,7 @@ def compiler():
 @pytest.fixture
 def start(nullgpu, tmp_path):
     """Starts `hipscope record` of a workload. Returns the process, and what it will leave."""
-    numbers = count()
+    numbers, started = count(), []
 
     def start(line, variables=None, *, options=(), shim=None, launcher=(HIPSCOPE,), **machine):
         capture = tmp_path / f"capture-{next(numbers)}"
@@ -76,9 +77,13 @@ def start(nullgpu, tmp_path):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         command = [*launcher, "record", "-o", capture, *options, "--", *program]
         process = subprocess.Popen(command, env=environment, cwd=tmp_path, text=True, start_new_session=True, **pipes)
+        started.append(process)
         return process, Recorded(capture)
 
-    return start
+    yield start
+    for process in started:  # or a failed test leaves its hung program spinning
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 @pytest.fixture

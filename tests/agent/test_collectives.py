@@ -79,7 +79,7 @@ def test_the_bytes_of_each_rank(every, name, first, second):
 def test_a_missing_wait_is_a_race_on_a_stream_and_in_a_graph(recorded):
     (race,) = hipscope.check(recorded("early"), ignore=["slow-call"]).findings
     assert (race.rule, race.confidence, race.count) == ("stream-race", "proven", 4)
-    assert "Then ncclAllReduce at collectives.cpp:" in race.explanation
+    assert "B: ncclAllReduce at collectives.cpp:" in race.explanation
     assert race.evidence[1].text.startswith("ncclAllReduce (")
 
 

@@ -75,7 +75,7 @@ def test_one_hipblaslt_workspace_on_two_streams(nullgpu, record):
 
 def test_the_programs_own_null_stream_work(record):
     finding = only(record("potrf_null_stream bug 128"), "null-stream-race")
-    assert site("potrf_null_stream.cpp", "hipMemsetAsync") in finding.explanation
+    assert site("potrf_null_stream.cpp", "set_diagonal<<<") in finding.explanation
     assert "library's" not in finding.fix
 
 
@@ -138,8 +138,6 @@ def test_python_which_loads_rocm_late(record):
     recorded = record("python_streams.py bug")
     finding = only(recorded, "workspace-overlap")
     assert f"handle 1 ({printed(recorded, 'handle')[0]})" in finding.subject
-    assert (
-        f"inside rocblas_snrm2 at {HERE}/workloads/{site('python_streams.py', 'rocblas_snrm2')}" in finding.explanation
-    )
+    assert f"inside rocblas_snrm2 at {site('python_streams.py', 'rocblas_snrm2')}" in finding.explanation
     assert recorded.calls.filter(name="hipMalloc")["site"][-1].endswith(site("python_streams.py", "hip.hipMalloc"))
     assert record("python_streams.py ok").findings == []

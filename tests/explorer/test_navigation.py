@@ -16,6 +16,8 @@ PICTURES = {
     "null-stream": ("picture", "null stream"),
     "graph-arguments": ("graphs", "= graph 1"),
     "heap-crash": ("log", "▌✖"),
+    "nan-loss": ("picture", "NaN"),
+    "recycled-block": ("picture", "cupy_square"),
     "healthy": ("timeline", "▌host"),
 }
 

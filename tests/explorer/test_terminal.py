@@ -20,7 +20,7 @@ _PATIENCE_SECONDS = 60
 
 class Terminal:
     def __init__(self, command, **variables):
-        environment = {name: value for name, value in os.environ.items() if name != "COLORTERM"}
+        environment = {name: value for name, value in os.environ.items() if name not in ("COLORTERM", "COLUMNS")}
         environment |= {"TERM": "xterm-256color", **variables}
         self.child = pexpect.spawn("/bin/sh", ["-c", command], env=environment, dimensions=(24, 80))
         self.screen = pyte.Screen(80, 24)

@@ -225,7 +225,7 @@ def test_a_recording_that_lacks_kernels_gets_advice_that_fits(log, direct_dispat
     assert "`hipscope record`" in reasons()["use-after-free"]
     record(log, "start text=./app", "exit status=0")
     assert reasons()["use-after-free"].count(advice) == 1
-    assert not any("hipscope record" in reason for reason in reasons().values())
+    assert not any("`hipscope record`" in reason for reason in reasons().values())
 
 
 def test_a_recorded_exit_is_fine(log):

@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-__global__ void tick(int* counter) { ++*counter; }
+__global__ void tick(int* counter) { *counter = 1; }
 
 static sigjmp_buf recovery;
 
