@@ -17,7 +17,7 @@ PICTURES = {
     "graph-arguments": ("graphs", "= graph 1"),
     "heap-crash": ("log", "▌✖"),
     "nan-loss": ("picture", "NaN"),
-    "recycled-block": ("picture", "cupy_square"),
+    "recycled-block": ("picture", "buf 2 has become buf 5"),
     "healthy": ("timeline", "▌host"),
 }
 

@@ -51,15 +51,18 @@ class _Shared(NamedTuple):
     verbs: dict[int, str]
     """By event."""
     address: int | None
-    buffer: int | None
+    buffers: dict[int, int]
+    """By event. They differ if a pool recycled the block."""
 
 
 def race(snapshot: Snapshot, one: Event, other: Event, picture: RacePicture | None) -> Drawing:
     first, second = sorted((one, other), key=lambda event: (event.tick, event.id))
     pair = _gathered(snapshot, first, second, picture)
-    shared, verbs, address, buffer = _shared(snapshot, pair, picture)
+    shared, verbs, address, buffers = _shared(snapshot, pair, picture)
     sides = (
-        [touch for touch in touches(snapshot.run, event, address) if touch.access["buffer"] == buffer] if buffer else []
+        [touch for touch in touches(snapshot.run, event, address) if touch.access["buffer"] == buffers[event.id]]
+        if event.id in buffers
+        else []
         for event in (first, second)
     )
     footprints = bytes_of_race(snapshot, second, *sides)
@@ -140,19 +143,27 @@ def _shared(snapshot: Snapshot, pair: _Pair, picture: RacePicture | None) -> _Sh
     common = own.drop_nulls("buffer").filter(pl.col("event").n_unique().over("buffer") == 2)
     if picture:
         address = picture.address
-        own = own.filter(buffer=picture.buffer or 0)
+        holders = (pointee(snapshot.run, event, address) for event in (first, second))
+        own = own.filter(pl.col("buffer").is_in([picture.buffer or 0, *(one.buffer for one in holders if one)]))
     elif common.is_empty():
-        return _Shared("", {}, None, None)
+        return _Shared("", {}, None, {})
     else:
         top = common.sort(~ACCESS.is_lookalike, "direction", maintain_order=True).row(-1, named=True)
         address, own = top["address"], common.filter(buffer=top["buffer"])
-    held = pointee(snapshot.run, second, address)
-    where = str(held) if held else "it"
-    verbs = {use["event"]: f"{verb(use)} {where}" for use in own.sort(~ACCESS.is_lookalike, "direction").to_dicts()}
+    earlier, held = (pointee(snapshot.run, event, address) for event in (first, second))
+    chief = {use["event"]: use for use in own.sort(~ACCESS.is_lookalike, "direction").to_dicts()}
+    buffers = {event: use["buffer"] for event, use in chief.items()}
+    is_recycled = bool(earlier and held and len({*buffers.values()}) > 1)
+    where = {first.id: earlier if is_recycled else held, second.id: held}
+    verbs = {event: f"{verb(use)} {where[event] or 'it'}" for event, use in chief.items()}
     span = naming.address(address)
     owner = f" of handle {held.handle}" if held and held.handle else ""
     text = f"both use {held}{owner} ({span})" if held else f"both use {span}"
-    return _Shared(text, verbs, address, next(iter(own["buffer"]), None))
+    if is_recycled:
+        text = f"{earlier} has become {held} ({span})"
+    elif buffers:  # a call may stand for its kernel, whose uses these are not
+        buffers = dict.fromkeys((first.id, second.id), own["buffer"][0])
+    return _Shared(text, verbs, address, buffers)
 
 
 class _RaceDiagram:
