@@ -1,6 +1,7 @@
 """The shipped captures that the rig can record. Run by scripts/make-captures."""
 
 import contextlib
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -22,6 +23,7 @@ STACK = Stack("rocm-6.4")
 # Kernels outlast the host's next calls, so that racing ones really overlap.
 SLOW_KERNELS = {"NULLGPU_KERNEL_US": "3000"}
 WITH_VALUES = {"nan-loss"}
+_CUPY_BUILD_FOLDER = r"^/\w+/cupy/(cupy)"
 
 RECIPES = {
     "healthy": ("pipeline_threads ok 3 3", "Three threads with three streams each, chained by events."),
@@ -54,7 +56,14 @@ def make(name: str) -> None:
         (part,) = open_run(["recorded"]).parts
         with new_capture(CAPTURES / name, overwrite=True) as draft:
             write_capture([_with_shorter_paths(part, shorter)], draft, about)
+            shutil.copy(_source_of(line), draft)
     print(f"Made captures/{name}")
+
+
+def _source_of(line: str) -> Path:
+    """The explorer finds it in the capture's folder."""
+    first, second, *_ = line.split()
+    return frameworks.PROGRAMS / second if first == "python" else HERE / "workloads" / f"{first}.cpp"
 
 
 def _record_workload(line: str, capture: Path, options: list[str]) -> dict[str, str]:
@@ -70,9 +79,8 @@ def _record_python(line: str, capture: Path) -> dict[str, str]:
     subprocess.run([frameworks.HERE / "bed", "setup"], check=True)
     frameworks.run(*line.split())  # or compiling its kernels would be most of the timeline
     frameworks.record(capture.resolve(), *line.split(), variables=SLOW_KERNELS)
-    return dict.fromkeys(
-        map(str, (HOME / "rocm-7.2/root", frameworks.WORK, sys.base_prefix, f"{frameworks.PROGRAMS}/")), ""
-    )
+    folders = HOME / "rocm-7.2/root", frameworks.WORK, sys.base_prefix, f"{frameworks.PROGRAMS}/"
+    return dict.fromkeys(map(str, folders), "")
 
 
 def _with_shorter_paths(part: Part, shorter: dict[str, str]) -> Part:
@@ -82,7 +90,8 @@ def _with_shorter_paths(part: Part, shorter: dict[str, str]) -> Part:
         copy.sources[0].lines.append(pl.Series([block.decode()]).str.replace_many(shorter).item().encode())
     for name, batches in part.batches.items():
         for batch in batches:
-            copy.add_batch(name, pl.read_ipc(batch).with_columns(pl.col(pl.String).str.replace_many(shorter)))
+            texts = pl.col(pl.String).str.replace_many(shorter).str.replace(_CUPY_BUILD_FOLDER, "$1")
+            copy.add_batch(name, pl.read_ipc(batch).with_columns(texts))
     return copy
 
 

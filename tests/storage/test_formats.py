@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-import hipscope
+import hipscope as api
 from hipscope.tracer.loading import open_run
 from hipscope.tracer.storage.capture import FORMAT_VERSION
 from hipscope.tracer.tables.declared import DECLARED
@@ -29,11 +29,19 @@ FORMAT_1 = {
     "markers": (5, {"text": "loss=0.5", "line": 51}),
     "messages": (201, {"text": "Initializing HSA stack.", "level": 3}),
 }
+FORMAT_2 = {
+    "calls": (217, {"name": "hipModuleLaunchKernel", "site": "cupy_recycled.py:16"}),
+    "dispatches": (55, {"kernel": "cupy_square__float32_float32", "groups_x": 2048, "block_x": 128}),
+    "allocations": (40, {"buffer": 5, "parent": 1, "shape": "[512, 512]"}),
+    "stacks": (978, {"place": "cupy_recycled.py:13", "function": "step"}),
+    "collectives": (4, {"operation": "AllReduce", "rank": 1, "step": 1}),
+    "values": (65, {"buffer": 6, "nans": 1, "zeros": 9, "type": "f32"}),
+}
 
 
 @pytest.fixture(scope="module")
 def run():
-    return hipscope.open(FORMATS / "1")
+    return api.open(FORMATS / "1")
 
 
 def test_each_format_has_a_sample():
@@ -73,7 +81,31 @@ def test_format_1_is_migrated_to_what_the_readers_declare(tmp_path):
         assert part.scan(PROCESSES).collect()["shows"].equals(new.scan(PROCESSES).collect()["shows"])
 
 
-@pytest.mark.parametrize("name", FORMAT_1)
-def test_format_2_gives_the_same_tables(run, name):
-    """Its sample is that of format 1, saved again."""
-    assert hipscope.open(FORMATS / "2").table(name).equals(run.table(name))
+def test_format_1_saved_again_gives_the_same_tables(run, tmp_path, hipscope):
+    assert hipscope("import", FORMATS / "1", "-o", tmp_path / "again").status == 0
+    again = api.open(tmp_path / "again")
+    assert [name for name in FORMAT_1 if not again.table(name).equals(run.table(name))] == []
+
+
+@pytest.fixture(scope="module")
+def recordings():
+    return api.open(FORMATS / "2")
+
+
+@pytest.mark.parametrize("name", FORMAT_2)
+def test_format_2_gives_its_tables(recordings, name):
+    count, values = FORMAT_2[name]
+    assert len(recordings.table(name)) == count
+    assert values in recordings.table(name).select(*values).to_dicts()
+
+
+def test_format_2_gives_the_findings_that_need_code_values_blocks_and_the_host(recordings):
+    proven = [finding for finding in recordings.check().failures if finding.confidence == "proven"]
+    assert {finding.rule for finding in proven} == {"bad-value", "stream-race", "host-race"}
+    assert any("is recycled" in finding.title for finding in proven)
+
+
+def test_format_2_keeps_its_code_objects(tmp_path, hipscope):
+    result = hipscope("export", FORMATS / "2", "--to", "reproducer", "--finding", "bad-value", "-o", tmp_path / "out")
+    assert result.status == 0
+    assert (tmp_path / "out/kernels-1.hsaco").read_bytes().startswith(b"\x7fELF")
