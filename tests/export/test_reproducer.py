@@ -99,6 +99,16 @@ def test_a_race_between_library_calls_is_made_by_those_calls(run):
     assert "CHECK(rocblas_sdot(handle1, 1048576, Array{buf1}, 1, Array{buf2}, 1, Array{buf3}));" in made.source
 
 
+@pytest.mark.nullgpu
+def test_the_hosts_early_read_comes_again_when_it_is_watched(nullgpu, tmp_path):
+    run = recorded(nullgpu, tmp_path / "host", [shlex.join(nullgpu.command("host_races bug"))], "--watch-host")
+    made = reproducer(run, finding := check(run).findings[0])
+    assert (finding.rule, made.record) == ("host-race", "hipscope record --watch-host -- ./repro")
+    command = built(nullgpu, made, tmp_path / "out")
+    again = check(recorded(nullgpu, tmp_path / "again", [command, f"{command} --fix"], "--watch-host")).findings
+    assert [(one.rule, one.processes) for one in again if one.rule != "slow-call"] == [("host-race", (0,))]
+
+
 @pytest.fixture(scope="module")
 def training(nullgpu, capture):
     commands = [shlex.join(nullgpu.command(f"training {mode}")) for mode in ("overflow 2", "masked 1", "bad-input 1")]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from hipscope.tracer.model.access.host import host_accesses, is_way, watched_processes
-from hipscope.tracer.model.access.terms import ACCESS, SEGMENT, Direction
+from hipscope.tracer.model.access.terms import ACCESS, FIRST, SECOND, SEGMENT, Direction
 from hipscope.tracer.model.access.unseen import Unseen, unseen_accesses, unseen_writes
 from hipscope.tracer.model.calls.gaps import gaps
 from hipscope.tracer.model.calls.lookup import END_OF_RUN
@@ -85,6 +85,17 @@ def host_conflicts(run: Run) -> HostConflicts:
     )
     graded = pairs.with_columns(why=why, grade=pl.when(why.is_null()).then(grade))
     return HostConflicts(graded.with_columns(pl.col("met_at").fill_null(pl.col("address"))), is_whole)
+
+
+def without_retold_transfers(run: Run, pairs: pl.DataFrame) -> pl.DataFrame:
+    """Work that races with a transfer also races with the copies that a GPU-aware MPI makes of it."""
+    if pairs.is_empty() or host_accesses(run).is_empty() or (own := host_conflicts(run).pairs).is_empty():
+        return pairs
+    racing, mpis = own.drop_nulls(["name", "grade"])["gpu_tick"].implode(), inside_mpi(run).implode()
+    ways = (FIRST, SECOND), (SECOND, FIRST)
+    return pairs.filter(
+        ~pl.any_horizontal(one["tick"].is_in(mpis) & other["tick"].is_in(racing) for one, other in ways)
+    )
 
 
 def unseen_beside_host(run: Run) -> pl.DataFrame:

@@ -8,6 +8,7 @@ from hipscope.tracer.model.calls.streams import StreamKind
 from hipscope.tracer.model.objects import naming
 from hipscope.tracer.model.objects.work import streams
 from hipscope.tracer.model.races.grading import Doubt, Grade, conflicts
+from hipscope.tracer.model.races.host_conflicts import without_retold_transfers
 from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.tables.events import CALLS
 
@@ -27,7 +28,7 @@ def race_causes(run: Run) -> pl.DataFrame:
     A buffer's races are one cause. Several buffers have one cause only if the same two operations use them in the same
     way, as those of a loop's steps do, or if one missing wait is behind them.
     """
-    pairs = conflicts(run)
+    pairs = without_retold_transfers(run, conflicts(run))
     if pairs.is_empty():
         return pairs
     grade, is_firm = pl.col("grade"), pl.col("grade") > Grade.POSSIBLE
