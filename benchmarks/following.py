@@ -39,5 +39,5 @@ def _delay(terminal: Terminal, log: HipLog, number: int) -> float:
         file.write(log.text)
     log.lines.clear()
     written_at = time.monotonic()
-    terminal.until(f"late{number}")
+    terminal.until(f"stream {2 * number + 2} and stream {2 * number + 3} race")
     return time.monotonic() - written_at
