@@ -18,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("small_input_engine")
 OWN = "comm 0x5510 rank 1 nranks 2 cudaDev 1"
 CALL = "count 48 datatype 9 op 0 root 0 comm 0x5510 [nranks=2] stream (nil)"
 PLAIN = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(),
+    st.none() | st.booleans() | st.integers(-(2**64), 2**64) | st.floats(allow_nan=False) | st.text(),
     lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
     max_leaves=12,
 )
@@ -61,14 +61,23 @@ def test_plain_data_loads_as_python_loads_it(value, protocol):
 def test_a_damaged_pickle_loads_or_is_refused():
     random, whole = Random(1), pickle.dumps(dump([entry(1), entry(2)], {"0": range(2)}), 2)
     refused = 0
-    for _ in range(500):
+    for _ in range(5000):
         data = bytearray(whole)
         data[random.randrange(len(data))] = random.randrange(256)
         try:
             plain_pickle.loads(bytes(data))
         except ValueError:
             refused += 1
-    assert 0 < refused < 500
+    assert 0 < refused < 5000
+
+
+def test_a_pickle_that_is_cut_anywhere_is_not_called_dangerous():
+    for protocol in (2, 5):
+        whole = pickle.dumps(dump([entry(300)], {"0": range(2)}), protocol)
+        for end in range(len(whole)):
+            with pytest.raises(ValueError) as refusal:
+                plain_pickle.loads(whole[:end])
+            assert refusal.type is ValueError
 
 
 def test_a_pickle_that_calls_a_function_is_refused(tmp_path, hipscope):
@@ -84,11 +93,14 @@ def test_a_pickle_that_calls_a_function_is_refused(tmp_path, hipscope):
 
 
 def test_a_few_bytes_cannot_ask_for_much_work(tmp_path):
-    assert plain_pickle.loads(b"\x80\x02]r\xff\xff\xff\x7f.") == []  # a memo of two thousand million places
+    with pytest.raises(ValueError):  # a memo of two thousand million places
+        plain_pickle.loads(b"\x80\x02]r\xff\xff\xff\x7f.")
+    with pytest.raises(ValueError):  # keys with one hash
+        plain_pickle.loads(pickle.dumps({(2**61 - 1) << shift: None for shift in range(99)}))
     nested = ()
     for _ in range(64):
         nested = nested, nested
-    with pytest.raises(plain_pickle.NotPlainError):  # as a key, it would be hashed for ever
+    with pytest.raises(ValueError):  # as a key, it would be hashed for ever
         plain_pickle.loads(b"\x80\x02}" + pickle.dumps(nested, 2)[2:-1] + b"Ns.")
     (tmp_path / "trace_0").write_bytes(pickle.dumps(dump([entry(1)] * 100_000, {"0": range(2)})))
     assert rows(tmp_path / "trace_0", "step") == [(1,)]
