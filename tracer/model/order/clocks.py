@@ -153,6 +153,8 @@ def ordering(run: Run, process: int) -> Ordering:
 
 def finished_at(run: Run, work: pl.DataFrame, *, if_assumed: bool = False) -> pl.Series:
     """For rows of `process`, `stream` and `tick`: the first event at which the host knew the work done, or null."""
+    if work.is_empty():
+        return pl.Series("finished_at", dtype=pl.Int64)
     schema = dict.fromkeys(("at", "stream", "upto", "process"), pl.Int64)
     progress = [
         (own.maybe_finished if if_assumed else own.finished).with_columns(process=pl.lit(number, pl.Int64))
