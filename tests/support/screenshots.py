@@ -12,7 +12,7 @@ from tests.support.explorer import exploring
 # By name: the capture, the terminal's size and the keys.
 SHOTS = {
     "grid": ("split-k-grid", (150, 32), []),
-    "race": ("shared-workspace", (164, 30), []),
+    "race": ("recycled-block", (150, 32), ["p"]),
     "timeline": ("healthy", (150, 40), ["3", "t", "+", "d", "down", "down", "down", "down"]),
 }
 

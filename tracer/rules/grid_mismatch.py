@@ -185,7 +185,7 @@ def _fix(launch: Launch, verdict: Mismatch, is_upstream: bool) -> str:
 
 RULE = Rule(
     id="grid-mismatch",
-    summary="A GEMM kernel was launched with another grid than its tiles and split-K factor need",
+    summary="A kernel was launched with another grid than its work needs",
     doc=_DOC,
     needs=Shows.KERNELS,
     check=_check,

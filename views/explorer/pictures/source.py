@@ -1,7 +1,7 @@
 """An event's call stack, and the highlighted source at one frame of it."""
 
 from functools import lru_cache
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from pygments import token
 from pygments.lexers import get_lexer_by_name, get_lexer_for_filename
@@ -52,7 +52,7 @@ def source(snapshot: Snapshot, event: Event, stack: Stack, chosen: int | None) -
     def draw(page: Page) -> None:
         _frames(page, stack, index, max(page.height // 4, 1))
         note = _AGES[Age.CHANGED if file.line not in numbered else file.age]
-        page.add(("─ ", "rule"), note, (_tail(str(file.path), page.width - len(note[0]) - 2), "dim"))
+        page.add(("─ ", "rule"), note, (_tail(_from_here(file.path), page.width - len(note[0]) - 2), "dim"))
         room = max(page.height - len(page.lines), 1)
         first = max(min(file.line - room * 3 // 5, max(numbered, default=0) - room + 1), min(numbered, default=1))
         shown = {number: numbered[number] for number in range(first, first + room) if number in numbered}
@@ -107,6 +107,10 @@ def _frames(page: Page, stack: Stack, index: int, most: int) -> None:
 
 def _short(frame: Frame) -> str:
     return PurePosixPath(frame.place).name
+
+
+def _from_here(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
 def _tail(text: str, width: int) -> str:
