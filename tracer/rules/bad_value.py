@@ -186,7 +186,7 @@ def _first_nan(run: Run, row: Row) -> str:
     if row.get("old_nans") or not row["first_nan"] or row["type"] not in FLOAT_BYTES:
         return ""
     offset = row["first_nan"] - row["address"] + row["buffer_offset"]
-    return f"The first is element {offset // FLOAT_BYTES[row['type']]:,} of the buffer, at byte {offset:,}."
+    return f"The first NaN is element {offset // FLOAT_BYTES[row['type']]:,} of the buffer, at byte {offset:,}."
 
 
 def _overflow(run: Run, origin: Origin) -> Step | None:
