@@ -15,12 +15,13 @@ _FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _FAILED_ALLOCATION = re.compile(rb"memory allocation of \d+ bytes failed")
 _ALLOCATORS_COMPLAINT = re.compile(rb"<jemalloc>.*\n")
 _PR_SET_PDEATHSIG = 1
+_MFD_CLOEXEC = 1
 
 
 def supervised(work: Callable[[], int]) -> int:
     """The exit status of `work`, in the child and then in the parent. Raises `MemoryError` if the child ran out."""
     sys.stdout.flush()
-    native_errors = os.memfd_create("stderr")
+    native_errors = ctypes.CDLL(None).memfd_create(b"stderr", _MFD_CLOEXEC)  # conda's Python lacks it in `os`
     signal.pthread_sigmask(signal.SIG_BLOCK, _FORWARDED)
     if (child := os.fork()) == 0:
         _prepare_child(native_errors)
