@@ -13,6 +13,7 @@ from hipscope.tracer.model.run import Run, per_run
 from hipscope.tracer.tables.events import CALLS
 
 _SIDES = ("first", "second")
+_MOST_NAMES = 64
 
 
 @per_run
@@ -22,7 +23,7 @@ def race_causes(run: Run) -> pl.DataFrame:
     - `rule`: the id of the rule that reports it. `count`: how often it showed.
     - `wait_after` and `last_event`: the last operation on the first's stream that races with the second.
     - `both_ways`: the two streams also race the other way round.
-
+    - `names`: those of the operations in each kind of pair on its first buffer.
     - `buffers`: all that it showed on. `parts`: which arguments of which calls meet, in a form that holds across runs.
 
     A buffer's races are one cause. Several buffers have one cause only if the same two operations use them in the same
@@ -46,7 +47,12 @@ def race_causes(run: Run) -> pl.DataFrame:
         .with_columns(wait_after=last("first_name"), last_event=last("first_event"))
         .sort(grade < Grade.KNOWN_WRITE, is_harmless, "second", "first", descending=[False, False, False, True])
         .group_by("rule", *BUFFER, maintain_order=True)
-        .agg(pl.all().first(), count=pl.col("second_event").n_unique(), both_ways=is_reversed.any())
+        .agg(
+            pl.all().first(),
+            count=pl.col("second_event").n_unique(),
+            both_ways=is_reversed.any(),
+            names=pl.struct("first_name", "second_name").unique(maintain_order=True).head(_MOST_NAMES),
+        )
     )
     alike = ["rule", "process", "doubt"]
     one_wait = [*alike, "first_name", "first_stream", "second_event"]

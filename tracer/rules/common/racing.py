@@ -102,6 +102,8 @@ class Race:
     """A key of `DOUBTS`."""
     other_buffers: tuple[int, ...]
     parts: str
+    pair_keys: tuple[str, ...]
+    """Of all its pairs. With less knowledge of the kernels, as in an earlier release, another may have come first."""
     count: int
     both_ways: bool
     wait_after: str
@@ -160,7 +162,7 @@ class Race:
         """`why` says what harm it does. It goes between what happened and what is assumed."""
         severity, confidence = VERDICT_OF_GRADE[self.grade]
         first, second = self.first, self.second
-        names = " / ".join(sorted((first.key, second.key)))
+        names = _pair_key(first.key, second.key)
         others = listed(f"buf {buffer}" for buffer in self.other_buffers)
         return Finding(
             rule=self.rule,
@@ -178,7 +180,7 @@ class Race:
             count=self.count,
             # The number tells causes apart as a call site's line does, and is no part of the fingerprint.
             key=f"{names}{f', {self.doubt.lower()}' if self.doubt else ''}:{zlib.crc32(self.parts.encode())}",
-            former_keys=(names, *RELEASED_RACE_NOTES) if self.doubt else (),
+            former_keys=(*self.pair_keys, *(RELEASED_RACE_NOTES if self.doubt else ())),
             processes=(self.process,),
             event=second.event,
             evidence=self.evidence + more_evidence,
@@ -193,6 +195,10 @@ class Race:
                 buffer=self.buffer,
             ),
         )
+
+
+def _pair_key(*keys: str) -> str:
+    return " / ".join(sorted(keys))
 
 
 def check_races(run: Run, rule: str, finding: Callable[[Run, Race], Finding]) -> Results:
@@ -242,6 +248,7 @@ def _race(run: Run, row: dict[str, Any]) -> Race:
         doubt=row["doubt"],
         other_buffers=tuple(row["buffers"][1:]),
         parts=row["parts"],
+        pair_keys=tuple(_pair_key(*map(naming.kernel, names.values())) for names in row["names"]),
         count=row["count"],
         both_ways=row["both_ways"],
         wait_after="" if row["last_event"] == first.event else naming.kernel_in(run, row["wait_after"]),
