@@ -117,6 +117,7 @@ class _Dump:
         self._job_rank = job_rank
         self._members = _members_by_group(dump.get("pg_config"))
         self._places: dict[str, _Row] = {}
+        self._of_kind = cache(self._described)
         self.calls: list[_Row] = []
         entries = dump.get("entries", [])
         # A pickle can repeat a large entry in two bytes.
@@ -147,26 +148,30 @@ class _Dump:
         return self._places[group]
 
     def _call(self, entry: _Row) -> _Row:
+        """A loop's calls differ in little but their step and state, so the rest is worked out once."""
         name = _short(entry["profiling_name"])
-        operation, peers = operation_of(name), _PEERS.search(name)
-        side = "output" if operation is Operation.REDUCE_SCATTER else "input"
+        side = "output" if operation_of(name) is Operation.REDUCE_SCATTER else "input"
         types = entry.get(f"{side}_dtypes") or [None]
-        datatype, elements = TORCH_TYPES.get(types[0]), _elements(entry[f"{side}_sizes"])
-        size_bytes = elements * TYPE_BYTES[datatype] if datatype and elements is not None else None
+        kind = name, entry["process_group"][0], types[0], _elements(entry[f"{side}_sizes"]), entry.get("is_p2p") is True
         # Gloo has no events to ask, and retires what is done.
         is_done = entry["retired"] if name.startswith("gloo:") else entry["state"] == "completed"
-        return self._place(group_name(_short(entry["process_group"][0]))) | {
+        return self._of_kind(*kind) | {
             "id": len(self.calls) + 1,
             "step": _natural(entry["collective_seq_id"]),
-            "is_transfer": operation in TRANSFERS or entry.get("is_p2p") is True,
+            "state": State.COMPLETED if is_done else State.PENDING,
+            "site": _site(entry.get("frames") or []),
+        }
+
+    def _described(self, name: str, group: Any, torch_type: Any, elements: int | None, is_p2p: bool) -> _Row:
+        operation, peers, datatype = operation_of(name), _PEERS.search(name), TORCH_TYPES.get(torch_type)
+        return self._place(group_name(_short(group))) | {
+            "is_transfer": operation in TRANSFERS or is_p2p,
             "operation": operation,
             "name": name.partition(" ")[0],
             "count": None if operation in _UNEVEN or name.endswith("_oop") else elements,
             "datatype": datatype,
-            "size_bytes": size_bytes,
+            "size_bytes": elements * TYPE_BYTES[datatype] if datatype and elements is not None else None,
             "root": int(peers[2]) if peers else None,
-            "state": State.COMPLETED if is_done else State.PENDING,
-            "site": _site(entry.get("frames") or []),
         }
 
     def _settle_states(self) -> None:
@@ -226,9 +231,14 @@ def _natural(number: Any) -> int:
 
 
 def _elements(shapes: Any) -> int | None:
-    if not 0 < len(shapes) <= _MOST_TENSORS or any(len(shape) > _MOST_AXES for shape in shapes):
+    if not 0 < len(shapes) <= _MOST_TENSORS:
         return None
-    return _natural(sum(prod(map(_natural, shape)) for shape in shapes))
+    total = 0
+    for shape in shapes:
+        if len(shape) > _MOST_AXES:
+            return None
+        total += prod(map(_natural, shape))
+    return _natural(total)
 
 
 def _site(frames: Any) -> str | None:

@@ -39,8 +39,9 @@ class _Unpickler(pickle.Unpickler):
 
 def loads(data: bytes) -> Any:
     """Raises ValueError if the pickle is cut or damaged."""
+    checked = io.BufferedReader(io.BytesIO(b"".join(_checked(data))))  # without `peek`, each instruction is a read
     try:
-        return _Unpickler(io.BytesIO(b"".join(_checked(data)))).load()
+        return _Unpickler(checked).load()
     except (pickle.UnpicklingError, IndexError, AttributeError, TypeError) as error:
         raise ValueError from error
 
