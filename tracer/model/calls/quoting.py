@@ -1,5 +1,6 @@
 """Fills in the file, line and text of the evidence that rules cite."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,6 +11,8 @@ from hipscope.tracer.model.calls.lookup import Row, find_events
 from hipscope.tracer.model.run import Run
 
 _LONGEST_EVIDENCE = 2000
+_RECORD_HEAD = re.compile(r"^hipscope \d+ [0-9a-f]+ \d+ ")
+"""The recorder's pid, thread and time, which would push what it says out of sight."""
 
 
 def with_sources(run: Run, findings: Sequence[Finding]) -> tuple[Finding, ...]:
@@ -24,7 +27,7 @@ def with_sources(run: Run, findings: Sequence[Finding]) -> tuple[Finding, ...]:
 
 
 def quoted_line(run: Run, source: int, line: int) -> str:
-    return _shortened(without_colours(run.line(source, line)))
+    return _shortened(_RECORD_HEAD.sub("", without_colours(run.line(source, line))))
 
 
 def quoted(run: Run, item: Evidence, event: Row) -> Evidence:
