@@ -164,7 +164,7 @@ def test_without_anything_recognisable_it_says_what_to_set(tmp_path, hipscope, l
         (b"\xfd7zXZ\0 broken header", "Unreadable after 0 bytes", True),
         (b"%PDF-1.7", "a PDF document", False),
         (b"\x89PNG\r\n", "an image", False),
-        (gzip.compress(b"\x7fELF\x02\x01"), "a program", False),
+        (gzip.compress(b"\x7fELF\x02\x01", mtime=0), "a program", False),
     ],
 )
 def test_a_form_that_is_not_read_is_named(tmp_path, hipscope, log, content, cause, may_hide_a_log):
