@@ -44,15 +44,18 @@ def run():
     return api.open(FORMATS / "1")
 
 
+def assert_holds(table, count, values):
+    assert len(table) == count
+    assert values in table.select(*values).to_dicts()
+
+
 def test_each_format_has_a_sample():
     assert {int(folder.name) for folder in FORMATS.iterdir()} == set(range(1, FORMAT_VERSION + 1))
 
 
 @pytest.mark.parametrize("name", FORMAT_1)
 def test_format_1_gives_its_tables(run, name):
-    count, values = FORMAT_1[name]
-    assert len(run.table(name)) == count
-    assert values in run.table(name).select(*values).to_dicts()
+    assert_holds(run.table(name), *FORMAT_1[name])
 
 
 def test_format_1_gives_its_findings_with_their_lines(run):
@@ -94,9 +97,7 @@ def recordings():
 
 @pytest.mark.parametrize("name", FORMAT_2)
 def test_format_2_gives_its_tables(recordings, name):
-    count, values = FORMAT_2[name]
-    assert len(recordings.table(name)) == count
-    assert values in recordings.table(name).select(*values).to_dicts()
+    assert_holds(recordings.table(name), *FORMAT_2[name])
 
 
 def test_format_2_gives_the_findings_that_need_code_values_blocks_and_the_host(recordings):

@@ -10,6 +10,7 @@ import polars as pl
 
 from hipscope.tracer.export.vocabulary import REMOVED
 from hipscope.tracer.rocm.log_prefix import USUAL_HEAD
+from hipscope.tracer.tables.agent import RECORD_HEAD
 
 _ENDS_A_STEP = r"""\s/\\"'`,;:=<>\[\]|*"""
 _STEP = rf"[^{_ENDS_A_STEP}()]+"
@@ -60,7 +61,7 @@ _COMMON = frozenset(
 _MOST_NAMES = 20_000
 
 # The agent's records that hold the command line, a variable or a marker, and the first line of a kernel's source.
-_AGENT_TEXT = r"^hipscope \d+ [0-9a-f]+ \d+ (?:start|variable|mark|push|begin) (?:.*? )?text="
+_AGENT_TEXT = rf"{RECORD_HEAD}(?:start|variable|mark|push|begin) (?:.*? )?text="
 _FREE_TEXT = rf"({_AGENT_TEXT}|hiprtcCreateProgram \( ).*"
 
 

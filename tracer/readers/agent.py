@@ -24,7 +24,15 @@ from hipscope.tracer.readers.agent_facts import ProcessFacts
 from hipscope.tracer.readers.text.context import TextSource
 from hipscope.tracer.readers.values import VALUE_KINDS, add_values
 from hipscope.tracer.rocm.statuses import status_name
-from hipscope.tracer.tables.agent import CALL_NOTES, PACKET_TIMES, PACKETS, PROCESS_FACTS, RECORDED_GAPS, SITES
+from hipscope.tracer.tables.agent import (
+    CALL_NOTES,
+    PACKET_TIMES,
+    PACKETS,
+    PROCESS_FACTS,
+    RECORD_HEAD,
+    RECORDED_GAPS,
+    SITES,
+)
 from hipscope.tracer.tables.collectives import COMMUNICATOR_CHANGES, Change, Witness
 from hipscope.tracer.tables.events import CALLS, DEVICES, MARKERS
 from hipscope.tracer.tables.shows import Shows
@@ -48,7 +56,7 @@ def _address(key: str) -> pl.Expr:
 
 
 class AgentReader:
-    signature = r"^hipscope \d+ [0-9a-f]+ \d+ [a-z]+(?: |$)"
+    signature = rf"{RECORD_HEAD}[a-z]+(?: |$)"
 
     def __init__(self, source: TextSource) -> None:
         self._source = source

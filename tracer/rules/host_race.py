@@ -53,10 +53,6 @@ def _causes(run: Run) -> Iterator[Row]:
     return causes.collect().iter_rows(named=True)
 
 
-def _at(site: str | None) -> str:
-    return f" at {site}" if site else ""
-
-
 def _finding(run: Run, pair: Row) -> Finding:
     gpu = {name.removeprefix("gpu_"): value for name, value in pair.items() if name.startswith("gpu_")}
     modes = [] if gpu["mode"] is None else [Mode(gpu["mode"])]
@@ -65,7 +61,7 @@ def _finding(run: Run, pair: Row) -> Finding:
     who, does = pair["name"] or "the host", _VERBS.get(pair["way"], "reads")
     stream = naming.stream(run, process, gpu["stream"])
     place = f"{naming.pointer(run, process, address, pair['buffer'])} ({naming.address(address)})"
-    of_gpu, of_host = f"{work}{_at(gpu['site'])} on {stream}", f"{who}{_at(pair['site'])}"
+    of_gpu, of_host = f"{work}{naming.at(gpu['site'])} on {stream}", f"{who}{naming.at(pair['site'])}"
     through = way_to(run, gpu, modes, address) if modes and pair["grade"] == Grade.PROVEN else ""
     if gpu["tick"] < pair["id"]:
         title = f"{who[0].upper()}{who[1:]} {does} buf {pair['buffer']} before it has waited for {work}"
@@ -74,7 +70,7 @@ def _finding(run: Run, pair: Row) -> Finding:
     else:
         ending = find_event(run, pair["completion"] or pair["call"])
         title = f"{work} {verb(gpu)} buf {pair['buffer']} before {who} has completed"
-        until = f"{ending.get('name')}{_at(ending.get('site'))}"
+        until = f"{ending.get('name')}{naming.at(ending.get('site'))}"
         first = f"{of_host} {does} {place} until {until} returns"
         second = sentences(of_gpu, verb(gpu), "it before that", through)
         fix = f"Queue B only after {until} has returned."
@@ -95,7 +91,7 @@ def _finding(run: Run, pair: Row) -> Finding:
         ),
         fix=fix,
         count=pair["count"],
-        key=f"{work}{_at(gpu['site'])} / {who}",
+        key=f"{work}{naming.at(gpu['site'])} / {who}",
         processes=(process,),
         event=gpu["event"],
         evidence=tuple(_evidence(pair, verb(gpu), does)),

@@ -3,6 +3,9 @@
 from hipscope.tracer.tables.events import PROCESSES
 from hipscope.tracer.tables.schema import ID, ORIGIN, PROCESS, THREAD, Column, Holds, Table
 
+RECORD_HEAD = r"^hipscope \d+ [0-9a-f]+ \d+ "
+"""How each of its lines begins: with the pid, the thread and the time."""
+
 _NUMBER = Column("number", Holds.INTEGER, "The packet's number in its process")
 _ARGUMENTS = Column("args", Holds.TEXT, "`OFFSET:BYTES` for each argument, or `OFFSET*BYTES` for a pointer")
 

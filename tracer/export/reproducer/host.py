@@ -11,6 +11,7 @@ from hipscope.tracer.export.reproducer.refusal import Irreproducible
 from hipscope.tracer.model.access.host import host_accesses
 from hipscope.tracer.model.access.terms import Direction
 from hipscope.tracer.model.calls.lookup import Row, first_row
+from hipscope.tracer.model.objects import naming
 
 _MOST_MPI_BYTES = 2**31 - 1
 
@@ -26,7 +27,7 @@ def host_race(program: Program, finding: Finding) -> str:
     fix = _unawaited(program, finding, work)
     buffer = program.buffers.numbered(access["buffer"])
     byte = f"{buffer.name}[{picture.address - buffer.address}]"
-    program.note(f"The host's code{_at(access)}")
+    program.note(f"The host's code{naming.at(access['site'])}")
     program.add(f"{byte} = 1;" if access["direction"] == Direction.WRITE else f'std::printf("%d\\n", {byte});')
     return fix
 
@@ -44,10 +45,6 @@ def _host_access(program: Program, finding: Finding) -> Row:
     if access := first_row(host_accesses(program.run).filter(is_cited, is_there, process=program.process)):
         return access
     raise Irreproducible("No access by the host was seen. Record the program with --watch-host.")
-
-
-def _at(access: Row) -> str:
-    return f" at {access['site']}" if access["site"] else ""
 
 
 def _unawaited(program: Program, finding: Finding, work: Work) -> str:
@@ -75,10 +72,10 @@ def _with_mpi(program: Program, finding: Finding, work: Work, access: Row) -> st
     if is_gpu_first:
         program.perform(work)
         fix = _unawaited(program, finding, work)
-        program.note(f"{access['name']}{_at(access)}")
+        program.note(f"{access['name']}{naming.at(access['site'])}")
         program.add(transfer)
     else:
-        program.note(f"{access['name']}{_at(access)}")
+        program.note(f"{access['name']}{naming.at(access['site'])}")
         program.add(transfer)
         program.note(fault_of(finding))
         program.add(f"if (fixed) {wait}")

@@ -9,10 +9,9 @@ from hipscope.tracer.base.findings import Evidence, Finding
 from hipscope.tracer.model.calls.callers import caller_of
 from hipscope.tracer.model.calls.lookup import Row, find_events
 from hipscope.tracer.model.run import Run
+from hipscope.tracer.tables.agent import RECORD_HEAD
 
 _LONGEST_EVIDENCE = 2000
-_RECORD_HEAD = re.compile(r"^hipscope \d+ [0-9a-f]+ \d+ ")
-"""The recorder's pid, thread and time, which would push what it says out of sight."""
 
 
 def with_sources(run: Run, findings: Sequence[Finding]) -> tuple[Finding, ...]:
@@ -27,7 +26,8 @@ def with_sources(run: Run, findings: Sequence[Finding]) -> tuple[Finding, ...]:
 
 
 def quoted_line(run: Run, source: int, line: int) -> str:
-    return _shortened(_RECORD_HEAD.sub("", without_colours(run.line(source, line))))
+    """The head of a recorder's line would push what it says out of sight."""
+    return _shortened(re.sub(RECORD_HEAD, "", without_colours(run.line(source, line))))
 
 
 def quoted(run: Run, item: Evidence, event: Row) -> Evidence:

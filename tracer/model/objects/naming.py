@@ -96,6 +96,10 @@ def site(place: str) -> str:
     return PurePosixPath(place).name if ".py:" in place else place
 
 
+def at(place: str | None) -> str:
+    return f" at {place}" if place else ""
+
+
 def short_site(place: str) -> str:
     """With its folder, for where no stack stands beside it."""
     return str(PurePosixPath(*PurePosixPath(place).parts[-2:]))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import polars as pl
 
 from hipscope.tracer.base.errors import HipscopeError
-from hipscope.tracer.model.calls.lookup import find_events
+from hipscope.tracer.model.calls.lookup import find_events, first_row
 from hipscope.tracer.model.calls.operations import operations
 from hipscope.tracer.model.objects.work import copies, dispatches
 from hipscope.tracer.model.order.clocks import Point
@@ -33,7 +33,7 @@ def position_of(run: Run, event: int) -> Position:
         if call["stream"] is not None and call["stream_capture"] is None and call["action"] not in _ON_THE_HOST:
             return Position(call["process"], Point(call["stream"], event))
     row = find_events(run, [event]).get(event)
-    row = row or next(run.recorded(TOUCHES).filter(id=event).collect().iter_rows(named=True), None)
+    row = row or first_row(run.recorded(TOUCHES).filter(id=event).collect())
     if row is None:
         raise HipscopeError(f"There is no event {event}. Use an `id` from the calls, dispatches or copies table.")
     return Position(row["process"], Point(HOST, row.get("end_id") or event))

@@ -62,7 +62,7 @@ def call_place(run: Run, call: Row) -> str:
     parent = find_event(run, call.get("parent"))
     site = parent.get("site") or call.get("site")
     inside = f" inside {parent['name']}" if parent else ""
-    return f"{inside}{caller_of(run, call).phrase}{f' at {naming.site(site)}' if site else ''}"
+    return f"{inside}{caller_of(run, call).phrase}{naming.at(site and naming.site(site))}"
 
 
 def call_named(run: Run, event: int) -> str:

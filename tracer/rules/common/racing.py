@@ -77,7 +77,7 @@ class RaceSide:
 
     def __str__(self) -> str:
         within = f" inside {self.library_call}" if self.library_call else ""
-        where = f" at {naming.site(self.site)}" if self.site else ""
+        where = naming.at(self.site and naming.site(self.site))
         return f"{self.name}{within}{self.caller.phrase}{where} on {self.stream_name}"
 
     def does(self, what: str) -> str:
